@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace weightcast {
+
+/// How far one pass over the data has come, in bytes of input.
+struct Progress {
+  std::string_view activity;
+  std::uint64_t done = 0;
+  std::uint64_t total = 0;
+};
+
+/// How an operation runs and reports. Callbacks are optional, and are only ever called on the
+/// thread that called the operation.
+struct Context {
+  /// Worker threads; 0 means one for each core that this process may use.
+  unsigned threads = 0;
+  std::function<void(const std::string&)> on_warning{};
+  std::function<void(const Progress&)> on_progress{};
+  /// Polled several times a second. Returning true makes the operation throw `Cancelled`.
+  std::function<bool()> cancelled{};
+
+  void warn(const std::string& message) const;
+  void throw_if_cancelled() const;
+};
+
+}  // namespace weightcast

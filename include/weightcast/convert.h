@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "weightcast/context.h"
+#include "weightcast/model.h"
+#include "weightcast/open.h"
+#include "weightcast/values.h"
+
+namespace weightcast {
+
+/// Gives `type` (a type's name, or "keep") to the tensors in whose name `pattern` is found.
+struct Rule {
+  std::string pattern;  ///< RE2 syntax.
+  std::string type;
+};
+
+/// Replaces the first `from` in each tensor's name; a leading "^" ties it to the start.
+struct Rename {
+  std::string from;
+  std::string to;
+};
+
+struct ConvertOptions {
+  /// A type ("f16", "q4_k", "fp8_scaled") or a mix ("q4_k_m"), in any letter case. Empty keeps
+  /// every value.
+  std::string type{};
+  /// The first rule that matches a tensor overrides `type` for it.
+  std::vector<Rule> rules{};
+  std::optional<Clamp> clamp{};
+  /// Globs on tensor names: keep what matches any `include` (or all, if none) and no `exclude`.
+  std::vector<std::string> include{};
+  std::vector<std::string> exclude{};
+  /// Applied in order, after `include` and `exclude` and before `rules`.
+  std::vector<Rename> renames{};
+  /// Metadata to add or replace. Text given for a key that holds a number becomes that kind of
+  /// number.
+  Metadata set{};
+  LinearOverrides overrides{};
+  /// Split the weights into files of at most this many bytes of tensors each; 0 keeps one file.
+  std::uint64_t shard_size = 0;
+  /// The output format; empty goes by the output's extension.
+  std::string format{};
+  /// Replace an existing output.
+  bool force = false;
+};
+
+/// Bytes that are not weights: a header, an index, a copied file.
+struct Piece {
+  std::uint64_t offset = 0;
+  Tensor bytes;
+};
+
+/// Whatever neither a piece nor a tensor covers is zero.
+struct PlannedFile {
+  std::filesystem::path path;
+  std::uint64_t bytes = 0;
+  std::vector<Piece> pieces;
+};
+
+/// Where a tensor's bytes go.
+struct Placement {
+  std::uint64_t offset = 0;
+  /// Set where the format lets a tied tensor point at its twin's bytes, so that none are written.
+  bool shared = false;
+  /// Where to put the CRC-32 of the bytes once it is known, and the CRC that it continues.
+  std::vector<std::uint64_t> crc_offsets{};
+  std::uint32_t crc_start = 0;
+};
+
+struct PlannedTensor {
+  std::string name;
+  Tensor tensor;  ///< Lazy, in its output type.
+  std::string source_type;
+  std::uint64_t source_bytes = 0;
+  bool recoded = false;  ///< Whether it is cast, quantized or clamped.
+  /// Why the type is not simply the one asked for; empty if it is.
+  std::string reason{};
+  std::size_t file = 0;  ///< An index into `Plan::files`.
+  Placement place{};
+};
+
+/// Every byte that a conversion will write, and where.
+struct Plan {
+  std::filesystem::path input;
+  std::string format;
+  std::filesystem::path output;
+  /// Whether `output` is a folder that holds the files, and not the file itself.
+  bool folder = false;
+  bool force = false;
+  std::vector<PlannedFile> files;
+  std::vector<PlannedTensor> tensors;
+  /// Files of an earlier output of this name that would be mistaken for part of the new one.
+  std::vector<std::filesystem::path> superseded;
+  /// What the reader chose, what the format's conventions changed, and what some programs will not
+  /// load.
+  std::vector<std::string> notes;
+
+  std::uint64_t input_bytes() const;
+  std::uint64_t output_bytes() const;
+};
+
+struct Summary {
+  double seconds = 0;
+  /// Measured by decoding what was written; one entry for each of the plan's tensors.
+  std::vector<Loss> losses;
+  /// The sum over the tensors that were recoded.
+  Loss total;
+};
+
+/// Decides each tensor's type and place, and refuses whatever the headers show cannot work. It
+/// writes nothing, and reads only the weights that fall back to F16, to see that they fit. An
+/// `output` that ends in a separator is a folder.
+Plan plan(const Model& model, const std::filesystem::path& output,
+          const ConvertOptions& options = {}, const Context& context = {});
+
+/// Carries a plan out on all threads, in a few MiB for each. The output appears whole or not at
+/// all.
+Summary execute(const Plan& plan, const Context& context = {});
+
+/// `plan` and `execute` in one call.
+Summary convert(const Model& model, const std::filesystem::path& output,
+                const ConvertOptions& options = {}, const Context& context = {});
+
+/// The documents that `convert --dry-run --json` and `convert --json` print.
+std::string to_json(const Plan& plan);
+std::string to_json(const Plan& plan, const Summary& summary);
+
+}  // namespace weightcast

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "weightcast/context.h"
+#include "weightcast/model.h"
+
+namespace weightcast {
+
+struct DiffOptions {
+  /// The relative RMS error up to which a tensor counts as the same. Integers must be equal.
+  double tolerance = 0;
+};
+
+struct TensorDiff {
+  std::string name;
+  Tensor a;
+  Tensor b;
+  /// With `a` as the original.
+  Loss loss{};
+  /// Why no error could be measured (the shapes differ, a type cannot be decoded); else empty.
+  std::string obstacle{};
+  /// Whether every value is equal, whatever the types.
+  bool identical = false;
+  bool within_tolerance = false;
+};
+
+struct Diff {
+  double tolerance = 0;
+  /// The tensors that both models have, worst first.
+  std::vector<TensorDiff> tensors;
+  std::vector<std::string> only_in_a;
+  std::vector<std::string> only_in_b;
+  /// The sum over all tensors but those of integers.
+  Loss total;
+
+  /// No tensor is missing, and each is within the tolerance.
+  bool matches() const;
+};
+
+/// Compares the values of two models by tensor name, across formats and types.
+Diff diff(const Model& a, const Model& b, const DiffOptions& options = {},
+          const Context& context = {});
+
+/// The document that `diff --json` prints.
+std::string to_json(const Diff& diff);
+
+}  // namespace weightcast

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace weightcast {
+
+template <typename... Scalars>
+using ScalarOrList = std::variant<Scalars..., std::vector<Scalars>...>;
+
+/// A metadata value. Widths are kept because consumers insist on them: llama.cpp refuses a 64-bit
+/// integer where it expects 32 bits.
+using Value =
+    ScalarOrList<std::string, bool, std::uint8_t, std::int8_t, std::uint16_t, std::int16_t,
+                 std::uint32_t, std::int32_t, std::uint64_t, std::int64_t, float, double>;
+
+using Metadata = std::map<std::string, Value, std::less<>>;
+
+/// A string as it is; anything else as JSON, with NaN and Infinity spelled as Python spells them.
+std::string to_text(const Value& value);
+
+}  // namespace weightcast

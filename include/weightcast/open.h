@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "weightcast/context.h"
+#include "weightcast/model.h"
+
+namespace weightcast {
+
+/// Paddle stores the weights of Linear layers transposed, and often nothing says which those are.
+/// These globs, on PyTorch-style names, overrule the guesses.
+struct LinearOverrides {
+  std::vector<std::string> linear{};
+  std::vector<std::string> not_linear{};
+};
+
+struct OpenOptions {
+  /// List every tensor as it is stored: nothing unwrapped, grouped, transposed or left out, and a
+  /// shard by itself.
+  bool raw = false;
+  /// Take the tensors under this dotted path, and drop it from their names; "" takes them all.
+  std::optional<std::string> root{};
+  /// Take the exponential moving average of the weights in place of the weights.
+  bool ema = false;
+  /// One component of a pipeline folder.
+  std::string component{};
+  /// The label in the names of the weight files to prefer in a folder, such as "fp16".
+  std::string variant{};
+  /// The file has Paddle's layout although it does not say so.
+  bool paddle_layout = false;
+  LinearOverrides overrides{};
+};
+
+/// Opens a file, a model or pipeline folder, a shard or a shard index. The format is recognised by
+/// content, only headers are read, and nothing in the file is ever executed.
+Model open(const std::filesystem::path& path, const OpenOptions& options = {},
+           const Context& context = {});
+
+}  // namespace weightcast

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "weightcast/context.h"
+#include "weightcast/open.h"
+
+namespace weightcast {
+
+struct Verification {
+  /// Each names a file or a tensor and what is wrong with it. Empty for a sound model.
+  std::vector<std::string> findings;
+  /// What was read to the last byte.
+  std::uint64_t tensors = 0;
+  std::uint64_t bytes = 0;
+};
+
+/// Checks a model's structure strictly, its checksums, that no shard is missing, and every weight
+/// for NaN and infinity. Damage is a finding; only a failure to look throws.
+Verification verify(const std::filesystem::path& path, const OpenOptions& options = {},
+                    const Context& context = {});
+
+/// The document that `verify --json` prints.
+std::string to_json(const Verification& verification);
+
+}  // namespace weightcast

@@ -1,0 +1,96 @@
+#include "cli/console.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+
+#include "core/fail.h"
+#include "core/text.h"
+#include "io/descriptor.h"
+#include "io/system.h"
+
+namespace weightcast::cli {
+namespace {
+
+// Work that is over sooner shows no bar at all.
+constexpr double seconds_before_progress = 0.1;
+constexpr int widest_bar = 30;
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+void write(std::FILE* stream, std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stream);
+}
+
+}  // namespace
+
+Console::Console()
+    : columns_(environment("TERM") == "dumb" ? std::nullopt : io::terminal_columns(stderr)),
+      has_colour_(columns_ && environment("NO_COLOR").empty()) {}
+
+Context Console::context(unsigned threads, bool quiet) {
+  Context result{.threads = threads,
+                 .on_warning = [this](const std::string& text) { warn(text); },
+                 .cancelled = io::interrupted};
+  if (columns_ && !quiet) result.on_progress = [this](const Progress& progress) { show(progress); };
+  return result;
+}
+
+void Console::print(std::string_view text) {
+  clear_progress();
+  write(stdout, text);
+}
+
+void Console::finish() {
+  clear_progress();
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    io::fail_system("write", "standard output");
+}
+
+void Console::say(std::string_view label, std::string_view colour, std::string_view text) {
+  clear_progress();
+  std::fflush(stdout);
+  write(stderr, has_colour_ ? fmt::format("\x1b[1;{}m{}:\x1b[0m {}\n", colour, label, text)
+                            : fmt::format("{}: {}\n", label, text));
+}
+
+void Console::show(const Progress& progress) {
+  if (progress.activity != activity_ || progress.done == 0) {
+    activity_ = progress.activity;
+    activity_start_ = Clock::now();
+  }
+  const double seconds = std::chrono::duration<double>(Clock::now() - activity_start_).count();
+  if (seconds < seconds_before_progress || progress.total == 0) return;
+
+  const double share = static_cast<double>(progress.done) / static_cast<double>(progress.total);
+  const auto rate = static_cast<std::uint64_t>(static_cast<double>(progress.done) / seconds);
+  const std::string figures =
+      fmt::format("{:3.0f}% of {}  {:>10}/s  {:>6} left", 100 * share, size_text(progress.total),
+                  size_text(rate), duration_text(std::ceil(seconds / share - seconds)));
+  const int columns = columns_.value_or(80) - 1;
+  const int width =
+      std::clamp(columns - static_cast<int>(activity_.size() + figures.size()) - 4, 0, widest_bar);
+  const int filled = std::min(width, static_cast<int>(share * width));
+  const std::string line =
+      fmt::format("{} [{:=<{}}{:{}}] {}", activity_, "", filled, "", width - filled, figures);
+  write(stderr, fmt::format("\r{:{}.{}}", line, columns, columns));
+  showing_progress_ = true;
+}
+
+void Console::clear_progress() {
+  if (showing_progress_) write(stderr, fmt::format("\r{:{}}\r", "", columns_.value_or(80) - 1));
+  showing_progress_ = false;
+}
+
+std::string duration_text(double seconds) {
+  if (seconds < 60) return fmt::format("{:.3g} s", std::round(seconds * 100) / 100);
+  const auto whole = static_cast<long long>(seconds);
+  if (whole < 3600) return fmt::format("{} min {} s", whole / 60, whole % 60);
+  return fmt::format("{} h {} min", whole / 3600, whole / 60 % 60);
+}
+
+}  // namespace weightcast::cli

@@ -1,0 +1,100 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/table.h"
+#include "core/text.h"
+
+namespace weightcast::cli {
+namespace {
+
+std::string remark_on(const TensorDiff& pair, double tolerance) {
+  if (!pair.obstacle.empty()) return pair.obstacle;
+  const std::uint64_t mismatches = pair.loss.non_finite_mismatches;
+  if (mismatches > 0) return "NaN or infinity on one side in " + counted(mismatches, "place");
+  return tolerance > 0 && !pair.within_tolerance ? "over the tolerance" : "";
+}
+
+std::string more_text(std::size_t count, std::size_t top) {
+  return count > top ? fmt::format("... and {} more\n", with_commas(count - top)) : "";
+}
+
+std::string differences(const Diff& result, std::size_t top) {
+  Table table("<<<>><");
+  table.add({"name", "A", "B", "RMS error", "max error"});
+  std::size_t count = 0;
+  for (const TensorDiff& pair : result.tensors) {
+    if (pair.identical || ++count > top) continue;
+    const bool measured = pair.obstacle.empty();
+    table.add({pair.name, std::string(pair.a.stored_type()), std::string(pair.b.stored_type()),
+               measured ? percent_text(pair.loss.relative_error()) : "-",
+               measured ? fmt::format("{:.3g}", pair.loss.max_error) : "-",
+               remark_on(pair, result.tolerance)});
+  }
+  return count == 0 ? "" : table.text() + more_text(count, top) + "\n";
+}
+
+std::string missing(const std::vector<std::string>& names, std::string_view from, std::size_t top) {
+  if (names.empty()) return "";
+  std::string text = fmt::format("missing from {}:\n", printable(from));
+  for (const std::string& name : std::span(names).first(std::min(top, names.size())))
+    text += "  " + printable(name) + "\n";
+  return text + more_text(names.size(), top) + "\n";
+}
+
+std::string verdict(const Diff& result) {
+  const auto identical =
+      static_cast<std::size_t>(std::ranges::count(result.tensors, true, &TensorDiff::identical));
+  const std::size_t different = result.tensors.size() - identical;
+  std::string text = fmt::format("{} compared: {} identical",
+                                 counted(result.tensors.size(), "tensor"), with_commas(identical));
+  if (different > 0) text += fmt::format(", {} different", with_commas(different));
+  if (result.tolerance > 0) {
+    text += fmt::format(", {} over the tolerance",
+                        std::ranges::count(result.tensors, false, &TensorDiff::within_tolerance));
+  }
+  if (const std::size_t absent = result.only_in_a.size() + result.only_in_b.size(); absent > 0)
+    text += fmt::format("; {} missing", with_commas(absent));
+  if (result.total.max_error > 0)
+    text += fmt::format("; RMS error {} overall", percent_text(result.total.relative_error()));
+  return text;
+}
+
+/// The options that pick part of a model apply to whichever side has that part, so that a source
+/// can be compared with what was converted from it.
+std::pair<Model, Model> open_both(const Compare& command, const OpenOptions& options,
+                                  const Context& context) {
+  Model a = open(path_from_text(command.a), options, context);
+  try {
+    OpenOptions for_b = options;
+    for_b.paddle_layout = false;
+    return {a, open(path_from_text(command.b), for_b, context)};
+  } catch (const UsageError&) {
+    return {a, open(path_from_text(command.b), {.raw = options.raw, .overrides = options.overrides},
+                    context)};
+  }
+}
+
+}  // namespace
+
+ExitStatus run(const Compare& command, const Common& common, Console& console) {
+  const Context context = console.context(common.threads, common.quiet);
+  const auto [a, b] = open_both(command, common.open, context);
+  for (const Model* model : {&a, &b}) {
+    for (const std::string& note : model->origin.notes)
+      console.note(path_label(model->origin.path) + ": " + note);
+  }
+  const Diff result = diff(a, b, command.options, context);
+  if (common.json) {
+    console.print_line(to_json(result));
+  } else {
+    const std::size_t top = command.top > 0 ? command.top : SIZE_MAX;
+    console.print_line(differences(result, top) + missing(result.only_in_a, command.b, top) +
+                       missing(result.only_in_b, command.a, top) + verdict(result));
+  }
+  return result.matches() ? done : found_something;
+}
+
+}  // namespace weightcast::cli

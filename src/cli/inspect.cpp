@@ -1,0 +1,126 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/table.h"
+#include "cli/tensor_tree.h"
+#include "core/text.h"
+
+namespace weightcast::cli {
+namespace {
+
+std::string overview(const Inspection& inspection) {
+  Table table("<<");
+  const std::size_t files = inspection.origin.files.size();
+  table.add(
+      {"format", inspection.origin.format + (files > 1 ? ", in " + counted(files, "file") : "")});
+  table.add({"tensors", with_commas(inspection.total.tensors)});
+  const std::uint64_t tied = inspection.tied.parameters;
+  table.add(
+      {"parameters", with_commas(inspection.total.parameters) +
+                         (tied > 0 ? fmt::format(" ({} in tied copies)", with_commas(tied)) : "")});
+  table.add({"size", size_text(inspection.total.bytes)});
+  if (inspection.config) table.add({"config", "config.json, shown by --json"});
+  for (const Component& component : inspection.components) {
+    Tally tally;
+    for (const InspectedTensor& entry : inspection.tensors) {
+      if (entry.name.starts_with(component.name + "/")) tally.add(entry.tensor);
+    }
+    table.add(
+        {"component", fmt::format("{}: {}, {}", component.name,
+                                  counted(tally.parameters, "parameter"), size_text(tally.bytes))});
+  }
+  for (const std::string& note : inspection.origin.notes) table.add({"note", note});
+  return table.text();
+}
+
+std::string abridged(const Value& value) {
+  constexpr std::size_t longest = 72;
+  const std::string text = to_text(value);
+  if (text.size() <= longest) return text;
+  std::size_t end = longest;
+  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Not inside a character.
+  const auto length = []<typename T>(const T& held) -> std::string {
+    if constexpr (requires { held.size(); })
+      return counted(held.size(), std::same_as<T, std::string> ? "byte" : "item");
+    return "";
+  };
+  return fmt::format("{}... ({})", text.substr(0, end), std::visit(length, value));
+}
+
+std::string metadata_table(const Metadata& metadata) {
+  Table table("<<");
+  for (const auto& [key, value] : metadata) table.add({"  " + key, abridged(value)});
+  return metadata.empty() ? "" : "\nmetadata\n" + table.text();
+}
+
+std::string globals_table(const std::set<std::string>& globals) {
+  Table table("<<");
+  for (const std::string& name : globals)
+    table.add({"  " + name, could_run_code(name) ? "could run code under torch.load" : ""});
+  return globals.empty() ? ""
+                         : "\npickle globals (named by the file; none was run)\n" + table.text();
+}
+
+std::string detail_table(const Inspection& inspection, const InspectOptions& options) {
+  Table table(options.stats ? "<<<>>>>>><" : "<<<<");
+  std::vector<std::string> heading{"name", "type", "shape"};
+  if (options.stats) heading.insert(heading.end(), {"min", "max", "mean", "std", "NaN", "inf"});
+  if (options.hash) heading.emplace_back("sha256");
+  table.add(heading);
+  std::uint64_t nans = 0;
+  std::uint64_t infinities = 0;
+  for (const InspectedTensor& entry : inspection.tensors) {
+    std::vector<std::string> row{entry.name, std::string(entry.tensor.stored_type()),
+                                 shape_text(entry.tensor.shape())};
+    if (const auto& stats = entry.stats) {
+      for (const double number : {stats->min, stats->max, stats->mean, stats->deviation})
+        row.push_back(fmt::format("{:.4g}", number));
+      row.insert(row.end(), {with_commas(stats->nans), with_commas(stats->infinities)});
+      nans += stats->nans;
+      infinities += stats->infinities;
+    }
+    row.resize(heading.size(), "-");
+    if (entry.sha256) row.back() = *entry.sha256;
+    table.add(std::move(row));
+  }
+  return table.text() + (options.stats ? fmt::format("\n{} and {} in all\n", counted(nans, "NaN"),
+                                                     counted(infinities, "infinite value"))
+                                       : "");
+}
+
+void warn_of_unreadable(const Inspection& inspection, Console& console) {
+  std::map<std::string_view, std::vector<std::string>> by_reason;
+  for (const InspectedTensor& entry : inspection.tensors) {
+    if (!entry.tensor.source().obstacle().empty())
+      by_reason[entry.tensor.source().obstacle()].push_back(entry.name);
+  }
+  for (const auto& [reason, names] : by_reason)
+    console.warn(fmt::format("cannot read {}: {}", quote_some(names), reason));
+}
+
+}  // namespace
+
+ExitStatus run(const Inspect& command, const Common& common, Console& console) {
+  const Context context = console.context(common.threads, common.quiet);
+  const Inspection inspection =
+      inspect(open(path_from_text(command.model), common.open, context), command.options, context);
+  if (common.json) {
+    console.print_line(to_json(inspection));
+  } else {
+    console.print(overview(inspection) + metadata_table(inspection.metadata) +
+                  globals_table(inspection.origin.globals));
+    if (!inspection.tensors.empty()) {
+      const bool in_detail = command.options.hash || command.options.stats;
+      console.print("\n" + type_table(inspection.types) + "\n" +
+                    (in_detail ? detail_table(inspection, command.options)
+                               : tensor_tree(inspection.tensors)));
+    }
+  }
+  warn_of_unreadable(inspection, console);
+  return done;
+}
+
+}  // namespace weightcast::cli

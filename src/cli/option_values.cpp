@@ -1,0 +1,77 @@
+#include "cli/option_values.h"
+
+#include <charconv>
+#include <cmath>
+#include <map>
+
+#include "core/fail.h"
+#include "core/pattern.h"
+#include "core/sizes.h"
+#include "core/text.h"
+#include "transforms/edit.h"
+
+namespace weightcast::cli {
+namespace {
+
+std::pair<std::string, std::string> split_at(std::size_t equals, std::string_view text,
+                                             std::string_view usage) {
+  if (equals == std::string_view::npos || equals == 0)
+    fail<UsageError>("expected {}, not {}", usage, quote(text));
+  return {std::string(text.substr(0, equals)), std::string(text.substr(equals + 1))};
+}
+
+}  // namespace
+
+std::optional<double> parse_number(std::string_view text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+std::uint64_t parse_size(std::string_view option, std::string_view text) {
+  static const Pattern size(R"(^\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*$)");
+  const std::string lower = lowercase(text);
+  double bytes = 0;
+  if (const auto parts = size.groups_in(lower)) {
+    const std::size_t power =
+        (*parts)[1].empty() ? 0 : std::string_view("kmgt").find((*parts)[1]) + 1;
+    bytes = std::round(parse_number((*parts)[0]).value_or(0) *
+                       std::pow((*parts)[2].empty() ? 1000 : 1024, power));
+  }
+  if (bytes < 1 || bytes > static_cast<double>(max_size)) {
+    fail<UsageError>("{} {} is not a size; write one such as 500MB, 7.5GB or 4GiB", option,
+                     quote(text));
+  }
+  return static_cast<std::uint64_t>(bytes);
+}
+
+Rule parse_rule(std::string_view text) {
+  auto [pattern, type] = split_at(text.rfind('='), text, "--rule REGEX=TYPE");
+  if (type.empty()) fail<UsageError>("--rule {} names no type", quote(text));
+  return {std::move(pattern), std::move(type)};
+}
+
+Rename parse_rename(std::string_view text) {
+  auto [from, to] = split_at(text.find('='), text, "--rename FROM=TO");
+  return {std::move(from), std::move(to)};
+}
+
+std::pair<std::string, Value> parse_setting(std::string_view text) {
+  static const std::map<std::string_view, Value> types{
+      {"u8", std::uint8_t{}},   {"i8", std::int8_t{}},    {"u16", std::uint16_t{}},
+      {"i16", std::int16_t{}},  {"u32", std::uint32_t{}}, {"i32", std::int32_t{}},
+      {"u64", std::uint64_t{}}, {"i64", std::int64_t{}},  {"f32", float{}},
+      {"f64", double{}},        {"bool", false}};
+  const auto both = split_at(text.find('='), text, "--set KEY=VALUE");
+  const std::size_t colon = both.first.rfind(':');
+  const auto type = colon == std::string::npos
+                        ? types.end()
+                        : types.find(lowercase(both.first.substr(colon + 1)));
+  if (type == types.end()) return both;
+  return {both.first.substr(0, colon), located("--set " + quote(both.first), [&] {
+            return parse_like(type->second, both.second);
+          })};
+}
+
+}  // namespace weightcast::cli

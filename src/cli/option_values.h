@@ -1,0 +1,29 @@
+#pragma once
+
+// The small languages of option values. Each function throws `UsageError`, naming the option.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "weightcast/convert.h"
+
+namespace weightcast::cli {
+
+std::optional<double> parse_number(std::string_view text);
+
+/// "5GB", "8 gib", "7.5G" or "1000". Units without an "i" are decimal, as on the Hugging Face Hub.
+std::uint64_t parse_size(std::string_view option, std::string_view text);
+
+/// REGEX=TYPE
+Rule parse_rule(std::string_view text);
+
+/// FROM=TO
+Rename parse_rename(std::string_view text);
+
+/// KEY=TEXT, or KEY:TYPE=VALUE
+std::pair<std::string, Value> parse_setting(std::string_view text);
+
+}  // namespace weightcast::cli

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "core/byte_order.h"
+#include "core/byte_source.h"
+
+namespace weightcast {
+
+/// A buffered cursor for parsing headers. Every length is checked against the bytes that are left
+/// before anything is allocated.
+class ByteReader {
+ public:
+  explicit ByteReader(const ByteSource& source, std::uint64_t position = 0)
+      : source_(source), position_(position) {
+    source.require(position, 0);
+  }
+
+  std::uint64_t position() const { return position_; }
+  std::uint64_t remaining() const { return source_.size() - position_; }
+
+  /// The next bytes, valid until the next call.
+  std::string_view take(std::uint64_t length) {
+    if (length > buffered_.size()) refill(length);
+    const std::string_view bytes = buffered_.substr(0, length);
+    buffered_.remove_prefix(length);
+    position_ += length;
+    return bytes;
+  }
+
+  template <typename T>
+  T number(std::endian order = std::endian::little) {
+    return load<T>(take(sizeof(T)).data(), order);
+  }
+
+  void skip(std::uint64_t length);
+
+  /// Up to the next newline, which is consumed but not returned.
+  std::string line();
+
+ private:
+  void refill(std::uint64_t length);
+
+  const ByteSource& source_;
+  std::uint64_t position_;
+  std::string buffer_;
+  std::string_view buffered_;
+};
+
+}  // namespace weightcast

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weightcast {
+
+/// Bytes that can be read at any offset, by many threads at once. Formats read through this, and
+/// so do not know where their input lives.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+
+  virtual std::uint64_t size() const = 0;
+
+  /// Fills `out`, or throws. Reading past the end is reported as a cut-off file.
+  void read(std::uint64_t offset, std::span<std::byte> out) const;
+
+  /// Checks the length against the size before it allocates.
+  std::string read_string(std::uint64_t offset, std::uint64_t length) const;
+
+  /// Throws the error for a cut-off file unless the source holds these bytes.
+  void require(std::uint64_t offset, std::uint64_t length) const;
+
+ private:
+  virtual void read_inside(std::uint64_t offset, std::span<std::byte> out) const = 0;
+};
+
+using SharedBytes = std::shared_ptr<const ByteSource>;
+
+SharedBytes memory_source(std::vector<std::byte> bytes);
+SharedBytes memory_source(std::string_view text);
+
+/// A window on part of another source.
+SharedBytes slice(SharedBytes whole, std::uint64_t offset, std::uint64_t length);
+
+}  // namespace weightcast

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+
+namespace weightcast {
+
+using Json = nlohmann::json;
+
+/// Parses JSON from a stranger: repeated keys and deep nesting throw `FormatError`, like bad
+/// syntax.
+Json parse_json(std::string_view text);
+
+/// The same for files that Python wrote: NaN and Infinity read as null, and of repeated keys the
+/// last one wins.
+Json parse_python_json(std::string_view text);
+
+/// Compact unless `indent` is given. Bytes that are not UTF-8 become U+FFFD.
+std::string dump_json(const Json& json, int indent = -1);
+
+}  // namespace weightcast

@@ -1,0 +1,242 @@
+#include "encodings/arithmetic.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "core/derived_tensors.h"
+#include "core/fail.h"
+#include "core/sizes.h"
+#include "core/text.h"
+#include "kernels/numbers.h"
+
+namespace weightcast::encodings {
+namespace {
+
+using kernels::read_floats;
+
+constexpr std::uint64_t largest_rotation = 65536;
+
+std::uint64_t blocks_in(std::uint64_t extent, std::uint64_t block) {
+  return round_up(extent, block) / block;
+}
+
+/// A source of F32 values that computes them in aligned memory, `unit` at a time.
+class Computed : public TensorSource {
+ public:
+  explicit Computed(Tensor input, std::uint64_t unit = 1) : input_(std::move(input)), unit_(unit) {
+    kernels::require_decodable(input_);
+  }
+
+  void read(Range range, std::span<std::byte> out, Workspace& workspace) const final {
+    const std::uint64_t lead = range.first % unit_;
+    const Scratch<float> values(workspace, round_up(lead + range.count, unit_));
+    compute(range.first - lead, values.span(), workspace);
+    std::memcpy(out.data(), values.data() + lead, out.size());
+  }
+
+  std::uint64_t grain() const final { return input_.source().grain(); }
+
+ protected:
+  const Tensor& input() const { return input_; }
+  std::uint64_t unit() const { return unit_; }
+
+ private:
+  virtual void compute(std::uint64_t first, std::span<float> out, Workspace& workspace) const = 0;
+
+  Tensor input_;
+  std::uint64_t unit_;
+};
+
+class Lookup final : public Computed {
+ public:
+  Lookup(const Tensor& codes, Packing packing, Tensor table)
+      : Computed(reinterpreted(codes, DType::U8, {codes.bytes()}), codes_per_byte(packing)),
+        high_first_(packing == Packing::high_nibble_first),
+        table_(std::move(table)) {}
+
+  static unsigned codes_per_byte(Packing packing) {
+    if (packing == Packing::bytes) return 1;
+    return packing == Packing::low_pair_first ? 4 : 2;
+  }
+
+ private:
+  void compute(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
+    const Scratch<float> table(workspace, table_.elements());
+    read_floats(table_, 0, table.span(), workspace);
+    const Scratch<std::byte> bytes(workspace, out.size() / unit());
+    input().read({first / unit(), bytes.span().size()}, bytes.span(), workspace);
+    const std::uint64_t width = 8 / unit();
+    float* next = out.data();
+    for (const std::byte byte : bytes.span()) {
+      for (std::uint64_t shift = 0; shift < 8; shift += width) {
+        const auto code = std::to_integer<std::size_t>(byte >> (high_first_ ? 4 - shift : shift));
+        *next++ = table.data()[code & (table_.elements() - 1)];
+      }
+    }
+  }
+
+  bool high_first_;
+  Tensor table_;
+};
+
+class Scaled final : public Computed {
+ public:
+  Scaled(Tensor codes, Scaling scaling)
+      : Computed(std::move(codes)),
+        scaling_(std::move(scaling)),
+        blocks_across_(blocks_in(scaling_.columns, scaling_.block_columns)) {}
+
+ private:
+  std::uint64_t block_of(std::uint64_t element) const {
+    return element / scaling_.columns / scaling_.block_rows * blocks_across_ +
+           element % scaling_.columns / scaling_.block_columns;
+  }
+
+  /// A run of blocks that includes all that the elements lie in.
+  Range blocks_of(std::uint64_t first, std::uint64_t last) const {
+    if (first / scaling_.columns != last / scaling_.columns) {
+      first -= first % scaling_.columns;
+      last = round_up(last + 1, scaling_.columns) - 1;
+    }
+    return {block_of(first), block_of(last) - block_of(first) + 1};
+  }
+
+  void compute(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
+    read_floats(input(), first, out, workspace);
+    const Range blocks = blocks_of(first, first + out.size() - 1);
+    const Scratch<float> scales(workspace, blocks.count);
+    const Scratch<float> zeros(workspace, blocks.count);
+    float global = 1;
+    read_floats(scaling_.scales, blocks.first, scales.span(), workspace);
+    std::ranges::fill(zeros.span(), 0.0F);
+    if (scaling_.zero_points)
+      read_floats(*scaling_.zero_points, blocks.first, zeros.span(), workspace);
+    if (scaling_.global_scale) read_floats(*scaling_.global_scale, 0, {&global, 1}, workspace);
+
+    const float factor = scaling_.factor;
+    const float offset =
+        scaling_.offset == 0 ? -0.0F : scaling_.offset;  // Adding -0 changes nothing.
+    while (!out.empty()) {
+      const std::uint64_t column = first % scaling_.columns;
+      const std::uint64_t run =
+          std::min<std::uint64_t>({out.size(), scaling_.columns - column,
+                                   scaling_.block_columns - column % scaling_.block_columns});
+      const std::uint64_t block = block_of(first) - blocks.first;
+      const float scale = scales.data()[block] * global;
+      const float zero = zeros.data()[block];
+      for (float& value : out.first(run)) value = (value - zero) * scale * factor + offset;
+      first += run;
+      out = out.subspan(run);
+    }
+  }
+
+  Scaling scaling_;
+  std::uint64_t blocks_across_;
+};
+
+class Rotated final : public Computed {
+ public:
+  using Computed::Computed;
+
+ private:
+  /// The matrix is a Kronecker power of the 4 x 4 one that has -1/2 on its anti-diagonal and 1/2
+  /// elsewhere, so it can be applied one factor at a time.
+  void compute(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
+    read_floats(input(), first, out, workspace);
+    for (std::size_t stride = 1; stride < unit(); stride *= 4) {
+      for (std::size_t start = 0; start < out.size(); start += 4 * stride) {
+        for (float* x = &out[start]; x < &out[start] + stride; ++x) {
+          const std::array four{x[0], x[stride], x[2 * stride], x[3 * stride]};
+          const float half_sum = (four[0] + four[1] + four[2] + four[3]) / 2;
+          for (std::size_t k = 0; k < 4; ++k) x[k * stride] = half_sum - four[3 - k];
+        }
+      }
+    }
+  }
+};
+
+class Encoded final : public TensorSource {
+ public:
+  Encoded(Tensor values, Encoding encoding)
+      : values_(std::move(values)), encoding_(std::move(encoding)) {}
+
+  void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
+    values_.read(range, out, workspace);
+  }
+  std::uint64_t grain() const override { return values_.source().grain(); }
+  const Encoding* encoding() const override { return &encoding_; }
+
+ private:
+  Tensor values_;
+  Encoding encoding_;
+};
+
+void expect_numbers(const Tensor& tensor, std::uint64_t count, std::string_view what) {
+  kernels::require_decodable(tensor);
+  const DTypeInfo& type = info(tensor.dtype());
+  if (tensor.elements() != count || type.block_elements != 1 || type.kind == Kind::complex) {
+    fail<FormatError>("its {} should be {}, but are {} {}", what, counted(count, "number"),
+                      type.name, shape_text(tensor.shape()));
+  }
+}
+
+}  // namespace
+
+Tensor constants(std::span<const float> values) {
+  const auto bytes = std::as_bytes(values);
+  return Tensor::from_bytes(DType::F32, {values.size()}, {bytes.begin(), bytes.end()});
+}
+
+Tensor look_up(const Tensor& codes, Packing packing, const Tensor& table, Shape shape) {
+  const unsigned per_byte = Lookup::codes_per_byte(packing);
+  expect_numbers(table, std::uint64_t{1} << (8 / per_byte), "code values");
+  if (blocks_in(checked_elements(DType::F32, shape), per_byte) != codes.bytes()) {
+    fail<FormatError>("{} of codes do not make shape {}", counted(codes.bytes(), "byte"),
+                      shape_text(shape));
+  }
+  return {DType::F32, std::move(shape), std::make_shared<Lookup>(codes, packing, table)};
+}
+
+Scaling per_tensor(const Tensor& codes, Tensor scale) {
+  return {std::move(scale), codes.elements(), 1, codes.elements()};
+}
+
+Scaling per_channel(const Tensor& codes, std::size_t axis, Tensor scales) {
+  const std::span<const std::uint64_t> shape = codes.shape();
+  if (axis >= shape.size()) fail<FormatError>("shape {} has no axis {}", shape_text(shape), axis);
+  return {std::move(scales), checked_elements(DType::U8, shape.subspan(axis)), max_size,
+          checked_elements(DType::U8, shape.subspan(axis + 1))};
+}
+
+Tensor scaled(const Tensor& codes, Scaling scaling) {
+  if (codes.elements() == 0) return Tensor::from_bytes(DType::F32, codes.shape(), {});
+  if (scaling.block_rows == 0 || scaling.block_columns == 0 ||
+      std::max(scaling.block_rows, scaling.block_columns) > max_size) {
+    fail<FormatError>("impossible size: blocks of {} x {}", scaling.block_rows,
+                      scaling.block_columns);
+  }
+  const std::uint64_t blocks = blocks_in(codes.elements() / scaling.columns, scaling.block_rows) *
+                               blocks_in(scaling.columns, scaling.block_columns);
+  expect_numbers(codes, codes.elements(), "codes");
+  expect_numbers(scaling.scales, blocks, "scales");
+  if (scaling.zero_points) expect_numbers(*scaling.zero_points, blocks, "zero points");
+  if (scaling.global_scale) expect_numbers(*scaling.global_scale, 1, "global scales");
+  return {DType::F32, codes.shape(), std::make_shared<Scaled>(codes, std::move(scaling))};
+}
+
+Tensor rotated(const Tensor& weight, std::uint64_t group) {
+  const bool is_power_of_four = std::has_single_bit(group) && std::countr_zero(group) % 2 == 0;
+  if (!is_power_of_four || group > largest_rotation || weight.shape().empty() ||
+      weight.shape().back() % group != 0) {
+    fail<FormatError>("rotations of {} do not fit shape {}", group, shape_text(weight.shape()));
+  }
+  return {DType::F32, weight.shape(), std::make_shared<Rotated>(weight, group)};
+}
+
+Tensor encoded(const Tensor& values, Encoding encoding) {
+  return {DType::F32, values.shape(), std::make_shared<Encoded>(values, std::move(encoding))};
+}
+
+}  // namespace weightcast::encodings

@@ -1,0 +1,63 @@
+// bitsandbytes: NF4 and FP4, with or without double quantization, and LLM.int8.
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/text.h"
+#include "encodings/arithmetic.h"
+#include "encodings/layer.h"
+
+namespace weightcast::encodings {
+namespace {
+
+/// Blocks run over the flattened tensor, across rows.
+Scaling flat_blocks(const Tensor& codes, Tensor scales, const Json& length) {
+  return {std::move(scales), codes.elements(), 1, length.get<std::uint64_t>()};
+}
+
+Tensor decode_four_bit(Layer& layer, std::string_view state_name) {
+  const Json state = layer.take_json(state_name);
+  Tensor scales = layer.take("weight.absmax");
+  if (state.contains("nested_blocksize") || layer.has("weight.nested_absmax")) {
+    const Tensor codes =
+        look_up(scales, Packing::bytes, layer.take("weight.nested_quant_map"), scales.shape());
+    Scaling nested =
+        flat_blocks(codes, layer.take("weight.nested_absmax"), state.at("nested_blocksize"));
+    nested.offset = state.at("nested_offset").get<float>();
+    scales = scaled(codes, std::move(nested));
+  }
+  // The true shape is nowhere but in the state, and the table is the file's: its FP4 is not E2M1.
+  const Tensor codes = look_up(layer.weight(), Packing::high_nibble_first,
+                               layer.take("weight.quant_map"), state.at("shape").get<Shape>());
+  return scaled(codes, flat_blocks(codes, scales, state.at("blocksize")));
+}
+
+Tensor decode_eight_bit(Layer& layer) {
+  if (const std::optional<Tensor> format = layer.take_any("weight_format")) {
+    if (format->elements() != 1 || std::ranges::any_of(format->read_all(), [](std::byte byte) {
+          return byte != std::byte{0};
+        })) {
+      fail<UnsupportedError>(
+          "bitsandbytes 8-bit in a GPU's tiled order (its weight_format is not 0)");
+    }
+  }
+  Scaling scaling = per_channel(layer.weight(), 0, layer.take("SCB"));
+  scaling.factor = 1.0F / 127;
+  return scaled(layer.weight(), std::move(scaling));
+}
+
+}  // namespace
+
+std::optional<Decoding> decode_bitsandbytes(Layer& layer, const Hints& /*hints*/) {
+  for (const char* kind : {"NF4", "FP4"}) {
+    const std::string state_name = "weight.quant_state.bitsandbytes__" + lowercase(kind);
+    if (layer.has(state_name))
+      return Decoding{fmt::format("BNB_{}", kind), decode_four_bit(layer, state_name)};
+  }
+  if (layer.has("SCB") && layer.weight().dtype() == DType::I8) {
+    return Decoding{"BNB_INT8", decode_eight_bit(layer)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace weightcast::encodings

@@ -1,0 +1,177 @@
+#include <array>
+#include <map>
+#include <set>
+
+#include "core/derived_tensors.h"
+#include "core/fail.h"
+#include "core/pattern.h"
+#include "core/text.h"
+#include "encodings/arithmetic.h"
+#include "encodings/grouping.h"
+#include "encodings/layer.h"
+
+namespace weightcast::encodings {
+namespace {
+
+constexpr std::array schemes{decode_bitsandbytes, decode_scaled};
+
+/// Schemes that store no tensor called "weight", by the name of the one that holds their codes.
+constexpr auto foreign_schemes = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {".qweight", "GPTQ, AWQ or SVDQuant"},
+    {".weight_packed", "compressed-tensors' packing"},
+    {".weight._data", "quanto"},
+    {".weight._data._data", "quanto"},
+    {"._weight_qdata", "torchao"},
+    {".W_q", "HQQ"},
+    {".q_weight", "ExLlama"},
+    {"_proj_blocks", "gpt-oss's MXFP4"},
+});
+
+Json object_in(const Json& parent, std::string_view key) {
+  const auto found = parent.find(key);
+  return found != parent.end() && found->is_object() ? *found : Json();
+}
+
+class Grouper {
+ public:
+  explicit Grouper(const Model& stored) : stored_(stored) {
+    for (const NamedTensor& entry : stored.tensors()) {
+      names_.insert(entry.name);
+      if (entry.name.ends_with(marker_name) && entry.tensor.elements() <= 2) {
+        markers_.push_back({entry.name, entry.tensor});
+      }
+    }
+    if (stored.config)
+      config_ = object_in(parse_python_json(*stored.config), "quantization_config");
+    if (const auto found = stored.metadata.find(descriptions_key); found != stored.metadata.end()) {
+      descriptions_ = located(descriptions_key, [&] {
+        return object_in(parse_python_json(to_text(found->second)), "layers");
+      });
+    }
+  }
+
+  Model run() {
+    for (const NamedTensor& entry : stored_.tensors()) {
+      if (entry.name.ends_with("weight")) {
+        located(tensor_label(entry.name), [&] { visit_weight(entry.name); });
+      }
+      for (const auto& [suffix, scheme] : foreign_schemes) {
+        if (entry.name.ends_with(suffix) && info(entry.tensor.dtype()).block_bytes != 2)
+          refuse(entry.name, scheme);
+      }
+    }
+    Model model = stored_.without_tensors();
+    if (is_described_) model.metadata.erase(descriptions_key);
+    for (NamedTensor entry : stored_.tensors()) {
+      if (absorbed_.contains(entry.name)) continue;
+      if (const auto found = replaced_.find(entry.name); found != replaced_.end())
+        entry.tensor = found->second;
+      model.add(std::move(entry));
+    }
+    return model;
+  }
+
+ private:
+  /// ComfyUI's metadata may name a layer without the prefix that the file gives it.
+  Json description_of(std::string_view prefix) const {
+    std::string_view layer = prefix.substr(0, prefix.size() - 1);
+    while (!descriptions_.empty()) {
+      if (Json found = object_in(descriptions_, layer); !found.is_null()) return found;
+      if (layer.find('.') == std::string_view::npos) break;
+      layer.remove_prefix(layer.find('.') + 1);
+    }
+    return {};
+  }
+
+  std::optional<Encoding::Part> marker_over(std::string_view prefix) const {
+    std::optional<Encoding::Part> nearest;
+    for (const Encoding::Part& marker : markers_) {
+      const std::string_view scope(marker.name.data(), marker.name.size() - marker_name.size());
+      if (prefix.starts_with(scope) && (!nearest || nearest->name.size() < marker.name.size()))
+        nearest = marker;
+    }
+    return nearest;
+  }
+
+  void visit_weight(const std::string& name) {
+    const std::string prefix = name.substr(0, name.size() - std::string_view("weight").size());
+    if (!prefix.empty() && !prefix.ends_with('.') && !prefix.ends_with('_')) return;
+    Layer layer(stored_, prefix);
+    if (layer.weight().encoding() != nullptr || !layer.weight().source().obstacle().empty()) return;
+    const Json description = description_of(prefix);
+    const std::optional<Encoding::Part> marker = marker_over(prefix);
+    try {
+      const std::optional<Decoding> decoding =
+          decode(layer, {description, config_, marker.has_value()});
+      if (decoding || is_fp8(layer.weight().dtype()) ||
+          info(layer.weight().dtype()).kind == Kind::integer) {
+        check_nothing_is_left(layer, prefix);
+      }
+      if (!decoding) return;
+      Encoding encoding{decoding->name, layer.parts()};
+      if (!description.is_null()) encoding.description = dump_json(description);
+      if (layer.has("scale_weight")) encoding.marker = marker;
+      absorb(prefix, encoding);
+      replaced_.emplace(name, encoded(decoding->values, std::move(encoding)));
+    } catch (const UnsupportedError& error) {
+      refuse(name, error.what());
+    }
+  }
+
+  static std::optional<Decoding> decode(Layer& layer, const Hints& hints) {
+    try {
+      for (const auto scheme : schemes) {
+        if (std::optional<Decoding> decoding = scheme(layer, hints)) return decoding;
+      }
+      return std::nullopt;
+    } catch (const Json::exception& error) {
+      fail<FormatError>("its quantization settings are damaged ({})", printable(error.what()));
+    }
+  }
+
+  /// A companion that no scheme took may be a scale, and the weight would be wrong without it.
+  void check_nothing_is_left(const Layer& layer, const std::string& prefix) const {
+    static const Pattern companion(
+        R"(^(weight[._][^.]*|[^.]*(scale|zero|absmax|g_idx)[^.]*|weight\.quant_state.*|SCB)$)");
+    static const Pattern unrelated(R"(^([kqv]_scale|logit_scale|scale_shift_table|scaled_fp8)$)");
+    for (auto it = names_.lower_bound(prefix); it != names_.end() && it->starts_with(prefix);
+         ++it) {
+      const std::string_view rest = it->substr(prefix.size());
+      const bool is_taken = std::ranges::count(layer.parts(), rest, &Encoding::Part::name) > 0;
+      if (!is_taken && companion.found_in(rest) && !unrelated.found_in(rest)) {
+        fail<UnsupportedError>("{} codes beside {}", name_of(layer.weight().dtype()), quote(rest));
+      }
+    }
+  }
+
+  void absorb(const std::string& prefix, const Encoding& encoding) {
+    for (const Encoding::Part& part : std::span(encoding.parts).subspan(1))
+      absorbed_.insert(prefix + part.name);
+    if (encoding.marker) absorbed_.insert(encoding.marker->name);
+    is_described_ = is_described_ || !encoding.description.empty();
+  }
+
+  void refuse(const std::string& name, std::string_view scheme) {
+    const Tensor& tensor = stored_.at(name);
+    const std::string reason = fmt::format(
+        "it is quantized in a way that weightcast does not know: {}. --raw copies the stored "
+        "tensors as they are",
+        scheme);
+    replaced_.emplace(name, unreadable(tensor.dtype(), tensor.shape(), reason));
+  }
+
+  const Model& stored_;
+  std::set<std::string_view> names_;
+  std::vector<Encoding::Part> markers_;
+  Json config_;
+  Json descriptions_;
+  bool is_described_ = false;
+  std::map<std::string, Tensor> replaced_;
+  std::set<std::string> absorbed_;
+};
+
+}  // namespace
+
+Model group(const Model& stored) { return Grouper(stored).run(); }
+
+}  // namespace weightcast::encodings

@@ -1,0 +1,45 @@
+#include "encodings/layer.h"
+
+#include <utility>
+
+#include "core/fail.h"
+#include "core/text.h"
+
+namespace weightcast::encodings {
+
+Layer::Layer(const Model& model, std::string prefix)
+    : model_(model),
+      prefix_(std::move(prefix)),
+      weight_(model.at(prefix_ + "weight")),
+      parts_{{"weight", weight_}} {}
+
+std::optional<Tensor> Layer::take_any(std::string_view name) {
+  const Tensor* tensor = find(name);
+  if (tensor == nullptr) return std::nullopt;
+  parts_.push_back({std::string(name), *tensor});
+  return *tensor;
+}
+
+Tensor Layer::take(std::string_view name) {
+  std::optional<Tensor> tensor = take_any(name);
+  if (!tensor) fail<FormatError>("its companion {} is missing", quote(prefix_ + std::string(name)));
+  return *std::move(tensor);
+}
+
+Json Layer::take_json(std::string_view name) {
+  constexpr std::uint64_t largest = 65536;
+  const Tensor tensor = take(name);
+  if (tensor.bytes() > largest) fail<FormatError>("its {} is too large to be settings", name);
+  const std::vector<std::byte> bytes = tensor.read_all();
+  Json settings = located(name, [&] {
+    return parse_python_json({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  });
+  if (!settings.is_object()) fail<FormatError>("its {} is not a JSON object", name);
+  return settings;
+}
+
+bool is_fp8(DType dtype) {
+  return info(dtype).kind == Kind::floating && info(dtype).block_bytes == 1;
+}
+
+}  // namespace weightcast::encodings

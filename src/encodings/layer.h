@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/json.h"
+#include "weightcast/model.h"
+
+namespace weightcast::encodings {
+
+/// The tensors around one weight, from which a scheme takes those that it understands.
+class Layer {
+ public:
+  /// `prefix` is the weight's name without "weight".
+  Layer(const Model& model, std::string prefix);
+
+  const Tensor& weight() const { return weight_; }
+  bool has(std::string_view name) const { return find(name) != nullptr; }
+
+  /// Makes a companion part of the weight, if there is one of that name.
+  std::optional<Tensor> take_any(std::string_view name);
+  /// These throw `FormatError` if there is none.
+  Tensor take(std::string_view name);
+  Json take_json(std::string_view name);
+
+  const std::vector<Encoding::Part>& parts() const { return parts_; }
+
+ private:
+  const Tensor* find(std::string_view name) const {
+    return model_.find(prefix_ + std::string(name));
+  }
+
+  const Model& model_;
+  std::string prefix_;
+  Tensor weight_;
+  std::vector<Encoding::Part> parts_;
+};
+
+/// What the file as a whole says about a layer's encoding.
+struct Hints {
+  const Json& description;  ///< The layer's entry in ComfyUI's metadata, or null.
+  const Json& config;       ///< The quantization_config of config.json, or null.
+  bool has_marker;          ///< Whether ComfyUI's scaled_fp8 marker covers the layer.
+};
+
+struct Decoding {
+  std::string name;
+  Tensor values;
+};
+
+/// A scheme returns nothing for a layer that is not its own, and throws `UnsupportedError` for a
+/// variant that it does not know.
+std::optional<Decoding> decode_bitsandbytes(Layer& layer, const Hints& hints);
+std::optional<Decoding> decode_scaled(Layer& layer, const Hints& hints);
+
+bool is_fp8(DType dtype);
+
+}  // namespace weightcast::encodings

@@ -1,0 +1,140 @@
+#include "families/paddle_layout.h"
+
+#include <array>
+#include <map>
+#include <set>
+
+#include "core/derived_tensors.h"
+#include "core/fail.h"
+#include "core/pattern.h"
+#include "core/text.h"
+#include "families/roles.h"
+#include "transforms/transpose.h"
+
+namespace weightcast {
+namespace {
+
+struct StatisticName {
+  std::string_view paddle;
+  std::string_view torch;
+};
+constexpr std::array statistic_names{StatisticName{"_mean", "running_mean"},
+                                     StatisticName{"_variance", "running_var"}};
+
+/// Replaces the last component of a name.
+bool replace_last(std::string& name, std::string_view from, std::string_view to) {
+  const std::size_t start = name.rfind('.') + 1;
+  if (std::string_view(name).substr(start) != from) return false;
+  name.replace(start, from.size(), to);
+  return true;
+}
+
+/// A glob for a name and its twins in other blocks, to keep the list of guesses short.
+std::string with_any_numbers(std::string_view name) {
+  std::string glob;
+  for (const char c : name) {
+    const bool is_index =
+        c >= '0' && c <= '9' && (glob.empty() || glob.back() == '.' || glob.back() == '*');
+    if (!is_index) glob += c;
+    if (is_index && !glob.ends_with('*')) glob += '*';
+  }
+  return glob;
+}
+
+class Translator {
+ public:
+  Translator(const Model& model, const LinearOverrides& overrides)
+      : roles_(model), linear_(overrides.linear), not_linear_(overrides.not_linear) {}
+
+  void rename(NamedTensor& entry, bool to_paddle) {
+    for (const auto& [paddle, torch] : statistic_names) {
+      if (replace_last(entry.name, to_paddle ? torch : paddle, to_paddle ? paddle : torch))
+        ++renamed_;
+    }
+  }
+
+  void orient(NamedTensor& entry) {
+    if (entry.tensor.shape().size() != 2) return;
+    entry.is_linear = decide(entry);
+    if (!*entry.is_linear) return;
+    entry.tensor = located(tensor_label(entry.name), [&] { return transposed(entry.tensor); });
+    ++transposed_;
+  }
+
+  void report(std::string_view direction, std::vector<std::string>& notes,
+              const Context& context) const {
+    if (transposed_ > 0)
+      notes.push_back(
+          fmt::format("transposed {} {}", counted(transposed_, "Linear weight"), direction));
+    if (renamed_ > 0)
+      notes.push_back(
+          fmt::format("renamed {} {}", counted(renamed_, "BatchNorm statistic"), direction));
+    for (const auto& [glob, is_linear] : guesses_) {
+      notes.push_back(fmt::format(
+          "guessed that {} is {}; if that is wrong, pass {}", quote(glob),
+          is_linear ? "a Linear weight, and transposed it" : "no Linear weight, and left it",
+          is_linear ? "--not-linear" : "--linear"));
+    }
+    for (const std::string& glob : linear_.unused())
+      context.warn("--linear " + quote(glob) + " matches no matrix");
+    for (const std::string& glob : not_linear_.unused())
+      context.warn("--not-linear " + quote(glob) + " matches no matrix");
+  }
+
+ private:
+  bool decide(const NamedTensor& entry) {
+    const bool said_linear = linear_.match(entry.name);
+    if (not_linear_.match(entry.name)) return false;
+    if (said_linear) return true;
+    if (entry.is_linear) return *entry.is_linear;
+
+    // A Linear layer calls its matrix just this; "in_proj_weight" and the like belong to others.
+    const bool is_weight = entry.name.ends_with(".weight") || entry.name == "weight";
+    const Role role = roles_.of(entry);
+    const bool linear = is_weight && is_linear(role);
+    if (!is_weight || role == Role::unknown_matrix || role == Role::other_embedding) {
+      guesses_.emplace(with_any_numbers(entry.name), linear);
+    }
+    return linear;
+  }
+
+  Roles roles_;
+  Globs linear_;
+  Globs not_linear_;
+  std::set<std::pair<std::string, bool>> guesses_;
+  std::size_t transposed_ = 0;
+  std::size_t renamed_ = 0;
+};
+
+}  // namespace
+
+Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
+                         std::vector<std::string>& notes, const Context& context) {
+  Translator translator(model, overrides);
+  Model result = model.without_tensors();
+  for (NamedTensor entry : model.tensors()) {
+    // NumPy has no BF16, so Paddle stores its bits as uint16, a type that it has no other use for.
+    if (entry.tensor.dtype() == DType::U16)
+      entry.tensor = reinterpreted(entry.tensor, DType::BF16, entry.tensor.shape());
+    translator.rename(entry, false);
+    translator.orient(entry);
+    result.add(std::move(entry));
+  }
+  translator.report("from Paddle's convention", notes, context);
+  return result;
+}
+
+Model to_paddle_layout(const Model& model, const LinearOverrides& overrides,
+                       std::vector<std::string>& notes, const Context& context) {
+  Translator translator(model, overrides);
+  Model result = model.without_tensors();
+  for (NamedTensor entry : model.tensors()) {
+    translator.orient(entry);
+    translator.rename(entry, true);
+    result.add(std::move(entry));
+  }
+  translator.report("to Paddle's convention", notes, context);
+  return result;
+}
+
+}  // namespace weightcast

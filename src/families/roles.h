@@ -1,0 +1,50 @@
+#pragma once
+
+// What a tensor does in its model, as far as its name and shape tell in any family.
+
+#include <cstdint>
+#include <string_view>
+
+#include "weightcast/model.h"
+
+namespace weightcast {
+
+enum class Role : std::uint8_t {
+  vector,  ///< Of rank 0 or 1.
+  norm,
+  bias,
+  parameter,    ///< Used directly by the model's code, and not through a layer.
+  convolution,  ///< Any other weight of rank above 2.
+  position_table,
+  router,  ///< Picks the experts in a mixture of them.
+  token_embedding,
+  other_embedding,  ///< By its name alone, so it may yet be a Linear layer.
+  // The weights of Linear layers.
+  head,
+  value,
+  fused_qkv,
+  attention_output,
+  down,
+  linear,
+  unknown_matrix,
+};
+
+/// Tells the roles of one model's tensors.
+class Roles {
+ public:
+  explicit Roles(const Model& model);
+
+  Role of(const NamedTensor& entry) const;
+
+ private:
+  bool has_bias(std::string_view name) const;
+
+  const Model& model_;
+  /// Whether layers call their matrix "weight", as in PyTorch; if so, any other name is a
+  /// parameter.
+  bool names_its_weights_;
+};
+
+constexpr bool is_linear(Role role) { return role >= Role::head || role == Role::router; }
+
+}  // namespace weightcast

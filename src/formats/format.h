@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/byte_source.h"
+#include "weightcast/context.h"
+#include "weightcast/convert.h"
+#include "weightcast/model.h"
+#include "weightcast/open.h"
+
+namespace weightcast {
+
+struct Input {
+  SharedBytes bytes;
+  std::string file_name;
+  /// Opens another file of the same folder; null if there is none.
+  std::function<SharedBytes(const std::string& name)> sibling;
+  const OpenOptions& options;
+  const Context& context;
+  /// Also warn of what is harmless to weightcast but breaks the format's rules, and check sums.
+  bool strict = false;
+};
+
+/// Where a format puts a model's bytes. Writers compute this, and the executor does the writing.
+struct Layout {
+  std::vector<Piece> pieces;
+  /// One for each of the model's tensors.
+  std::vector<Placement> places;
+  std::uint64_t bytes = 0;
+  std::vector<std::string> notes;
+
+  /// These add to the end of the file.
+  void append(std::string_view framing);
+  Placement append(const Tensor& tensor);
+
+  /// Puts bytes in front of all that is laid out so far.
+  void prepend(std::string_view header);
+};
+
+/// What a writer needs to know beyond the tensors and metadata of its own file.
+struct Setting {
+  /// The model that the file is a shard of, or else the file's own.
+  const Model& whole;
+  std::size_t shard = 0;
+  std::size_t shards = 1;
+  /// The name of the mix of types that was applied, if one was.
+  std::string_view mix{};
+};
+
+enum class Sharding : std::uint8_t {
+  none,
+  indexed,         ///< A JSON index beside the shards maps tensors to files.
+  self_described,  ///< Each shard knows its number.
+};
+
+struct Writer {
+  bool (*holds)(DType dtype);
+  Layout (*lay_out)(const Model& model, const Setting& setting);
+  /// The stem of the weight file in a transformers folder, and in a diffusers one.
+  std::string_view stem = "model";
+  std::string_view diffusers_stem = "diffusion_pytorch_model";
+  Sharding sharding = Sharding::indexed;
+  /// Whether the format's consumers understand the parts of an encoding.
+  bool holds_encodings = false;
+  /// Whether they need 1-D tensors in F32.
+  bool wants_f32_vectors = false;
+  bool wants_paddle_layout = false;
+};
+
+struct Format {
+  std::string_view name;
+  /// The first is the one given to files in a folder.
+  std::vector<std::string_view> extensions;
+  /// Given the first bytes of a file.
+  bool (*recognises)(std::string_view head);
+  Model (*read)(const Input& input);
+  const Writer* writer = nullptr;
+};
+
+}  // namespace weightcast

@@ -1,0 +1,66 @@
+#include "core/byte_order.h"
+#include "core/fail.h"
+#include "core/sizes.h"
+#include "core/text.h"
+#include "formats/numpy/dtypes.h"
+#include "formats/numpy/numpy.h"
+#include "formats/text_metadata.h"
+#include "formats/zip_layout.h"
+#include "io/zip_records.h"
+
+namespace weightcast::numpy {
+namespace {
+
+bool holds(DType dtype) { return code_of(dtype).has_value(); }
+
+std::string header_for(const Tensor& tensor) {
+  constexpr std::size_t preamble = magic.size() + 4;
+  std::string literal =
+      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                  code_of(tensor.dtype()).value_or(""), fmt::join(tensor.shape(), ", "),
+                  tensor.shape().size() == 1 ? "," : "");
+  literal.resize(round_up(preamble + literal.size() + 1, 64) - preamble, ' ');
+  literal.back() = '\n';
+  std::string header(magic);
+  append<std::uint16_t>(header, 1);
+  append(header, static_cast<std::uint16_t>(literal.size()));
+  return header + literal;
+}
+
+Layout lay_out_npy(const Model& model, const Setting& /*setting*/) {
+  if (model.tensors().size() != 1) {
+    fail<UnsupportedError>(".npy holds one tensor, not {}; write .npz, or pick one with --include",
+                           model.tensors().size());
+  }
+  const NamedTensor& entry = model.tensors().front();
+  Layout layout;
+  layout.append(header_for(entry.tensor));
+  layout.places.push_back(layout.append(entry.tensor));
+  if (!entry.name.empty() || !model.metadata.empty())
+    layout.notes.emplace_back(".npy keeps neither a name nor metadata");
+  return layout;
+}
+
+Layout lay_out_npz(const Model& model, const Setting& /*setting*/) {
+  ZipLayout zip;
+  for (const NamedTensor& entry : model.tensors()) {
+    zip.add_tensor(entry.name + std::string(member_suffix), header_for(entry.tensor), entry.tensor);
+  }
+  std::vector<std::string> notes;
+  std::string comment = model.metadata.empty() ? "" : metadata_as_json(model.metadata, notes);
+  if (comment.size() > io::zip::longest_comment) {
+    notes = {fmt::format("the metadata takes {} and .npz has room for 64 KiB, so it is dropped",
+                         size_text(comment.size()))};
+    comment.clear();
+  }
+  Layout layout = zip.finish(comment);
+  layout.notes = notes;
+  return layout;
+}
+
+}  // namespace
+
+const Writer npy_writer{.holds = holds, .lay_out = lay_out_npy, .sharding = Sharding::none};
+const Writer npz_writer{.holds = holds, .lay_out = lay_out_npz, .sharding = Sharding::none};
+
+}  // namespace weightcast::numpy

@@ -1,0 +1,154 @@
+#include "formats/pickle/checkpoint.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "core/fail.h"
+#include "core/pattern.h"
+#include "core/text.h"
+
+namespace weightcast::pickle {
+namespace {
+
+/// Keys under which scripts keep the weights, most trusted first.
+constexpr std::array wrappers{"state_dict", "model_state_dict", "model_state",
+                              "model",      "module",           "params",
+                              "net",        "network",          "weights"};
+constexpr std::array ema_wrappers{"params_ema",
+                                  "state_dict_ema",
+                                  "ema_state_dict",
+                                  "ema_model_state_dict",
+                                  "model_ema",
+                                  "ema_model",
+                                  "ema"};
+
+/// What DataParallel and torch.compile put in front of every name.
+constexpr std::array<std::string_view, 2> wrapper_prefixes{"module.", "_orig_mod."};
+
+/// The first container below `root` on a path, with its dot; empty for a direct entry.
+std::string_view container_in(const Path& path, std::string_view root) {
+  const auto level = std::ranges::upper_bound(path.levels, root.size());
+  if (level == path.levels.end()) return {};
+  return std::string_view(path.name).substr(root.size(), *level - root.size());
+}
+
+bool is_training_state(const Path& path) {
+  static const Pattern container(
+      R"((?i)^(\w*optim(izer)?s?(_\w+|[A-Z]\w*)?|opt(_state\w*)?|\w*schedulers?(_state\w*)?|(grad_|amp_|loss_)?scaler(_state\w*)?|)"
+      R"(\w*(rng|random)_states?|callbacks|loops|param_groups|master_weights)\.$)");
+  static const Pattern generator_state(R"((^|\.)\w*(rng|random)_states?$)");
+  std::size_t start = 0;
+  for (const std::size_t end : path.levels) {
+    if (container.found_in(std::string_view(path.name).substr(start, end - start))) return true;
+    start = end;
+  }
+  return generator_state.found_in(std::string_view(path.name).substr(start));
+}
+
+bool is_inside(const Path& path, std::string_view root) {
+  return root.empty() ||
+         (path.name.starts_with(root) && std::ranges::binary_search(path.levels, root.size()));
+}
+
+/// The dotted prefix of the weights. `took_ema` tells whether an EMA wrapper is on it.
+std::string choose_root(const Tree& tree, bool wants_ema, bool& took_ema) {
+  std::vector<std::string_view> order(wrappers.begin(), wrappers.end());
+  order.insert(wants_ema ? order.begin() : order.end(), ema_wrappers.begin(), ema_wrappers.end());
+  std::string root;
+  while (true) {
+    std::set<std::string_view> containers;
+    bool has_direct_weights = false;
+    for (const Tree::TensorLeaf& leaf : tree.tensors) {
+      if (!is_inside(leaf.path, root)) continue;
+      const std::string_view container = container_in(leaf.path, root);
+      containers.insert(container.substr(0, container.size() - 1));
+      has_direct_weights |=
+          container.empty() && leaf.path.name.find('.', root.size()) != std::string::npos;
+    }
+    const auto wrapper =
+        std::ranges::find_if(order, [&](auto key) { return containers.contains(key); });
+    // Beside entries with dotted names, a container is one more part of a state dict.
+    if (wrapper == order.end() || has_direct_weights) return root;
+    took_ema |= std::ranges::count(ema_wrappers, *wrapper) > 0;
+    root += fmt::format("{}.", *wrapper);
+  }
+}
+
+std::string shared_wrapper_prefix(const std::vector<NamedTensor>& weights) {
+  std::string found;
+  for (bool again = !weights.empty(); again;) {
+    again = false;
+    for (const std::string_view prefix : wrapper_prefixes) {
+      const std::string longer = found + std::string(prefix);
+      if (std::ranges::all_of(weights,
+                              [&](const auto& entry) { return entry.name.starts_with(longer); })) {
+        found = longer;
+        again = true;
+      }
+    }
+  }
+  return found;
+}
+
+void note_left_out(const std::map<std::string, std::size_t>& counts, Model& model) {
+  if (counts.empty()) return;
+  std::vector<std::string> places;
+  std::size_t total = 0;
+  for (const auto& [place, count] : counts) {
+    places.push_back(place);
+    total += count;
+  }
+  model.origin.notes.push_back(
+      fmt::format("left out {} under {}; --root chooses another part, and --raw takes all",
+                  counted(total, "tensor"), quote_some(places)));
+}
+
+void add_weights(const Tree& tree, const std::string& root, bool takes_all, Model& model) {
+  std::vector<NamedTensor> weights;
+  std::map<std::string, std::size_t> left_out;
+  for (const auto& [path, tensor, in_state_dict] : tree.tensors) {
+    if (is_inside(path, root) && in_state_dict && (takes_all || !is_training_state(path))) {
+      weights.push_back({path.name.substr(root.size()), tensor});
+    } else {
+      const bool by_name = path.levels.empty() || !in_state_dict;
+      ++left_out[by_name ? path.name : path.name.substr(0, path.levels.front() - 1)];
+    }
+  }
+  const std::string prefix = takes_all ? "" : shared_wrapper_prefix(weights);
+  for (const NamedTensor& entry : weights)
+    model.add(entry.name.substr(prefix.size()), entry.tensor);
+
+  if (!root.empty())
+    model.origin.notes.push_back("took the weights under " +
+                                 quote(root.substr(0, root.size() - 1)));
+  if (!prefix.empty())
+    model.origin.notes.push_back("dropped the prefix " + quote(prefix) + " from every name");
+  note_left_out(left_out, model);
+}
+
+}  // namespace
+
+Model assemble(const Pickle& pickle, const Tree& tree, const OpenOptions& options) {
+  Model model;
+  model.origin.globals = pickle.globals;
+  const bool takes_all = options.raw || options.root.has_value();
+  const std::string root = takes_all ? "" : choose_root(tree, options.ema, model.origin.is_ema);
+  add_weights(tree, root, takes_all, model);
+
+  for (const auto& [path, value] : tree.values) {
+    if (is_training_state(path)) continue;
+    model.metadata.emplace(path.name.substr(is_inside(path, root) ? root.size() : 0), value);
+  }
+  if (const Node* top = as(pickle.root, Type::call)) {
+    for (const auto& [key, item] :
+         entries_of(pickle, entry(pickle, top->state, metadata_attribute))) {
+      if (std::optional<Value> value = plain_value(pickle, item))
+        model.metadata.emplace(key, *std::move(value));
+    }
+  }
+  return model;
+}
+
+}  // namespace weightcast::pickle

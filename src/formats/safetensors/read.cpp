@@ -1,0 +1,119 @@
+#include <tuple>
+
+#include "core/byte_reader.h"
+#include "core/fail.h"
+#include "core/json.h"
+#include "core/sizes.h"
+#include "core/stored_tensor.h"
+#include "core/text.h"
+#include "formats/safetensors/safetensors.h"
+
+namespace weightcast::safetensors {
+namespace {
+
+struct Entry {
+  std::string name;
+  DType dtype;
+  Shape shape;
+  std::uint64_t begin;
+  std::uint64_t end;
+};
+
+DType dtype_in(const Json& entry) {
+  const auto field = entry.find("dtype");
+  if (field == entry.end() || !field->is_string()) fail<FormatError>("its dtype is missing");
+  const auto& name = field->get_ref<const std::string&>();
+  const auto* found = std::ranges::find(types, name, name_of);
+  if (found == types.end()) fail<UnsupportedError>("unknown dtype {}", quote(name));
+  return *found;
+}
+
+std::vector<std::uint64_t> sizes_in(const Json& entry, std::string_view key) {
+  const auto field = entry.find(key);
+  if (field == entry.end() || !field->is_array() ||
+      !std::all_of(field->begin(), field->end(), std::mem_fn(&Json::is_number_unsigned))) {
+    fail<FormatError>("its {} is not a list of sizes (whole numbers from 0)", key);
+  }
+  return field->get<std::vector<std::uint64_t>>();
+}
+
+Entry parse_entry(const std::string& name, const Json& entry) {
+  const DType dtype = dtype_in(entry);
+  Shape shape = sizes_in(entry, "shape");
+  const std::vector<std::uint64_t> offsets = sizes_in(entry, "data_offsets");
+  const std::uint64_t bytes = byte_size(dtype, checked_elements(dtype, shape));
+  if (offsets.size() != 2 || offsets[1] < offsets[0] || offsets[1] - offsets[0] != bytes) {
+    fail<FormatError>("impossible size: {} {} takes {} bytes, but its data_offsets are {}",
+                      name_of(dtype), shape_text(shape), bytes, shape_text(offsets));
+  }
+  return {name, dtype, std::move(shape), offsets[0], offsets[1]};
+}
+
+Metadata parse_metadata(const Json& object, const Context& context) {
+  Metadata metadata;
+  if (object.is_null()) return metadata;
+  if (!object.is_object()) fail<FormatError>("{} is not a JSON object", metadata_key);
+  for (const auto& [key, value] : object.items()) {
+    if (!value.is_string()) {
+      context.warn(fmt::format("metadata {} is not a string, as safetensors requires", quote(key)));
+    }
+    metadata[key] = value.is_string() ? value.get<std::string>() : dump_json(value);
+  }
+  return metadata;
+}
+
+}  // namespace
+
+bool recognises(std::string_view head) {
+  // The length is not judged here, so that a damaged one gets an error of its own. Its top byte
+  // tells the format from text that happens to have a brace in this place.
+  const std::size_t brace = head.find_first_not_of(" \t\r\n", 8);
+  return brace != std::string_view::npos && head[brace] == '{' &&
+         (head[7] < '\t' || head[7] > '~') && !head.starts_with("GGUF") &&
+         !head.starts_with("PK\3\4");
+}
+
+Model read(const Input& input) {
+  const auto header_bytes = ByteReader(*input.bytes).number<std::uint64_t>();
+  if (header_bytes > max_header_bytes) {
+    fail<FormatError>("impossible size: a safetensors header of {} bytes (the limit is {})",
+                      with_commas(header_bytes), with_commas(max_header_bytes));
+  }
+  const std::string text = input.bytes->read_string(8, header_bytes);
+  const Json header = located("safetensors header", [&] { return parse_json(text); });
+
+  Model model;
+  std::vector<Entry> entries;
+  for (const auto& item : header.items()) {
+    if (item.key() == metadata_key) {
+      model.metadata = parse_metadata(item.value(), input.context);
+    } else {
+      entries.push_back(
+          located(tensor_label(item.key()), [&] { return parse_entry(item.key(), item.value()); }));
+    }
+  }
+
+  std::ranges::stable_sort(entries, {}, [](const Entry& e) { return std::tie(e.begin, e.end); });
+  std::uint64_t covered = 0;
+  for (const Entry& entry : entries) {
+    if (entry.begin != covered) {
+      fail<FormatError>("{} {} (its data_offsets start at {}, not {})", tensor_label(entry.name),
+                        entry.begin < covered ? "overlaps another" : "follows a gap", entry.begin,
+                        covered);
+    }
+    covered = checked_add(covered, entry.end - entry.begin);
+  }
+  const std::uint64_t data_start = 8 + header_bytes;
+  input.bytes->require(data_start, covered);
+  if (const std::uint64_t extra = input.bytes->size() - data_start - covered; extra > 0) {
+    input.context.warn(fmt::format("ignored {} after the last tensor", counted(extra, "byte")));
+  }
+
+  for (Entry& entry : entries) {
+    model.add(std::move(entry.name), stored_tensor(entry.dtype, std::move(entry.shape), input.bytes,
+                                                   data_start + entry.begin));
+  }
+  return model;
+}
+
+}  // namespace weightcast::safetensors

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weightcast/metadata.h"
+
+namespace weightcast {
+
+bool is_all_utf8(std::string_view key, const Value& value);
+
+/// A JSON object of strings, for formats whose metadata has no types. Adds notes on what changes.
+std::string metadata_as_json(const Metadata& metadata, std::vector<std::string>& notes);
+
+/// The reverse. Text that is anything else gives no metadata.
+Metadata metadata_from_json(std::string_view text);
+
+}  // namespace weightcast

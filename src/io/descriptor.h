@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string_view>
+#include <utility>
+
+namespace weightcast::io {
+
+/// Owns a POSIX file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return number_; }
+  bool is_open() const { return number_ >= 0; }
+
+  /// Fills `out`, or throws an error that names `path`.
+  void read(std::uint64_t offset, std::span<std::byte> out,
+            const std::filesystem::path& path) const;
+
+ private:
+  int number_;
+};
+
+/// Throws `IoError`: "cannot <action> <path>: <the system's reason>".
+[[noreturn]] void fail_system(std::string_view action, const std::filesystem::path& path,
+                              int error = errno);
+
+/// Repeats a system call that a signal interrupted.
+template <typename Call>
+auto uninterrupted(const Call& call) {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
+}  // namespace weightcast::io

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "core/byte_source.h"
+
+namespace weightcast::io {
+
+/// A temporary file that the members of one archive are inflated into.
+class Spill;
+std::shared_ptr<Spill> make_spill();
+
+/// A deflate stream as bytes that can be read at any offset. Its start, where headers are, is
+/// inflated on demand. The first read beyond that inflates all of it into the spill, once, and
+/// checks it against `crc`.
+SharedBytes inflated(SharedBytes deflated, std::uint64_t size, std::uint32_t crc,
+                     std::shared_ptr<Spill> spill);
+
+}  // namespace weightcast::io

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "core/byte_source.h"
+
+namespace weightcast::io {
+
+/// Opens a regular file for positional reads. It is never mapped, so a file that shrinks while it
+/// is read gives an error and not a crash.
+SharedBytes open_file(const std::filesystem::path& path);
+
+/// A file that is opened only while it is read, for the many that may never be.
+SharedBytes lazy_file(const std::filesystem::path& path);
+
+/// A small text file, without its byte-order mark.
+std::string read_text(const std::filesystem::path& path);
+
+bool is_folder(const std::filesystem::path& path);
+
+/// True for a link whose target is missing, too.
+bool exists(const std::filesystem::path& path);
+
+/// The names in a folder, sorted.
+std::vector<std::string> list_folder(const std::filesystem::path& folder);
+
+}  // namespace weightcast::io

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+
+#include "io/descriptor.h"
+
+namespace weightcast::io {
+
+/// A file being written that nobody else can take for a finished one. On Linux it has no name at
+/// all, so even a killed process leaves nothing behind; elsewhere it has a hidden one. Destroying
+/// it before it is published deletes it.
+class StagedFile {
+ public:
+  /// Reserves `size` zero bytes on the disk that holds `folder`, so that a full disk shows at once.
+  /// Errors speak of `target`.
+  StagedFile(std::filesystem::path folder, std::filesystem::path target, std::uint64_t size);
+  ~StagedFile();
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+
+  /// Many threads may write at once.
+  void write(std::uint64_t offset, std::span<const std::byte> bytes);
+
+  void read(std::uint64_t offset, std::span<std::byte> out) const;
+
+  void sync();
+
+  /// The step of publishing that needs room in the folder, for callers that want it done early.
+  void give_hidden_name();
+
+  /// Gives the file its name in one step.
+  void publish(const std::filesystem::path& path, bool replace);
+
+  const std::filesystem::path& target() const { return target_; }
+
+ private:
+  StagedFile(std::filesystem::path folder, std::filesystem::path target);
+
+  std::filesystem::path folder_;
+  std::filesystem::path target_;
+  std::filesystem::path hidden_name_;
+  Descriptor file_;
+  std::atomic<std::uint64_t> written_ = 0;
+};
+
+/// A name in `folder` that nothing else will use.
+std::filesystem::path hidden_name_in(const std::filesystem::path& folder);
+
+/// Renames in one step. Unless `replace` is set, it throws if `to` exists.
+void rename(const std::filesystem::path& from, const std::filesystem::path& to, bool replace);
+
+[[noreturn]] void fail_exists(const std::filesystem::path& path);
+
+}  // namespace weightcast::io

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdio>
+#include <optional>
+
+#include "core/parallel.h"
+
+namespace weightcast::io {
+
+/// Runs a job on the threads that the context asks for: by default one for each core that this
+/// process may use.
+void run(const Job& job, const Context& context);
+
+/// The width of the terminal behind a stream, or nothing if it is not one.
+std::optional<int> terminal_columns(std::FILE* stream);
+
+// What follows changes the whole process, so it is for programs and never called by the library.
+
+/// Turns the first Ctrl-C, SIGTERM or SIGHUP into a flag; a second ends the process. A file-size
+/// limit becomes a write error.
+void catch_interrupts();
+bool interrupted();
+
+/// Every shard that is read or written stays open, and the usual soft limit is 256 or 1,024 files.
+void allow_many_open_files();
+
+}  // namespace weightcast::io

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string>
+
+#include "weightcast/dtype.h"
+#include "weightcast/loss.h"
+
+namespace weightcast::kernels {
+
+/// Conversions between a type and F32. `count` is in elements and covers whole blocks; pointers
+/// may have any alignment.
+struct Codec {
+  void (*decode)(const std::byte* in, float* out, std::size_t count) = nullptr;
+  /// Casts overflow to infinity, or to NaN where the type has none. Quantizers must be given finite
+  /// values no larger than `DTypeInfo::largest`.
+  void (*encode)(const float* in, std::byte* out, std::size_t count) = nullptr;
+};
+
+/// Every kernel, compiled for one instruction set. All sets give the same bytes.
+struct KernelSet {
+  std::string name;
+  std::map<DType, Codec> codecs;
+  /// The largest magnitude, or NaN if there is one.
+  float (*peak)(const float* values, std::size_t count);
+  Loss (*compare)(const float* original, const float* other, std::size_t count);
+
+  /// Null functions if the type has no codec.
+  Codec codec(DType dtype) const;
+};
+
+/// The sets that this processor can run, fastest first. The last is the plain twin.
+std::span<const KernelSet> available_kernels();
+
+/// The fastest set, or the one that WEIGHTCAST_ISA names.
+const KernelSet& active_kernels();
+
+}  // namespace weightcast::kernels

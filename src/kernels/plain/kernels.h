@@ -1,0 +1,11 @@
+#pragma once
+
+#include "kernels/kernels.h"
+
+namespace weightcast::kernels {
+
+/// One value at a time: the readable statement of what the vector kernels compute, the standard
+/// they are tested against, and the fallback where there is no vector unit.
+KernelSet plain_kernels();
+
+}  // namespace weightcast::kernels

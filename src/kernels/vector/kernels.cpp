@@ -1,0 +1,77 @@
+// Highway includes this file once for each instruction set. The -inl.h files are its parts: they
+// are included nowhere else, and rely on the headers and the namespace that it opens for them.
+
+#include "kernels/vector/kernels.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <optional>
+
+#include "core/text.h"
+#include "kernels/catalog.h"
+#include "kernels/k_search.h"
+#include "kernels/loss_sums.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/vector/kernels.cpp"
+#include <hwy/foreach_target.h>
+// Only after foreach_target.h.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace weightcast::kernels::HWY_NAMESPACE {
+namespace {
+
+// The kernels keep vectors in structs and arrays, which sizeless ones (SVE, RVV) do not allow.
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128 || HWY_HAVE_SCALABLE || \
+    HWY_TARGET == HWY_SVE_256 || HWY_TARGET == HWY_SVE2_128
+
+std::optional<KernelSet> kernel_set() { return std::nullopt; }
+
+#else
+
+// clang-format off
+#include "kernels/vector/lanes-inl.h"
+#include "kernels/vector/casts-inl.h"
+#include "kernels/vector/measure-inl.h"
+#include "kernels/vector/batch-inl.h"
+#include "kernels/vector/encode_direct-inl.h"
+#include "kernels/vector/encode_k-inl.h"
+#include "kernels/vector/blocks-inl.h"
+// clang-format on
+
+std::optional<KernelSet> kernel_set() {
+  return KernelSet{lowercase(hwy::TargetName(HWY_TARGET)), catalog<Casts, Blocks>(), peak, compare};
+}
+
+#endif
+
+}  // namespace
+}  // namespace weightcast::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weightcast::kernels {
+
+HWY_EXPORT(kernel_set);
+
+std::vector<KernelSet> vector_kernels() {
+  std::vector<KernelSet> sets;
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    // A choice of our own, since Highway's global one belongs to the whole process.
+    hwy::ChosenTarget choice;
+    choice.Update(target);
+    const auto& table = HWY_DISPATCH_TABLE(kernel_set);
+    const std::size_t index = std::size(table) == 1 ? 0 : choice.GetIndex();
+    if (std::optional<KernelSet> set = table[index]()) sets.push_back(std::move(*set));
+  }
+  return sets;
+}
+
+}  // namespace weightcast::kernels
+#endif

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/kernels.h"
+
+namespace weightcast::kernels {
+
+/// One set for each vector instruction set that this processor has, fastest first.
+std::vector<KernelSet> vector_kernels();
+
+}  // namespace weightcast::kernels

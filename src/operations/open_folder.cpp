@@ -1,0 +1,232 @@
+#include <algorithm>
+#include <tuple>
+
+#include "core/fail.h"
+#include "core/json.h"
+#include "core/pattern.h"
+#include "core/stored_tensor.h"
+#include "core/text.h"
+#include "formats/table.h"
+#include "io/input.h"
+#include "operations/file_names.h"
+#include "operations/opening.h"
+
+namespace weightcast {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr int deepest_side_folder = 3;
+
+struct Candidate {
+  std::string file;
+  FileName name;
+
+  /// Lower is better.
+  auto rank(std::string_view variant) const {
+    const bool is_wanted = !variant.empty() && name.base.ends_with(fmt::format(".{}", variant));
+    return std::tuple(!is_wanted, !name.has_usual_stem(), !name.variant().empty(),
+                      format_by_extension(name.extension));
+  }
+};
+
+/// The sets of weight files in a folder, each by the one file to open: like transformers, the
+/// single file before the index.
+std::vector<Candidate> candidates_in(const fs::path& folder) {
+  static const Pattern training_state(
+      R"(^(optimizer|scheduler|scaler|training_args|rng_state|random_states|openvino_)[\w.-]*$)");
+  std::vector<Candidate> candidates;
+  for (const std::string& file : io::list_folder(folder)) {
+    const std::optional<FileName> name = parse_file_name(file);
+    if (!name || file.starts_with('.') || training_state.found_in(file) ||
+        io::is_folder(folder / path_from_text(file)))
+      continue;
+    const auto known = std::ranges::find_if(
+        candidates, [&](const Candidate& other) { return other.name.same_set(*name); });
+    const auto order = [](const FileName& each) {
+      return std::pair(each.shard > 0, each.is_index);
+    };
+    if (known == candidates.end()) {
+      candidates.push_back({file, *name});
+    } else if (order(*name) < order(known->name)) {
+      *known = {file, *name};
+    }
+  }
+  return candidates;
+}
+
+/// Everything in a folder but weights of any kind, which would go stale beside converted ones.
+void add_side_files(const fs::path& root, const fs::path& relative, int depth, Model& model) {
+  static const Pattern weights(
+      R"(\.(h5|msgpack|ot|onnx|onnx_data|tflite|mlmodel|pb|pkl|pdopt|pdmodel|distcp|ggml)$|^openvino_|\.onnx\.data$|\.(h5|msgpack)\.index\.json$)");
+  for (const std::string& name : io::list_folder(root / relative)) {
+    const fs::path path = relative / path_from_text(name);
+    if (name.starts_with('.') || parse_file_name(name) || weights.found_in(name)) continue;
+    std::error_code ignored;
+    if (fs::is_regular_file(root / path, ignored)) {
+      model.side_files.push_back({path, byte_tensor(io::lazy_file(root / path))});
+    } else if (depth < deepest_side_folder && io::is_folder(root / path) &&
+               candidates_in(root / path).empty()) {
+      add_side_files(root, path, depth + 1, model);
+    }
+  }
+}
+
+std::vector<std::string> folders_with_weights(const fs::path& folder) {
+  std::vector<std::string> names = io::list_folder(folder);
+  std::erase_if(names, [&](const std::string& name) {
+    const fs::path path = folder / path_from_text(name);
+    return name.starts_with('.') || !io::is_folder(path) || candidates_in(path).empty();
+  });
+  return names;
+}
+
+[[noreturn]] void fail_no_weights(const fs::path& folder) {
+  const std::vector<std::string> files = io::list_folder(folder);
+  if (std::ranges::any_of(files,
+                          [](const std::string& file) { return file.ends_with(".distcp"); })) {
+    fail<UnsupportedError>(
+        "{} is a distributed checkpoint; merge it first with python -m "
+        "torch.distributed.checkpoint.format_utils dcp_to_torch",
+        path_label(folder));
+  }
+  const std::vector<std::string> inner = folders_with_weights(folder);
+  fail<FormatError>("{} holds no weight file that weightcast reads{}", path_label(folder),
+                    inner.empty() ? "" : "; there are some in " + quote_some(inner));
+}
+
+class FolderReader {
+ public:
+  explicit FolderReader(const Opening& opening) : opening_(opening) { opening_.in_folder = true; }
+
+  Model read(const fs::path& folder) {
+    const std::string& component = opening_.options.component;
+    Model model;
+    if (!component.empty()) {
+      const std::vector<std::string> names = folders_with_weights(folder);
+      if (std::ranges::count(names, component) == 0) {
+        fail<UsageError>(
+            "{} has no component {}{}", path_label(folder), quote(component),
+            names.empty()
+                ? ""
+                : fmt::format("; it has {}", printable(fmt::to_string(fmt::join(names, ", ")))));
+      }
+      model = one_model(folder / path_from_text(component));
+    } else {
+      model = io::exists(folder / "model_index.json") ? pipeline(folder) : one_model(folder);
+    }
+    if (!opening_.options.variant.empty() && !found_variant_) {
+      fail<UsageError>("{} has no weights of the variant {}", path_label(folder),
+                       quote(opening_.options.variant));
+    }
+    return model;
+  }
+
+ private:
+  Model one_model(const fs::path& folder) {
+    std::vector<Candidate> candidates = candidates_in(folder);
+    if (candidates.empty()) fail_no_weights(folder);
+    const std::string& variant = opening_.options.variant;
+    std::ranges::stable_sort(candidates, {},
+                             [&](const Candidate& each) { return each.rank(variant); });
+    const Candidate& best = candidates.front();
+    std::vector<std::string> files;
+    for (const Candidate& each : candidates) files.push_back(each.file);
+    // Under names of their own, two files are two models, whatever their formats.
+    const auto is_rival = [&](const Candidate& other) {
+      const auto [a, b] = std::pair(best.rank(variant), other.rank(variant));
+      if (other.name.base == best.name.base) return false;
+      return best.name.has_usual_stem() ? a == b && other.name.variant() != best.name.variant()
+                                        : std::get<0>(a) == std::get<0>(b);
+    };
+    if (std::ranges::any_of(candidates, is_rival)) {
+      fail<UsageError>("{} holds several models ({}); give the file's path, or --variant",
+                       path_label(folder), quote_some(files));
+    }
+    found_variant_ = found_variant_ || !std::get<0>(best.rank(variant));
+
+    const fs::path path = folder / path_from_text(best.file);
+    Model stored = opening_.weights(path);
+    stored.config = read_config(folder);
+    if (files.size() > 1) {
+      stored.origin.notes.push_back(fmt::format("read {}, and not {}", quote(best.file),
+                                                quote_some(std::span(files).subspan(1))));
+    }
+    if (const auto inner = folders_with_weights(folder); !inner.empty()) {
+      stored.origin.notes.push_back("left out the folders with weights of their own: " +
+                                    quote_some(inner));
+    }
+    add_side_files(folder, {}, 0, stored);
+    std::erase_if(stored.side_files,
+                  [](const SideFile& file) { return file.path == "config.json"; });
+    return located(path_label(path), [&] { return opening_.interpret(std::move(stored)); });
+  }
+
+  Model pipeline(const fs::path& folder) {
+    const fs::path index_path = folder / "model_index.json";
+    const std::string text = io::read_text(index_path);
+    const Json index = located(path_label(index_path), [&] { return parse_python_json(text); });
+    Model bundle;
+    add_side_files(folder, {}, 0, bundle);
+    std::vector<std::string> unlisted;
+    for (const std::string& name : folders_with_weights(folder)) {
+      index.contains(name) ? add_component(bundle, name, one_model(folder / path_from_text(name)))
+                           : unlisted.push_back(name);
+    }
+    for (const auto& [name, entry] : index.items()) check_present(folder, name, entry, bundle);
+    if (bundle.components.empty()) fail_no_weights(folder);
+    for (const Candidate& candidate : candidates_in(folder)) unlisted.push_back(candidate.file);
+    if (!unlisted.empty())
+      bundle.origin.notes.push_back("left out what model_index.json does not list: " +
+                                    quote_some(unlisted));
+    return bundle;
+  }
+
+  /// Tokenizers and schedulers have configs of other names; a config.json belongs to weights.
+  void check_present(const fs::path& folder, const std::string& name, const Json& entry,
+                     const Model& bundle) const {
+    const bool is_listed = entry.is_array() && !entry.empty() && entry.back().is_string();
+    if (!is_listed || std::ranges::count(bundle.components, name, &Component::name) > 0) return;
+    const std::vector<std::string> present = io::list_folder(folder);
+    if (std::ranges::count(present, name) == 0 ||
+        io::exists(folder / path_from_text(name) / "config.json")) {
+      opening_.context.warn(fmt::format("{}: the component {} is missing, or has no weights",
+                                        path_label(folder), quote(name)));
+    }
+  }
+
+  static void add_component(Model& bundle, const std::string& name, Model part) {
+    for (NamedTensor entry : part.tensors()) {
+      entry.name.insert(0, name + "/");
+      bundle.add(std::move(entry));
+    }
+    for (const SideFile& file : part.side_files)
+      bundle.side_files.push_back({path_from_text(name) / file.path, file.bytes});
+    Origin& origin = bundle.origin;
+    origin.format =
+        origin.format.empty() || origin.format == part.origin.format ? part.origin.format : "mixed";
+    origin.files.insert(origin.files.end(), part.origin.files.begin(), part.origin.files.end());
+    origin.globals.merge(part.origin.globals);
+    for (const std::string& note : part.origin.notes)
+      origin.notes.push_back(printable(name) + ": " + note);
+    bundle.components.push_back({name, std::move(part.metadata), std::move(part.config)});
+  }
+
+  Opening opening_;
+  bool found_variant_ = false;
+};
+
+}  // namespace
+
+Model Opening::folder(const fs::path& path) const { return FolderReader(*this).read(path); }
+
+std::optional<std::string> read_config(const fs::path& folder) {
+  const fs::path path = folder / "config.json";
+  if (!io::exists(path)) return std::nullopt;
+  std::string text = io::read_text(path);
+  located(path_label(path), [&] {
+    if (!parse_python_json(text).is_object()) fail<FormatError>("it is not a JSON object");
+  });
+  return text;
+}
+
+}  // namespace weightcast

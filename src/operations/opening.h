@@ -1,0 +1,42 @@
+#pragma once
+
+// The steps of `open`. Each returns tensors as their files store them, unless it says otherwise.
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "weightcast/open.h"
+
+namespace weightcast {
+
+/// The metadata key under which a single file keeps the config.json of the folder it came from.
+inline constexpr std::string_view config_key = "weightcast.config";
+
+struct Opening {
+  const OpenOptions& options;
+  const Context& context;
+  bool strict = false;
+  /// Whether a folder was asked for, so that even a raw shard stands for its whole set.
+  bool in_folder = false;
+
+  /// Whatever is at the path, interpreted.
+  Model any(const std::filesystem::path& path) const;
+
+  /// A model or a pipeline, interpreted.
+  Model folder(const std::filesystem::path& path) const;
+
+  /// A file, with the rest of its set if it is a shard or an index.
+  Model weights(const std::filesystem::path& path) const;
+
+  /// One file, by itself.
+  Model file(const std::filesystem::path& path) const;
+
+  /// From stored tensors to weights: groups encodings, turns Paddle's layout, applies the options.
+  Model interpret(Model model) const;
+};
+
+/// The text of the config.json in a folder, if there is one. Throws if it is not JSON.
+std::optional<std::string> read_config(const std::filesystem::path& folder);
+
+}  // namespace weightcast

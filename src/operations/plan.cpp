@@ -1,0 +1,246 @@
+#include <algorithm>
+#include <numeric>
+
+#include "core/fail.h"
+#include "core/json.h"
+#include "core/stored_tensor.h"
+#include "core/text.h"
+#include "encodings/grouping.h"
+#include "formats/table.h"
+#include "io/input.h"
+#include "operations/destination.h"
+#include "operations/file_names.h"
+#include "operations/opening.h"
+#include "operations/retype.h"
+#include "operations/stale.h"
+#include "transforms/edit.h"
+#include "weightcast/convert.h"
+
+namespace weightcast {
+namespace fs = std::filesystem;
+namespace {
+
+const Format& output_format(const fs::path& output, bool is_folder, std::string_view name) {
+  const Format* format =
+      is_folder ? &formats().front() : format_by_extension(path_text(output.extension()));
+  if (!name.empty()) {
+    const auto named = std::ranges::find(formats(), lowercase(name), &Format::name);
+    format = named != formats().end() ? &*named : format_by_extension("." + std::string(name));
+  }
+  if (format != nullptr && format->writer != nullptr) return *format;
+  std::vector<std::string> choices;
+  for (const Format& each : formats()) {
+    if (each.writer != nullptr)
+      choices.push_back(fmt::format("{} ({})", each.name, fmt::join(each.extensions, " ")));
+  }
+  fail<UsageError>("{}; weightcast writes {}, and a folder if the name ends in /",
+                   name.empty()
+                       ? "cannot tell a format to write from the name " + path_label(output)
+                       : "cannot write the format " + quote(name),
+                   fmt::join(choices, ", "));
+}
+
+/// Fills each shard in order, up to `limit` bytes of tensors; a larger tensor gets one to itself.
+std::vector<Model> split(const Model& model, std::uint64_t limit) {
+  std::vector<Model> shards(1);
+  std::uint64_t bytes = 0;
+  for (const NamedTensor& entry : model.tensors()) {
+    if (limit > 0 && bytes > 0 && bytes + entry.tensor.bytes() > limit) {
+      shards.emplace_back();
+      bytes = 0;
+    }
+    shards.back().add(entry);
+    bytes += entry.tensor.bytes();
+  }
+
+  shards.front().metadata = model.metadata;
+  return shards;
+}
+
+class Planner {
+ public:
+  Planner(const Model& model, const fs::path& output, const ConvertOptions& options,
+          const Context& context)
+      : source_(model),
+        options_(options),
+        context_(context),
+        format_(output_format(output, !output.has_filename(), options.format)),
+        writer_(*format_.writer) {
+    plan_.input = model.origin.path;
+    plan_.format = format_.name;
+    plan_.folder = !output.has_filename();
+    plan_.output = plan_.folder ? output.parent_path() : output;
+    plan_.force = options.force;
+    plan_.notes = model.origin.notes;
+    if (plan_.output.empty()) fail<UsageError>("the output has no name");
+    if (options.shard_size > 0 && writer_.sharding == Sharding::none)
+      fail<UsageError>("{} cannot be sharded", format_.name);
+    if (!model.components.empty() && !plan_.folder) {
+      std::vector<std::string> names;
+      for (const Component& component : model.components)
+        names.push_back(printable(component.name));
+      fail<UsageError>(
+          "{} is a pipeline; pick one of {} with --component, or end the output with / to write a "
+          "folder",
+          path_label(model.origin.path), fmt::join(names, ", "));
+    }
+  }
+
+  Plan run() {
+    const Model edited = rename(select(source_, options_.include, options_.exclude, context_),
+                                options_.renames, context_);
+    retyped_ = retype(edited, format_, options_, plan_.notes, context_);
+    const Model& model = retyped_.model;
+    if (plan_.folder) {
+      for (const SideFile& file : model.side_files)
+        add_plain_file(plan_.output / file.path, file.bytes);
+    }
+    if (model.components.empty()) {
+      add_model(model, plan_.output);
+    } else {
+      add_components(model);
+    }
+    io::check(destination_of(plan_));
+    return std::move(plan_);
+  }
+
+ private:
+  void add_components(const Model& bundle) {
+    std::size_t placed = 0;
+    for (const Component& component : bundle.components) {
+      Model part = under_prefix(bundle, component.name + "/");
+      part.metadata = component.metadata;
+      part.config = component.config;
+      placed += part.tensors().size();
+      if (part.tensors().empty()) continue;
+      const std::size_t first = plan_.tensors.size();
+      add_model(std::move(part), plan_.output / path_from_text(component.name));
+      for (PlannedTensor& tensor : std::span(plan_.tensors).subspan(first))
+        tensor.name.insert(0, component.name + "/");
+    }
+    if (placed < bundle.tensors().size())
+      fail<UsageError>(
+          "in a pipeline, --rename must leave each name under a component, as in 'unet/'");
+  }
+
+  /// `place` is the file to write or, if the plan is for a folder, the folder.
+  void add_model(Model model, const fs::path& place) {
+    if (retyped_.changes_values) refresh_after_recoding(model);
+    const fs::path path = plan_.folder ? place / path_from_text(file_name_for(model)) : place;
+    if (model.config && plan_.folder)
+      add_plain_file(place / "config.json", byte_tensor(*model.config));
+    if (model.config && !plan_.folder) model.metadata[std::string(config_key)] = *model.config;
+    model = encodings::expand(model);
+    drop_stale_hashes(model);
+    set_metadata(model.metadata, options_.set);
+
+    const std::vector<Model> shards = split(model, options_.shard_size);
+    const FileName name{path_text(path.stem()), path_text(path.extension())};
+    const std::size_t first_file = plan_.files.size();
+    Json weight_map = Json::object();
+    for (std::size_t i = 0; i < shards.size(); ++i) {
+      const std::string file =
+          shards.size() == 1 ? path_text(path.filename()) : name.shard_name(i + 1, shards.size());
+      add_weight_file(path.parent_path() / path_from_text(file), shards[i],
+                      {model, i, shards.size(), retyped_.mix});
+      if (shards.size() == 1) continue;
+      for (const NamedTensor& entry : shards[i].tensors()) weight_map[entry.name] = file;
+    }
+    if (shards.size() > 1 && writer_.sharding == Sharding::indexed) {
+      std::uint64_t total = 0;
+      for (const NamedTensor& entry : model.tensors()) total += entry.tensor.bytes();
+      const Json index{{"metadata", {{"total_size", total}}}, {"weight_map", weight_map}};
+      add_plain_file(path.parent_path() / path_from_text(name.index_name()),
+                     byte_tensor(dump_json(index, 2) + "\n"));
+    }
+    supersede(path.parent_path(), name, plan_.files.size() - first_file > 1);
+  }
+
+  std::string file_name_for(const Model& model) const {
+    const std::string config = model.config.value_or("");
+    const bool is_adapter =
+        std::ranges::count(model.side_files, "adapter_config.json", &SideFile::path) > 0;
+    std::string_view stem = is_adapter ? "adapter_model" : writer_.stem;
+    if (config.find("\"_diffusers_version\"") != std::string::npos) stem = writer_.diffusers_stem;
+    return fmt::format("{}{}", stem, format_.extensions.front());
+  }
+
+  /// A hash of the data holds only if the same bytes come out, in the same order and format.
+  void drop_stale_hashes(Model& model) {
+    const std::vector<std::string> keys = data_hash_keys(model.metadata);
+    if (keys.empty()) return;
+    const bool same_tensors = !retyped_.changes_values && options_.include.empty() &&
+                              options_.exclude.empty() && options_.shard_size == 0 &&
+                              source_.origin.notes.empty() && source_.origin.files.size() == 1;
+    if (same_tensors && source_.origin.format == format_.name &&
+        std::ranges::is_sorted(writer_.lay_out(model, {model}).places, {}, &Placement::offset)) {
+      return;
+    }
+    for (const std::string& key : keys) model.metadata.erase(key);
+    plan_.notes.push_back("dropped hashes that no longer hold: " + quote_some(keys));
+  }
+
+  void add_plain_file(const fs::path& path, const Tensor& bytes) {
+    plan_.files.push_back({path, bytes.bytes(), {{0, bytes}}});
+  }
+
+  void add_weight_file(const fs::path& path, const Model& shard, const Setting& setting) {
+    Layout layout = located(path_label(path), [&] { return writer_.lay_out(shard, setting); });
+    for (std::size_t i = 0; i < layout.places.size(); ++i) {
+      const NamedTensor& entry = shard.tensors()[i];
+      const auto found = retyped_.lineage.find(&entry.tensor.source());
+      const Lineage lineage =
+          found != retyped_.lineage.end()
+              ? found->second
+              : Lineage{std::string(entry.tensor.stored_type()), entry.tensor.bytes()};
+      plan_.tensors.push_back({entry.name, entry.tensor, lineage.source_type, lineage.source_bytes,
+                               lineage.recoded, lineage.reason, plan_.files.size(),
+                               std::move(layout.places[i])});
+    }
+    plan_.files.push_back({path, layout.bytes, std::move(layout.pieces)});
+    for (const std::string& note : layout.notes) {
+      if (std::ranges::count(plan_.notes, note) == 0) plan_.notes.push_back(note);
+    }
+  }
+
+  /// An older single file would be loaded in place of new shards, and older shards could mix with
+  /// them. Indexes go first, so that no half-deleted set can be opened.
+  void supersede(const fs::path& folder, const FileName& name, bool is_sharded) {
+    if (!folder.empty() && !io::is_folder(folder)) return;
+    for (const std::string& file : io::list_folder(folder)) {
+      const std::optional<FileName> old = parse_file_name(file);
+      if (!old || !old->same_set(name) || (!is_sharded && !old->is_index && old->shard == 0))
+        continue;
+      plan_.superseded.insert(old->is_index ? plan_.superseded.begin() : plan_.superseded.end(),
+                              folder / path_from_text(file));
+    }
+  }
+
+  const Model& source_;
+  const ConvertOptions& options_;
+  const Context& context_;
+  const Format& format_;
+  const Writer& writer_;
+  Retyped retyped_;
+  Plan plan_;
+};
+
+}  // namespace
+
+std::uint64_t Plan::input_bytes() const {
+  return std::transform_reduce(
+      tensors.begin(), tensors.end(), std::uint64_t{0}, std::plus{},
+      [](const PlannedTensor& each) { return each.place.shared ? 0 : each.source_bytes; });
+}
+
+std::uint64_t Plan::output_bytes() const {
+  return std::transform_reduce(files.begin(), files.end(), std::uint64_t{0}, std::plus{},
+                               std::mem_fn(&PlannedFile::bytes));
+}
+
+Plan plan(const Model& model, const fs::path& output, const ConvertOptions& options,
+          const Context& context) {
+  return Planner(model, output, options, context).run();
+}
+
+}  // namespace weightcast

@@ -1,0 +1,165 @@
+#include "operations/retype.h"
+
+#include <cmath>
+#include <map>
+
+#include "core/derived_tensors.h"
+#include "families/paddle_layout.h"
+#include "families/type_choice.h"
+#include "formats/table.h"
+#include "kernels/kernels.h"
+#include "kernels/numbers.h"
+#include "operations/chunk_pass.h"
+#include "operations/place.h"
+#include "transforms/scaled_fp8.h"
+
+namespace weightcast {
+namespace {
+
+bool holds(const Writer& writer, DType dtype, bool is_encoded) {
+  return is_encoded ? writer.holds_encodings : writer.holds(dtype);
+}
+
+void check_recipe(std::string_view name, const Format& format) {
+  if (name.empty() || lowercase(name) == "keep") return;
+  const Recipe recipe = find_recipe(name);
+  if (holds(*format.writer, recipe.base, recipe.is_scaled)) return;
+  std::vector<std::string_view> others;
+  for (const Format& other : formats()) {
+    if (other.writer != nullptr && holds(*other.writer, recipe.base, recipe.is_scaled))
+      others.push_back(other.name);
+  }
+  fail<UsageError>("{} cannot hold {}; write {} instead", format.name, recipe.name,
+                   fmt::join(others, " or "));
+}
+
+/// For a tensor that stays as it is stored.
+void check_held(const Tensor& tensor, const Format& format) {
+  const Encoding* encoding = tensor.encoding();
+  if (holds(*format.writer, tensor.dtype(), encoding != nullptr) &&
+      (encoding == nullptr || encoding->portable))
+    return;
+  const Kind kind = info(tensor.dtype()).kind;
+  const bool can_be_cast = kind == Kind::floating || kind == Kind::quantized;
+  fail<UnsupportedError>(
+      "{} cannot hold {}; {}", format.name, tensor.stored_type(),
+      can_be_cast
+          ? "pass --type f32 to keep every value, or a smaller type such as f16"
+          : "such tensors are never cast, so leave it out with --exclude or write another format");
+}
+
+/// The measure step: F16 that weightcast chose gives way to F32 wherever it would overflow.
+void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choices,
+                             const Context& context) {
+  struct Overflow {
+    bool found = false;
+    void operator+=(Overflow other) { found = found || other.found; }
+  };
+  const double largest = info(DType::F16).largest;
+  std::vector<std::size_t> doubtful;
+  std::vector<Subject> subjects;
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    const Tensor& tensor = model.tensors()[i].tensor;
+    const DTypeInfo& type = info(tensor.dtype());
+    if (!choices[i].only_if_it_fits || (type.kind == Kind::floating && type.largest <= largest))
+      continue;
+    on_tensor(model.origin.path, model.tensors()[i].name,
+              [&] { kernels::require_decodable(tensor); });
+    doubtful.push_back(i);
+    subjects.push_back(subject_of(tensor));
+  }
+  const auto overflows = chunk_pass<Overflow>(
+      "measuring", subjects, context, [&](std::size_t k, Range range, Workspace& workspace) {
+        const NamedTensor& entry = model.tensors()[doubtful[k]];
+        const Scratch<float> values(workspace, range.count);
+        on_tensor(model.origin.path, entry.name, [&] {
+          kernels::read_floats(entry.tensor, range.first, values.span(), workspace);
+        });
+        return Overflow{!(kernels::active_kernels().peak(values.data(), range.count) <= largest)};
+      });
+  for (std::size_t k = 0; k < doubtful.size(); ++k) {
+    if (overflows[k].found)
+      choices[doubtful[k]] = {DType::F32, choices[doubtful[k]].reason + "; too large for F16"};
+  }
+}
+
+/// `stored` is the tensor as it was read, and `oriented` the same after any transposing.
+std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
+                              const TypeChoice& choice, std::optional<Clamp> clamp) {
+  if (choice.is_scaled) return to_scaled_fp8(oriented, clamp);
+  const bool is_plain = stored.encoding() == nullptr;
+  if (choice.dtype && (*choice.dtype != stored.dtype() || !is_plain)) {
+    // A bare --clamp is there to stop overflow, and has no business in a cast that cannot have any.
+    const DTypeInfo& from = info(stored.dtype());
+    const DTypeInfo& to = info(*choice.dtype);
+    const bool widens = from.kind == Kind::floating && to.kind == Kind::floating &&
+                        to.largest >= from.largest && to.block_bytes > 1;
+    return recode(oriented, *choice.dtype,
+                  widens && clamp && std::isinf(clamp->limit) ? std::nullopt : clamp);
+  }
+  const DTypeInfo& type = info(stored.dtype());
+  if (clamp && is_plain && type.kind == Kind::floating && clamp->limit < type.largest &&
+      !choice.is_kept) {
+    return recode(oriented, stored.dtype(), clamp);
+  }
+  return std::nullopt;
+}
+
+void record(Retyped& result, const Tensor& source, const Tensor& tensor, bool was_recoded,
+            const std::string& reason) {
+  Lineage lineage{std::string(source.stored_type()), source.stored_bytes(), was_recoded, reason};
+  if (tensor.encoding() != nullptr && !was_recoded)
+    return;  // Its parts are copied, each as itself.
+  const Tensor& stored =
+      tensor.encoding() == nullptr ? tensor : tensor.encoding()->parts.front().tensor;
+  result.lineage.emplace(&stored.source(), std::move(lineage));
+  result.changes_values = result.changes_values || was_recoded;
+}
+
+}  // namespace
+
+Retyped retype(const Model& model, const Format& format, const ConvertOptions& options,
+               std::vector<std::string>& notes, const Context& context) {
+  if (options.clamp && !(options.clamp->limit > 0))
+    fail<UsageError>("the limit of --clamp must be above 0");
+  check_recipe(options.type, format);
+  for (const Rule& rule : options.rules) check_recipe(rule.type, format);
+  std::vector<TypeChoice> choices =
+      choose_types(model, options, format.writer->wants_f32_vectors, notes, context);
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    const NamedTensor& entry = model.tensors()[i];
+    on_tensor(model.origin.path, entry.name, [&] {
+      require_readable(entry.tensor);
+      if (!choices[i].dtype) check_held(entry.tensor, format);
+    });
+  }
+  widen_what_does_not_fit(model, choices, context);
+
+  // Transposing comes first: it reads across rows, which would repeat a cast's work.
+  const Model oriented = format.writer->wants_paddle_layout
+                             ? to_paddle_layout(model, options.overrides, notes, context)
+                             : model;
+  Retyped result{.model = model.without_tensors()};
+  if (!options.type.empty() && find_recipe(options.type).is_mix())
+    result.mix = find_recipe(options.type).name;
+  std::map<std::tuple<std::string_view, DType, bool>, Tensor> made;  // Tied tensors stay tied.
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    const Tensor& source = model.tensors()[i].tensor;
+    const NamedTensor& turned = oriented.tensors()[i];
+    NamedTensor entry = turned;
+    const std::optional<Tensor> changed = on_tensor(model.origin.path, entry.name, [&] {
+      return recoded(source, entry.tensor, choices[i], options.clamp);
+    });
+    if (changed) {
+      const std::string_view first_name = turned.tied_to ? *turned.tied_to : turned.name;
+      entry.tensor =
+          made.try_emplace({first_name, changed->dtype(), choices[i].is_scaled}, *changed)
+              .first->second;
+    }
+    record(result, source, entry.tensor, changed.has_value(), choices[i].reason);
+    result.model.add(std::move(entry));
+  }
+  return result;
+}
+
+}  // namespace weightcast

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "formats/format.h"
+
+namespace weightcast {
+
+/// Where one of the output's stored tensors came from.
+struct Lineage {
+  std::string source_type;
+  std::uint64_t source_bytes = 0;
+  bool recoded = false;
+  std::string reason{};
+};
+
+struct Retyped {
+  Model model;
+  /// By the source of each stored tensor, since names change when encodings are expanded.
+  std::unordered_map<const TensorSource*, Lineage> lineage;
+  std::string mix;
+  bool changes_values = false;
+};
+
+/// Gives each tensor the type and orientation that it will have in `format`, lazily, and refuses
+/// any that the format cannot hold.
+Retyped retype(const Model& model, const Format& format, const ConvertOptions& options,
+               std::vector<std::string>& notes, const Context& context);
+
+}  // namespace weightcast

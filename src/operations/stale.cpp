@@ -1,0 +1,63 @@
+#include "operations/stale.h"
+
+#include <algorithm>
+#include <map>
+
+#include "core/json.h"
+#include "core/pattern.h"
+
+namespace weightcast {
+namespace {
+
+/// PyTorch's name for the type that holds most of the weights, if a model can be built in it.
+std::string_view torch_dtype_of(const Model& model) {
+  std::map<DType, std::uint64_t> elements;
+  for (const NamedTensor& entry : model.tensors()) {
+    if (entry.tensor.encoding() != nullptr) return {};
+    elements[entry.tensor.dtype()] += entry.tensor.elements();
+  }
+  if (elements.empty()) return {};
+  switch (std::ranges::max_element(elements, {}, &decltype(elements)::value_type::second)->first) {
+    case DType::F32: return "float32";
+    case DType::F16: return "float16";
+    case DType::BF16: return "bfloat16";
+    default: return {};
+  }
+}
+
+/// Edits the text in place, so that the rest of the config stays as its author wrote it.
+void set_dtype(std::string& config, std::string_view dtype) {
+  static const Pattern field(R"re("(?:torch_)?dtype"\s*:\s*"(b?float\d+)")re");
+  for (std::size_t from = 0;
+       const auto found = field.groups_in(std::string_view(config).substr(from));) {
+    from = static_cast<std::size_t>(found->front().data() - config.data());
+    config.replace(from, found->front().size(), dtype);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> data_hash_keys(const Metadata& metadata) {
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : metadata) {
+    if (key == "sshs_model_hash" || key == "sshs_legacy_hash" || key.starts_with("modelspec.hash_"))
+      keys.push_back(key);
+  }
+  return keys;
+}
+
+void refresh_after_recoding(Model& model) {
+  model.metadata.erase("general.file_type");
+  if (!model.config) return;
+  if (const std::string_view dtype = torch_dtype_of(model); !dtype.empty())
+    set_dtype(*model.config, dtype);
+  // With this left in, transformers would take decoded weights for packed ones.
+  const bool still_quantized = std::ranges::any_of(model.tensors(), [](const NamedTensor& entry) {
+    return entry.tensor.encoding() != nullptr && !entry.tensor.encoding()->marker;
+  });
+  Json config = parse_python_json(*model.config);
+  if (!still_quantized && config.is_object() && config.erase("quantization_config") > 0)
+    model.config = dump_json(config, 2) + "\n";
+}
+
+}  // namespace weightcast
