@@ -80,9 +80,14 @@ void warn_of_clamping(const Plan& plan, const Summary& summary, Console& console
 }  // namespace
 
 ExitStatus run(const Convert& command, const Common& common, Console& console) {
+  const ConvertOptions& asked = command.options;
+  if (common.open.raw && (!asked.type.empty() || !asked.rules.empty() || asked.clamp)) {
+    fail<UsageError>(
+        "--raw only copies: apart from their scales, stored tensors cannot be cast or quantized");
+  }
   const Context context = console.context(common.threads, common.quiet);
   const Model model = open(path_from_text(command.model), common.open, context);
-  ConvertOptions options = command.options;
+  ConvertOptions options = asked;
   options.overrides = common.open.overrides;
   const Plan planned = plan(model, path_from_text(command.output), options, context);
   for (const std::string& note : planned.notes) console.note(note);

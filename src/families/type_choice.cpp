@@ -70,6 +70,10 @@ class Chooser {
       TypeChoice choice = rule.recipe
                               ? follow(*rule.recipe, tensor, serves_as_head ? Role::head : role)
                               : TypeChoice{.is_kept = true};
+      if (f32_vectors_ && role == Role::vector && choice.dtype &&
+          info(*choice.dtype).block_bytes < 4) {
+        narrow_vectors_.push_back(entry.name);
+      }
       choice.reason =
           "rule " + quote(rule.text) + (choice.reason.empty() ? "" : "; " + choice.reason);
       return choice;
@@ -105,6 +109,10 @@ class Chooser {
       context.warn(
           "nothing is quantized: only matrices of more than 1,024 floats are, and --dry-run shows "
           "why each is not");
+    }
+    if (!narrow_vectors_.empty()) {
+      context.warn("most programs need 1-D tensors in F32, but --rule narrows " +
+                   quote_some(narrow_vectors_));
     }
     for (const CompiledRule& rule : rules_) {
       if (!rule.used)
@@ -174,6 +182,7 @@ class Chooser {
   bool has_own_head_ = false;
   std::optional<Recipe> recipe_;
   std::vector<CompiledRule> rules_;
+  std::vector<std::string> narrow_vectors_;
   std::size_t eligible_ = 0;
   std::size_t widened_vectors_ = 0;
   std::size_t fallbacks_ = 0;

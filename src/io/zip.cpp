@@ -41,9 +41,10 @@ Directory find_directory(const ByteSource& bytes) {
   const std::size_t end = tail.size() < end_size
                               ? std::string::npos
                               : tail.rfind(end_signature, tail.size() - end_size);
-  if (end == std::string::npos) {
+  if (end == std::string::npos ||
+      end + end_size + field<std::uint16_t>(tail, end + 20) > tail.size()) {
     fail<FormatError>(
-        "the file is truncated: its zip directory is missing. If a download was cut off, fetch it "
+        "the file is truncated: its zip directory is cut off. If a download was cut off, fetch it "
         "again");
   }
   const std::string comment = tail.substr(end + end_size, field<std::uint16_t>(tail, end + 20));

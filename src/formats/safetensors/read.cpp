@@ -3,6 +3,7 @@
 #include "core/byte_reader.h"
 #include "core/fail.h"
 #include "core/json.h"
+#include "core/pattern.h"
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
@@ -65,12 +66,11 @@ Metadata parse_metadata(const Json& object, const Context& context) {
 }  // namespace
 
 bool recognises(std::string_view head) {
-  // The length is not judged here, so that a damaged one gets an error of its own. Its top byte
-  // tells the format from text that happens to have a brace in this place.
-  const std::size_t brace = head.find_first_not_of(" \t\r\n", 8);
-  return brace != std::string_view::npos && head[brace] == '{' &&
-         (head[7] < '\t' || head[7] > '~') && !head.starts_with("GGUF") &&
-         !head.starts_with("PK\3\4");
+  // Any length will do that is not text or another format's start, so that a damaged one gets an
+  // error of its own.
+  static const Pattern start(R"(^.{8}\s*\{\s*(["}]|$))");
+  static const Pattern other(R"(^([\s -~]{8}|\xEF\xBB\xBF[\s{]{2}|GGUF|\x93NUMPY))");
+  return start.found_in(head) && !other.found_in(head);
 }
 
 Model read(const Input& input) {

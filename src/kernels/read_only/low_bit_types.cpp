@@ -88,9 +88,11 @@ struct NVFP4 {
 
   void decode(float* out) const {
     for (std::size_t j = 0; j < scales.size(); ++j) {
+      // As in ggml, the code of NaN reads as 0, but as the next number if the unused top bit is
+      // set.
       const std::uint8_t code = scales[j] & 0x7F;
-      put_levels(codes[j], doubled_e2m1, code == e4m3.nan ? 0 : widen<e4m3>(code) / 2,
-                 out + 16 * j);
+      const float scale = code != e4m3.nan ? widen<e4m3>(code) : code == scales[j] ? 0 : 480;
+      put_levels(codes[j], doubled_e2m1, scale / 2, out + 16 * j);
     }
   }
 };

@@ -1,0 +1,68 @@
+# Each target installs what it needs. Downloads and Python environments are kept in CACHE.
+
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weightcast
+PREFIX ?= /usr/local
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+export WEIGHTCAST_CACHE := $(CACHE)
+
+PYTEST = $(CACHE)/python/tests/bin/python -m pytest
+
+.PHONY: build install demo test test-samples test-ggml test-slow bench lint format clean \
+        build-all test-environment lint-environment llama-cpp
+.NOTPARALLEL:
+
+build:
+	@scripts/install-packages.sh build
+	@scripts/build.sh weightcast_command $(JOBS)
+
+install: build
+	cmake --install build --prefix "$(PREFIX)"
+
+demo: build
+	@scripts/demo.sh "$(MODEL)"
+
+test: build-all test-environment
+	build/tests/unit/unit_tests --gtest_brief=1
+	$(PYTEST) tests/reference
+
+SAMPLES ?= ../shared/samples
+test-samples: build test-environment
+	$(PYTEST) tests/samples --samples="$(SAMPLES)"
+
+test-ggml: build test-environment llama-cpp
+	$(PYTEST) tests/ggml
+
+test-slow: build test-environment llama-cpp
+	$(PYTEST) tests/slow
+
+bench: build-all llama-cpp
+	@scripts/python-environment.sh bench bench/requirements.txt
+	build/bench/kernel_benchmark "$(CACHE)/conda/llama.cpp/lib/libggml-base.so"
+	$(CACHE)/python/bench/bin/python bench/whole_process.py $(BENCH_OPTIONS)
+
+lint: build-all lint-environment
+	@scripts/lint.sh
+
+format: lint-environment
+	@scripts/lint.sh --fix
+
+clean:
+	rm -rf build
+
+build-all:
+	@scripts/install-packages.sh build test
+	@scripts/build.sh all $(JOBS) -DWEIGHTCAST_TESTS=ON -DWEIGHTCAST_BENCHMARKS=ON \
+	  -DWEIGHTCAST_WERROR=$(if $(CI),ON,OFF)
+
+test-environment:
+	@scripts/install-packages.sh test
+	@scripts/python-environment.sh tests tests/requirements.txt
+	@scripts/python-environment.sh paddle tests/requirements-paddle.txt
+
+lint-environment:
+	@scripts/install-packages.sh test
+	@scripts/python-environment.sh lint scripts/requirements-lint.txt
+	@scripts/conda-environment.sh clang clang-tools=22.1.0 clang-22=22.1.0
+
+llama-cpp:
+	@scripts/conda-environment.sh llama.cpp 'llama.cpp=9222=cpu*'

@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Installs the system packages for the given groups (build, test), if any is missing.
+# Where there is no apt, it lists what is missing instead.
+set -euo pipefail
+
+# group | Debian package | what it is | how to tell that it is there on any system
+needs='
+build | g++                | a C++20 compiler     | has "${CXX:-c++}"
+build | cmake              | CMake 3.22           | has cmake
+build | ninja-build        | Ninja                | has ninja
+build | pkg-config         | pkg-config           | has pkg-config
+build | curl               | curl                 | has curl
+build | ca-certificates    | CA certificates      | true
+build | libhwy-dev         | Highway 1.0          | has_library libhwy
+build | libfmt-dev         | fmt 9                | has_library fmt
+build | libcli11-dev       | CLI11 2.1            | has_library CLI11
+build | nlohmann-json3-dev | nlohmann/json 3.11   | has_library nlohmann_json
+build | libre2-dev         | RE2                  | has_library re2
+build | libutf8proc-dev    | utf8proc             | has_library libutf8proc
+build | libssl-dev         | OpenSSL              | has_library libcrypto
+build | zlib1g-dev         | zlib                 | has_library zlib
+test  | libgtest-dev       | GoogleTest           | has_library gtest
+test  | libgmock-dev       | GoogleMock           | has_library gmock
+test  | libbenchmark-dev   | Google Benchmark     | has_library benchmark
+test  | ccache             | ccache               | true
+test  | time               | GNU time             | has /usr/bin/time
+test  | libgomp1           | OpenMP, for Paddle   | true
+test  | python3-venv       | Python 3.11 and venv | python3 -c "import ensurepip, venv"
+'
+
+has() { command -v "$1"; }
+has_library() { pkg-config --exists "$1"; }
+is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1") == installed ]]; }
+
+uses_apt=false
+if has apt-get >/dev/null && has dpkg-query >/dev/null; then uses_apt=true; fi
+
+missing=()
+while IFS='|' read -r group package description check; do
+  [[ -n $package && " $* " == *" ${group// /} "* ]] || continue
+  if $uses_apt; then
+    is_installed "${package// /}" 2>/dev/null || missing+=("${package// /}")
+  else
+    eval "$check" >/dev/null 2>&1 || missing+=("$description (Debian: ${package// /})")
+  fi
+done <<<"$needs"
+((${#missing[@]} > 0)) || exit 0
+
+sudo=()
+((EUID == 0)) || sudo=(sudo)
+if ! $uses_apt || { ((EUID != 0)) && ! has sudo >/dev/null; }; then
+  echo "Please install these, then run the command again:" >&2
+  printf '  %s\n' "${missing[@]}" >&2
+  exit 1
+fi
+
+echo "Installing with ${sudo[*]:+sudo }apt-get: ${missing[*]}"
+"${sudo[@]}" apt-get update -qq
+"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+  apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null

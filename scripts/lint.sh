@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Checks all code; with --fix, formats it instead.
+set -euo pipefail
+clang=$WEIGHTCAST_CACHE/conda/clang/bin
+python=$WEIGHTCAST_CACHE/python/lint/bin
+
+mapfile -t sources < <(find include src tests bench -name '*.h' -o -name '*.cpp' | sort)
+
+if [[ ${1:-} == --fix ]]; then
+  "$clang/clang-format" -i "${sources[@]}"
+  "$python/ruff" check --quiet --fix-only
+  exec "$python/ruff" format --quiet
+fi
+
+"$clang/clang-format" --dry-run --Werror "${sources[@]}"
+"$python/ruff" format --check
+"$python/ruff" check
+"$python/mypy" --cache-dir "$WEIGHTCAST_CACHE/mypy"
+"$python/python" scripts/check_layers.py
+"$python/python" scripts/tidy.py "$clang/clang-tidy" "$WEIGHTCAST_CACHE/tidy"

@@ -1,0 +1,16 @@
+import os
+
+import pytest
+
+# bitsandbytes would otherwise compile its CPU fallbacks, which takes longer than all that follows.
+os.environ["TORCHDYNAMO_DISABLE"] = "1"
+pytest.register_assert_rewrite("support")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--samples", help="a folder of files by other tools, with its expected.json")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

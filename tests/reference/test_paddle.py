@@ -1,0 +1,171 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+from torch import nn
+
+from support.command import convert, refused, report, tensors
+from support.libraries import assert_same, load, paddle, randn, read, save
+
+
+class Twin(nn.Module):
+    """The PyTorch twin of paddle_server.Network."""
+
+    def __init__(self, table):
+        super().__init__()
+        self.table_name = table
+        self.add_module(table, nn.Embedding(8, 8))
+        self.first = nn.Linear(8, 8)
+        self.norm = nn.BatchNorm1d(8)
+        self.conv = nn.Conv1d(8, 8, 1)
+        self.second = nn.Linear(8, 8, bias=False)
+        self.eval()
+
+    @torch.no_grad()
+    def output(self):
+        hidden = self.norm(torch.tanh(self.first(getattr(self, self.table_name)(torch.arange(8)))))
+        return self.second(self.conv(hidden.unsqueeze(-1)).squeeze(-1)).numpy()
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4])
+def test_a_paddle_network_gives_the_same_output_in_torch(protocol):
+    # Nothing in the name "table" says embedding: the file's own record of its layers must.
+    expected = paddle("save_network", "in.pdparams", "table", protocol)
+    notes = convert("in.pdparams", "out.pt")["notes"]
+    twin = Twin("table")
+    twin.load_state_dict(dict(load("out.pt")))
+    np.testing.assert_allclose(twin.output(), expected, rtol=1e-5)
+    assert notes == [
+        "transposed 2 Linear weights from Paddle's convention",
+        "renamed 2 BatchNorm statistics from Paddle's convention",
+    ]
+
+    convert("in.pdparams", "copy.pdparams")
+    assert_same(load("copy.pdparams"), load("in.pdparams"))
+
+
+def random_twin(table):
+    torch.manual_seed(0)
+    twin = Twin(table)
+    twin.norm.running_mean.normal_()
+    twin.norm.running_var.uniform_(0.5, 2)
+    save(twin.state_dict(), "in.pt")
+    return twin
+
+
+def test_a_torch_network_gives_the_same_output_in_paddle():
+    twin = random_twin("token_embedding")
+    notes = convert("in.pt", "out.pdparams")["notes"]
+    np.testing.assert_allclose(
+        paddle("run_network", "out.pdparams", "token_embedding"), twin.output(), atol=1e-5
+    )
+    assert [note for note in notes if "guessed" in note] == [
+        "guessed that 'second.weight' is a Linear weight, and transposed it; if that is wrong, pass --not-linear"
+    ]
+
+
+def test_a_wrong_guess_is_reported_and_can_be_overruled():
+    twin = random_twin("table")
+    assert any(
+        "guessed that 'table.weight'" in note for note in convert("in.pt", "out.pdparams")["notes"]
+    )
+    assert not np.allclose(paddle("run_network", "out.pdparams", "table"), twin.output(), atol=1e-2)
+    convert("in.pt", "out.pdparams", "--not-linear", "tab*")
+    np.testing.assert_allclose(
+        paddle("run_network", "out.pdparams", "table"), twin.output(), atol=1e-5
+    )
+    assert_same(read("out.pdparams"), twin.state_dict())
+
+
+def test_without_a_record_the_names_decide():
+    linear = [
+        "attn.to_q.weight",
+        "time_embedding.linear_1.weight",
+        "norm1.linear.weight",
+        "lm_head.weight",
+        "text_projection.weight",
+        "unet.to_k.lora.down.weight",
+    ]
+    others = [
+        "shared.weight",
+        "relative_attention_bias.weight",
+        "quantize.embedding.weight",
+        "embeddings.position_embedding.weight",
+        "concept_embeds",
+    ]
+    stored = {name: randn(4, 4, seed=i) for i, name in enumerate(linear + others)}
+    save(stored, "in.pdparams")
+    assert_same(read("in.pdparams"), stored | {name: stored[name].T for name in linear})
+    assert_same(read("in.pdparams", "--raw"), stored)
+    assert torch.equal(
+        read("in.pdparams", "--linear", "concept_*")["concept_embeds"], stored["concept_embeds"].T
+    )
+
+
+def test_uint16_means_bfloat16_in_both_directions():
+    values = randn(5).bfloat16()
+    paddle("save_bfloat16", "in.pdparams", values.float().numpy())
+    assert_same(read("in.pdparams"), {"x": values})
+    convert("read.safetensors", "out.pdparams")
+    dtype, array = paddle("load_as_float32", "out.pdparams")["x"]
+    assert (dtype, array.tolist()) == ("paddle.bfloat16", values.tolist())
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_nested_checkpoints(protocol):
+    paddle("save_checkpoint", "in.pdparams", {"fc.weight": randn(2, 3).numpy()}, protocol)
+    assert_same(read("in.pdparams"), {"fc.weight": randn(2, 3).T})
+    assert report("inspect", "in.pdparams")["metadata"] == {"epoch": 3}
+
+
+def test_split_tensors_are_joined_as_paddle_joins_them():
+    flat = randn(12).numpy()
+    record = {
+        "conv.weight": {"OriginShape": (2, 2, 3), "slices": ["conv.weight@@.0", "conv.weight@@.1"]}
+    }
+    stored = {
+        "conv.weight@@.1": flat[7:],
+        "conv.weight@@.0": flat[:7],
+        "UnpackBigParamInfor@@": record,
+    }
+    Path("in.pdparams").write_bytes(pickle.dumps(stored, 2))
+    assert_same(read("in.pdparams"), load("in.pdparams"))
+    assert report("inspect", "in.pdparams")["metadata"] == {}
+
+
+@pytest.mark.parametrize(
+    ("framework", "options", "is_paddle"),
+    [("pd", [], True), ("np", [], False), ("np", ["--paddle-layout"], True), ("pt", [], False)],
+)
+def test_safetensors_in_paddle_s_layout(framework, options, is_paddle):
+    weight = randn(4, 4)
+    save_file({"to_q.weight": weight}, "in.safetensors", {"format": framework})
+    convert("in.safetensors", "out.safetensors", *options)
+    assert_same(read("out.safetensors"), {"to_q.weight": weight.T if is_paddle else weight})
+
+
+def test_quantized_weights_are_decoded_then_transposed():
+    convert(save({"to_q.weight": randn(40, 256)}, "in.pt"), "q.gguf", "--type", "q4_k")
+    convert("q.gguf", "out.pdparams", "--type", "f16")
+    assert_same(load("out.pdparams"), {"to_q.weight": load("q.gguf")["to_q.weight"].T.half()})
+
+
+def test_inference_parameters_take_their_names_from_the_program():
+    expected = {
+        name: torch.from_numpy(array) for name, array in paddle("export_network", "net").items()
+    }
+    assert_same(read("net.pdiparams", "--raw"), expected)
+    turned = {
+        name: each.T
+        for name, each in expected.items()
+        if name.startswith("linear") and each.ndim == 2
+    }
+    assert_same(read("net.pdiparams"), expected | turned)
+
+    Path("net.pdiparams").write_bytes(Path("net.pdiparams").read_bytes() * 2)
+    assert "do not belong together" in refused("inspect", "net.pdiparams")
+    Path("net.json").unlink()
+    assert list(tensors("net.pdiparams"))[:2] == ["0", "1"]

@@ -1,0 +1,168 @@
+// Every instruction set that this processor has must give the plain twin's bytes.
+
+#include "kernels/kernels.h"
+
+#include <bit>
+#include <cmath>
+#include <functional>
+
+#include "helpers.h"
+
+namespace weightcast::testing {
+namespace {
+
+using kernels::available_kernels;
+using kernels::KernelSet;
+
+const KernelSet& plain() { return available_kernels().back(); }
+
+std::vector<DType> types_with_encoders(Kind kind) {
+  std::vector<DType> types;
+  for (const auto& [dtype, codec] : plain().codecs) {
+    if (codec.encode != nullptr && info(dtype).kind == kind) types.push_back(dtype);
+  }
+  return types;
+}
+
+/// Encodes at an odd address, between guard bytes that the result includes.
+std::vector<std::byte> encoded(const KernelSet& set, DType dtype, std::span<const float> values) {
+  std::vector<std::byte> bytes(byte_size(dtype, values.size()) + 2, std::byte{0xAB});
+  set.codec(dtype).encode(values.data(), &bytes[1], values.size());
+  return bytes;
+}
+
+std::vector<std::uint32_t> decoded_bits(const KernelSet& set, DType dtype, const std::byte* in,
+                                        std::size_t count) {
+  std::vector<float> values(count + 1, 7);
+  set.codec(dtype).decode(in, values.data(), count);
+  std::vector<std::uint32_t> bits(values.size());
+  std::ranges::transform(values, bits.begin(),
+                         [](float value) { return std::bit_cast<std::uint32_t>(value); });
+  return bits;
+}
+
+/// 37 blocks of 256, so that every kernel has a partial batch to finish, for each awkward case.
+std::vector<std::vector<float>> awkward_weights(float largest) {
+  std::mt19937 random(7);
+  std::normal_distribution<float> normal;
+  std::student_t_distribution<float> heavy(2);
+  const auto one_of = [&](std::vector<float> choices) {
+    return [&random, choices = std::move(choices)](std::size_t) {
+      return choices[random() % choices.size()];
+    };
+  };
+  const std::vector<std::function<float(std::size_t)>> makers{
+      [&](std::size_t) { return normal(random); },
+      [&](std::size_t) { return heavy(random) / 50; },
+      [&](std::size_t) { return std::abs(normal(random)); },
+      [&](std::size_t) { return normal(random) / 1000 - 3; },
+      [&](std::size_t) { return random() % 20 == 0 ? normal(random) : 0; },
+      [&](std::size_t i) {
+        return std::ldexp(normal(random), static_cast<int>(i / 32 % 170) - 150);
+      },
+      [&](std::size_t i) {
+        return std::ldexp(normal(random), static_cast<int>(i / 256) * 4 - 140);
+      },
+      [&](std::size_t i) { return static_cast<float>(i >> 8) - 18; },
+      [&](std::size_t) { return static_cast<float>(random() % 509) / 2 - 127; },
+      one_of({0.0F, -0.0F}),
+      one_of({-1, 0, 1}),
+      one_of({largest, -largest, 0, 1}),
+  };
+  std::vector<std::vector<float>> cases;
+  for (const auto& make : makers) {
+    std::vector<float>& values = cases.emplace_back(37 * 256);
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values[i] = std::clamp(make(i), -largest, largest);
+  }
+  return cases;
+}
+
+TEST(Kernels, ThereIsVectorCodeToTest) {
+  EXPECT_EQ(plain().name, "plain");
+  EXPECT_GT(available_kernels().size(), 1U);
+  EXPECT_EQ(types_with_encoders(Kind::quantized).size(), 10U);
+}
+
+TEST(Kernels, QuantizersMatchTheirTwins) {
+  for (const DType dtype : types_with_encoders(Kind::quantized)) {
+    int number = 0;
+    for (const std::vector<float>& values :
+         awkward_weights(static_cast<float>(info(dtype).largest))) {
+      const auto expected = encoded(plain(), dtype, values);
+      const auto restored = decoded_bits(plain(), dtype, &expected[1], values.size());
+      for (const KernelSet& set : available_kernels()) {
+        SCOPED_TRACE(std::string(name_of(dtype)) + " on " + set.name + ", case " +
+                     std::to_string(number));
+        EXPECT_TRUE(encoded(set, dtype, values) == expected);
+        EXPECT_TRUE(decoded_bits(set, dtype, &expected[1], values.size()) == restored);
+      }
+      for (const std::uint32_t bits : restored)
+        ASSERT_TRUE(std::isfinite(std::bit_cast<float>(bits))) << name_of(dtype);
+      ++number;
+    }
+  }
+}
+
+TEST(Kernels, CastsMatchTheirTwinsAroundEveryRoundingBoundary) {
+  std::vector<float> values;
+  for (std::uint32_t top = 0; top < (1U << 20); ++top) {
+    for (const std::uint32_t low : {0U, 1U, 0xFFFU})
+      values.push_back(std::bit_cast<float>((top << 12) | low));
+  }
+  values.push_back(1);
+  for (const DType dtype : types_with_encoders(Kind::floating)) {
+    const auto expected = encoded(plain(), dtype, values);
+    for (const KernelSet& set : available_kernels()) {
+      EXPECT_TRUE(encoded(set, dtype, values) == expected) << name_of(dtype) << " on " << set.name;
+    }
+  }
+}
+
+TEST(Kernels, EveryCodeWidensAsItsTwinDoes) {
+  std::vector<std::uint16_t> codes(65536 + 3);
+  std::iota(codes.begin(), codes.end(), 0);
+  const std::byte* bytes = std::as_bytes(std::span(codes)).data();
+  for (const DTypeInfo& type : dtypes()) {
+    if (type.kind != Kind::floating || type.block_bytes > 2) continue;
+    for (const KernelSet& set : available_kernels()) {
+      EXPECT_TRUE(decoded_bits(set, type.dtype, bytes, codes.size()) ==
+                  decoded_bits(plain(), type.dtype, bytes, codes.size()))
+          << type.name << " on " << set.name;
+    }
+  }
+}
+
+TEST(Kernels, MeasurementsMatchTheirTwins) {
+  std::vector<float> a = gaussian(2048, 1);
+  std::vector<float> b = gaussian(2048, 2);
+  a[2046] = -9;
+  for (const KernelSet& set : available_kernels()) {
+    EXPECT_EQ(set.peak(a.data(), 2047), 9);
+    const Loss loss = set.compare(a.data(), b.data(), a.size());
+    const Loss expected = plain().compare(a.data(), b.data(), a.size());
+    EXPECT_EQ(loss.squared_signal, expected.squared_signal) << set.name;
+    EXPECT_EQ(loss.squared_error, expected.squared_error) << set.name;
+    EXPECT_EQ(loss.max_error, expected.max_error) << set.name;
+  }
+}
+
+TEST(Kernels, NonFiniteValuesAreCountedAndLeftOutOfTheSums) {
+  std::vector<float> a(32, 1);
+  std::vector<float> b(32, 1);
+  a[0] = b[0] = NAN;
+  a[1] = b[1] = INFINITY;
+  a[2] = NAN;
+  b[3] = -INFINITY;
+  b[4] = 4;
+  for (const KernelSet& set : available_kernels()) {
+    EXPECT_TRUE(std::isnan(set.peak(a.data(), a.size())));
+    const Loss loss = set.compare(a.data(), b.data(), a.size());
+    EXPECT_EQ(loss.non_finite_mismatches, 2U);
+    EXPECT_EQ(loss.squared_signal, 28);
+    EXPECT_EQ(loss.squared_error, 9);
+  }
+}
+
+}  // namespace
+}  // namespace weightcast::testing
