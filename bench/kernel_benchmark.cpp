@@ -77,7 +77,7 @@ int main(int argument_count, char** arguments) {
   }
   auto* ggml_encode = reinterpret_cast<GgmlEncoder*>(dlsym(ggml, "ggml_quantize_chunk"));
 
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same weights on every run
+  std::mt19937 random(1);
   std::student_t_distribution<float> heavy_tailed(6);
   std::vector<float> weights(count);
   for (float& weight : weights) weight = 0.02F * heavy_tailed(random);

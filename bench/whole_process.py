@@ -22,6 +22,9 @@ class Measurement:
     seconds: float
     peak_mib: float
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s | {self.peak_mib:.0f} MiB"
+
 
 @dataclass
 class Bench:
@@ -114,8 +117,9 @@ def gigabytes(path: Path) -> str:
 
 
 def print_row(job: str, ours: Measurement, peer_name: str, peer: Measurement) -> None:
-    cells = f"{ours.seconds:.2f} s | {ours.peak_mib:.0f} MiB | {peer_name} | {peer.seconds:.2f} s | {peer.peak_mib:.0f} MiB"
-    print(f"| {job} | {cells} | {peer.seconds / ours.seconds:.1f} |", flush=True)
+    print(
+        f"| {job} | {ours} | {peer_name} | {peer} | {peer.seconds / ours.seconds:.1f} |", flush=True
+    )
 
 
 def print_growth(job: str, seconds: list[float]) -> None:

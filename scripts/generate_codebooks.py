@@ -38,7 +38,7 @@ FOOTER = """\
 def main() -> None:
     print(HEADER)
     for book in BOOKS:
-        book.init_grid()
+        book.init_grid()  # type: ignore[no-untyped-call]
         grid = np.asarray(book.grid)
         levels, indices = np.unique(grid.ravel(), return_inverse=True)
         listed = ", ".join(str(int(level)) for level in levels)

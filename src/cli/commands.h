@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <variant>
 
@@ -8,7 +9,7 @@
 
 namespace weightcast::cli {
 
-enum ExitStatus : int { done = 0, found_something = 1, failed = 2 };
+enum ExitStatus : std::uint8_t { done = 0, found_something = 1, failed = 2 };
 
 struct Inspect {
   std::string model;

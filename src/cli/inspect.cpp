@@ -38,7 +38,7 @@ std::string overview(const Inspection& inspection) {
 
 std::string abridged(const Value& value) {
   constexpr std::size_t longest = 72;
-  const std::string text = to_text(value);
+  std::string text = to_text(value);
   if (text.size() <= longest) return text;
   std::size_t end = longest;
   while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Not inside a character.
@@ -75,12 +75,13 @@ std::string detail_table(const Inspection& inspection, const InspectOptions& opt
   for (const InspectedTensor& entry : inspection.tensors) {
     std::vector<std::string> row{entry.name, std::string(entry.tensor.stored_type()),
                                  shape_text(entry.tensor.shape())};
-    if (const auto& stats = entry.stats) {
-      for (const double number : {stats->min, stats->max, stats->mean, stats->deviation})
+    if (entry.stats) {
+      const Stats stats = *entry.stats;
+      for (const double number : {stats.min, stats.max, stats.mean, stats.deviation})
         row.push_back(fmt::format("{:.4g}", number));
-      row.insert(row.end(), {with_commas(stats->nans), with_commas(stats->infinities)});
-      nans += stats->nans;
-      infinities += stats->infinities;
+      row.insert(row.end(), {with_commas(stats.nans), with_commas(stats.infinities)});
+      nans += stats.nans;
+      infinities += stats.infinities;
     }
     row.resize(heading.size(), "-");
     if (entry.sha256) row.back() = *entry.sha256;

@@ -14,6 +14,10 @@ namespace {
 
 constexpr std::chrono::milliseconds poll_interval{50};
 
+// Buffers for all threads together, at a generous guess of the bytes that an element needs.
+constexpr std::uint64_t buffer_budget = std::uint64_t{448} << 20;
+constexpr std::uint64_t bytes_per_element = 12;
+
 class Run {
  public:
   explicit Run(const Job& job) : job_(job), failed_task_(job.tasks) {}
@@ -67,11 +71,14 @@ void Worker::advance(std::uint64_t bytes) {
 
 void run_parallel(const Job& job, unsigned threads, const Context& context) {
   if (job.tasks == 0) return;
+  const std::uint64_t affordable = buffer_budget / (job.longest_read * bytes_per_element + 1);
+  const auto count =
+      std::min<std::uint64_t>({threads, job.tasks, std::max<std::uint64_t>(affordable, 1)});
   Run run(job);
   run.report(context);
   std::vector<std::future<void>> workers;  // Destroying one waits for its thread.
   try {
-    while (workers.size() < std::min<std::size_t>(threads, job.tasks)) {
+    while (workers.size() < count) {
       workers.push_back(std::async(std::launch::async, &Run::work, &run));
     }
     for (const std::future<void>& worker : workers) {

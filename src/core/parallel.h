@@ -32,6 +32,9 @@ struct Job {
   std::size_t tasks = 0;
   std::uint64_t bytes = 0;  ///< What the calls to `Worker::advance` will add up to.
   std::function<void(std::size_t task, Worker&)> run;
+  /// The most elements that a task reads at once. Long reads, as in transposing, mean fewer
+  /// threads.
+  std::uint64_t longest_read = 0;
 };
 
 /// Runs the tasks, in order of starting, on `threads` threads while the caller's thread serves the

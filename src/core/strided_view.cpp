@@ -16,8 +16,11 @@ namespace {
 constexpr std::uint64_t cheap_gap_bytes = 2048;
 // Elements are rearranged in a buffer that fits the second-level cache.
 constexpr std::uint64_t staging_bytes = std::uint64_t{256} << 10;
-// A transpose reads one short run per column, so it wants many rows at a time.
-constexpr std::uint64_t transposed_grain_bytes = std::uint64_t{8} << 20;
+// A transpose makes one read for each column, so its time stays linear only if each read covers
+// many rows. Past the limit on elements, that gives way to the bound on memory.
+constexpr std::uint64_t transposed_rows = 512;
+constexpr std::uint64_t largest_grain = std::uint64_t{16} << 20;
+constexpr std::uint64_t cache_line = 64;
 // Zero strides let a tiny file describe a tensor of any size.
 constexpr std::uint64_t largest_broadcast_bytes = std::uint64_t{4} << 30;
 
@@ -88,8 +91,13 @@ class StridedSource final : public TensorSource {
   }
 
   std::uint64_t grain() const override {
-    const bool in_order = std::ranges::is_sorted(axes_, std::greater{}, &Axis::from);
-    return std::max(storage_.source().grain(), in_order ? 0 : transposed_grain_bytes / width_);
+    std::uint64_t wanted = storage_.source().grain();
+    if (!std::ranges::is_sorted(axes_, std::greater{}, &Axis::from)) {
+      const Axis densest = std::ranges::min(
+          axes_, {}, [](const Axis& axis) { return std::pair(axis.from == 0, axis.from); });
+      wanted = std::max(wanted, densest.to * std::min(densest.extent, transposed_rows));
+    }
+    return std::min(wanted, largest_grain);
   }
 
  private:
@@ -126,7 +134,8 @@ class StridedSource final : public TensorSource {
       run += ((*outer)->extent - 1) * (*outer)->from;
     }
     Box runs;
-    std::uint64_t staged = run;
+    // Runs that lay a power of two apart would all compete for the same few cache sets.
+    std::uint64_t staged = run + (run * width_ % (2 * cache_line) == 0 ? cache_line / width_ : 0);
     for (auto axis = outer; axis != by_stride.end(); ++axis) {
       runs.insert(runs.begin(), {(*axis)->extent, (*axis)->from, staged});
       staged = checked_multiply(staged, (*axis)->extent);
@@ -145,7 +154,7 @@ class StridedSource final : public TensorSource {
     walk(runs, start, 0, [&](std::uint64_t from, std::uint64_t to) {
       storage_.read({from, run}, buffer.span().subspan(to * width_), workspace);
     });
-    for (auto axis = runs.rbegin(); axis != runs.rend(); ++axis) (*outer++)->from = axis->to;
+    for (std::size_t k = runs.size(); k-- > 0;) (*outer++)->from = runs[k].to;
     switch (width_) {
       case 1: return scatter<1>(box, buffer.data(), out);
       case 2: return scatter<2>(box, buffer.data(), out);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "core/fail.h"
@@ -26,7 +27,10 @@ std::string marker_for(const std::string& weight, const std::string& stored_name
 
 }  // namespace
 
-Model expand(const Model& model) {
+Model expand(Model model) {
+  if (std::ranges::none_of(model.tensors(),
+                           [](const auto& entry) { return entry.tensor.encoding(); }))
+    return model;
   Model stored = model.without_tensors();
   Json descriptions;
   for (const NamedTensor& entry : model.tensors()) {

@@ -50,7 +50,8 @@ class Grouper {
     }
   }
 
-  Model run() {
+  /// Nothing if no tensor is encoded.
+  std::optional<Model> run() {
     for (const NamedTensor& entry : stored_.tensors()) {
       if (entry.name.ends_with("weight")) {
         located(tensor_label(entry.name), [&] { visit_weight(entry.name); });
@@ -60,6 +61,7 @@ class Grouper {
           refuse(entry.name, scheme);
       }
     }
+    if (replaced_.empty()) return std::nullopt;
     Model model = stored_.without_tensors();
     if (is_described_) model.metadata.erase(descriptions_key);
     for (NamedTensor entry : stored_.tensors()) {
@@ -172,6 +174,9 @@ class Grouper {
 
 }  // namespace
 
-Model group(const Model& stored) { return Grouper(stored).run(); }
+Model group(Model stored) {
+  std::optional<Model> grouped = Grouper(stored).run();
+  return grouped ? *std::move(grouped) : std::move(stored);
+}
 
 }  // namespace weightcast::encodings

@@ -6,10 +6,10 @@ namespace weightcast::encodings {
 
 /// Turns each quantized weight and its companions into one tensor with an `Encoding`. The tensors
 /// of a scheme that is unknown stay listed, but refuse to be read, so no scale can be lost.
-Model group(const Model& stored);
+Model group(Model stored);
 
 /// The reverse: every encoded weight gives way to its parts.
-Model expand(const Model& model);
+Model expand(Model model);
 
 /// The names that ComfyUI gives its marker tensor and its metadata.
 inline constexpr std::string_view marker_name = "scaled_fp8";

@@ -134,13 +134,14 @@ class Chooser {
     if (!recipe.quantizes()) return std::nullopt;
     const Tensor& tensor = entry.tensor;
     const auto* row = std::ranges::find(exemptions, role, &Exemption::role);
+    const bool is_small = tensor.elements() <= largest_small_tensor;
+    const bool is_overruled =
+        by_rule && !recipe.is_scaled && row != exemptions.end() && row->rule_overrides;
     TypeChoice choice;
-    if (row != exemptions.end() && !row->rule_overrides) {
-      choice = floating(row->dtype, std::string(row->reason));
-    } else if (tensor.elements() <= largest_small_tensor) {
+    if (row != exemptions.end() && !is_overruled) {
+      choice = floating(is_small ? DType::F32 : row->dtype, std::string(row->reason));
+    } else if (is_small) {
       choice = floating(DType::F32, "small");
-    } else if (row != exemptions.end() && (!by_rule || recipe.is_scaled)) {
-      choice = floating(row->dtype, std::string(row->reason));
     } else if (recipe.is_scaled && (!is_linear(role) || !entry.name.ends_with(".weight"))) {
       // ComfyUI applies the scale in Linear layers only, and would ignore it anywhere else.
       choice = floating(DType::F16, "not a Linear weight");

@@ -35,6 +35,7 @@ std::vector<Result> chunk_pass(std::string_view activity, std::span<const Subjec
   };
   std::vector<Task> tasks;
   std::uint64_t total = 0;
+  std::uint64_t longest = 0;
   for (std::size_t i = 0; i < subjects.size(); ++i) {
     const Subject& subject = subjects[i];
     for (const Range range : cut(subject.elements, subject.chunk_length)) {
@@ -42,6 +43,7 @@ std::vector<Result> chunk_pass(std::string_view activity, std::span<const Subjec
       tasks.push_back(
           {i, range, static_cast<std::uint64_t>(share * static_cast<double>(subject.bytes))});
       total += tasks.back().bytes;
+      longest = std::max(longest, range.count);
     }
   }
   const auto run_task = [&](std::size_t index, Worker& worker) {
@@ -49,7 +51,7 @@ std::vector<Result> chunk_pass(std::string_view activity, std::span<const Subjec
     task.result = work(task.subject, task.range, worker.workspace);
     worker.advance(task.bytes);
   };
-  io::run({activity, tasks.size(), total, run_task}, context);
+  io::run({activity, tasks.size(), total, run_task, longest}, context);
 
   std::vector<Result> sums(subjects.size());
   for (const Task& task : tasks) sums[task.subject] += task.result;

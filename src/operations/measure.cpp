@@ -91,7 +91,11 @@ std::vector<std::string> sha256_of(std::span<const NamedTensor> tensors,
                                    const std::filesystem::path& model, const Context& context) {
   std::vector<std::string> hashes(tensors.size());
   std::uint64_t total = 0;
-  for (const NamedTensor& entry : tensors) total += entry.tensor.bytes();
+  std::uint64_t longest = 0;
+  for (const NamedTensor& entry : tensors) {
+    total += entry.tensor.bytes();
+    longest = std::max(longest, chunk_length(entry.tensor));
+  }
   const auto hash_one = [&](std::size_t i, Worker& worker) {
     const Tensor& tensor = tensors[i].tensor;
     on_tensor(model, tensors[i].name, [&] {
@@ -106,7 +110,7 @@ std::vector<std::string> sha256_of(std::span<const NamedTensor> tensors,
       hashes[i] = hash.finish();
     });
   };
-  io::run({"hashing", tensors.size(), total, hash_one}, context);
+  io::run({"hashing", tensors.size(), total, hash_one, longest}, context);
   return hashes;
 }
 

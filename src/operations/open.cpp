@@ -87,9 +87,10 @@ Model Opening::interpret(Model model) const {
     model.origin.notes = notes;
     if (model.metadata.contains("format")) model.metadata["format"] = std::string("pt");
   }
-  model = encodings::group(model);
+  model = encodings::group(std::move(model));
   if (options.root) model = under_root(model, *options.root);
-  return options.ema && !model.origin.is_ema ? with_ema_weights(model) : model;
+  if (options.ema && !model.origin.is_ema) return with_ema_weights(model);
+  return model;
 }
 
 Model Opening::any(const fs::path& path) const {

@@ -45,7 +45,7 @@ std::vector<Model> split(const Model& model, std::uint64_t limit) {
   std::vector<Model> shards(1);
   std::uint64_t bytes = 0;
   for (const NamedTensor& entry : model.tensors()) {
-    if (limit > 0 && bytes > 0 && bytes + entry.tensor.bytes() > limit) {
+    if (bytes > 0 && bytes + entry.tensor.bytes() > limit) {
       shards.emplace_back();
       bytes = 0;
     }
@@ -87,16 +87,18 @@ class Planner {
   }
 
   Plan run() {
-    const Model edited = rename(select(source_, options_.include, options_.exclude, context_),
-                                options_.renames, context_);
-    retyped_ = retype(edited, format_, options_, plan_.notes, context_);
-    const Model& model = retyped_.model;
+    std::optional<Model> edited;
+    if (selects()) edited = select(source_, options_.include, options_.exclude, context_);
+    if (!options_.renames.empty())
+      edited = rename(edited ? *edited : source_, options_.renames, context_);
+    retyped_ = retype(edited ? *edited : source_, format_, options_, plan_.notes, context_);
+    Model& model = retyped_.model;
     if (plan_.folder) {
       for (const SideFile& file : model.side_files)
         add_plain_file(plan_.output / file.path, file.bytes);
     }
     if (model.components.empty()) {
-      add_model(model, plan_.output);
+      add_model(std::move(model), plan_.output);
     } else {
       add_components(model);
     }
@@ -105,6 +107,8 @@ class Planner {
   }
 
  private:
+  bool selects() const { return !options_.include.empty() || !options_.exclude.empty(); }
+
   void add_components(const Model& bundle) {
     std::size_t placed = 0;
     for (const Component& component : bundle.components) {
@@ -130,13 +134,14 @@ class Planner {
     if (model.config && plan_.folder)
       add_plain_file(place / "config.json", byte_tensor(*model.config));
     if (model.config && !plan_.folder) model.metadata[std::string(config_key)] = *model.config;
-    model = encodings::expand(model);
+    model = encodings::expand(std::move(model));
     drop_stale_hashes(model);
     set_metadata(model.metadata, options_.set);
 
-    const std::vector<Model> shards = split(model, options_.shard_size);
+    const std::vector<Model> parts =
+        options_.shard_size > 0 ? split(model, options_.shard_size) : std::vector<Model>();
+    const std::span<const Model> shards = parts.empty() ? std::span<const Model>(&model, 1) : parts;
     const FileName name{path_text(path.stem()), path_text(path.extension())};
-    const std::size_t first_file = plan_.files.size();
     Json weight_map = Json::object();
     for (std::size_t i = 0; i < shards.size(); ++i) {
       const std::string file =
@@ -153,7 +158,7 @@ class Planner {
       add_plain_file(path.parent_path() / path_from_text(name.index_name()),
                      byte_tensor(dump_json(index, 2) + "\n"));
     }
-    supersede(path.parent_path(), name, plan_.files.size() - first_file > 1);
+    supersede(path.parent_path(), name, shards.size() > 1);
   }
 
   std::string file_name_for(const Model& model) const {
@@ -169,8 +174,7 @@ class Planner {
   void drop_stale_hashes(Model& model) {
     const std::vector<std::string> keys = data_hash_keys(model.metadata);
     if (keys.empty()) return;
-    const bool same_tensors = !retyped_.changes_values && options_.include.empty() &&
-                              options_.exclude.empty() && options_.shard_size == 0 &&
+    const bool same_tensors = !retyped_.changes_values && !selects() && options_.shard_size == 0 &&
                               source_.origin.notes.empty() && source_.origin.files.size() == 1;
     if (same_tensors && source_.origin.format == format_.name &&
         std::ranges::is_sorted(writer_.lay_out(model, {model}).places, {}, &Placement::offset)) {

@@ -136,9 +136,10 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
   widen_what_does_not_fit(model, choices, context);
 
   // Transposing comes first: it reads across rows, which would repeat a cast's work.
-  const Model oriented = format.writer->wants_paddle_layout
-                             ? to_paddle_layout(model, options.overrides, notes, context)
-                             : model;
+  std::optional<Model> for_paddle;
+  if (format.writer->wants_paddle_layout)
+    for_paddle = to_paddle_layout(model, options.overrides, notes, context);
+  const Model& oriented = for_paddle ? *for_paddle : model;
   Retyped result{.model = model.without_tensors()};
   if (!options.type.empty() && find_recipe(options.type).is_mix())
     result.mix = find_recipe(options.type).name;

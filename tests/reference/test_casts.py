@@ -9,7 +9,7 @@ FLOATS = ["F64", "F32", "F16", "BF16", "F8_E4M3", "F8_E5M2"]
 
 
 def hard_values(dtype):
-    """Every value of a short type; for a long one, each tie of a shorter type and its neighbours."""
+    """Every value of a short type; for a long one, the ties of shorter ones, and beside them."""
     if dtype.itemsize <= 2:
         return (
             torch.arange(256**dtype.itemsize)

@@ -61,9 +61,14 @@ def test_set_keeps_or_takes_a_type():
 
 @pytest.mark.parametrize(
     ("output", "options", "holds"),
-    [("out.safetensors", [], True), ("out.safetensors", ["--type", "f16"], False), ("out.safetensors", ["--exclude", "vae.*"], False),
-     ("out.safetensors", ["--rename", "vae=a"], False), ("out.gguf", [], False)],
-)  # fmt: skip
+    [
+        ("out.safetensors", [], True),
+        ("out.safetensors", ["--type", "f16"], False),
+        ("out.safetensors", ["--exclude", "vae.*"], False),
+        ("out.safetensors", ["--rename", "vae=a"], False),
+        ("out.gguf", [], False),
+    ],
+)
 def test_hashes_are_dropped_once_they_no_longer_hold(output, options, holds):
     save_file(
         WEIGHTS,

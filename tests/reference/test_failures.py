@@ -148,7 +148,7 @@ def test_a_full_disk_is_found_before_any_work(old_output):
 
 @contextlib.contextmanager
 def running_on_a_terminal(*arguments):
-    """Yields a slow conversion once it has drawn its progress bar, and a way to read what follows."""
+    """Yields a slow process, and a way to read what it writes to its terminal."""
     ours, theirs = pty.openpty()
     environment = {"TERM": "xterm", "NO_COLOR": "1", "WEIGHTCAST_ISA": "plain"}
     with (

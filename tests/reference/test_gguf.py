@@ -20,9 +20,19 @@ from support.libraries import (
 
 Q8_0 = gguf.GGMLQuantizationType.Q8_0
 VALUES = {
-    "UINT8": 200, "INT8": -100, "UINT16": 60000, "INT16": -30000, "UINT32": 2**32 - 1, "INT32": -(2**31),
-    "UINT64": 2**64 - 1, "INT64": -(2**63), "FLOAT32": 0.25, "FLOAT64": 0.1, "BOOL": True, "STRING": "héllo",
-}  # fmt: skip
+    "UINT8": 200,
+    "INT8": -100,
+    "UINT16": 60000,
+    "INT16": -30000,
+    "UINT32": 2**32 - 1,
+    "INT32": -(2**31),
+    "UINT64": 2**64 - 1,
+    "INT64": -(2**63),
+    "FLOAT32": 0.25,
+    "FLOAT64": 0.1,
+    "BOOL": True,
+    "STRING": "héllo",
+}
 
 
 def add_every_value_type(writer):

@@ -63,7 +63,8 @@ def test_a_torch_network_gives_the_same_output_in_paddle():
         paddle("run_network", "out.pdparams", "token_embedding"), twin.output(), atol=1e-5
     )
     assert [note for note in notes if "guessed" in note] == [
-        "guessed that 'second.weight' is a Linear weight, and transposed it; if that is wrong, pass --not-linear"
+        "guessed that 'second.weight' is a Linear weight, and transposed it; "
+        "if that is wrong, pass --not-linear"
     ]
 
 

@@ -49,7 +49,7 @@ Tensor read_array(const SharedBytes& bytes, const Input& input) {
 
   const ElementType type = element_type(field(header, descr, "descr"));
   const Shape shape = parse_shape(field(header, extents, "shape"));
-  const Tensor stored = stored_tensor(type.dtype, shape, bytes, reader.position(), type.order);
+  Tensor stored = stored_tensor(type.dtype, shape, bytes, reader.position(), type.order);
   if (reader.remaining() > stored.bytes()) {
     input.context.warn(fmt::format("ignored {} after an array",
                                    counted(reader.remaining() - stored.bytes(), "byte")));

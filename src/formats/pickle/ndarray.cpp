@@ -90,7 +90,7 @@ std::optional<Tensor> numpy_array(const Pickle& pickle, const Item& item) {
   }
   if (const auto* arguments = call_to(item, "numpy.core.numeric._frombuffer", 4)) {
     const std::vector<Item>& parts = *arguments;
-    const auto stored = array_of(pickle, parts[1], sizes_of(parts[2], "its shape"), parts[0]);
+    auto stored = array_of(pickle, parts[1], sizes_of(parts[2], "its shape"), parts[0]);
     const std::string order = pickle.text(parts[3]);
     if (!stored || order == "C") return stored;
     if (order == "F") return column_major(*stored);

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
@@ -63,11 +64,7 @@ struct Pickle {
   std::uint64_t end = 0;              ///< The offset after its last byte.
   std::uint64_t structure_bytes = 0;  ///< Its length, less the long strings.
   std::set<std::string> globals;
-  std::deque<Node> nodes;
-
-  Pickle() = default;
-  Pickle(Pickle&&) = default;
-  Pickle& operator=(Pickle&&) = default;
+  std::shared_ptr<std::deque<Node>> nodes = std::make_shared<std::deque<Node>>();
 
   /// The contents of text or bytes; throws `FormatError` for anything else.
   std::string text(const Item& item) const;

@@ -166,10 +166,10 @@ class Machine {
   void discard() { reach() > 0 ? static_cast<void>(pop()) : static_cast<void>(pop_to_mark()); }
 
   Node* make(Node node) {
-    if (pickle_.nodes.size() == max_nodes) {
+    if (pickle_.nodes->size() == max_nodes) {
       fail<FormatError>("impossible size: the pickle has over {} objects", max_nodes);
     }
-    return &pickle_.nodes.emplace_back(std::move(node));
+    return &pickle_.nodes->emplace_back(std::move(node));
   }
 
   void push_node(Node node) { push(make(std::move(node))); }

@@ -70,7 +70,7 @@ Tree flatten_objects(const Pickle& pickle, TensorBuilder tensors, bool raw,
                      const ScriptedWeights& scripted_weights) {
   // Beside real tensors, NumPy arrays are a script's bookkeeping, and not part of the raw listing.
   const bool wants_arrays =
-      !raw || std::ranges::count(pickle.nodes, Type::persistent, &Node::type) == 0;
+      !raw || std::ranges::count(*pickle.nodes, Type::persistent, &Node::type) == 0;
   Vocabulary vocabulary{.tensor =
                             [&](const Item& item) {
                               const std::optional<Tensor> tensor = tensors.build(item);

@@ -19,7 +19,7 @@ std::map<std::string, SharedBytes> find_storages(const Input& input, const Pickl
                                                  const Pickle& keys) {
   // Only the object's ids tell how wide a storage's elements are, and so where the next one starts.
   std::map<std::string, StorageId> ids;
-  for (const Node& node : object.nodes) {
+  for (const Node& node : *object.nodes) {
     if (node.type != Type::persistent) continue;
     if (const std::optional<StorageId> id = storage_id(object, node.head))
       ids.emplace(id->key, *id);

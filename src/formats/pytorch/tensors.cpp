@@ -186,7 +186,7 @@ Tensor TensorBuilder::quantized(Arguments arguments, int depth) {
   const StorageId storage = storage_in(arguments[0]);
   const View geometry = geometry_in(arguments);
   const bool is_packed = storage.bits < 8;
-  const Tensor stored =
+  Tensor stored =
       view(storage, storage.dtype, is_packed ? View{0, {storage.bytes}, {1}} : geometry);
   if (raw_) return stored;
   const Tensor codes = is_packed ? strided_view(unpacked(stored, storage.bits), geometry) : stored;
