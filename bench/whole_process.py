@@ -6,7 +6,7 @@ import os
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import models
@@ -21,6 +21,7 @@ Command = list[str | Path]
 class Measurement:
     seconds: float
     peak_mib: float
+    user_seconds: float
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s | {self.peak_mib:.0f} MiB"
@@ -39,16 +40,18 @@ class Bench:
             os.sync()
             start = time.perf_counter()
             result = subprocess.run(
-                ["/usr/bin/time", "-f", "%M", *command], capture_output=True, text=True, check=False
+                ["/usr/bin/time", "-f", "%U %M", *command],
+                capture_output=True,
+                text=True,
+                check=False,
             )
             if result.returncode != 0:
                 raise SystemExit(f"{command} failed:\n{result.stderr[-2000:]}")
-            runs.append(
-                Measurement(time.perf_counter() - start, int(result.stderr.split()[-1]) / 1024)
-            )
+            user, peak = result.stderr.split()[-2:]
+            runs.append(Measurement(time.perf_counter() - start, int(peak) / 1024, float(user)))
             for output in self.folder.glob("out*"):
                 output.unlink()
-        return Measurement(min(runs).seconds, max(run.peak_mib for run in runs))
+        return replace(min(runs), peak_mib=max(run.peak_mib for run in runs))
 
     def convert(self, model: Path, suffix: str, *options: str) -> Measurement:
         output = self.folder / f"out.{suffix}"
@@ -93,23 +96,24 @@ class Bench:
     def growth(self, size: float) -> None:
         """Four times the input should take four times as long."""
         model = self.folder / "growing.safetensors"
-        print("\n| growth | small | 4 times as large | ratio |\n|---|---:|---:|---:|")
+        print("\n| growth | time | 4 times as large | ratio | ratio of user time |")
+        print("|---|---:|---:|---:|---:|")
         for suffix in ("safetensors", "gguf", "pt", "npz", "pdparams"):
-            seconds = []
+            runs = []
             for count in (25_000, 100_000):
                 models.write_safetensors(model, {f"blocks.{i}.bias": (4,) for i in range(count)})
                 source = self.folder / f"source.{suffix}"
                 subprocess.run(
                     [WEIGHTCAST, "convert", model, source, "--force", "--quiet"], check=True
                 )
-                seconds.append(self.convert(source, suffix).seconds)
-            print_growth(f"25,000 tensors, .{suffix} to .{suffix}", seconds)
-        seconds = []
+                runs.append(self.convert(source, suffix))
+            print_growth(f"25,000 tensors, .{suffix} to .{suffix}", *runs)
+        runs = []
         for share in (0.25, 1):
             side = math.isqrt(int(share * 2.2 * size / 4))
             models.write_safetensors(model, {"to_q.weight": (side, side)})
-            seconds.append(self.convert(model, "pdparams").seconds)
-        print_growth(f"a square tensor transposed, up to {gigabytes(model)}", seconds)
+            runs.append(self.convert(model, "pdparams"))
+        print_growth(f"a square tensor transposed, up to {gigabytes(model)}", *runs)
 
 
 def gigabytes(path: Path) -> str:
@@ -122,9 +126,9 @@ def print_row(job: str, ours: Measurement, peer_name: str, peer: Measurement) ->
     )
 
 
-def print_growth(job: str, seconds: list[float]) -> None:
-    small, large = seconds
-    print(f"| {job} | {small:.2f} s | {large:.2f} s | {large / small:.1f} |", flush=True)
+def print_growth(job: str, small: Measurement, large: Measurement) -> None:
+    ratios = f"{large.seconds / small.seconds:.1f} | {large.user_seconds / small.user_seconds:.1f}"
+    print(f"| {job} | {small.seconds:.2f} s | {large.seconds:.2f} s | {ratios} |", flush=True)
 
 
 def main() -> None:
