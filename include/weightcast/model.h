@@ -31,6 +31,10 @@ struct Origin {
   std::vector<std::string> notes;
   /// The Python classes and functions that a pickle names. None of them was imported or called.
   std::set<std::string> globals;
+  /// The container of a checkpoint that the tensors were taken from, such as "state_dict".
+  std::string root;
+  /// Whether the tensors are as stored, with scales apart and in their framework's orientation.
+  bool is_raw = false;
   /// Whether the tensors are the moving average that a checkpoint kept of its weights.
   bool is_ema = false;
 };

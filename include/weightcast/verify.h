@@ -13,6 +13,8 @@ namespace weightcast {
 struct Verification {
   /// Each names a file or a tensor and what is wrong with it. Empty for a sound model.
   std::vector<std::string> findings;
+  /// What the reader chose and left out, and so did not check.
+  std::vector<std::string> notes;
   /// What was read to the last byte.
   std::uint64_t tensors = 0;
   std::uint64_t bytes = 0;

@@ -101,7 +101,7 @@ void describe(CLI::App& command, Convert& convert) {
       [&options](const std::string& text) { options.renames.push_back(parse_rename(text)); });
   add_repeated(command, "--set", "KEY=VALUE", "Set metadata; KEY:u32=7 gives it a type",
                [&options](const std::string& text) {
-                 auto [key, value] = parse_setting(text);
+                 auto [key, value] = parse_set(text);
                  options.set.insert_or_assign(std::move(key), std::move(value));
                });
   command
@@ -113,7 +113,7 @@ void describe(CLI::App& command, Convert& convert) {
           [&options](const std::string& text) {
             options.shard_size = parse_size("--shard-size", text);
           },
-          "Split into files of at most this size, such as 5GB")
+          "Put at most this much of the weights in a file, such as 5GB")
       ->type_name("BYTES");
   command.add_flag("--dry-run", convert.dry_run, "Print the plan and write nothing");
   command.add_flag("--force", options.force, "Replace an existing OUT");

@@ -1,9 +1,10 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/table.h"
-#include "core/fail.h"
 #include "core/text.h"
 
 namespace weightcast::cli {
@@ -67,27 +68,12 @@ std::string summary_text(const Plan& plan, const Summary& summary) {
   return types_of(plan) + "\n" + table.text();
 }
 
-void warn_of_clamping(const Plan& plan, const Summary& summary, Console& console) {
-  std::vector<std::string> names;
-  for (std::size_t i = 0; i < summary.losses.size(); ++i) {
-    if (summary.losses[i].clamped > 0) names.push_back(plan.tensors[i].name);
-  }
-  if (!names.empty())
-    console.warn(fmt::format("clamped {} in {}", counted(summary.total.clamped, "value"),
-                             quote_some(names)));
-}
-
 }  // namespace
 
 ExitStatus run(const Convert& command, const Common& common, Console& console) {
-  const ConvertOptions& asked = command.options;
-  if (common.open.raw && (!asked.type.empty() || !asked.rules.empty() || asked.clamp)) {
-    fail<UsageError>(
-        "--raw only copies: apart from their scales, stored tensors cannot be cast or quantized");
-  }
   const Context context = console.context(common.threads, common.quiet);
   const Model model = open(path_from_text(command.model), common.open, context);
-  ConvertOptions options = asked;
+  ConvertOptions options = command.options;
   options.overrides = common.open.overrides;
   const Plan planned = plan(model, path_from_text(command.output), options, context);
   for (const std::string& note : planned.notes) console.note(note);
@@ -96,7 +82,6 @@ ExitStatus run(const Convert& command, const Common& common, Console& console) {
     return done;
   }
   const Summary summary = execute(planned, context);
-  warn_of_clamping(planned, summary, console);
   if (common.json) {
     console.print_line(to_json(planned, summary));
   } else if (!common.quiet) {

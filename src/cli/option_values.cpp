@@ -2,12 +2,12 @@
 
 #include <charconv>
 #include <cmath>
-#include <map>
 
 #include "core/fail.h"
 #include "core/pattern.h"
 #include "core/sizes.h"
 #include "core/text.h"
+#include "core/value_types.h"
 #include "transforms/edit.h"
 
 namespace weightcast::cli {
@@ -57,21 +57,12 @@ Rename parse_rename(std::string_view text) {
   return {std::move(from), std::move(to)};
 }
 
-std::pair<std::string, Value> parse_setting(std::string_view text) {
-  static const std::map<std::string_view, Value> types{
-      {"u8", std::uint8_t{}},   {"i8", std::int8_t{}},    {"u16", std::uint16_t{}},
-      {"i16", std::int16_t{}},  {"u32", std::uint32_t{}}, {"i32", std::int32_t{}},
-      {"u64", std::uint64_t{}}, {"i64", std::int64_t{}},  {"f32", float{}},
-      {"f64", double{}},        {"bool", false}};
-  const auto both = split_at(text.find('='), text, "--set KEY=VALUE");
-  const std::size_t colon = both.first.rfind(':');
-  const auto type = colon == std::string::npos
-                        ? types.end()
-                        : types.find(lowercase(both.first.substr(colon + 1)));
-  if (type == types.end()) return both;
-  return {both.first.substr(0, colon), located("--set " + quote(both.first), [&] {
-            return parse_like(type->second, both.second);
-          })};
+std::pair<std::string, Value> parse_set(std::string_view text) {
+  const auto [left, value] = split_at(text.find('='), text, "--set KEY=VALUE");
+  const std::size_t colon = left.rfind(':');
+  const std::string type = colon == std::string::npos ? "" : lowercase(left.substr(colon + 1));
+  if (!is_type_name(type)) return {left, value};
+  return {left.substr(0, colon), parse_setting(left.substr(0, colon), type, value)};
 }
 
 }  // namespace weightcast::cli

@@ -24,6 +24,6 @@ Rule parse_rule(std::string_view text);
 Rename parse_rename(std::string_view text);
 
 /// KEY=TEXT, or KEY:TYPE=VALUE
-std::pair<std::string, Value> parse_setting(std::string_view text);
+std::pair<std::string, Value> parse_set(std::string_view text);
 
 }  // namespace weightcast::cli

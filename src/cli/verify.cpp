@@ -9,6 +9,7 @@ namespace weightcast::cli {
 ExitStatus run(const Verify& command, const Common& common, Console& console) {
   const Verification result = verify(path_from_text(command.model), common.open,
                                      console.context(common.threads, common.quiet));
+  for (const std::string& note : result.notes) console.note(note);
   if (common.json) {
     console.print_line(to_json(result));
   } else if (!result.findings.empty()) {

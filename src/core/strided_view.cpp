@@ -18,8 +18,8 @@ constexpr std::uint64_t cheap_gap_bytes = 2048;
 constexpr std::uint64_t staging_bytes = std::uint64_t{256} << 10;
 // A transpose makes one read for each column, so its time stays linear only if each read covers
 // many rows. Past the limit on elements, that gives way to the bound on memory.
-constexpr std::uint64_t transposed_rows = 512;
-constexpr std::uint64_t largest_grain = std::uint64_t{16} << 20;
+constexpr std::uint64_t transposed_rows = 256;
+constexpr std::uint64_t largest_grain = std::uint64_t{9} << 20;
 constexpr std::uint64_t cache_line = 64;
 // Zero strides let a tiny file describe a tensor of any size.
 constexpr std::uint64_t largest_broadcast_bytes = std::uint64_t{4} << 30;

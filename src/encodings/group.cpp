@@ -27,6 +27,11 @@ constexpr auto foreign_schemes = std::to_array<std::pair<std::string_view, std::
     {"_proj_blocks", "gpt-oss's MXFP4"},
 });
 
+bool holds_codes(const Tensor& tensor) {
+  return is_fp8(tensor.dtype()) || info(tensor.dtype()).kind == Kind::integer ||
+         tensor.dtype() == DType::F4;
+}
+
 Json object_in(const Json& parent, std::string_view key) {
   const auto found = parent.find(key);
   return found != parent.end() && found->is_object() ? *found : Json();
@@ -56,6 +61,7 @@ class Grouper {
       if (entry.name.ends_with("weight")) {
         located(tensor_label(entry.name), [&] { visit_weight(entry.name); });
       }
+      if (!replaced_.contains(entry.name) && holds_codes(entry.tensor)) check_bare_parameter(entry);
       for (const auto& [suffix, scheme] : foreign_schemes) {
         if (entry.name.ends_with(suffix) && info(entry.tensor.dtype()).block_bytes != 2)
           refuse(entry.name, scheme);
@@ -105,8 +111,7 @@ class Grouper {
     try {
       const std::optional<Decoding> decoding =
           decode(layer, {description, config_, marker.has_value()});
-      if (decoding || is_fp8(layer.weight().dtype()) ||
-          info(layer.weight().dtype()).kind == Kind::integer) {
+      if (decoding || holds_codes(layer.weight())) {
         check_nothing_is_left(layer, prefix);
       }
       if (!decoding) return;
@@ -143,6 +148,17 @@ class Grouper {
       if (!is_taken && companion.found_in(rest) && !unrelated.found_in(rest)) {
         fail<UnsupportedError>("{} codes beside {}", name_of(layer.weight().dtype()), quote(rest));
       }
+    }
+  }
+
+  /// Fused experts and the like are not called "weight", and their scales extend their own names.
+  void check_bare_parameter(const NamedTensor& entry) {
+    static const Pattern companion(R"(^[._](scale|absmax|quant_state|zero_point))");
+    for (auto it = names_.upper_bound(entry.name);
+         it != names_.end() && it->starts_with(entry.name); ++it) {
+      if (!companion.found_in(it->substr(entry.name.size()))) continue;
+      return refuse(entry.name,
+                    fmt::format("{} codes beside {}", name_of(entry.tensor.dtype()), quote(*it)));
     }
   }
 

@@ -1,7 +1,7 @@
 #include "families/paddle_layout.h"
 
+#include <algorithm>
 #include <array>
-#include <map>
 #include <set>
 
 #include "core/derived_tensors.h"
@@ -46,6 +46,13 @@ class Translator {
   Translator(const Model& model, const LinearOverrides& overrides)
       : roles_(model), linear_(overrides.linear), not_linear_(overrides.not_linear) {}
 
+  /// GPT-2's Conv1D layers are [in, out] already. Other models give their names to Linear layers.
+  void look_for_conv1d(const Model& torch_model) {
+    has_conv1d_ = std::ranges::any_of(torch_model.tensors(), [&](const NamedTensor& entry) {
+      return !entry.is_linear && conv1d_.found_in(entry.name) && is_input_major(torch_model, entry);
+    });
+  }
+
   void rename(NamedTensor& entry, bool to_paddle) {
     for (const auto& [paddle, torch] : statistic_names) {
       if (replace_last(entry.name, to_paddle ? torch : paddle, to_paddle ? paddle : torch))
@@ -88,17 +95,28 @@ class Translator {
     if (said_linear) return true;
     if (entry.is_linear) return *entry.is_linear;
 
+    if (has_conv1d_ && conv1d_.found_in(entry.name)) {
+      guesses_.emplace(with_any_numbers(entry.name), false);
+      return false;
+    }
+
     // A Linear layer calls its matrix just this; "in_proj_weight" and the like belong to others.
     const bool is_weight = entry.name.ends_with(".weight") || entry.name == "weight";
     const Role role = roles_.of(entry);
     const bool linear = is_weight && is_linear(role);
-    if (!is_weight || role == Role::unknown_matrix || role == Role::other_embedding) {
+    // Outside an attention layer, names as short as these are given to tables too.
+    static const Pattern short_name(R"((^|\.)([qkvo]|query|key|value)\.weight$)");
+    const bool is_vague =
+        short_name.found_in(entry.name) && lowercase(entry.name).find("att") == std::string::npos;
+    if (!is_weight || is_vague || role == Role::unknown_matrix || role == Role::other_embedding) {
       guesses_.emplace(with_any_numbers(entry.name), linear);
     }
     return linear;
   }
 
   Roles roles_;
+  Pattern conv1d_{R"((^|\.)(c_attn|q_attn|c_fc|c_proj)\.weight$)"};
+  bool has_conv1d_ = false;
   Globs linear_;
   Globs not_linear_;
   std::set<std::pair<std::string, bool>> guesses_;
@@ -112,14 +130,20 @@ Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
                          std::vector<std::string>& notes, const Context& context) {
   Translator translator(model, overrides);
   Model result = model.without_tensors();
+  std::size_t bfloats = 0;
   for (NamedTensor entry : model.tensors()) {
     // NumPy has no BF16, so Paddle stores its bits as uint16, a type that it has no other use for.
-    if (entry.tensor.dtype() == DType::U16)
+    if (entry.tensor.dtype() == DType::U16) {
       entry.tensor = reinterpreted(entry.tensor, DType::BF16, entry.tensor.shape());
+      ++bfloats;
+    }
     translator.rename(entry, false);
     translator.orient(entry);
     result.add(std::move(entry));
   }
+  if (bfloats > 0)
+    notes.push_back(
+        fmt::format("read uint16 as BF16 in {}, as Paddle does", counted(bfloats, "tensor")));
   translator.report("from Paddle's convention", notes, context);
   return result;
 }
@@ -127,6 +151,7 @@ Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
 Model to_paddle_layout(const Model& model, const LinearOverrides& overrides,
                        std::vector<std::string>& notes, const Context& context) {
   Translator translator(model, overrides);
+  translator.look_for_conv1d(model);
   Model result = model.without_tensors();
   for (NamedTensor entry : model.tensors()) {
     translator.orient(entry);

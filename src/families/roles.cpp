@@ -27,6 +27,8 @@ const std::vector<Row>& layers() {
       {position_table,
        R"(\w*(pos|position|positional|token_type)_?(emb|embd|embed|embeddings?|encoding)|embed_positions)"
        R"(|wpe|token_types|relative_attention_bias|attn_rel_b|(height|width)_emb)"},
+      {recurrence,
+       R"(ssm_conv1d\w*|shortconv\.conv|time_mix_(first|[wva][012]|g[12]|decay_w[12]|lerp\w*))"},
       {router, R"(ffn_gate_inp|(mlp|moe|block_sparse_moe|ff_i)\.gate|router)"},
       {token_embedding, R"(shared|wte|embed_tokens|(token|tok|word)_(embd|embeddings?))"},
       {head, R"(lm_head|^output)"},
@@ -45,6 +47,12 @@ const std::vector<Row>& layers() {
   return rows;
 }
 
+const Tensor* bias_of(const Model& model, std::string_view name) {
+  if (!name.ends_with("weight")) return nullptr;
+  const Tensor* bias = model.find(std::string(name.substr(0, name.rfind("weight"))) + "bias");
+  return bias != nullptr && bias->shape().size() == 1 ? bias : nullptr;
+}
+
 }  // namespace
 
 Roles::Roles(const Model& model)
@@ -52,10 +60,10 @@ Roles::Roles(const Model& model)
         return entry.name.ends_with(".weight");
       })) {}
 
-bool Roles::has_bias(std::string_view name) const {
-  if (!name.ends_with("weight")) return false;
-  const Tensor* bias = model_.find(std::string(name.substr(0, name.rfind("weight"))) + "bias");
-  return bias != nullptr && bias->shape().size() == 1;
+bool is_input_major(const Model& model, const NamedTensor& entry) {
+  const Shape& shape = entry.tensor.shape();
+  const Tensor* bias = shape.size() == 2 ? bias_of(model, entry.name) : nullptr;
+  return bias != nullptr && bias->elements() == shape[1] && shape[0] != shape[1];
 }
 
 Role Roles::of(const NamedTensor& entry) const {
@@ -63,7 +71,7 @@ Role Roles::of(const NamedTensor& entry) const {
   const std::size_t rank = entry.tensor.shape().size();
   if (rank < 2) return Role::vector;
   if (name.ends_with("bias")) return Role::bias;
-  if (names_its_weights_ && !name.ends_with("weight")) return Role::parameter;
+  if (names_its_weights_ && !name.ends_with(".weight") && name != "weight") return Role::parameter;
 
   const std::string_view layer = name.ends_with(".weight") ? name.substr(0, name.rfind('.')) : name;
   const auto row =
@@ -73,7 +81,8 @@ Role Roles::of(const NamedTensor& entry) const {
   if (rank > 2 && named != Role::norm && !layer.ends_with("_exps")) return Role::convolution;
   // Only a Linear layer has both a matrix and a vector of biases.
   const bool is_doubtful = named == Role::unknown_matrix || !is_linear(named);
-  return is_doubtful && has_bias(name) ? Role::linear : named;
+  return is_doubtful && named != Role::recurrence && bias_of(model_, name) != nullptr ? Role::linear
+                                                                                      : named;
 }
 
 }  // namespace weightcast

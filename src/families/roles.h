@@ -16,7 +16,8 @@ enum class Role : std::uint8_t {
   parameter,    ///< Used directly by the model's code, and not through a layer.
   convolution,  ///< Any other weight of rank above 2.
   position_table,
-  router,  ///< Picks the experts in a mixture of them.
+  recurrence,  ///< A small kernel of a state-space or recurrent layer.
+  router,      ///< Picks the experts in a mixture of them.
   token_embedding,
   other_embedding,  ///< By its name alone, so it may yet be a Linear layer.
   // The weights of Linear layers.
@@ -37,13 +38,14 @@ class Roles {
   Role of(const NamedTensor& entry) const;
 
  private:
-  bool has_bias(std::string_view name) const;
-
   const Model& model_;
   /// Whether layers call their matrix "weight", as in PyTorch; if so, any other name is a
   /// parameter.
   bool names_its_weights_;
 };
+
+/// Whether a matrix is [in, out], as its bias shows if it is not square.
+bool is_input_major(const Model& model, const NamedTensor& entry);
 
 constexpr bool is_linear(Role role) { return role >= Role::head || role == Role::router; }
 

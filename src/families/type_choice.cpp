@@ -27,6 +27,7 @@ constexpr auto exemptions = std::to_array<Exemption>({
     {Role::bias, "bias", DType::F32, false},
     {Role::parameter, "not a layer's weight", DType::F32, true},
     {Role::position_table, "position table", DType::F32, true},
+    {Role::recurrence, "recurrence kernel", DType::F32, true},
     {Role::router, "router", DType::F32, true},
     {Role::convolution, "convolution", DType::F16, true},
 });
@@ -69,7 +70,8 @@ class Chooser {
       rule.used = true;
       TypeChoice choice = rule.recipe
                               ? follow(*rule.recipe, tensor, serves_as_head ? Role::head : role)
-                              : TypeChoice{.is_kept = true};
+                              : TypeChoice();
+      choice.by_rule = true;
       if (f32_vectors_ && role == Role::vector && choice.dtype &&
           info(*choice.dtype).block_bytes < 4) {
         narrow_vectors_.push_back(entry.name);
@@ -79,10 +81,13 @@ class Chooser {
       return choice;
     }
     const DTypeInfo& asked = recipe_ ? info(recipe_->base) : type;
-    if (f32_vectors_ && role == Role::vector && asked.kind == Kind::floating &&
-        asked.block_bytes < 4) {
-      ++widened_vectors_;
-      return {DType::F32, "1-D"};
+    if (f32_vectors_ && asked.kind == Kind::floating && asked.block_bytes < 4) {
+      const auto* row = std::ranges::find(exemptions, role, &Exemption::role);
+      if (row != exemptions.end() && row->dtype == DType::F32 &&
+          (recipe_ || role == Role::vector)) {
+        ++widened_vectors_;
+        return {DType::F32, std::string(row->reason)};
+      }
     }
     if (!recipe_) return {};
     if (std::optional<TypeChoice> exempt = exemption(entry, role, *recipe_, false)) return *exempt;
@@ -92,7 +97,7 @@ class Chooser {
   void report(std::vector<std::string>& notes, const Context& context) const {
     if (widened_vectors_ > 0) {
       notes.push_back(fmt::format(
-          "{} of one dimension written as F32, which GGUF's consumers need for norms and biases",
+          "{} written as F32, which GGUF's consumers need for norms, biases and the like",
           counted(widened_vectors_, "tensor")));
     }
     if (fallbacks_ > 0) {

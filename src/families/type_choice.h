@@ -15,15 +15,15 @@ struct TypeChoice {
   /// Why the type is not simply the one asked for.
   std::string reason{};
   bool is_scaled = false;
-  /// A rule said "keep", so not even --clamp touches it.
-  bool is_kept = false;
+  /// What a rule keeps, not even --clamp touches.
+  bool by_rule = false;
   /// F16 was weightcast's choice, not the user's, so it must give way to F32 if a value is too
   /// large.
   bool only_if_it_fits = false;
 };
 
-/// One choice for each tensor, from names and shapes alone. With `f32_vectors`, tensors of rank 0
-/// and 1 become F32 unless a rule says otherwise. Adds notes on what the user did not ask for.
+/// One choice for each tensor, from names and shapes alone. With `f32_vectors`, norms, biases
+/// and the like are F32 unless a rule says otherwise. Adds notes on what the user did not ask for.
 std::vector<TypeChoice> choose_types(const Model& model, const ConvertOptions& options,
                                      bool f32_vectors, std::vector<std::string>& notes,
                                      const Context& context);

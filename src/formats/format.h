@@ -66,7 +66,8 @@ struct Writer {
   Sharding sharding = Sharding::indexed;
   /// Whether the format's consumers understand the parts of an encoding.
   bool holds_encodings = false;
-  /// Whether they need 1-D tensors in F32.
+  bool holds_metadata_types = false;
+  /// Whether they need norms, biases and bare parameters in F32.
   bool wants_f32_vectors = false;
   bool wants_paddle_layout = false;
 };

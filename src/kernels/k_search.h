@@ -73,8 +73,8 @@ inline Half unit_for(std::span<const float> fits, float steps) {
   if (extreme == 0) return Half(0);
   const float unit = extreme / steps;
   float magnitude = std::min(std::abs(unit), 65504.0F);
-  // Subnormal steps are coarse, and rounding down would put the largest groups out of reach.
-  if (magnitude < 0x1p-14F) magnitude = std::ceil(magnitude * 0x1p24F) * 0x1p-24F;
+  // The lowest subnormals are so coarse that rounding down puts the largest groups out of reach.
+  if (magnitude < 0x1p-19F) magnitude = std::ceil(magnitude * 0x1p24F) * 0x1p-24F;
   return Half(std::copysign(magnitude, unit));
 }
 

@@ -67,6 +67,29 @@ void write_crc(const PlannedTensor& planned, const Receipt& receipt, io::Output&
   }
 }
 
+void warn_of_losses(const Plan& plan, const Summary& summary, const Context& context) {
+  // Rounding alone costs at most an eighth, in the coarsest type.
+  constexpr double underflow_error = 0.125;
+  std::vector<std::string> clamped;
+  std::vector<std::string> underflowed;
+  for (std::size_t i = 0; i < summary.losses.size(); ++i) {
+    const PlannedTensor& planned = plan.tensors[i];
+    if (summary.losses[i].clamped > 0) {
+      clamped.push_back(planned.name);
+    } else if (info(planned.tensor.dtype()).kind == Kind::floating &&
+               summary.losses[i].relative_error() > underflow_error) {
+      underflowed.push_back(planned.name);
+    }
+  }
+  if (!clamped.empty())
+    context.warn(fmt::format("clamped {} in {}", counted(summary.total.clamped, "value"),
+                             quote_some(clamped)));
+  if (!underflowed.empty()) {
+    context.warn("underflow: the values of " + quote_some(underflowed) +
+                 " are too small for their new type; bf16 or fp8_scaled would keep them");
+  }
+}
+
 }  // namespace
 
 Summary execute(const Plan& plan, const Context& context) {
@@ -81,6 +104,7 @@ Summary execute(const Plan& plan, const Context& context) {
     summary.losses.push_back(receipts[i].loss);
     summary.total += receipts[i].loss;
   }
+  warn_of_losses(plan, summary, context);
   output.sync();
   context.throw_if_cancelled();
   output.publish();

@@ -160,6 +160,7 @@ std::string to_json(const Diff& diff) {
 std::string to_json(const Verification& verification) {
   return dump_json({{"ok", verification.findings.empty()},
                     {"findings", verification.findings},
+                    {"notes", verification.notes},
                     {"tensors", verification.tensors},
                     {"bytes", verification.bytes}},
                    indent);

@@ -57,10 +57,16 @@ std::vector<Candidate> candidates_in(const fs::path& folder) {
 /// Everything in a folder but weights of any kind, which would go stale beside converted ones.
 void add_side_files(const fs::path& root, const fs::path& relative, int depth, Model& model) {
   static const Pattern weights(
-      R"(\.(h5|msgpack|ot|onnx|onnx_data|tflite|mlmodel|pb|pkl|pdopt|pdmodel|distcp|ggml)$|^openvino_|\.onnx\.data$|\.(h5|msgpack)\.index\.json$)");
+      R"(\.(h5|msgpack|ot|onnx|onnx_data|tflite|mlmodel|pb|pdopt|pdmodel|distcp|ggml)$|^openvino_|\.onnx\.data$|\.(h5|msgpack)\.index\.json$)");
   for (const std::string& name : io::list_folder(root / relative)) {
     const fs::path path = relative / path_from_text(name);
-    if (name.starts_with('.') || parse_file_name(name) || weights.found_in(name)) continue;
+    if (name.starts_with('.') || parse_file_name(name)) continue;
+    if (weights.found_in(name)) {
+      if (depth == 0)
+        model.origin.notes.push_back("left out " + quote(name) +
+                                     ", which holds weights of another kind");
+      continue;
+    }
     std::error_code ignored;
     if (fs::is_regular_file(root / path, ignored)) {
       model.side_files.push_back({path, byte_tensor(io::lazy_file(root / path))});

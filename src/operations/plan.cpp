@@ -7,10 +7,11 @@
 #include "core/text.h"
 #include "encodings/grouping.h"
 #include "formats/table.h"
-#include "io/input.h"
 #include "operations/destination.h"
 #include "operations/file_names.h"
+#include "operations/metadata_types.h"
 #include "operations/opening.h"
+#include "operations/replacing.h"
 #include "operations/retype.h"
 #include "operations/stale.h"
 #include "transforms/edit.h"
@@ -73,6 +74,12 @@ class Planner {
     plan_.force = options.force;
     plan_.notes = model.origin.notes;
     if (plan_.output.empty()) fail<UsageError>("the output has no name");
+    const std::optional<FileName> name = parse_file_name(path_text(output.filename()));
+    if (name && name->shards > 1 && !model.origin.is_raw) {
+      fail<UsageError>(
+          "{} is named as one shard, but would get the whole model; write {}{} with --shard-size",
+          path_label(output), printable(name->base), name->extension);
+    }
     if (options.shard_size > 0 && writer_.sharding == Sharding::none)
       fail<UsageError>("{} cannot be sharded", format_.name);
     if (!model.components.empty() && !plan_.folder) {
@@ -116,7 +123,11 @@ class Planner {
       part.metadata = component.metadata;
       part.config = component.config;
       placed += part.tensors().size();
-      if (part.tensors().empty()) continue;
+      if (part.tensors().empty()) {
+        context_.warn("no tensor of " + quote(component.name) +
+                      " is left, and model_index.json still lists it");
+        continue;
+      }
       const std::size_t first = plan_.tensors.size();
       add_model(std::move(part), plan_.output / path_from_text(component.name));
       for (PlannedTensor& tensor : std::span(plan_.tensors).subspan(first))
@@ -130,13 +141,20 @@ class Planner {
   /// `place` is the file to write or, if the plan is for a folder, the folder.
   void add_model(Model model, const fs::path& place) {
     if (retyped_.changes_values) refresh_after_recoding(model);
+    if (retyped_.changes_values && plan_.folder && model.config) check_config_explains(model);
     const fs::path path = plan_.folder ? place / path_from_text(file_name_for(model)) : place;
     if (model.config && plan_.folder)
       add_plain_file(place / "config.json", byte_tensor(*model.config));
     if (model.config && !plan_.folder) model.metadata[std::string(config_key)] = *model.config;
     model = encodings::expand(std::move(model));
     drop_stale_hashes(model);
+    if (source_.origin.is_raw && source_.origin.format.starts_with("pd"))
+      model.metadata["format"] = "pd";
     set_metadata(model.metadata, options_.set);
+    if (!writer_.holds_metadata_types) record_types(model.metadata);
+    if (model.find("") != nullptr && format_.name != "npy") {
+      plan_.notes.emplace_back("the tensor has no name; --rename '^=NAME' gives it one");
+    }
 
     const std::vector<Model> parts =
         options_.shard_size > 0 ? split(model, options_.shard_size) : std::vector<Model>();
@@ -158,7 +176,31 @@ class Planner {
       add_plain_file(path.parent_path() / path_from_text(name.index_name()),
                      byte_tensor(dump_json(index, 2) + "\n"));
     }
-    supersede(path.parent_path(), name, shards.size() > 1);
+    plan_replacing(path.parent_path(), name, shards.size() > 1, source_.origin, plan_, context_);
+  }
+
+  /// transformers and diffusers go by the config, and would take codes that it does not announce
+  /// for weights.
+  void check_config_explains(const Model& model) const {
+    const auto is_comfy = [](const NamedTensor& entry) {
+      return entry.tensor.encoding() != nullptr && entry.tensor.encoding()->marker;
+    };
+    if (std::ranges::any_of(model.tensors(), is_comfy)) {
+      fail<UsageError>(
+          "fp8_scaled is for ComfyUI, and transformers and diffusers would ignore its scales; "
+          "write a single file");
+    }
+    const auto is_encoded = [](const NamedTensor& entry) {
+      return entry.tensor.encoding() != nullptr;
+    };
+    if (std::ranges::any_of(model.tensors(), is_encoded) &&
+        std::ranges::count_if(
+            retyped_.model.components.empty() ? model.tensors() : retyped_.model.tensors(),
+            is_encoded) < std::ranges::count_if(source_.tensors(), is_encoded)) {
+      context_.warn(
+          "some weights are decoded and others not, so config.json's quantization_config no longer "
+          "fits them all");
+    }
   }
 
   std::string file_name_for(const Model& model) const {
@@ -204,19 +246,6 @@ class Planner {
     plan_.files.push_back({path, layout.bytes, std::move(layout.pieces)});
     for (const std::string& note : layout.notes) {
       if (std::ranges::count(plan_.notes, note) == 0) plan_.notes.push_back(note);
-    }
-  }
-
-  /// An older single file would be loaded in place of new shards, and older shards could mix with
-  /// them. Indexes go first, so that no half-deleted set can be opened.
-  void supersede(const fs::path& folder, const FileName& name, bool is_sharded) {
-    if (!folder.empty() && !io::is_folder(folder)) return;
-    for (const std::string& file : io::list_folder(folder)) {
-      const std::optional<FileName> old = parse_file_name(file);
-      if (!old || !old->same_set(name) || (!is_sharded && !old->is_index && old->shard == 0))
-        continue;
-      plan_.superseded.insert(old->is_index ? plan_.superseded.begin() : plan_.superseded.end(),
-                              folder / path_from_text(file));
     }
   }
 

@@ -1,5 +1,6 @@
 #include "operations/retype.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -33,19 +34,30 @@ void check_recipe(std::string_view name, const Format& format) {
                    fmt::join(others, " or "));
 }
 
-/// For a tensor that stays as it is stored.
-void check_held(const Tensor& tensor, const Format& format) {
-  const Encoding* encoding = tensor.encoding();
-  if (holds(*format.writer, tensor.dtype(), encoding != nullptr) &&
-      (encoding == nullptr || encoding->portable))
-    return;
-  const Kind kind = info(tensor.dtype()).kind;
+/// Refuses the tensors that stay as they are stored, if the format cannot hold them so.
+void check_held(const Model& model, const std::vector<TypeChoice>& choices, const Format& format) {
+  std::vector<std::string> names;
+  std::string_view type;
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    const Tensor& tensor = model.tensors()[i].tensor;
+    const Encoding* encoding = tensor.encoding();
+    const bool is_held = holds(*format.writer, tensor.dtype(), encoding != nullptr) &&
+                         (encoding == nullptr || encoding->portable);
+    if (choices[i].dtype || is_held || (!names.empty() && tensor.stored_type() != type)) continue;
+    type = tensor.stored_type();
+    names.push_back(model.tensors()[i].name);
+  }
+  if (names.empty()) return;
+  const Kind kind = info(model.at(names.front()).dtype()).kind;
   const bool can_be_cast = kind == Kind::floating || kind == Kind::quantized;
-  fail<UnsupportedError>(
-      "{} cannot hold {}; {}", format.name, tensor.stored_type(),
-      can_be_cast
-          ? "pass --type f32 to keep every value, or a smaller type such as f16"
-          : "such tensors are never cast, so leave it out with --exclude or write another format");
+  on_tensor(model.origin.path, names.front(), [&] {
+    fail<UnsupportedError>(
+        "{} cannot hold {}{}; {}", format.name, type,
+        names.size() > 1 ? ", the type also of " + quote_some(std::span(names).subspan(1)) : "",
+        can_be_cast ? "pass --type f32 to keep every value, or a smaller type such as f16"
+                    : "such tensors are never cast, so leave them out with --exclude or write "
+                      "another format");
+  });
 }
 
 /// The measure step: F16 that weightcast chose gives way to F32 wherever it would overflow.
@@ -53,7 +65,8 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
                              const Context& context) {
   struct Overflow {
     bool found = false;
-    void operator+=(Overflow other) { found = found || other.found; }
+    bool has_nan = false;
+    void operator+=(Overflow other) { *this = {found || other.found, has_nan || other.has_nan}; }
   };
   const double largest = info(DType::F16).largest;
   std::vector<std::size_t> doubtful;
@@ -75,11 +88,16 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
         on_tensor(model.origin.path, entry.name, [&] {
           kernels::read_floats(entry.tensor, range.first, values.span(), workspace);
         });
-        return Overflow{!(kernels::active_kernels().peak(values.data(), range.count) <= largest)};
+        const float peak = kernels::active_kernels().peak(values.data(), range.count);
+        return Overflow{peak > largest, std::isnan(peak)};
       });
   for (std::size_t k = 0; k < doubtful.size(); ++k) {
-    if (overflows[k].found)
-      choices[doubtful[k]] = {DType::F32, choices[doubtful[k]].reason + "; too large for F16"};
+    if (overflows[k].has_nan)
+      context.warn(tensor_label(model.tensors()[doubtful[k]].name) + " holds NaN");
+    if (!overflows[k].found && !overflows[k].has_nan) continue;
+    TypeChoice& choice = choices[doubtful[k]];
+    choice = {DType::F32,
+              choice.reason + (overflows[k].has_nan ? "; holds NaN" : "; too large for F16")};
   }
 }
 
@@ -87,20 +105,13 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
 std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
                               const TypeChoice& choice, std::optional<Clamp> clamp) {
   if (choice.is_scaled) return to_scaled_fp8(oriented, clamp);
-  const bool is_plain = stored.encoding() == nullptr;
-  if (choice.dtype && (*choice.dtype != stored.dtype() || !is_plain)) {
-    // A bare --clamp is there to stop overflow, and has no business in a cast that cannot have any.
-    const DTypeInfo& from = info(stored.dtype());
-    const DTypeInfo& to = info(*choice.dtype);
-    const bool widens = from.kind == Kind::floating && to.kind == Kind::floating &&
-                        to.largest >= from.largest && to.block_bytes > 1;
-    return recode(oriented, *choice.dtype,
-                  widens && clamp && std::isinf(clamp->limit) ? std::nullopt : clamp);
-  }
   const DTypeInfo& type = info(stored.dtype());
-  if (clamp && is_plain && type.kind == Kind::floating && clamp->limit < type.largest &&
-      !choice.is_kept) {
-    return recode(oriented, stored.dtype(), clamp);
+  const bool is_encoded = stored.encoding() != nullptr;
+  if (choice.dtype && (*choice.dtype != type.dtype || is_encoded))
+    return recode(oriented, *choice.dtype, clamp);
+  if (clamp && !is_encoded && type.kind == Kind::floating && type.largest > 0 &&
+      (choice.dtype || !choice.by_rule)) {
+    return recode(oriented, type.dtype, clamp);
   }
   return std::nullopt;
 }
@@ -122,27 +133,34 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
                std::vector<std::string>& notes, const Context& context) {
   if (options.clamp && !(options.clamp->limit > 0))
     fail<UsageError>("the limit of --clamp must be above 0");
+  if (model.origin.is_raw && (!options.type.empty() || !options.rules.empty() || options.clamp)) {
+    fail<UsageError>(
+        "--raw only copies: apart from their scales, stored tensors cannot be cast or quantized");
+  }
   check_recipe(options.type, format);
   for (const Rule& rule : options.rules) check_recipe(rule.type, format);
   std::vector<TypeChoice> choices =
       choose_types(model, options, format.writer->wants_f32_vectors, notes, context);
-  for (std::size_t i = 0; i < choices.size(); ++i) {
-    const NamedTensor& entry = model.tensors()[i];
-    on_tensor(model.origin.path, entry.name, [&] {
-      require_readable(entry.tensor);
-      if (!choices[i].dtype) check_held(entry.tensor, format);
-    });
+  for (const NamedTensor& entry : model.tensors()) {
+    on_tensor(model.origin.path, entry.name, [&] { require_readable(entry.tensor); });
   }
-  widen_what_does_not_fit(model, choices, context);
+  check_held(model, choices, format);
+  if (!options.clamp || options.clamp->limit > info(DType::F16).largest)
+    widen_what_does_not_fit(model, choices, context);
 
   // Transposing comes first: it reads across rows, which would repeat a cast's work.
   std::optional<Model> for_paddle;
-  if (format.writer->wants_paddle_layout)
+  if (format.writer->wants_paddle_layout && !model.origin.is_raw)
     for_paddle = to_paddle_layout(model, options.overrides, notes, context);
   const Model& oriented = for_paddle ? *for_paddle : model;
   Retyped result{.model = model.without_tensors()};
-  if (!options.type.empty() && find_recipe(options.type).is_mix())
-    result.mix = find_recipe(options.type).name;
+  if (!options.type.empty()) {
+    const Recipe recipe = find_recipe(options.type);
+    const auto follows_it = [](const TypeChoice& choice) {
+      return choice.dtype && info(*choice.dtype).kind == Kind::quantized && !choice.by_rule;
+    };
+    if (recipe.is_mix() && std::ranges::any_of(choices, follows_it)) result.mix = recipe.name;
+  }
   std::map<std::tuple<std::string_view, DType, bool>, Tensor> made;  // Tied tensors stay tied.
   for (std::size_t i = 0; i < choices.size(); ++i) {
     const Tensor& source = model.tensors()[i].tensor;

@@ -9,6 +9,7 @@ namespace weightcast {
 namespace {
 
 void check_values(const Model& model, const Context& context, Verification& result) {
+  result.notes = model.origin.notes;
   const Inspection inspection = inspect(model, {.stats = true}, context);
   for (const InspectedTensor& entry : inspection.tensors) {
     const auto find = [&](std::string_view what) {

@@ -1,11 +1,9 @@
 #include "transforms/edit.h"
 
-#include <charconv>
-#include <concepts>
-
 #include "core/fail.h"
 #include "core/pattern.h"
 #include "core/text.h"
+#include "core/value_types.h"
 
 namespace weightcast {
 
@@ -69,35 +67,14 @@ void set_metadata(Metadata& metadata, const Metadata& changes) {
     if (is_new) continue;
     Value& value = entry->second;
     const auto* text = std::get_if<std::string>(&change.second);
-    value = text == nullptr
-                ? change.second
-                : located("--set " + quote(change.first), [&] { return parse_like(value, *text); });
+    value = text == nullptr ? change.second : parse_setting(change.first, type_name(value), *text);
   }
 }
 
-Value parse_like(const Value& like, std::string_view text) {
-  const auto parse = [&]<typename T>(const T& /*example*/) -> Value {
-    if constexpr (std::same_as<T, std::string>) {
-      return std::string(text);
-    } else if constexpr (std::same_as<T, bool>) {
-      if (lowercase(text) != "true" && lowercase(text) != "false")
-        fail<UsageError>("{} is not true or false", quote(text));
-      return lowercase(text) == "true";
-    } else if constexpr (std::is_arithmetic_v<T>) {
-      T number{};
-      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-      if (error != std::errc() || end != text.data() + text.size()) {
-        const char* kind = std::floating_point<T> ? "float"
-                           : std::is_signed_v<T>  ? "integer"
-                                                  : "unsigned integer";
-        fail<UsageError>("{} is not a {}-bit {}", quote(text), 8 * sizeof(T), kind);
-      }
-      return number;
-    } else {
-      fail<UsageError>("it holds a list, which text cannot replace");
-    }
-  };
-  return std::visit(parse, like);
+Value parse_setting(std::string_view key, std::string_view type, std::string_view text) {
+  std::optional<Value> value = parse_value(type, text);
+  if (!value) fail<UsageError>("--set {}: {} is not of type {}", quote(key), quote(text), type);
+  return *std::move(value);
 }
 
 }  // namespace weightcast

@@ -22,7 +22,7 @@ Model under_prefix(const Model& model, std::string_view prefix);
 /// Text for a key that holds a number or a boolean is parsed as that type.
 void set_metadata(Metadata& metadata, const Metadata& changes);
 
-/// `text` as a value of the same type as `like`; throws `UsageError` if it is not one.
-Value parse_like(const Value& like, std::string_view text);
+/// Throws `UsageError` unless `text` is a value of the named type.
+Value parse_setting(std::string_view key, std::string_view type, std::string_view text);
 
 }  // namespace weightcast

@@ -24,7 +24,7 @@ def real_weights():
 
 
 @pytest.mark.parametrize("dtype", K_TYPES)
-def test_k_types_have_no_more_error_than_ggml_s_on_any_tensor(dtype):
+def test_k_types_have_no_more_error_than_ggml_s_tensor_by_tensor(dtype):
     weights = distributions() | real_weights()
     save_file(weights, "in.safetensors")
     convert("in.safetensors", "out.gguf", "--type", dtype)
@@ -32,6 +32,15 @@ def test_k_types_have_no_more_error_than_ggml_s_on_any_tensor(dtype):
         ours = ggml.dequantize(np.array(tensor.data), dtype)
         theirs = ggml.dequantize(ggml.quantize(weights[name], dtype), dtype)
         assert relative_error(ours, weights[name]) <= relative_error(theirs, weights[name]), name
+
+
+@pytest.mark.parametrize("dtype", ["Q2_K", "Q4_K", "Q5_K"])
+def test_weights_of_one_or_two_values_lose_only_the_rounding_of_the_f16_scale(dtype):
+    """Which encoder that rounding favours is chance, so ggml is no measure here."""
+    weights = {"one.weight": torch.full((8, 512), 0.37), "two.weight": randn(8, 512).sign() * 0.02}
+    convert(save(weights, "in.safetensors"), "out.gguf", "--type", dtype)
+    for name, decoded in load("out.gguf").items():
+        assert relative_error(decoded, weights[name]) < 0.002
 
 
 @pytest.mark.parametrize("dtype", DIRECT_TYPES)

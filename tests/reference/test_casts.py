@@ -67,9 +67,25 @@ def test_a_limit_applies_without_a_change_of_type():
     assert read("in.safetensors", "--type", "f16", "--clamp", "32768")["x"].tolist() == [1, 32768]
 
 
-def test_a_bare_clamp_leaves_masks_alone_when_widening():
-    save({"mask": torch.tensor([0, -torch.inf]).half()}, "in.safetensors")
-    assert read("in.safetensors", "--type", "f32", "--clamp")["mask"].tolist() == [0, -torch.inf]
+def test_a_bare_clamp_repairs_infinities_without_a_change_of_type():
+    save({"x": torch.tensor([1, -torch.inf]).half()}, "in.safetensors")
+    assert read("in.safetensors", "--clamp")["x"].tolist() == [1, -65504]
+    assert read("in.safetensors", "--clamp", "--rule", "x=keep")["x"].tolist() == [1, -torch.inf]
+
+
+def test_underflow_is_reported():
+    save({"tiny": randn(64) * 1e-4, "usual": randn(64)}, "in.safetensors")
+    result = run(
+        "convert",
+        "in.safetensors",
+        "out.safetensors",
+        "--type",
+        "f8_e5m2",
+        "--rule",
+        "tiny=f8_e4m3",
+        "--quiet",
+    )
+    assert "underflow: the values of 'tiny' are" in result.stderr
 
 
 def test_integers_are_never_cast_or_quantized():

@@ -54,7 +54,7 @@ def test_set_keeps_or_takes_a_type():
     assert [
         (fields[key].types[0].name, fields[key].contents()) for key in ["layers", "eps", "plain"]
     ] == [("UINT32", 3), ("FLOAT32", 0.5), ("STRING", "7")]
-    assert "'-1' is not a 32-bit unsigned integer" in refused(
+    assert "'-1' is not of type u32" in refused(
         "convert", "in.gguf", "bad.gguf", "--set", "layers=-1"
     )
 
@@ -81,3 +81,10 @@ def test_hashes_are_dropped_once_they_no_longer_hold(output, options, holds):
         holds
     ] * 3
     assert metadata["title"] == "t"
+
+
+@pytest.mark.parametrize("value", ["v2", "pd"])
+def test_a_checkpoint_s_own_format_key_is_no_framework_s_name(value):
+    weights = {"to_q.weight": randn(4, 4)}
+    assert_same(read(save(weights | {"format": value}, "in.pt")), weights)
+    assert report("inspect", "read.safetensors")["metadata"]["format"] == "pt"

@@ -244,3 +244,20 @@ def test_scaled_fp8_is_written_as_comfyui_computes_it():
     zeros = {"zero.weight": torch.zeros(64, 64).to(E4M3), "zero.scale_weight": torch.ones(())}
     marker = {"scaled_fp8": torch.zeros(0, dtype=E4M3)}
     assert_same(written, kept | zeros | marker | {"proj.weight": (WEIGHT / scale).to(E4M3)})
+
+
+@pytest.mark.parametrize("companion", ["_scale_inv", "_scale", ".absmax"])
+def test_codes_of_any_name_are_not_parted_from_their_scale(companion):
+    save(
+        {"experts.up": WEIGHT.to(E4M3), "experts.up" + companion: torch.ones(2, 8)},
+        "in.safetensors",
+    )
+    assert companion in refused("convert", "in.safetensors", "out.safetensors", "--type", "bf16")
+
+
+def test_scaled_fp8_is_not_written_where_its_scales_would_be_ignored():
+    os.mkdir("in")
+    save({"proj.weight": WEIGHT}, "in/model.safetensors")
+    with open("in/config.json", "w") as file:
+        file.write("{}")
+    assert "single file" in refused("convert", "in", "out/", "--type", "fp8_scaled")

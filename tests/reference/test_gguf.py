@@ -103,7 +103,7 @@ def test_a_custom_alignment_is_honoured_and_not_inherited():
 def test_vectors_become_f32_and_the_command_says_so():
     weights = {"norm.weight": randn(8).half(), "proj.weight": randn(8, 8).half()}
     result = run("convert", save(weights, "in.safetensors"), "out.gguf")
-    assert "1 tensor of one dimension written as F32" in result.stderr
+    assert "1 tensor written as F32" in result.stderr
     assert_same(load("out.gguf"), weights | {"norm.weight": weights["norm.weight"].float()})
 
 
@@ -170,3 +170,27 @@ def test_split_files_are_written_as_the_gguf_package_writes_them():
         assert ("general.name" in fields) == (number == 0)
         loaded |= load(path)
     assert_same(loaded, weights)
+
+
+@pytest.mark.parametrize("kind", ["safetensors", "pt", "pdparams", "npz"])
+def test_metadata_types_come_back_from_other_formats(kind):
+    def describe(writer):
+        add_every_value_type(writer)
+        writer.add_array("scores", [0.1, -np.inf])
+
+    write_gguf("in.gguf", {"w": randn(2).numpy()}, describe)
+    convert("in.gguf", f"middle.{kind}")
+    convert(f"middle.{kind}", "out.gguf")
+    fields = gguf.GGUFReader("out.gguf").fields
+    for key in gguf_fields("in.gguf"):
+        original = gguf.GGUFReader("in.gguf").fields[key]
+        assert (fields[key].types, fields[key].contents()) == (original.types, original.contents())
+
+
+def test_joining_shards_under_their_own_stem_deletes_nothing():
+    convert(save({"a": randn(8), "b": randn(8)}, "in.pt"), "m.gguf", "--shard-size", 32)
+    convert("m-00001-of-00002.gguf", "m.gguf", "--include", "a")
+    assert list(dtypes("m-00001-of-00002.gguf")) == ["a", "b"]
+    assert "named as one shard" in refused(
+        "convert", "m-00001-of-00002.gguf", "x-00001-of-00002.gguf"
+    )

@@ -170,3 +170,32 @@ def test_inference_parameters_take_their_names_from_the_program():
     assert "do not belong together" in refused("inspect", "net.pdiparams")
     Path("net.json").unlink()
     assert list(tensors("net.pdiparams"))[:2] == ["0", "1"]
+
+
+def test_a_raw_copy_transposes_nothing_and_says_whose_layout_it_has():
+    paddle("save_network", "in.pdparams", "table", 4)
+    convert("in.pdparams", "out.pdparams", "--raw")
+    assert_same(load("out.pdparams"), load("in.pdparams"))
+    assert_same(read("out.pdparams"), read("in.pdparams"))
+    convert("in.pdparams", "out.safetensors", "--raw", "--exclude", "table.*")
+    assert_same(read("out.safetensors"), read("in.pdparams", "--exclude", "table.*"))
+
+
+def test_safetensors_without_metadata_are_judged_by_their_tensors():
+    layer = {"fc.weight": randn(8, 4), "fc.bias": randn(4)}
+    assert "--paddle-layout" in report("inspect", save(layer, "in.safetensors"))["notes"][0]
+    save(layer | {"norm._variance": randn(4)}, "in.safetensors")
+    assert torch.equal(read("in.safetensors")["fc.weight"], layer["fc.weight"].T)
+
+
+def test_gpt2_s_conv1d_weights_already_have_paddle_s_orientation():
+    weights = {
+        "c_attn.weight": randn(4, 12),
+        "c_attn.bias": randn(12),
+        "c_proj.weight": randn(4, 4),
+        "c_proj.bias": randn(4),
+    }
+    notes = convert(save(weights, "in.pt"), "out.pdparams")["notes"]
+    assert_same(load("out.pdparams"), weights)
+    assert_same(read("out.pdparams"), weights)
+    assert "guessed that 'c_attn.weight' is no Linear weight" in notes[0]

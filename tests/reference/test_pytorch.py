@@ -311,3 +311,38 @@ def test_cycles_end_and_bombs_are_refused():
 def test_tensors_in_a_bare_pickle_are_not_dropped_in_silence():
     Path("in.pkl").write_bytes(pickle.dumps({"w": torch.ones(2)}))
     assert "torch.save" in refused("convert", "in.pkl", "out.safetensors")
+
+
+def test_optimizers_are_known_by_their_shape_whatever_their_name():
+    layer = nn.Linear(2, 2, bias=False)
+    optimizer = torch.optim.Adam(layer.parameters())
+    layer(torch.ones(2)).sum().backward()
+    optimizer.step()
+    state = optimizer.state_dict()
+    assert list(tensors(save({"optimal_head": layer.state_dict(), "adam": state}, "in.pt"))) == [
+        "optimal_head.weight"
+    ]
+    assert list(tensors(save([layer.state_dict(), state], "in.pt"))) == ["0.weight"]
+
+
+@pytest.mark.parametrize("root", ["model.diffusion_model", "state_dict.model.diffusion_model"])
+def test_root_goes_by_either_name_and_with_ema(root):
+    weights = {
+        "model.diffusion_model.w": torch.zeros(2),
+        "model_ema.diffusion_modelw": torch.ones(2),
+    }
+    save({"state_dict": weights}, "in.pt")
+    assert_same(read("in.pt", "--root", root), {"w": torch.zeros(2)})
+    assert_same(read("in.pt", "--root", root, "--ema"), {"w": torch.ones(2)})
+
+
+def test_averaged_models_give_their_weights_and_nameless_averages_are_refused():
+    layer = nn.Linear(2, 2)
+    averaged = torch.optim.swa_utils.AveragedModel(layer)
+    assert_same(
+        read(save({"model": {"w": randn(1)}, "ema": averaged.state_dict()}, "in.pt"), "--ema"),
+        layer.state_dict(),
+    )
+    assert "without names" in refused(
+        "inspect", save({"ema": {"shadow_params": [randn(2)]}}, "in.pt"), "--ema"
+    )

@@ -107,11 +107,16 @@ def test_only_large_matrices_of_layers_are_quantized():
         "attn.bias": ((8, 256), "F32"),
         "scale_shift_table": ((6, 256), "F32"),
         "position_embedding.weight": ((77, 256), "F32"),
+        "attn.in_proj_weight": ((24, 256), "F32"),
+        "blk.0.ssm_conv1d.weight": ((512, 4), "F32"),
         "conv.weight": ((32, 32, 3, 3), "F16"),
     }
     save({name: randn(*shape).bfloat16() for name, (shape, _) in shapes.items()}, "in.safetensors")
     convert("in.safetensors", "out.gguf", "--type", "q4_k")
     assert dtypes("out.gguf") == {name: dtype for name, (_, dtype) in shapes.items()}
+    convert("in.safetensors", "out.gguf", "--type", "f16")
+    halved = {name for name, dtype in dtypes("out.gguf").items() if dtype == "F16"}
+    assert halved == {"proj.weight", "small.weight", "norm1.linear.weight", "conv.weight"}
 
 
 @pytest.mark.parametrize(
@@ -228,3 +233,14 @@ def test_quantized_weights_leave_gguf_only_with_a_type():
 def test_memory_does_not_follow_the_size_of_a_tensor():
     save({"big.weight": torch.ones(16384, 4096)}, "in.safetensors")
     assert peak_mib("convert", "in.safetensors", "out.gguf", "--type", "q4_k", "--threads", 2) < 48
+
+
+def test_nan_in_a_tensor_that_is_not_quantized_is_named():
+    save({"conv.weight": torch.full((8, 8, 5, 5), torch.nan), "a.weight": randn(8, 256)}, "in.pt")
+    assert "'conv.weight' holds NaN" in run("convert", "in.pt", "out.gguf", "--type", "q4_k").stderr
+
+
+@pytest.mark.parametrize("options", [["--rule", ".=q8_0"], ["--set", "general.file_type=7"]])
+def test_the_file_type_is_not_the_mix_s_when_that_was_overruled(options):
+    convert(save({"a.weight": randn(8, 256)}, "in.pt"), "out.gguf", "--type", "q4_k_m", *options)
+    assert gguf_fields("out.gguf")["general.file_type"] == gguf.LlamaFileType.MOSTLY_Q8_0

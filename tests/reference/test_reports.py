@@ -118,6 +118,7 @@ def test_verify_finds_a_flipped_bit_by_its_crc(name):
     assert report("verify", save(weights, name)) == {
         "ok": True,
         "findings": [],
+        "notes": [],
         "tensors": 1,
         "bytes": 4000,
     }

@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "core/sizes.h"
 #include "core/text.h"
+#include "core/value_types.h"
 #include "formats/gguf/gguf.h"
 
 namespace weightcast::gguf {
@@ -79,12 +80,19 @@ Metadata metadata_for(const Model& model, std::string_view mix, std::vector<std:
   if (metadata.erase("") > 0)
     notes.emplace_back("GGUF allows no empty metadata key, so it is dropped");
   std::erase_if(metadata, [&](const auto& entry) {
-    const auto& [key, value] = entry;
+    const std::string& key = entry.first;
     return key == alignment_key || key.starts_with("split.") ||
-           key.starts_with(true_shape_prefix) ||
-           (key == file_type_key &&
-            (!mix.empty() || !std::holds_alternative<std::uint32_t>(value)));
+           key.starts_with(true_shape_prefix) || key == file_type_key;
   });
+  if (const auto given = model.metadata.find(file_type_key); given != model.metadata.end()) {
+    if (const auto number = parse_value("u32", to_text(given->second)))
+      metadata.emplace(file_type_key, *number);
+  }
+  const auto alignment = model.metadata.find(alignment_key);
+  if (alignment != model.metadata.end() && to_text(alignment->second) != "32") {
+    notes.emplace_back(
+        "general.alignment is dropped: weightcast aligns tensors to 32, the default");
+  }
   if (const auto file_type = file_type_of(model, mix)) metadata.emplace(file_type_key, *file_type);
   metadata["general.quantization_version"] = quantization_version;
   return metadata;
@@ -170,6 +178,7 @@ Layout lay_out(const Model& model, const Setting& setting) {
 const Writer writer{.holds = holds,
                     .lay_out = lay_out,
                     .sharding = Sharding::self_described,
+                    .holds_metadata_types = true,
                     .wants_f32_vectors = true};
 
 }  // namespace weightcast::gguf

@@ -40,10 +40,9 @@ class Reader {
         entry.is_linear = is_linear_by_internal_name(internal->second);
       model.add(std::move(entry));
     }
-    // Only the extension tells a plain pickle of arrays from one that ppdiffusers wrote.
-    const bool is_plain =
-        input_.file_name.ends_with(".pkl") || input_.file_name.ends_with(".pickle");
-    if (is_plain && internal_names_.empty()) model.origin.format = "pickle";
+    // Only the extension tells one that ppdiffusers wrote from any other pickle of arrays.
+    const bool is_named_paddle = input_.file_name.find(".pd") != std::string::npos;
+    if (!is_named_paddle && internal_names_.empty()) model.origin.format = "pickle";
     return model;
   }
 
@@ -124,8 +123,8 @@ bool recognises_pdparams(std::string_view head) {
 Model read_pdparams(const Input& input) { return Reader(input).read(); }
 
 std::optional<bool> is_linear_by_internal_name(std::string_view name) {
-  static const Pattern linear(R"((^|[@/])(\w*linear|fc)_\d+\.w_\d+$)");
-  static const Pattern other(R"((^|[@/])(\w*embedding|create_parameter)_\d+\.w_\d+$)");
+  static const Pattern linear(R"((linear|(^|[@/_])fc)(_\d+)?\.w_\d+)");
+  static const Pattern other(R"((embedding|create_parameter)_\d+\.w_\d+)");
   if (linear.found_in(name)) return true;
   if (other.found_in(name)) return false;
   return std::nullopt;

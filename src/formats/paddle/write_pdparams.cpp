@@ -31,7 +31,9 @@ void emit_internal_names(pickle::Emitter& out, const Model& model) {
   out.text(internal_names_key).op(Op::EMPTY_DICT).op(Op::MARK);
   std::size_t number = 0;
   for (const NamedTensor& entry : model.tensors()) {
-    const std::string layer = entry.is_linear.value_or(false) ? "linear_" : "create_parameter_";
+    const std::string layer = !entry.is_linear   ? "layer_"
+                              : *entry.is_linear ? "linear_"
+                                                 : "create_parameter_";
     out.text(entry.name).text(layer + std::to_string(number++) + ".w_0");
   }
   out.op(Op::SETITEMS);

@@ -34,18 +34,39 @@ std::string_view container_in(const Path& path, std::string_view root) {
   return std::string_view(path.name).substr(root.size(), *level - root.size());
 }
 
-bool is_training_state(const Path& path) {
-  static const Pattern container(
-      R"((?i)^(\w*optim(izer)?s?(_\w+|[A-Z]\w*)?|opt(_state\w*)?|\w*schedulers?(_state\w*)?|(grad_|amp_|loss_)?scaler(_state\w*)?|)"
-      R"(\w*(rng|random)_states?|callbacks|loops|param_groups|master_weights)\.$)");
-  static const Pattern generator_state(R"((^|\.)\w*(rng|random)_states?$)");
-  std::size_t start = 0;
-  for (const std::size_t end : path.levels) {
-    if (container.found_in(std::string_view(path.name).substr(start, end - start))) return true;
-    start = end;
+/// Tells the state of a training run from the model, by the names of containers and by the shape
+/// that every PyTorch optimizer's state has.
+class TrainingState {
+ public:
+  TrainingState(const Tree& tree, std::size_t root_length) : root_length_(root_length) {
+    for (const Tree::ValueLeaf& leaf : tree.values) {
+      const std::size_t at = leaf.path.name.find("param_groups.0.");
+      if (at != std::string::npos && at > root_length)
+        optimizers_.insert(leaf.path.name.substr(0, at));
+    }
   }
-  return generator_state.found_in(std::string_view(path.name).substr(start));
-}
+
+  bool includes(const Path& path) const {
+    static const Pattern container(
+        R"(^((\w+_)?optim(izers?)?(_\w+|[A-Z]\w*)?|opt(_state\w*)?|\w*schedulers?(_state\w*)?)"
+        R"(|(grad_|amp_|loss_)?scaler(_state\w*)?|\w*(rng|random)_states?|callbacks|loops)"
+        R"(|param_groups|master_weights)\.$)");
+    static const Pattern entry(R"(^(\w*(rng|random)_states?|n_averaged)$)");
+    const std::string_view name = path.name;
+    std::size_t start = 0;
+    for (const std::size_t end : path.levels) {
+      if (end > root_length_ && (optimizers_.contains(name.substr(0, end)) ||
+                                 container.found_in(name.substr(start, end - start))))
+        return true;
+      start = end;
+    }
+    return entry.found_in(name.substr(start));
+  }
+
+ private:
+  std::size_t root_length_;  // What the user asked for by name is never left out.
+  std::set<std::string, std::less<>> optimizers_;
+};
 
 bool is_inside(const Path& path, std::string_view root) {
   return root.empty() ||
@@ -74,6 +95,19 @@ std::string choose_root(const Tree& tree, bool wants_ema, bool& took_ema) {
     took_ema |= std::ranges::count(ema_wrappers, *wrapper) > 0;
     root += fmt::format("{}.", *wrapper);
   }
+}
+
+/// The deepest container on the path that the user gave, with its dot; empty if there is none.
+std::string container_on(const Tree& tree, std::string_view wanted) {
+  const std::string dotted = fmt::format("{}.", wanted);
+  std::size_t deepest = 0;
+  for (const Tree::TensorLeaf& leaf : tree.tensors) {
+    for (const std::size_t level : leaf.path.levels) {
+      if (dotted.starts_with(std::string_view(leaf.path.name).substr(0, level)))
+        deepest = std::max(deepest, level);
+    }
+  }
+  return dotted.substr(0, deepest);
 }
 
 std::string shared_wrapper_prefix(const std::vector<NamedTensor>& weights) {
@@ -105,24 +139,34 @@ void note_left_out(const std::map<std::string, std::size_t>& counts, Model& mode
                   counted(total, "tensor"), quote_some(places)));
 }
 
-void add_weights(const Tree& tree, const std::string& root, bool takes_all, Model& model) {
+void add_weights(const Tree& tree, const std::string& root, const TrainingState& training,
+                 const OpenOptions& options, Model& model) {
+  const bool takes_all = options.raw || options.root == "";
   std::vector<NamedTensor> weights;
   std::map<std::string, std::size_t> left_out;
   for (const auto& [path, tensor, in_state_dict] : tree.tensors) {
-    if (is_inside(path, root) && in_state_dict && (takes_all || !is_training_state(path))) {
+    if (is_inside(path, root) && in_state_dict && (takes_all || !training.includes(path))) {
       weights.push_back({path.name.substr(root.size()), tensor});
     } else {
       const bool by_name = path.levels.empty() || !in_state_dict;
       ++left_out[by_name ? path.name : path.name.substr(0, path.levels.front() - 1)];
     }
   }
-  const std::string prefix = takes_all ? "" : shared_wrapper_prefix(weights);
+  std::string prefix = takes_all ? "" : shared_wrapper_prefix(weights);
+  if (options.root.value_or("").find("module") != std::string::npos)
+    prefix.clear();  // It is on the user's path.
+  if (model.origin.is_ema && !weights.empty() &&
+      weights.front().name.starts_with("shadow_params.")) {
+    fail<UnsupportedError>(
+        "its EMA weights are a list without names; apply them with EMAModel.copy_to and save the "
+        "model");
+  }
   for (const NamedTensor& entry : weights)
     model.add(entry.name.substr(prefix.size()), entry.tensor);
 
+  model.origin.root = root.substr(0, root.size() - 1);
   if (!root.empty())
-    model.origin.notes.push_back("took the weights under " +
-                                 quote(root.substr(0, root.size() - 1)));
+    model.origin.notes.push_back("took the weights under " + quote(model.origin.root));
   if (!prefix.empty())
     model.origin.notes.push_back("dropped the prefix " + quote(prefix) + " from every name");
   note_left_out(left_out, model);
@@ -133,13 +177,23 @@ void add_weights(const Tree& tree, const std::string& root, bool takes_all, Mode
 Model assemble(const Pickle& pickle, const Tree& tree, const OpenOptions& options) {
   Model model;
   model.origin.globals = pickle.globals;
-  const bool takes_all = options.raw || options.root.has_value();
-  const std::string root = takes_all ? "" : choose_root(tree, options.ema, model.origin.is_ema);
-  add_weights(tree, root, takes_all, model);
+  std::string root = options.root && !options.raw ? container_on(tree, *options.root) : "";
+  const TrainingState training(tree, root.size());
+  if (root.empty() && !options.raw && options.root != "")
+    root = choose_root(tree, options.ema, model.origin.is_ema);
+  add_weights(tree, root, training, options, model);
 
   for (const auto& [path, value] : tree.values) {
-    if (is_training_state(path)) continue;
+    if (training.includes(path)) continue;
     model.metadata.emplace(path.name.substr(is_inside(path, root) ? root.size() : 0), value);
+  }
+  static const Pattern quantized_layer(
+      R"(^(torch\.(ao\.)?nn\..*quantized|__torch__\.torch\.classes\.(quantized|rnn)))");
+  if (std::ranges::any_of(pickle.globals,
+                          [](const auto& name) { return quantized_layer.found_in(name); })) {
+    model.origin.notes.emplace_back(
+        "quantized layers pickle themselves in their own ways, so names may differ from "
+        "state_dict()'s and activation scales are missing; save the state_dict() to keep them");
   }
   if (const Node* top = as(pickle.root, Type::call)) {
     for (const auto& [key, item] :

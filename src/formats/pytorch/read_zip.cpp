@@ -24,7 +24,8 @@ std::string root_of(const io::ZipArchive& zip) {
   }
   if (roots.empty())
     fail<FormatError>(
-        "this zip archive has no data.pkl, so it is not a PyTorch checkpoint; unpack it first");
+        "this zip archive has no data.pkl, so it is not a PyTorch checkpoint; a torch.export "
+        "program cannot be read, and a zipped download must be unpacked");
   if (roots.size() > 1)
     fail<FormatError>("this zip archive holds several checkpoints: {}", quote_some(roots));
   return roots.front();

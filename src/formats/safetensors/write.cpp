@@ -1,9 +1,11 @@
 #include <numeric>
 #include <tuple>
+#include <utility>
 
 #include "core/byte_order.h"
 #include "core/fail.h"
 #include "core/json.h"
+#include "core/pattern.h"
 #include "core/sizes.h"
 #include "core/text.h"
 #include "formats/safetensors/safetensors.h"
@@ -26,7 +28,14 @@ Layout lay_out(const Model& model, const Setting& /*setting*/) {
   Layout layout;
   layout.places.resize(tensors.size());
   Metadata metadata = model.metadata;
-  metadata.emplace("format", "pt");  // accelerate rejects metadata that lacks this.
+  // accelerate rejects a file whose "format" is missing or is not the name of a framework.
+  static const Pattern frameworks("^(pt|tf|flax|mlx|np|pd)$");
+  Value& framework = metadata.emplace("format", "pt").first->second;
+  if (!frameworks.found_in(to_text(framework))) {
+    layout.notes.emplace_back(
+        "safetensors reserves the key 'format', so its value moves to 'original_format'");
+    metadata.emplace("original_format", std::exchange(framework, "pt"));
+  }
   std::string json =
       fmt::format(R"({{"{}":{})", metadata_key, metadata_as_json(metadata, layout.notes));
   for (const std::size_t i : order) {

@@ -1,0 +1,60 @@
+#include "operations/replacing.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/text.h"
+#include "io/input.h"
+
+namespace weightcast {
+namespace fs = std::filesystem;
+namespace {
+
+bool is_same(const fs::path& a, const fs::path& b) {
+  std::error_code ignored;
+  return fs::equivalent(a.empty() ? "." : a, b.empty() ? "." : b, ignored);
+}
+
+}  // namespace
+
+void plan_replacing(const fs::path& folder, const FileName& name, bool is_sharded,
+                    const Origin& source, Plan& plan, const Context& context) {
+  if (!folder.empty() && !io::is_folder(folder)) return;
+  const bool is_source_folder = std::ranges::any_of(
+      source.files, [&](const fs::path& file) { return is_same(file.parent_path(), folder); });
+  std::vector<std::string> rivals;
+  std::vector<std::string> removed;
+  for (const std::string& file : io::list_folder(folder)) {
+    const std::optional<FileName> old = parse_file_name(file);
+    if (!old) continue;
+    const fs::path path = folder / path_from_text(file);
+    if (!old->same_set(name)) {
+      if (plan.folder && old->has_usual_stem() && old->variant().empty()) rivals.push_back(file);
+      continue;
+    }
+    // In a folder the user did not choose the name, and may have been reading another variant.
+    const auto is_this = [&](const fs::path& read) { return is_same(read, path); };
+    if (plan.folder && is_source_folder && !old->is_index &&
+        std::ranges::none_of(source.files, is_this)) {
+      fail<UsageError>("{} was not read and would be replaced; write to another folder",
+                       path_label(path));
+    }
+    if (!is_sharded && !old->is_index && old->shard == 0) continue;
+    // One file that was named outright replaces nothing but itself.
+    if (!is_sharded && !plan.folder) continue;
+    // An older single file would be loaded in place of new shards, and older shards could mix with
+    // them. Indexes go first, so that no half-deleted set can be opened.
+    plan.superseded.insert(old->is_index ? plan.superseded.begin() : plan.superseded.end(), path);
+    if (std::ranges::count(plan.files, path, &PlannedFile::path) == 0) removed.push_back(file);
+  }
+  if (!removed.empty())
+    plan.notes.push_back("the new weights take the place of " + quote_some(removed) +
+                         ", which --force deletes");
+  if (!rivals.empty() && plan.force) {
+    context.warn(
+        fmt::format("{} also holds {}, which a loader may take in place of the new weights",
+                    path_label(folder), quote_some(rivals)));
+  }
+}
+
+}  // namespace weightcast

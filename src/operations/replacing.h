@@ -1,0 +1,17 @@
+#pragma once
+
+// What a new set of weight files means for the files that are already there.
+
+#include <filesystem>
+
+#include "operations/file_names.h"
+#include "weightcast/convert.h"
+
+namespace weightcast {
+
+/// Adds to the plan the old files that must go when the set `name` is written in `folder`, and
+/// warns of those that stay and could be loaded in its place.
+void plan_replacing(const std::filesystem::path& folder, const FileName& name, bool is_sharded,
+                    const Origin& source, Plan& plan, const Context& context);
+
+}  // namespace weightcast
