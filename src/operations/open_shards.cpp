@@ -6,6 +6,7 @@
 #include "core/pattern.h"
 #include "core/text.h"
 #include "formats/gguf/gguf.h"
+#include "formats/impostors.h"
 #include "formats/table.h"
 #include "io/input.h"
 #include "operations/file_names.h"
@@ -30,7 +31,7 @@ std::optional<WeightMap> read_index(const fs::path& path) {
   const std::string text = io::read_text(path);
   return located(path_label(path), [&] {
     const std::size_t first = text.find_first_not_of(" \t\r\n");
-    if (first == std::string::npos || text[first] != '{') fail_unrecognised(head);
+    if (first == std::string::npos || text[first] != '{') reject_impostor(head);
     const Json index = parse_python_json(text);
     const auto map = index.find("weight_map");
     if (map == index.end() || !map->is_object() || map->empty())
