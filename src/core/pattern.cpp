@@ -6,12 +6,18 @@
 #include "core/text.h"
 
 namespace weightcast {
+namespace {
+
+/// In newer releases this is Abseil's type, which may or may not be the standard one.
+re2::StringPiece piece_of(std::string_view text) { return {text.data(), text.size()}; }
+
+}  // namespace
 
 Pattern::Pattern(std::string_view expression) {
   RE2::Options options(RE2::Latin1);
   options.set_log_errors(false);
   options.set_dot_nl(true);
-  compiled_ = std::make_shared<RE2>(expression, options);
+  compiled_ = std::make_shared<RE2>(piece_of(expression), options);
   if (!compiled_->ok()) {
     fail<UsageError>("{} is not a valid regular expression: {}", quote(expression),
                      printable(compiled_->error()));
@@ -30,18 +36,20 @@ Pattern Pattern::glob(std::string_view glob) {
     } else if (glob[i] == '*' || glob[i] == '?') {
       expression += glob[i] == '*' ? ".*" : ".";
     } else {
-      expression += RE2::QuoteMeta(glob.substr(i, 1));
+      expression += RE2::QuoteMeta(piece_of(glob.substr(i, 1)));
     }
   }
   return Pattern(expression + "$");
 }
 
-bool Pattern::found_in(std::string_view text) const { return RE2::PartialMatch(text, *compiled_); }
+bool Pattern::found_in(std::string_view text) const {
+  return RE2::PartialMatch(piece_of(text), *compiled_);
+}
 
 std::optional<std::vector<std::string_view>> Pattern::groups_in(std::string_view text) const {
   const int count = compiled_->NumberOfCapturingGroups() + 1;
   std::vector<re2::StringPiece> pieces(static_cast<std::size_t>(count));
-  if (!compiled_->Match(text, 0, text.size(), RE2::UNANCHORED, pieces.data(), count)) {
+  if (!compiled_->Match(piece_of(text), 0, text.size(), RE2::UNANCHORED, pieces.data(), count)) {
     return std::nullopt;
   }
   std::vector<std::string_view> groups;

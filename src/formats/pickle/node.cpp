@@ -53,7 +53,7 @@ std::vector<std::uint64_t> sizes_of(const Item& item, std::string_view what) {
   return sizes;
 }
 
-const std::vector<Item>& items_of(const Item& item, std::size_t at_least, std::string_view what) {
+const std::vector<Item>& items_of(Item item, std::size_t at_least, std::string_view what) {
   const Node* sequence = as(item, Type::tuple);
   if (sequence == nullptr) sequence = as(item, Type::list);
   if (sequence == nullptr || sequence->items.size() < at_least) {

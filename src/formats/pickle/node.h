@@ -75,7 +75,7 @@ bool is_text(const Item& item);
 /// These throw `FormatError`, naming `what`, if the item is of another kind.
 std::uint64_t size_of(const Item& item, std::string_view what);
 std::vector<std::uint64_t> sizes_of(const Item& item, std::string_view what);
-const std::vector<Item>& items_of(const Item& item, std::size_t at_least, std::string_view what);
+const std::vector<Item>& items_of(Item item, std::size_t at_least, std::string_view what);
 
 /// Parses the pickle that starts at `offset`, in any protocol from 0 to 5.
 Pickle parse(SharedBytes source, std::uint64_t offset = 0);
