@@ -47,8 +47,9 @@ void Console::print(std::string_view text) {
 
 void Console::finish() {
   clear_progress();
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     io::fail_system("write", "standard output");
+  }
 }
 
 void Console::say(std::string_view label, std::string_view colour, std::string_view text) {

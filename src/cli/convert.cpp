@@ -12,8 +12,9 @@ namespace {
 
 std::string types_of(const Plan& plan) {
   std::map<std::string, Tally> types;
-  for (const PlannedTensor& planned : plan.tensors)
+  for (const PlannedTensor& planned : plan.tensors) {
     types[std::string(planned.tensor.stored_type())].add(planned.tensor);
+  }
   return type_table(types);
 }
 
@@ -44,8 +45,9 @@ std::string plan_text(const Plan& plan) {
                planned.reason});
   }
   std::string text = table.text() + "\n" + types_of(plan) + "\n";
-  for (const auto& path : plan.superseded)
+  for (const auto& path : plan.superseded) {
     text += fmt::format("would replace {}\n", path_label(path));
+  }
   return text + fmt::format("would write {}\n", output_text(plan));
 }
 

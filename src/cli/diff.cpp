@@ -39,8 +39,9 @@ std::string differences(const Diff& result, std::size_t top) {
 std::string missing(const std::vector<std::string>& names, std::string_view from, std::size_t top) {
   if (names.empty()) return "";
   std::string text = fmt::format("missing from {}:\n", printable(from));
-  for (const std::string& name : std::span(names).first(std::min(top, names.size())))
+  for (const std::string& name : std::span(names).first(std::min(top, names.size()))) {
     text += "  " + printable(name) + "\n";
+  }
   return text + more_text(names.size(), top) + "\n";
 }
 
@@ -55,10 +56,12 @@ std::string verdict(const Diff& result) {
     text += fmt::format(", {} over the tolerance",
                         std::ranges::count(result.tensors, false, &TensorDiff::within_tolerance));
   }
-  if (const std::size_t absent = result.only_in_a.size() + result.only_in_b.size(); absent > 0)
+  if (const std::size_t absent = result.only_in_a.size() + result.only_in_b.size(); absent > 0) {
     text += fmt::format("; {} missing", with_commas(absent));
-  if (result.total.max_error > 0)
+  }
+  if (result.total.max_error > 0) {
     text += fmt::format("; RMS error {} overall", percent_text(result.total.relative_error()));
+  }
   return text;
 }
 
@@ -83,8 +86,9 @@ ExitStatus run(const Compare& command, const Common& common, Console& console) {
   const Context context = console.context(common.threads, common.quiet);
   const auto [a, b] = open_both(command, common.open, context);
   for (const Model* model : {&a, &b}) {
-    for (const std::string& note : model->origin.notes)
+    for (const std::string& note : model->origin.notes) {
       console.note(path_label(model->origin.path) + ": " + note);
+    }
   }
   const Diff result = diff(a, b, command.options, context);
   if (common.json) {

@@ -43,8 +43,9 @@ std::string abridged(const Value& value) {
   std::size_t end = longest;
   while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Not inside a character.
   const auto length = []<typename T>(const T& held) -> std::string {
-    if constexpr (requires { held.size(); })
+    if constexpr (requires { held.size(); }) {
       return counted(held.size(), std::same_as<T, std::string> ? "byte" : "item");
+    }
     return "";
   };
   return fmt::format("{}... ({})", text.substr(0, end), std::visit(length, value));
@@ -58,8 +59,9 @@ std::string metadata_table(const Metadata& metadata) {
 
 std::string globals_table(const std::set<std::string>& globals) {
   Table table("<<");
-  for (const std::string& name : globals)
+  for (const std::string& name : globals) {
     table.add({"  " + name, could_run_code(name) ? "could run code under torch.load" : ""});
+  }
   return globals.empty() ? ""
                          : "\npickle globals (named by the file; none was run)\n" + table.text();
 }
@@ -77,8 +79,9 @@ std::string detail_table(const Inspection& inspection, const InspectOptions& opt
                                  shape_text(entry.tensor.shape())};
     if (entry.stats) {
       const Stats stats = *entry.stats;
-      for (const double number : {stats.min, stats.max, stats.mean, stats.deviation})
+      for (const double number : {stats.min, stats.max, stats.mean, stats.deviation}) {
         row.push_back(fmt::format("{:.4g}", number));
+      }
       row.insert(row.end(), {with_commas(stats.nans), with_commas(stats.infinities)});
       nans += stats.nans;
       infinities += stats.infinities;
@@ -95,11 +98,13 @@ std::string detail_table(const Inspection& inspection, const InspectOptions& opt
 void warn_of_unreadable(const Inspection& inspection, Console& console) {
   std::map<std::string_view, std::vector<std::string>> by_reason;
   for (const InspectedTensor& entry : inspection.tensors) {
-    if (!entry.tensor.source().obstacle().empty())
+    if (!entry.tensor.source().obstacle().empty()) {
       by_reason[entry.tensor.source().obstacle()].push_back(entry.name);
+    }
   }
-  for (const auto& [reason, names] : by_reason)
+  for (const auto& [reason, names] : by_reason) {
     console.warn(fmt::format("cannot read {}: {}", quote_some(names), reason));
+  }
 }
 
 }  // namespace

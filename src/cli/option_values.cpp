@@ -15,8 +15,9 @@ namespace {
 
 std::pair<std::string, std::string> split_at(std::size_t equals, std::string_view text,
                                              std::string_view usage) {
-  if (equals == std::string_view::npos || equals == 0)
+  if (equals == std::string_view::npos || equals == 0) {
     fail<UsageError>("expected {}, not {}", usage, quote(text));
+  }
   return {std::string(text.substr(0, equals)), std::string(text.substr(equals + 1))};
 }
 

@@ -23,8 +23,9 @@ std::string Table::text() const {
   std::vector<std::size_t> widths(alignments_.size());
   for (const std::vector<std::string>& row : rows_) {
     for (std::size_t i = 0; i < row.size(); ++i) {
-      if (i + 1 < row.size() || alignments_.at(i) == '>')
+      if (i + 1 < row.size() || alignments_.at(i) == '>') {
         widths[i] = std::clamp(row[i].size(), widths[i], widest_column);
+      }
     }
   }
   std::string text;

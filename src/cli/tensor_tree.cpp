@@ -105,8 +105,9 @@ void add_rows(Table& table, const Branch& branch, const std::string& lead, std::
     table.add({label});
     indent += 2;
   }
-  for (const Branch& child : branches)
+  for (const Branch& child : branches) {
     add_rows(table, child, std::string(indent, ' '), indent, depth + 1);
+  }
 }
 
 }  // namespace

@@ -59,8 +59,9 @@ bool parse(std::string_view text, Number& out) {
 
 bool parse(std::string_view text, std::vector<std::string>& out) {
   const Json list = Json::parse(text, nullptr, false);
-  if (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_string)))
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_string))) {
     return false;
+  }
   out = list.get<std::vector<std::string>>();
   return true;
 }

@@ -111,8 +111,9 @@ class Scaled final : public Computed {
     float global = 1;
     read_floats(scaling_.scales, blocks.first, scales.span(), workspace);
     std::ranges::fill(zeros.span(), 0.0F);
-    if (scaling_.zero_points)
+    if (scaling_.zero_points) {
       read_floats(*scaling_.zero_points, blocks.first, zeros.span(), workspace);
+    }
     if (scaling_.global_scale) read_floats(*scaling_.global_scale, 0, {&global, 1}, workspace);
 
     const float factor = scaling_.factor;

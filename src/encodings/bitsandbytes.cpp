@@ -51,8 +51,9 @@ Tensor decode_eight_bit(Layer& layer) {
 std::optional<Decoding> decode_bitsandbytes(Layer& layer, const Hints& /*hints*/) {
   for (const char* kind : {"NF4", "FP4"}) {
     const std::string state_name = "weight.quant_state.bitsandbytes__" + lowercase(kind);
-    if (layer.has(state_name))
+    if (layer.has(state_name)) {
       return Decoding{fmt::format("BNB_{}", kind), decode_four_bit(layer, state_name)};
+    }
   }
   if (layer.has("SCB") && layer.weight().dtype() == DType::I8) {
     return Decoding{"BNB_INT8", decode_eight_bit(layer)};

@@ -29,8 +29,9 @@ std::string marker_for(const std::string& weight, const std::string& stored_name
 
 Model expand(Model model) {
   if (std::ranges::none_of(model.tensors(),
-                           [](const auto& entry) { return entry.tensor.encoding(); }))
+                           [](const auto& entry) { return entry.tensor.encoding(); })) {
     return model;
+  }
   Model stored = model.without_tensors();
   Json descriptions;
   for (const NamedTensor& entry : model.tensors()) {
@@ -51,8 +52,9 @@ Model expand(Model model) {
     }
     if (encoding->marker) {
       const std::string name = marker_for(entry.name, encoding->marker->name);
-      if (stored.find(name) == nullptr && model.find(name) == nullptr)
+      if (stored.find(name) == nullptr && model.find(name) == nullptr) {
         stored.add(name, encoding->marker->tensor);
+      }
     }
   }
   if (!descriptions.is_null()) {

@@ -46,8 +46,9 @@ class Grouper {
         markers_.push_back({entry.name, entry.tensor});
       }
     }
-    if (stored.config)
+    if (stored.config) {
       config_ = object_in(parse_python_json(*stored.config), "quantization_config");
+    }
     if (const auto found = stored.metadata.find(descriptions_key); found != stored.metadata.end()) {
       descriptions_ = located(descriptions_key, [&] {
         return object_in(parse_python_json(to_text(found->second)), "layers");
@@ -63,8 +64,9 @@ class Grouper {
       }
       if (!replaced_.contains(entry.name) && holds_codes(entry.tensor)) check_bare_parameter(entry);
       for (const auto& [suffix, scheme] : foreign_schemes) {
-        if (entry.name.ends_with(suffix) && info(entry.tensor.dtype()).block_bytes != 2)
+        if (entry.name.ends_with(suffix) && info(entry.tensor.dtype()).block_bytes != 2) {
           refuse(entry.name, scheme);
+        }
       }
     }
     if (replaced_.empty()) return std::nullopt;
@@ -72,8 +74,9 @@ class Grouper {
     if (is_described_) model.metadata.erase(descriptions_key);
     for (NamedTensor entry : stored_.tensors()) {
       if (absorbed_.contains(entry.name)) continue;
-      if (const auto found = replaced_.find(entry.name); found != replaced_.end())
+      if (const auto found = replaced_.find(entry.name); found != replaced_.end()) {
         entry.tensor = found->second;
+      }
       model.add(std::move(entry));
     }
     return model;
@@ -95,8 +98,9 @@ class Grouper {
     std::optional<Encoding::Part> nearest;
     for (const Encoding::Part& marker : markers_) {
       const std::string_view scope(marker.name.data(), marker.name.size() - marker_name.size());
-      if (prefix.starts_with(scope) && (!nearest || nearest->name.size() < marker.name.size()))
+      if (prefix.starts_with(scope) && (!nearest || nearest->name.size() < marker.name.size())) {
         nearest = marker;
+      }
     }
     return nearest;
   }
@@ -163,8 +167,9 @@ class Grouper {
   }
 
   void absorb(const std::string& prefix, const Encoding& encoding) {
-    for (const Encoding::Part& part : std::span(encoding.parts).subspan(1))
+    for (const Encoding::Part& part : std::span(encoding.parts).subspan(1)) {
       absorbed_.insert(prefix + part.name);
+    }
     if (encoding.marker) absorbed_.insert(encoding.marker->name);
     is_described_ = is_described_ || !encoding.description.empty();
   }

@@ -23,8 +23,9 @@ constexpr std::array activation_names{"scale_input", "input_scale", "input_zero_
                                       "output_scale", "activation_scale"};
 
 const Shape& matrix_shape(const Tensor& tensor) {
-  if (tensor.shape().size() != 2)
+  if (tensor.shape().size() != 2) {
     fail<FormatError>("{} is not a matrix", shape_text(tensor.shape()));
+  }
   return tensor.shape();
 }
 
@@ -33,8 +34,9 @@ const Shape& matrix_shape(const Tensor& tensor) {
 std::uint64_t block_length(std::uint64_t extent, std::uint64_t count) {
   constexpr std::uint64_t usual = 128;
   if (count == 1) return extent;
-  if (count > 0 && extent % count == 0 && std::has_single_bit(extent / count))
+  if (count > 0 && extent % count == 0 && std::has_single_bit(extent / count)) {
     return extent / count;
+  }
   if (round_up(extent, usual) / usual == count) return usual;
   fail<UnsupportedError>("scales for blocks of unknown size ({} across {} weights)", count, extent);
 }

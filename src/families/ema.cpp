@@ -35,9 +35,10 @@ Model with_ema_weights(const Model& model) {
     }
     result.add(std::move(entry));
   }
-  if (replaced == 0)
+  if (replaced == 0) {
     fail<UsageError>(
         "--ema found no EMA weights; if they are under some other name, pass it to --root");
+  }
   result.origin.is_ema = true;
   result.origin.notes.push_back(
       fmt::format("took {} from 'model_ema'", counted(replaced, "EMA weight")));

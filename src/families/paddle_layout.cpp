@@ -55,8 +55,9 @@ class Translator {
 
   void rename(NamedTensor& entry, bool to_paddle) {
     for (const auto& [paddle, torch] : statistic_names) {
-      if (replace_last(entry.name, to_paddle ? torch : paddle, to_paddle ? paddle : torch))
+      if (replace_last(entry.name, to_paddle ? torch : paddle, to_paddle ? paddle : torch)) {
         ++renamed_;
+      }
     }
   }
 
@@ -70,22 +71,26 @@ class Translator {
 
   void report(std::string_view direction, std::vector<std::string>& notes,
               const Context& context) const {
-    if (transposed_ > 0)
+    if (transposed_ > 0) {
       notes.push_back(
           fmt::format("transposed {} {}", counted(transposed_, "Linear weight"), direction));
-    if (renamed_ > 0)
+    }
+    if (renamed_ > 0) {
       notes.push_back(
           fmt::format("renamed {} {}", counted(renamed_, "BatchNorm statistic"), direction));
+    }
     for (const auto& [glob, is_linear] : guesses_) {
       notes.push_back(fmt::format(
           "guessed that {} is {}; if that is wrong, pass {}", quote(glob),
           is_linear ? "a Linear weight, and transposed it" : "no Linear weight, and left it",
           is_linear ? "--not-linear" : "--linear"));
     }
-    for (const std::string& glob : linear_.unused())
+    for (const std::string& glob : linear_.unused()) {
       context.warn("--linear " + quote(glob) + " matches no matrix");
-    for (const std::string& glob : not_linear_.unused())
+    }
+    for (const std::string& glob : not_linear_.unused()) {
       context.warn("--not-linear " + quote(glob) + " matches no matrix");
+    }
   }
 
  private:
@@ -141,9 +146,10 @@ Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
     translator.orient(entry);
     result.add(std::move(entry));
   }
-  if (bfloats > 0)
+  if (bfloats > 0) {
     notes.push_back(
         fmt::format("read uint16 as BF16 in {}, as Paddle does", counted(bfloats, "tensor")));
+  }
   translator.report("from Paddle's convention", notes, context);
   return result;
 }

@@ -58,8 +58,9 @@ class Chooser {
   TypeChoice choose(const NamedTensor& entry) {
     const Tensor& tensor = entry.tensor;
     const DTypeInfo& type = info(tensor.dtype());
-    if (type.kind != Kind::floating && type.kind != Kind::quantized)
+    if (type.kind != Kind::floating && type.kind != Kind::quantized) {
       return {.reason = recipe_ ? "never cast" : ""};
+    }
     const Role role = roles_.of(entry);
     // With no head of its own, a model reads its output through the embedding, or is an encoder.
     const bool serves_as_head = role == Role::token_embedding && !has_own_head_;
@@ -120,8 +121,9 @@ class Chooser {
                    quote_some(narrow_vectors_));
     }
     for (const CompiledRule& rule : rules_) {
-      if (!rule.used)
+      if (!rule.used) {
         context.warn("--rule " + quote(rule.text) + " matches no tensor that it can apply to");
+      }
     }
   }
 
@@ -165,8 +167,9 @@ class Chooser {
     TypeChoice choice = recipe.is_scaled ? TypeChoice{.dtype = recipe.base, .is_scaled = true}
                                          : down_the_ladder(recipe, tensor, role);
     if (is_quantized(tensor) && choice.dtype && choice.dtype != tensor.dtype() &&
-        !choice.only_if_it_fits)
+        !choice.only_if_it_fits) {
       ++requantized_;
+    }
     return choice;
   }
 
@@ -174,8 +177,9 @@ class Chooser {
     const DType wanted = recipe.type_for(role);
     const std::uint64_t row = tensor.shape().back();
     const auto fits = [&](DType dtype) { return row % info(dtype).block_elements == 0; };
-    if (fits(wanted) || tensor.dtype() == wanted)
+    if (fits(wanted) || tensor.dtype() == wanted) {
       return {wanted, wanted == recipe.base ? "" : "mix"};
+    }
     ++fallbacks_;
     const std::string reason = fmt::format("rows of {} do not fit {}", row, name_of(wanted));
     const std::optional<DType> fallback = fallback_for(wanted);

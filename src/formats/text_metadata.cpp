@@ -11,8 +11,9 @@ namespace weightcast {
 bool is_all_utf8(std::string_view key, const Value& value) {
   const auto is_valid = []<typename T>(const T& held) {
     if constexpr (std::same_as<T, std::string>) return is_utf8(held);
-    if constexpr (std::same_as<T, std::vector<std::string>>)
+    if constexpr (std::same_as<T, std::vector<std::string>>) {
       return std::ranges::all_of(held, is_utf8);
+    }
     return true;
   };
   return is_utf8(key) && std::visit(is_valid, value);

@@ -51,8 +51,9 @@ class LazyFile final : public ByteSource {
  private:
   void read_inside(std::uint64_t offset, std::span<std::byte> out) const override {
     const FileSource file(path_);
-    if (file.size() != size_)
+    if (file.size() != size_) {
       fail<IoError>("{} changed while it was being read", path_label(path_));
+    }
     file.read(offset, out);
   }
 

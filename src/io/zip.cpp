@@ -147,8 +147,9 @@ void ZipArchive::check_crcs(const Context& context) const {
   };
   run({"checking CRCs", names.size(), total, check}, context);
   for (std::size_t i = 0; i < names.size(); ++i) {
-    if (!problems[i].empty())
+    if (!problems[i].empty()) {
       context.warn(fmt::format("zip member {}: {}", quote(names[i]), problems[i]));
+    }
   }
 }
 

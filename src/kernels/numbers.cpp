@@ -55,8 +55,9 @@ bool is_decodable(DType dtype) {
 std::size_t numbers_per_element(DType dtype) { return info(dtype).kind == Kind::complex ? 2 : 1; }
 
 void decode(DType dtype, const std::byte* in, std::span<float> out) {
-  if (!decode_native(dtype, in, out))
+  if (!decode_native(dtype, in, out)) {
     active_kernels().codec(dtype).decode(in, out.data(), out.size());
+  }
 }
 
 void decode(DType dtype, const std::byte* in, std::span<double> out) {
@@ -72,8 +73,9 @@ void decode(DType dtype, const std::byte* in, std::span<double> out) {
 void read_floats(const Tensor& tensor, std::uint64_t first, std::span<float> out,
                  Workspace& workspace) {
   const Range range{first, out.size()};
-  if (tensor.dtype() == DType::F32)
+  if (tensor.dtype() == DType::F32) {
     return tensor.read(range, std::as_writable_bytes(out), workspace);
+  }
   const Scratch<std::byte> bytes(workspace, byte_size(tensor.dtype(), range.count));
   tensor.read(range, bytes.span(), workspace);
   decode(tensor.dtype(), bytes.data(), out);

@@ -81,9 +81,10 @@ void warn_of_losses(const Plan& plan, const Summary& summary, const Context& con
       underflowed.push_back(planned.name);
     }
   }
-  if (!clamped.empty())
+  if (!clamped.empty()) {
     context.warn(fmt::format("clamped {} in {}", counted(summary.total.clamped, "value"),
                              quote_some(clamped)));
+  }
   if (!underflowed.empty()) {
     context.warn("underflow: the values of " + quote_some(underflowed) +
                  " are too small for their new type; bf16 or fp8_scaled would keep them");

@@ -29,18 +29,21 @@ Inspection inspect(const Model& model, const InspectOptions& options, const Cont
     result.types[std::string(entry.tensor.stored_type())].add(entry.tensor);
     if (entry.tied_to && entry.tied_to->starts_with(options.prefix)) result.tied.add(entry.tensor);
   }
-  if (result.tensors.empty() && !options.prefix.empty())
+  if (result.tensors.empty() && !options.prefix.empty()) {
     context.warn("no tensor's name starts with " + quote(options.prefix));
+  }
 
   if (options.hash) {
     const auto hashes = sha256_of(readable, model.origin.path, context);
-    for (std::size_t i = 0; i < positions.size(); ++i)
+    for (std::size_t i = 0; i < positions.size(); ++i) {
       result.tensors[positions[i]].sha256 = hashes[i];
+    }
   }
   if (options.stats) {
     const auto stats = stats_of(readable, model.origin.path, context);
-    for (std::size_t i = 0; i < positions.size(); ++i)
+    for (std::size_t i = 0; i < positions.size(); ++i) {
       result.tensors[positions[i]].stats = stats[i];
+    }
   }
   return result;
 }

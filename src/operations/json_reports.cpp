@@ -19,8 +19,9 @@ Json list_of(const Items& items, const Describe& describe) {
 
 Json describe(const Metadata& metadata) {
   Json object = Json::object();
-  for (const auto& [key, value] : metadata)
+  for (const auto& [key, value] : metadata) {
     object[key] = std::visit([](const auto& held) { return Json(held); }, value);
+  }
   return object;
 }
 
@@ -54,8 +55,9 @@ Json describe(const std::string& name, const Tensor& tensor) {
 Json describe_inspected(const InspectedTensor& entry) {
   Json object = describe(entry.name, entry.tensor);
   if (entry.tensor.encoding() != nullptr) object["encoding"] = entry.tensor.stored_type();
-  if (!entry.tensor.source().obstacle().empty())
+  if (!entry.tensor.source().obstacle().empty()) {
     object["unreadable"] = entry.tensor.source().obstacle();
+  }
   if (entry.tied_to) object["tied_to"] = *entry.tied_to;
   if (entry.sha256) object["sha256"] = *entry.sha256;
   if (const auto& stats = entry.stats) {
@@ -67,8 +69,9 @@ Json describe_inspected(const InspectedTensor& entry) {
 
 Json describe(const Plan& plan) {
   std::map<std::string, Tally> types;
-  for (const PlannedTensor& planned : plan.tensors)
+  for (const PlannedTensor& planned : plan.tensors) {
     types[std::string(planned.tensor.stored_type())].add(planned.tensor);
+  }
   const auto file = [](const PlannedFile& each) {
     return Json{{"path", path_text(each.path)}, {"bytes", each.bytes}};
   };
@@ -127,8 +130,9 @@ std::string to_json(const Plan& plan, const Summary& summary) {
                    {"max_error", loss.max_error},
                    {"clamped", loss.clamped}});
   };
-  for (std::size_t i = 0; i < summary.losses.size(); ++i)
+  for (std::size_t i = 0; i < summary.losses.size(); ++i) {
     add_loss(document["tensors"].at(i), summary.losses[i]);
+  }
   add_loss(document, summary.total);
   document["seconds"] = summary.seconds;
   return dump_json(document, indent);
@@ -137,8 +141,9 @@ std::string to_json(const Plan& plan, const Summary& summary) {
 std::string to_json(const Diff& diff) {
   const auto tensor = [](const TensorDiff& pair) {
     Json object = describe(pair.loss);
-    if (!pair.obstacle.empty())
+    if (!pair.obstacle.empty()) {
       object = {{"relative_error", nullptr}, {"max_error", nullptr}, {"obstacle", pair.obstacle}};
+    }
     object.update({{"name", pair.name},
                    {"dtype_a", pair.a.stored_type()},
                    {"dtype_b", pair.b.stored_type()},

@@ -33,8 +33,9 @@ void restore_types(Metadata& metadata) {
   for (auto& [key, value] : metadata) {
     const auto type = types.find(key);
     if (type == types.end() || !type->is_string()) continue;
-    if (std::optional<Value> typed = parse_value(type->get<std::string>(), to_text(value)))
+    if (std::optional<Value> typed = parse_value(type->get<std::string>(), to_text(value))) {
       value = *std::move(typed);
+    }
   }
 }
 

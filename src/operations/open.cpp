@@ -30,8 +30,10 @@ bool has_paddle_layout(Model& model) {
   const std::string framework = metadata_text(model, "format");
   if (format == "safetensors" && framework == "pd") return true;
   // PaddleNLP writes "np" and Paddle itself nothing, but so do others, so it takes a second sign.
-  if (format != "pickle" && (format != "safetensors" || (framework != "np" && !framework.empty())))
+  if (format != "pickle" &&
+      (format != "safetensors" || (framework != "np" && !framework.empty()))) {
     return false;
+  }
   const std::string config = model.config.value_or("");
   if (config.find("paddlenlp") != std::string::npos ||
       config.find("ppdiffusers") != std::string::npos ||
@@ -53,8 +55,9 @@ Model under_root(const Model& model, std::string_view root) {
   if (prefix.starts_with(model.origin.root + ".")) prefix.erase(0, model.origin.root.size() + 1);
   if (prefix.empty() || root.empty()) return model;
   Model result = under_prefix(model, prefix);
-  if (result.tensors().empty())
+  if (result.tensors().empty()) {
     fail<UsageError>("no tensor is under --root {}; inspect --raw lists them all", quote(root));
+  }
   const std::size_t others = model.tensors().size() - result.tensors().size();
   result.origin.notes.push_back(
       fmt::format("took the weights under {}{}", quote(root),
@@ -108,8 +111,9 @@ Model Opening::interpret(Model model) const {
 }
 
 Model Opening::any(const fs::path& path) const {
-  if (options.raw && options.ema)
+  if (options.raw && options.ema) {
     fail<UsageError>("--raw takes every tensor, so it does not go with --ema");
+  }
   Model model;
   if (io::is_folder(path)) {
     model = folder(path);
@@ -118,8 +122,9 @@ Model Opening::any(const fs::path& path) const {
   } else {
     Model stored = weights(path);
     model = located(path_label(path), [&] {
-      if (!options.component.empty())
+      if (!options.component.empty()) {
         fail<UsageError>("--component needs a pipeline's folder; for part of a file, use --root");
+      }
       return interpret(std::move(stored));
     });
   }

@@ -38,8 +38,9 @@ std::vector<Candidate> candidates_in(const fs::path& folder) {
   for (const std::string& file : io::list_folder(folder)) {
     const std::optional<FileName> name = parse_file_name(file);
     if (!name || file.starts_with('.') || training_state.found_in(file) ||
-        io::is_folder(folder / path_from_text(file)))
+        io::is_folder(folder / path_from_text(file))) {
       continue;
+    }
     const auto known = std::ranges::find_if(
         candidates, [&](const Candidate& other) { return other.name.same_set(*name); });
     const auto order = [](const FileName& each) {
@@ -62,9 +63,10 @@ void add_side_files(const fs::path& root, const fs::path& relative, int depth, M
     const fs::path path = relative / path_from_text(name);
     if (name.starts_with('.') || parse_file_name(name)) continue;
     if (weights.found_in(name)) {
-      if (depth == 0)
+      if (depth == 0) {
         model.origin.notes.push_back("left out " + quote(name) +
                                      ", which holds weights of another kind");
+      }
       continue;
     }
     std::error_code ignored;
@@ -181,9 +183,10 @@ class FolderReader {
     for (const auto& [name, entry] : index.items()) check_present(folder, name, entry, bundle);
     if (bundle.components.empty()) fail_no_weights(folder);
     for (const Candidate& candidate : candidates_in(folder)) unlisted.push_back(candidate.file);
-    if (!unlisted.empty())
+    if (!unlisted.empty()) {
       bundle.origin.notes.push_back("left out what model_index.json does not list: " +
                                     quote_some(unlisted));
+    }
     return bundle;
   }
 
@@ -205,15 +208,17 @@ class FolderReader {
       entry.name.insert(0, name + "/");
       bundle.add(std::move(entry));
     }
-    for (const SideFile& file : part.side_files)
+    for (const SideFile& file : part.side_files) {
       bundle.side_files.push_back({path_from_text(name) / file.path, file.bytes});
+    }
     Origin& origin = bundle.origin;
     origin.format =
         origin.format.empty() || origin.format == part.origin.format ? part.origin.format : "mixed";
     origin.files.insert(origin.files.end(), part.origin.files.begin(), part.origin.files.end());
     origin.globals.merge(part.origin.globals);
-    for (const std::string& note : part.origin.notes)
+    for (const std::string& note : part.origin.notes) {
       origin.notes.push_back(printable(name) + ": " + note);
+    }
     bundle.components.push_back({name, std::move(part.metadata), std::move(part.config)});
   }
 

@@ -25,8 +25,9 @@ std::optional<WeightMap> read_index(const fs::path& path) {
   const std::string head = head_of(*io::open_file(path));
   const auto name = parse_file_name(path_text(path.filename()));
   const bool named_as_one = name && name->is_index;
-  if (format_by_content(head) != nullptr || (!named_as_one && !json_start.found_in(head)))
+  if (format_by_content(head) != nullptr || (!named_as_one && !json_start.found_in(head))) {
     return std::nullopt;
+  }
 
   const std::string text = io::read_text(path);
   return located(path_label(path), [&] {
@@ -34,8 +35,9 @@ std::optional<WeightMap> read_index(const fs::path& path) {
     if (first == std::string::npos || text[first] != '{') reject_impostor(head);
     const Json index = parse_python_json(text);
     const auto map = index.find("weight_map");
-    if (map == index.end() || !map->is_object() || map->empty())
+    if (map == index.end() || !map->is_object() || map->empty()) {
       fail<FormatError>("the index has no weight_map");
+    }
     WeightMap weights;
     for (const auto& [tensor, file] : map->items()) {
       const fs::path relative = file.is_string() ? path_from_text(file.get<std::string>()) : "";
@@ -92,8 +94,9 @@ void merge(Model& whole, Model shard, const std::function<bool(const std::string
 
 Model open_shard(const Opening& opening, const fs::path& path, const fs::path& asked) {
   std::error_code ignored;
-  if (!fs::exists(path, ignored))
+  if (!fs::exists(path, ignored)) {
     fail<FormatError>("{}: its shard {} is missing", path_label(asked), path_label(path));
+  }
   // A shard is a flat state dict, in which the index's names must be found as they are.
   OpenOptions options = opening.options;
   options.root = "";
@@ -143,8 +146,9 @@ Model open_numbered(const Opening& opening, const fs::path& path, const FileName
     merge(whole, std::move(shard), [](const std::string& /*name*/) { return true; });
   }
   expect_number(whole, gguf::split_tensors_key, whole.tensors().size(), path);
-  for (const char* key : {gguf::split_number_key, gguf::split_count_key, gguf::split_tensors_key})
+  for (const char* key : {gguf::split_number_key, gguf::split_count_key, gguf::split_tensors_key}) {
     whole.metadata.erase(key);
+  }
   return whole;
 }
 

@@ -31,8 +31,9 @@ const Format& output_format(const fs::path& output, bool is_folder, std::string_
   if (format != nullptr && format->writer != nullptr) return *format;
   std::vector<std::string> choices;
   for (const Format& each : formats()) {
-    if (each.writer != nullptr)
+    if (each.writer != nullptr) {
       choices.push_back(fmt::format("{} ({})", each.name, fmt::join(each.extensions, " ")));
+    }
   }
   fail<UsageError>("{}; weightcast writes {}, and a folder if the name ends in /",
                    name.empty()
@@ -73,36 +74,21 @@ class Planner {
     plan_.output = plan_.folder ? output.parent_path() : output;
     plan_.force = options.force;
     plan_.notes = model.origin.notes;
-    if (plan_.output.empty()) fail<UsageError>("the output has no name");
-    const std::optional<FileName> name = parse_file_name(path_text(output.filename()));
-    if (name && name->shards > 1 && !model.origin.is_raw) {
-      fail<UsageError>(
-          "{} is named as one shard, but would get the whole model; write {}{} with --shard-size",
-          path_label(output), printable(name->base), name->extension);
-    }
-    if (options.shard_size > 0 && writer_.sharding == Sharding::none)
-      fail<UsageError>("{} cannot be sharded", format_.name);
-    if (!model.components.empty() && !plan_.folder) {
-      std::vector<std::string> names;
-      for (const Component& component : model.components)
-        names.push_back(printable(component.name));
-      fail<UsageError>(
-          "{} is a pipeline; pick one of {} with --component, or end the output with / to write a "
-          "folder",
-          path_label(model.origin.path), fmt::join(names, ", "));
-    }
   }
 
   Plan run() {
+    check_output_suits_model();
     std::optional<Model> edited;
     if (selects()) edited = select(source_, options_.include, options_.exclude, context_);
-    if (!options_.renames.empty())
+    if (!options_.renames.empty()) {
       edited = rename(edited ? *edited : source_, options_.renames, context_);
+    }
     retyped_ = retype(edited ? *edited : source_, format_, options_, plan_.notes, context_);
     Model& model = retyped_.model;
     if (plan_.folder) {
-      for (const SideFile& file : model.side_files)
+      for (const SideFile& file : model.side_files) {
         add_plain_file(plan_.output / file.path, file.bytes);
+      }
     }
     if (model.components.empty()) {
       add_model(std::move(model), plan_.output);
@@ -115,6 +101,30 @@ class Planner {
 
  private:
   bool selects() const { return !options_.include.empty() || !options_.exclude.empty(); }
+
+  void check_output_suits_model() const {
+    if (plan_.output.empty()) fail<UsageError>("the output has no name");
+    const std::optional<FileName> name =
+        parse_file_name(plan_.folder ? "" : path_text(plan_.output.filename()));
+    if (name && name->shards > 1 && !source_.origin.is_raw) {
+      fail<UsageError>(
+          "{} is named as one shard, but would get the whole model; write {}{} with --shard-size",
+          path_label(plan_.output), printable(name->base), name->extension);
+    }
+    if (options_.shard_size > 0 && writer_.sharding == Sharding::none) {
+      fail<UsageError>("{} cannot be sharded", format_.name);
+    }
+    if (!source_.components.empty() && !plan_.folder) {
+      std::vector<std::string> names;
+      for (const Component& component : source_.components) {
+        names.push_back(printable(component.name));
+      }
+      fail<UsageError>(
+          "{} is a pipeline; pick one of {} with --component, or end the output with / to write a "
+          "folder",
+          path_label(source_.origin.path), fmt::join(names, ", "));
+    }
+  }
 
   void add_components(const Model& bundle) {
     std::size_t placed = 0;
@@ -130,32 +140,45 @@ class Planner {
       }
       const std::size_t first = plan_.tensors.size();
       add_model(std::move(part), plan_.output / path_from_text(component.name));
-      for (PlannedTensor& tensor : std::span(plan_.tensors).subspan(first))
+      for (PlannedTensor& tensor : std::span(plan_.tensors).subspan(first)) {
         tensor.name.insert(0, component.name + "/");
+      }
     }
-    if (placed < bundle.tensors().size())
+    if (placed < bundle.tensors().size()) {
       fail<UsageError>(
           "in a pipeline, --rename must leave each name under a component, as in 'unet/'");
+    }
   }
 
   /// `place` is the file to write or, if the plan is for a folder, the folder.
   void add_model(Model model, const fs::path& place) {
     if (retyped_.changes_values) refresh_after_recoding(model);
-    if (retyped_.changes_values && plan_.folder && model.config) check_config_explains(model);
     const fs::path path = plan_.folder ? place / path_from_text(file_name_for(model)) : place;
-    if (model.config && plan_.folder)
+    if (model.config && plan_.folder) {
+      if (retyped_.changes_values) {
+        check_config_explains(model, retyped_.decodes_encodings, context_);
+      }
       add_plain_file(place / "config.json", byte_tensor(*model.config));
-    if (model.config && !plan_.folder) model.metadata[std::string(config_key)] = *model.config;
+    }
     model = encodings::expand(std::move(model));
-    drop_stale_hashes(model);
-    if (source_.origin.is_raw && source_.origin.format.starts_with("pd"))
-      model.metadata["format"] = "pd";
-    set_metadata(model.metadata, options_.set);
-    if (!writer_.holds_metadata_types) record_types(model.metadata);
+    finish_metadata(model);
     if (model.find("") != nullptr && format_.name != "npy") {
       plan_.notes.emplace_back("the tensor has no name; --rename '^=NAME' gives it one");
     }
+    add_shards(model, path);
+  }
 
+  void finish_metadata(Model& model) {
+    Metadata& metadata = model.metadata;
+    if (model.config && !plan_.folder) metadata[std::string(config_key)] = *model.config;
+    if (source_.origin.is_raw && source_.origin.format.starts_with("pd")) metadata["format"] = "pd";
+    drop_stale_hashes(model);
+    set_metadata(metadata, options_.set);
+    if (!writer_.holds_metadata_types) record_types(metadata);
+  }
+
+  /// One file at `path`, or several named after it and their index.
+  void add_shards(const Model& model, const fs::path& path) {
     const std::vector<Model> parts =
         options_.shard_size > 0 ? split(model, options_.shard_size) : std::vector<Model>();
     const std::span<const Model> shards = parts.empty() ? std::span<const Model>(&model, 1) : parts;
@@ -177,30 +200,6 @@ class Planner {
                      byte_tensor(dump_json(index, 2) + "\n"));
     }
     plan_replacing(path.parent_path(), name, shards.size() > 1, source_.origin, plan_, context_);
-  }
-
-  /// transformers and diffusers go by the config, and would take codes that it does not announce
-  /// for weights.
-  void check_config_explains(const Model& model) const {
-    const auto is_comfy = [](const NamedTensor& entry) {
-      return entry.tensor.encoding() != nullptr && entry.tensor.encoding()->marker;
-    };
-    if (std::ranges::any_of(model.tensors(), is_comfy)) {
-      fail<UsageError>(
-          "fp8_scaled is for ComfyUI, and transformers and diffusers would ignore its scales; "
-          "write a single file");
-    }
-    const auto is_encoded = [](const NamedTensor& entry) {
-      return entry.tensor.encoding() != nullptr;
-    };
-    if (std::ranges::any_of(model.tensors(), is_encoded) &&
-        std::ranges::count_if(
-            retyped_.model.components.empty() ? model.tensors() : retyped_.model.tensors(),
-            is_encoded) < std::ranges::count_if(source_.tensors(), is_encoded)) {
-      context_.warn(
-          "some weights are decoded and others not, so config.json's quantization_config no longer "
-          "fits them all");
-    }
   }
 
   std::string file_name_for(const Model& model) const {

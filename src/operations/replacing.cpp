@@ -47,9 +47,10 @@ void plan_replacing(const fs::path& folder, const FileName& name, bool is_sharde
     plan.superseded.insert(old->is_index ? plan.superseded.begin() : plan.superseded.end(), path);
     if (std::ranges::count(plan.files, path, &PlannedFile::path) == 0) removed.push_back(file);
   }
-  if (!removed.empty())
+  if (!removed.empty()) {
     plan.notes.push_back("the new weights take the place of " + quote_some(removed) +
                          ", which --force deletes");
+  }
   if (!rivals.empty() && plan.force) {
     context.warn(
         fmt::format("{} also holds {}, which a loader may take in place of the new weights",

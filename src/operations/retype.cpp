@@ -27,8 +27,9 @@ void check_recipe(std::string_view name, const Format& format) {
   if (holds(*format.writer, recipe.base, recipe.is_scaled)) return;
   std::vector<std::string_view> others;
   for (const Format& other : formats()) {
-    if (other.writer != nullptr && holds(*other.writer, recipe.base, recipe.is_scaled))
+    if (other.writer != nullptr && holds(*other.writer, recipe.base, recipe.is_scaled)) {
       others.push_back(other.name);
+    }
   }
   fail<UsageError>("{} cannot hold {}; write {} instead", format.name, recipe.name,
                    fmt::join(others, " or "));
@@ -74,8 +75,9 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
   for (std::size_t i = 0; i < choices.size(); ++i) {
     const Tensor& tensor = model.tensors()[i].tensor;
     const DTypeInfo& type = info(tensor.dtype());
-    if (!choices[i].only_if_it_fits || (type.kind == Kind::floating && type.largest <= largest))
+    if (!choices[i].only_if_it_fits || (type.kind == Kind::floating && type.largest <= largest)) {
       continue;
+    }
     on_tensor(model.origin.path, model.tensors()[i].name,
               [&] { kernels::require_decodable(tensor); });
     doubtful.push_back(i);
@@ -92,8 +94,9 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
         return Overflow{peak > largest, std::isnan(peak)};
       });
   for (std::size_t k = 0; k < doubtful.size(); ++k) {
-    if (overflows[k].has_nan)
+    if (overflows[k].has_nan) {
       context.warn(tensor_label(model.tensors()[doubtful[k]].name) + " holds NaN");
+    }
     if (!overflows[k].found && !overflows[k].has_nan) continue;
     TypeChoice& choice = choices[doubtful[k]];
     choice = {DType::F32,
@@ -107,8 +110,9 @@ std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
   if (choice.is_scaled) return to_scaled_fp8(oriented, clamp);
   const DTypeInfo& type = info(stored.dtype());
   const bool is_encoded = stored.encoding() != nullptr;
-  if (choice.dtype && (*choice.dtype != type.dtype || is_encoded))
+  if (choice.dtype && (*choice.dtype != type.dtype || is_encoded)) {
     return recode(oriented, *choice.dtype, clamp);
+  }
   if (clamp && !is_encoded && type.kind == Kind::floating && type.largest > 0 &&
       (choice.dtype || !choice.by_rule)) {
     return recode(oriented, type.dtype, clamp);
@@ -119,20 +123,23 @@ std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
 void record(Retyped& result, const Tensor& source, const Tensor& tensor, bool was_recoded,
             const std::string& reason) {
   Lineage lineage{std::string(source.stored_type()), source.stored_bytes(), was_recoded, reason};
-  if (tensor.encoding() != nullptr && !was_recoded)
+  if (tensor.encoding() != nullptr && !was_recoded) {
     return;  // Its parts are copied, each as itself.
+  }
   const Tensor& stored =
       tensor.encoding() == nullptr ? tensor : tensor.encoding()->parts.front().tensor;
   result.lineage.emplace(&stored.source(), std::move(lineage));
-  result.changes_values = result.changes_values || was_recoded;
+  result.changes_values |= was_recoded;
+  result.decodes_encodings |= source.encoding() != nullptr;
 }
 
 }  // namespace
 
 Retyped retype(const Model& model, const Format& format, const ConvertOptions& options,
                std::vector<std::string>& notes, const Context& context) {
-  if (options.clamp && !(options.clamp->limit > 0))
+  if (options.clamp && !(options.clamp->limit > 0)) {
     fail<UsageError>("the limit of --clamp must be above 0");
+  }
   if (model.origin.is_raw && (!options.type.empty() || !options.rules.empty() || options.clamp)) {
     fail<UsageError>(
         "--raw only copies: apart from their scales, stored tensors cannot be cast or quantized");
@@ -145,13 +152,15 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
     on_tensor(model.origin.path, entry.name, [&] { require_readable(entry.tensor); });
   }
   check_held(model, choices, format);
-  if (!options.clamp || options.clamp->limit > info(DType::F16).largest)
+  if (!options.clamp || options.clamp->limit > info(DType::F16).largest) {
     widen_what_does_not_fit(model, choices, context);
+  }
 
   // Transposing comes first: it reads across rows, which would repeat a cast's work.
   std::optional<Model> for_paddle;
-  if (format.writer->wants_paddle_layout && !model.origin.is_raw)
+  if (format.writer->wants_paddle_layout && !model.origin.is_raw) {
     for_paddle = to_paddle_layout(model, options.overrides, notes, context);
+  }
   const Model& oriented = for_paddle ? *for_paddle : model;
   Retyped result{.model = model.without_tensors()};
   if (!options.type.empty()) {

@@ -22,6 +22,7 @@ struct Retyped {
   std::unordered_map<const TensorSource*, Lineage> lineage;
   std::string mix;
   bool changes_values = false;
+  bool decodes_encodings = false;
 };
 
 /// Gives each tensor the type and orientation that it will have in `format`, lazily, and refuses

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/fail.h"
 #include "core/json.h"
 #include "core/pattern.h"
 
@@ -40,8 +41,10 @@ void set_dtype(std::string& config, std::string_view dtype) {
 std::vector<std::string> data_hash_keys(const Metadata& metadata) {
   std::vector<std::string> keys;
   for (const auto& [key, value] : metadata) {
-    if (key == "sshs_model_hash" || key == "sshs_legacy_hash" || key.starts_with("modelspec.hash_"))
+    if (key == "sshs_model_hash" || key == "sshs_legacy_hash" ||
+        key.starts_with("modelspec.hash_")) {
       keys.push_back(key);
+    }
   }
   return keys;
 }
@@ -49,15 +52,36 @@ std::vector<std::string> data_hash_keys(const Metadata& metadata) {
 void refresh_after_recoding(Model& model) {
   model.metadata.erase("general.file_type");
   if (!model.config) return;
-  if (const std::string_view dtype = torch_dtype_of(model); !dtype.empty())
+  if (const std::string_view dtype = torch_dtype_of(model); !dtype.empty()) {
     set_dtype(*model.config, dtype);
+  }
   // With this left in, transformers would take decoded weights for packed ones.
   const bool still_quantized = std::ranges::any_of(model.tensors(), [](const NamedTensor& entry) {
     return entry.tensor.encoding() != nullptr && !entry.tensor.encoding()->marker;
   });
   Json config = parse_python_json(*model.config);
-  if (!still_quantized && config.is_object() && config.erase("quantization_config") > 0)
+  if (!still_quantized && config.is_object() && config.erase("quantization_config") > 0) {
     model.config = dump_json(config, 2) + "\n";
+  }
+}
+
+void check_config_explains(const Model& model, bool some_were_decoded, const Context& context) {
+  bool some_are_encoded = false;
+  for (const NamedTensor& entry : model.tensors()) {
+    const Encoding* encoding = entry.tensor.encoding();
+    if (encoding == nullptr) continue;
+    some_are_encoded = true;
+    if (encoding->marker) {
+      fail<UsageError>(
+          "fp8_scaled is for ComfyUI, and transformers and diffusers would ignore its scales; "
+          "write a single file");
+    }
+  }
+  if (some_are_encoded && some_were_decoded) {
+    context.warn(
+        "some weights are decoded and others not, so config.json's quantization_config no longer "
+        "fits them all");
+  }
 }
 
 }  // namespace weightcast

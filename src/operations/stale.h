@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "weightcast/context.h"
 #include "weightcast/model.h"
 
 namespace weightcast {
@@ -14,5 +15,9 @@ std::vector<std::string> data_hash_keys(const Metadata& metadata);
 
 /// Brings the config and the metadata of a model whose values changed in line with its tensors.
 void refresh_after_recoding(Model& model);
+
+/// transformers and diffusers go by a folder's config, and take codes that it does not announce for
+/// weights. Throws or warns if the model's encodings no longer agree with it.
+void check_config_explains(const Model& model, bool some_were_decoded, const Context& context);
 
 }  // namespace weightcast

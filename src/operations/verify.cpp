@@ -20,8 +20,9 @@ void check_values(const Model& model, const Context& context, Verification& resu
       continue;
     }
     if (entry.stats && entry.stats->nans > 0) find(counted(entry.stats->nans, "NaN"));
-    if (entry.stats && entry.stats->infinities > 0)
+    if (entry.stats && entry.stats->infinities > 0) {
       find(counted(entry.stats->infinities, "infinite value"));
+    }
     ++result.tensors;
     result.bytes += entry.tensor.stored_bytes();
   }

@@ -16,10 +16,12 @@ Model select(const Model& model, const std::vector<std::string>& include,
     const bool is_included = include.empty() || included.match(entry.name);
     if (!excluded.match(entry.name) && is_included) result.add(entry);
   }
-  for (const std::string& glob : included.unused())
+  for (const std::string& glob : included.unused()) {
     context.warn("--include " + quote(glob) + " matches no tensor");
-  for (const std::string& glob : excluded.unused())
+  }
+  for (const std::string& glob : excluded.unused()) {
     context.warn("--exclude " + quote(glob) + " matches no tensor");
+  }
   if (result.tensors().empty() && !model.tensors().empty()) {
     fail<UsageError>(
         "--include and --exclude leave no tensor; a glob must match a whole name, as in "
@@ -44,8 +46,9 @@ Model rename(const Model& model, const std::vector<Rename>& renames, const Conte
   }
   Model result = model.without_tensors();
   for (NamedTensor& entry : entries) {
-    if (result.find(entry.name) != nullptr)
+    if (result.find(entry.name) != nullptr) {
       fail<UsageError>("--rename gives two tensors the name {}", quote(entry.name));
+    }
     result.add(std::move(entry));
   }
   return result;

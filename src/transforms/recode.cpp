@@ -81,8 +81,9 @@ class Recoder final : public TensorSource {
   }
 
   bool within_limit(std::span<const T> values) const {
-    if constexpr (std::same_as<T, float>)
+    if constexpr (std::same_as<T, float>) {
       return kernels_.peak(values.data(), values.size()) <= limit_;
+    }
     return std::ranges::all_of(values, [&](T value) { return std::abs(value) <= limit_; });
   }
 
@@ -120,8 +121,9 @@ class Recoder final : public TensorSource {
   }
 
   Loss compare(std::span<const T> original, std::span<const T> other) const {
-    if constexpr (std::same_as<T, float>)
+    if constexpr (std::same_as<T, float>) {
       return kernels_.compare(original.data(), other.data(), other.size());
+    }
     return kernels::compare_one_by_one(original.data(), other.data(), other.size());
   }
 
@@ -148,8 +150,9 @@ Tensor recode(const Tensor& tensor, DType dtype, std::optional<Clamp> clamp) {
     fail<UsageError>("{} tensors are never cast or quantized", name_of(tensor.dtype()));
   }
   kernels::require_decodable(tensor);
-  if (info(dtype).largest == 0)
+  if (info(dtype).largest == 0) {
     fail<UnsupportedError>("weightcast cannot encode {}", name_of(dtype));
+  }
   if (clamp && !(clamp->limit > 0)) fail<UsageError>("the limit of --clamp must be above 0");
   if (tensor.dtype() == DType::F64 || dtype == DType::F64) {
     return {dtype, tensor.shape(), std::make_shared<Recoder<double>>(tensor, dtype, clamp)};

@@ -35,8 +35,9 @@ class Transposition final : public TensorSource {
 }  // namespace
 
 Tensor transposed(const Tensor& matrix) {
-  if (matrix.shape().size() != 2)
+  if (matrix.shape().size() != 2) {
     fail<UsageError>("{} is not a matrix", shape_text(matrix.shape()));
+  }
   const Shape shape{matrix.shape()[1], matrix.shape()[0]};
   const auto* turned = dynamic_cast<const Transposition*>(&matrix.source());
   if (turned != nullptr && turned->original().shape() == shape) return turned->original();

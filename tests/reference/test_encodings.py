@@ -261,3 +261,15 @@ def test_scaled_fp8_is_not_written_where_its_scales_would_be_ignored():
     with open("in/config.json", "w") as file:
         file.write("{}")
     assert "single file" in refused("convert", "in", "out/", "--type", "fp8_scaled")
+
+
+def test_decoding_only_some_of_a_folder_s_weights_is_warned_of():
+    parts, _ = bnb_4bit("nf4")
+    os.mkdir("in")
+    save(
+        as_layer(parts) | as_layer({name: part.clone() for name, part in parts.items()}, "b."),
+        "in/model.safetensors",
+    )
+    with open("in/config.json", "w") as file:
+        file.write('{"quantization_config": {}}')
+    assert "no longer fits" in run("convert", "in", "out/", "--rule", "^b\\.=f32").stderr

@@ -11,8 +11,9 @@ class Damage : public InFolder, public ::testing::WithParamInterface<const char*
     Model model;
     model.metadata = {{"text", std::string("x")}, {"list", std::vector<std::int32_t>{1, 2}}};
     model.add("layer.weight", random_tensor({2, 4}));
-    if (path.extension() != ".npy")
+    if (path.extension() != ".npy") {
       model.add("steps", tensor_of<std::int64_t>(DType::I64, {4}, {1, 2, 3, 4}));
+    }
     convert(model, path);
     return contents(path);
   }

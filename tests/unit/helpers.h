@@ -66,8 +66,9 @@ class InFolder : public ::testing::Test {
 
   std::vector<std::string> listing() const {
     std::vector<std::string> names;
-    for (const auto& entry : std::filesystem::directory_iterator(folder))
+    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
       names.push_back(entry.path().filename());
+    }
     return names;
   }
 

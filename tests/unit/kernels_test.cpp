@@ -72,8 +72,9 @@ std::vector<std::vector<float>> awkward_weights(float largest) {
   std::vector<std::vector<float>> cases;
   for (const auto& make : makers) {
     std::vector<float>& values = cases.emplace_back(37 * 256);
-    for (std::size_t i = 0; i < values.size(); ++i)
+    for (std::size_t i = 0; i < values.size(); ++i) {
       values[i] = std::clamp(make(i), -largest, largest);
+    }
   }
   return cases;
 }
@@ -97,8 +98,9 @@ TEST(Kernels, QuantizersMatchTheirTwins) {
         EXPECT_TRUE(encoded(set, dtype, values) == expected);
         EXPECT_TRUE(decoded_bits(set, dtype, &expected[1], values.size()) == restored);
       }
-      for (const std::uint32_t bits : restored)
+      for (const std::uint32_t bits : restored) {
         ASSERT_TRUE(std::isfinite(std::bit_cast<float>(bits))) << name_of(dtype);
+      }
       ++number;
     }
   }
@@ -107,8 +109,9 @@ TEST(Kernels, QuantizersMatchTheirTwins) {
 TEST(Kernels, CastsMatchTheirTwinsAroundEveryRoundingBoundary) {
   std::vector<float> values;
   for (std::uint32_t top = 0; top < (1U << 20); ++top) {
-    for (const std::uint32_t low : {0U, 1U, 0xFFFU})
+    for (const std::uint32_t low : {0U, 1U, 0xFFFU}) {
       values.push_back(std::bit_cast<float>((top << 12) | low));
+    }
   }
   values.push_back(1);
   for (const DType dtype : types_with_encoders(Kind::floating)) {

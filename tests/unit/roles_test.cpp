@@ -38,8 +38,9 @@ TEST(Roles, AreKnownAcrossNamings) {
   Model model;
   for (const auto& [name, role] : expected) model.add(name, random_tensor({2, 2}));
   const Roles roles(model);
-  for (std::size_t i = 0; i < expected.size(); ++i)
+  for (std::size_t i = 0; i < expected.size(); ++i) {
     EXPECT_EQ(roles.of(model.tensors()[i]), expected[i].second) << expected[i].first;
+  }
 }
 
 TEST(Roles, ABiasProvesALinearLayer) {

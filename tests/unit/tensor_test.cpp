@@ -16,8 +16,9 @@ Tensor counting(std::uint32_t count) {
 
 std::uint32_t position_in_storage(const View& view, std::uint64_t element) {
   std::uint64_t position = view.offset;
-  for (std::size_t k = view.shape.size(); k-- > 0; element /= view.shape[k])
+  for (std::size_t k = view.shape.size(); k-- > 0; element /= view.shape[k]) {
     position += element % view.shape[k] * view.strides[k];
+  }
   return static_cast<std::uint32_t>(position);
 }
 
@@ -25,8 +26,9 @@ void expect_range(const Tensor& tensor, const View& view, Range range) {
   std::vector<std::uint32_t> values(range.count);
   Workspace workspace;
   tensor.read(range, std::as_writable_bytes(std::span(values)), workspace);
-  for (std::uint64_t i = 0; i < range.count; ++i)
+  for (std::uint64_t i = 0; i < range.count; ++i) {
     ASSERT_EQ(values[i], position_in_storage(view, range.first + i));
+  }
 }
 
 TEST(Tensor, RefusesImpossibleShapesAndReads) {
@@ -111,8 +113,9 @@ TEST(Transpose, DecodesQuantizedBlocksFirst) {
   const std::vector<float> rows = to_floats(packed);
   const Tensor turned = transposed(packed);
   const std::vector<float> some = to_floats(strided_view(turned, {301, {50}, {1}}));
-  for (std::size_t i = 0; i < some.size(); ++i)
+  for (std::size_t i = 0; i < some.size(); ++i) {
     EXPECT_EQ(some[i], rows[(301 + i) % 3 * 4096 + (301 + i) / 3]);
+  }
 }
 
 }  // namespace

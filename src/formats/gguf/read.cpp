@@ -146,8 +146,9 @@ void check_strictly(const FieldReader& fields, const std::vector<Entry>& entries
                     const Metadata& metadata, const Input& input) {
   const Context& context = input.context;
   if (fields.version() == 1) context.warn("GGUF version 1, which ggml no longer reads");
-  if (fields.order() == std::endian::big)
+  if (fields.order() == std::endian::big) {
     context.warn("big-endian, which ggml reads only on such machines");
+  }
   if (metadata.contains("")) context.warn("a metadata key is empty");
   const std::uint32_t alignment = alignment_in(metadata);
   std::uint64_t end = 0;

@@ -77,16 +77,18 @@ std::optional<std::uint32_t> file_type_of(const Model& model, std::string_view m
 /// The model's metadata, with the keys that describe a container made true of this one.
 Metadata metadata_for(const Model& model, std::string_view mix, std::vector<std::string>& notes) {
   Metadata metadata = model.metadata;
-  if (metadata.erase("") > 0)
+  if (metadata.erase("") > 0) {
     notes.emplace_back("GGUF allows no empty metadata key, so it is dropped");
+  }
   std::erase_if(metadata, [&](const auto& entry) {
     const std::string& key = entry.first;
     return key == alignment_key || key.starts_with("split.") ||
            key.starts_with(true_shape_prefix) || key == file_type_key;
   });
   if (const auto given = model.metadata.find(file_type_key); given != model.metadata.end()) {
-    if (const auto number = parse_value("u32", to_text(given->second)))
+    if (const auto number = parse_value("u32", to_text(given->second))) {
       metadata.emplace(file_type_key, *number);
+    }
   }
   const auto alignment = model.metadata.find(alignment_key);
   if (alignment != model.metadata.end() && to_text(alignment->second) != "32") {

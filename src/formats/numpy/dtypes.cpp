@@ -43,12 +43,14 @@ constexpr auto other_kinds = std::to_array<std::pair<std::string_view, std::stri
 ElementType element_type(std::string_view code) {
   const std::string_view bare = code.substr(code.find_first_of("<>|=") == 0 ? 1 : 0);
   for (const auto& [known, dtype] : codes) {
-    if (known == bare)
+    if (known == bare) {
       return {dtype, code.starts_with('>') ? std::endian::big : std::endian::little};
+    }
   }
   for (const auto& [letter, kind] : other_kinds) {
-    if (bare.starts_with(letter))
+    if (bare.starts_with(letter)) {
       fail<UnsupportedError>("NumPy type {} holds {}", quote(code), kind);
+    }
   }
   fail<UnsupportedError>("NumPy type {} has no counterpart here", quote(code));
 }

@@ -98,8 +98,9 @@ Model read_npz(const Input& input) {
                 }
               }));
   }
-  if (!others.empty())
+  if (!others.empty()) {
     model.origin.notes.push_back("left out members that are not arrays: " + quote_some(others));
+  }
   return model;
 }
 

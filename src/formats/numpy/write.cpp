@@ -36,8 +36,9 @@ Layout lay_out_npy(const Model& model, const Setting& /*setting*/) {
   Layout layout;
   layout.append(header_for(entry.tensor));
   layout.places.push_back(layout.append(entry.tensor));
-  if (!entry.name.empty() || !model.metadata.empty())
+  if (!entry.name.empty() || !model.metadata.empty()) {
     layout.notes.emplace_back(".npy keeps neither a name nor metadata");
+  }
   return layout;
 }
 

@@ -45,14 +45,16 @@ using Variables = std::map<std::string, Shape>;
 Tensor read_record(ByteReader& reader, const SharedBytes& bytes) {
   const auto version = reader.number<std::uint32_t>();
   if (version != 0) fail<FormatError>("a record at byte {} is damaged", reader.position() - 4);
-  for (auto levels = reader.number<std::uint64_t>(); levels > 0; --levels)
+  for (auto levels = reader.number<std::uint64_t>(); levels > 0; --levels) {
     reader.skip(reader.number<std::uint64_t>());
+  }
   reader.skip(4);
   const Message description(reader.take(reader.number<std::uint32_t>()));
   const auto* type =
       std::ranges::find(types, description.integer(1), &std::pair<std::uint64_t, DType>::first);
-  if (type == types.end())
+  if (type == types.end()) {
     fail<UnsupportedError>("Paddle's type {} is unknown", description.integer(1));
+  }
   Tensor tensor = stored_tensor(type->second, description.integers(2), bytes, reader.position());
   reader.skip(tensor.bytes());
   return tensor;
@@ -95,8 +97,9 @@ std::optional<Variables> read_program(const Input& input) {
     const SharedBytes file = input.sibling(name);
     if (!file) continue;
     return located(printable(name), [&] {
-      if (file->size() > largest_program)
+      if (file->size() > largest_program) {
         fail<FormatError>("impossible size for a program: {}", size_text(file->size()));
+      }
       const std::string program = file->read_string(0, file->size());
       return name.ends_with(".json") ? variables_in_json(program) : variables_in_protobuf(program);
     });
@@ -114,8 +117,9 @@ bool recognises_pdiparams(std::string_view head) {
 
 Model read_pdiparams(const Input& input) {
   std::vector<Tensor> records;
-  for (ByteReader reader(*input.bytes); reader.remaining() > 0;)
+  for (ByteReader reader(*input.bytes); reader.remaining() > 0;) {
     records.push_back(read_record(reader, input.bytes));
+  }
 
   Model model;
   const std::optional<Variables> variables = read_program(input);

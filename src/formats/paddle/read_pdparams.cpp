@@ -36,8 +36,9 @@ class Reader {
     Model model = stored.without_tensors();
     for (NamedTensor entry : stored.tensors()) {
       const auto internal = internal_names_.find(&entry.tensor.source());
-      if (internal != internal_names_.end())
+      if (internal != internal_names_.end()) {
         entry.is_linear = is_linear_by_internal_name(internal->second);
+      }
       model.add(std::move(entry));
     }
     // Only the extension tells one that ppdiffusers wrote from any other pickle of arrays.
@@ -52,8 +53,9 @@ class Reader {
     if (const auto* arguments = call_to(item, "builtins.tuple", 0);
         arguments != nullptr && arguments->size() == 1) {
       const Node* pair = as(arguments->front(), Type::tuple);
-      if (pair == nullptr || pair->items.size() != 2 || !is_text(pair->items[0]))
+      if (pair == nullptr || pair->items.size() != 2 || !is_text(pair->items[0])) {
         return std::nullopt;
+      }
       std::optional<Tensor> tensor = numpy_array(pickle_, pair->items[1]);
       if (tensor) internal_names_.emplace(&tensor->source(), pickle_.text(pair->items[0]));
       return tensor;
@@ -61,8 +63,9 @@ class Reader {
     // A LoDTensor is eval("data", {"data": an array}). Only the pattern is matched.
     if (const auto* arguments = call_to(item, "builtins.eval", 0);
         arguments != nullptr && arguments->size() == 2) {
-      if (!is_text(arguments->front()) || pickle_.text(arguments->front()) != "data")
+      if (!is_text(arguments->front()) || pickle_.text(arguments->front()) != "data") {
         return std::nullopt;
+      }
       return numpy_array(pickle_, entry(pickle_, arguments->back(), "data"));
     }
     if (const Node* call = as(item, Type::call);
@@ -101,8 +104,9 @@ class Reader {
     const std::map<std::string, Item> table(entries.begin(), entries.end());
     for (const Tree::TensorLeaf& leaf : tree.tensors) {
       const auto found = table.find(leaf.path.name);
-      if (found != table.end())
+      if (found != table.end()) {
         internal_names_.emplace(&leaf.tensor.source(), pickle_.text(found->second));
+      }
     }
   }
 

@@ -41,8 +41,9 @@ class TrainingState {
   TrainingState(const Tree& tree, std::size_t root_length) : root_length_(root_length) {
     for (const Tree::ValueLeaf& leaf : tree.values) {
       const std::size_t at = leaf.path.name.find("param_groups.0.");
-      if (at != std::string::npos && at > root_length)
+      if (at != std::string::npos && at > root_length) {
         optimizers_.insert(leaf.path.name.substr(0, at));
+      }
     }
   }
 
@@ -56,8 +57,9 @@ class TrainingState {
     std::size_t start = 0;
     for (const std::size_t end : path.levels) {
       if (end > root_length_ && (optimizers_.contains(name.substr(0, end)) ||
-                                 container.found_in(name.substr(start, end - start))))
+                                 container.found_in(name.substr(start, end - start)))) {
         return true;
+      }
       start = end;
     }
     return entry.found_in(name.substr(start));
@@ -103,8 +105,9 @@ std::string container_on(const Tree& tree, std::string_view wanted) {
   std::size_t deepest = 0;
   for (const Tree::TensorLeaf& leaf : tree.tensors) {
     for (const std::size_t level : leaf.path.levels) {
-      if (dotted.starts_with(std::string_view(leaf.path.name).substr(0, level)))
+      if (dotted.starts_with(std::string_view(leaf.path.name).substr(0, level))) {
         deepest = std::max(deepest, level);
+      }
     }
   }
   return dotted.substr(0, deepest);
@@ -153,22 +156,26 @@ void add_weights(const Tree& tree, const std::string& root, const TrainingState&
     }
   }
   std::string prefix = takes_all ? "" : shared_wrapper_prefix(weights);
-  if (options.root.value_or("").find("module") != std::string::npos)
+  if (options.root.value_or("").find("module") != std::string::npos) {
     prefix.clear();  // It is on the user's path.
+  }
   if (model.origin.is_ema && !weights.empty() &&
       weights.front().name.starts_with("shadow_params.")) {
     fail<UnsupportedError>(
         "its EMA weights are a list without names; apply them with EMAModel.copy_to and save the "
         "model");
   }
-  for (const NamedTensor& entry : weights)
+  for (const NamedTensor& entry : weights) {
     model.add(entry.name.substr(prefix.size()), entry.tensor);
+  }
 
   model.origin.root = root.substr(0, root.size() - 1);
-  if (!root.empty())
+  if (!root.empty()) {
     model.origin.notes.push_back("took the weights under " + quote(model.origin.root));
-  if (!prefix.empty())
+  }
+  if (!prefix.empty()) {
     model.origin.notes.push_back("dropped the prefix " + quote(prefix) + " from every name");
+  }
   note_left_out(left_out, model);
 }
 
@@ -179,8 +186,9 @@ Model assemble(const Pickle& pickle, const Tree& tree, const OpenOptions& option
   model.origin.globals = pickle.globals;
   std::string root = options.root && !options.raw ? container_on(tree, *options.root) : "";
   const TrainingState training(tree, root.size());
-  if (root.empty() && !options.raw && options.root != "")
+  if (root.empty() && !options.raw && options.root != "") {
     root = choose_root(tree, options.ema, model.origin.is_ema);
+  }
   add_weights(tree, root, training, options, model);
 
   for (const auto& [path, value] : tree.values) {
@@ -198,8 +206,9 @@ Model assemble(const Pickle& pickle, const Tree& tree, const OpenOptions& option
   if (const Node* top = as(pickle.root, Type::call)) {
     for (const auto& [key, item] :
          entries_of(pickle, entry(pickle, top->state, metadata_attribute))) {
-      if (std::optional<Value> value = plain_value(pickle, item))
+      if (std::optional<Value> value = plain_value(pickle, item)) {
         model.metadata.emplace(key, *std::move(value));
+      }
     }
   }
   return model;

@@ -37,8 +37,9 @@ Emitter& Emitter::integer(std::int64_t number) {
 }
 
 Emitter& Emitter::text(std::string_view utf8) {
-  if (!is_utf8(utf8))
+  if (!is_utf8(utf8)) {
     fail<UnsupportedError>("{} is not UTF-8, so Python could not load it", quote(utf8));
+  }
   op(Op::BINUNICODE);
   append(out_, static_cast<std::uint32_t>(utf8.size()));
   out_ += utf8;
@@ -103,8 +104,9 @@ void Emitter::finish(const Metadata& metadata, std::vector<std::string>& notes) 
       std::visit([&](const auto& content) { value(content); }, held);
     }
     op(Op::SETITEMS).op(Op::SETITEM).op(Op::BUILD);
-    if (!dropped.empty())
+    if (!dropped.empty()) {
       notes.push_back("dropped metadata that is not UTF-8: " + quote_some(dropped));
+    }
   }
   op(Op::STOP);
 }

@@ -59,8 +59,9 @@ double decimal_float(std::string_view digits) {
 }
 
 std::string unquote(std::string_view repr) {
-  if (repr.size() < 2 || repr.front() != repr.back())
+  if (repr.size() < 2 || repr.front() != repr.back()) {
     fail<FormatError>("a string lacks its quotes");
+  }
   std::string_view text = repr.substr(1, repr.size() - 2);
   std::string result;
   while (!text.empty()) {

@@ -46,8 +46,9 @@ SharedBytes array_data(const Pickle& pickle, const Item& data, std::uint64_t siz
   if (as(data, Type::text) != nullptr) return latin1_bytes(contents_of(pickle, data), size);
   SharedBytes bytes =
       call_to(data, "builtins.bytes", 0) != nullptr ? memory_source("") : contents_of(pickle, data);
-  if (bytes->size() != size)
+  if (bytes->size() != size) {
     fail<FormatError>("impossible size: it needs {} bytes but has {}", size, bytes->size());
+  }
   return bytes;
 }
 
@@ -68,8 +69,9 @@ Tensor permuted(const Tensor& stored, const std::vector<std::uint64_t>& order) {
   const Shape& shape = stored.shape();
   std::vector<std::uint64_t> axes(shape.size());
   for (std::size_t k = 0; k < axes.size(); ++k) axes[k] = k;
-  if (!std::ranges::is_permutation(order, axes))
+  if (!std::ranges::is_permutation(order, axes)) {
     fail<FormatError>("{} is no order of axes", shape_text(order));
+  }
   View view;
   for (const std::uint64_t axis : order) {
     view.shape.push_back(shape[axis]);
@@ -94,8 +96,9 @@ std::optional<Tensor> numpy_array(const Pickle& pickle, const Item& item) {
     const std::string order = pickle.text(parts[3]);
     if (!stored || order == "C") return stored;
     if (order == "F") return column_major(*stored);
-    if (order != "K" || parts.size() < 5)
+    if (order != "K" || parts.size() < 5) {
       fail<UnsupportedError>("NumPy's order {} is unknown", quote(order));
+    }
     return permuted(*stored, sizes_of(parts[4], "its axis order"));
   }
   return std::nullopt;

@@ -64,8 +64,9 @@ std::optional<Value> list_of_names(const std::vector<Item>& items) {
 
 std::string key_text(const Pickle& pickle, const Item& key, std::size_t position) {
   if (is_text(key)) {
-    if (std::get<Node*>(key)->length > longest_key)
+    if (std::get<Node*>(key)->length > longest_key) {
       fail<FormatError>("impossible size: a key is too long");
+    }
     return pickle.text(key);
   }
   if (!global_name(key).empty()) return std::string(global_name(key));
@@ -95,9 +96,10 @@ class Flattener {
   };
 
   void charge(std::uint64_t cost) {
-    if (cost > allowance_)
+    if (cost > allowance_) {
       fail<FormatError>(
           "impossible size: the pickle's shared objects unfold into too large a tree");
+    }
     allowance_ -= cost;
   }
 
@@ -130,8 +132,9 @@ class Flattener {
       return;
     }
     if (node == nullptr || std::ranges::count(ancestors_, *node) > 0) return;
-    if (ancestors_.size() == max_depth)
+    if (ancestors_.size() == max_depth) {
       fail<FormatError>("the pickle is nested over {} deep", max_depth);
+    }
     ancestors_.push_back(*node);
     visit_children(*node, place);
     ancestors_.pop_back();
@@ -151,8 +154,9 @@ class Flattener {
       }
     }
     for (const auto& [key, value] : entries_of(pickle_, node)) descend(key, value, place, place);
-    for (std::size_t i = 0; i < node->items.size(); ++i)
+    for (std::size_t i = 0; i < node->items.size(); ++i) {
       descend(std::to_string(i), node->items[i], place, place);
+    }
     // An OrderedDict's attributes are bookkeeping, and its arguments were its entries.
     if (node->type != Type::call || is_ordered_dict(*node)) return;
     Place innards = place;
@@ -160,8 +164,9 @@ class Flattener {
     visit(node->arguments, innards);
     const Node* pair = as(node->state, Type::tuple);
     if (pair != nullptr && pair->items.size() == 2 && as(pair->items[1], Type::dict) != nullptr) {
-      for (const Item& attributes : pair->items)
+      for (const Item& attributes : pair->items) {
         visit(attributes, place);  // A __dict__, then slots.
+      }
     } else {
       visit(node->state, as(node->state, Type::dict) != nullptr ? place : innards);
     }
@@ -227,8 +232,9 @@ std::optional<Value> plain_value(const Pickle& pickle, const Item& item) {
   if (list == nullptr) list = as(item, Type::tuple);
   if (list == nullptr) return scalar_value(pickle, item);
   for (const auto read : {list_of<std::int64_t>, list_of<double>, list_of<bool>, list_of_names}) {
-    if (std::optional<Value> value = read(list->items))
+    if (std::optional<Value> value = read(list->items)) {
       return list->items.empty() ? std::nullopt : value;
+    }
   }
   return std::nullopt;
 }

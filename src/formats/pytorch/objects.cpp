@@ -17,8 +17,9 @@ std::optional<Item> untagged(const Node& call) {
 
 std::set<std::string> names_in(const Pickle& pickle, Item set) {
   // Before protocol 4, a set is a call to set() with a list.
-  if (const auto* arguments = call_to(set, "builtins.set", 0))
+  if (const auto* arguments = call_to(set, "builtins.set", 0)) {
     set = arguments->empty() ? Item() : arguments->front();
+  }
   std::set<std::string> names;
   if (const Node* list = as(set, Type::list)) {
     for (const Item& name : list->items) names.insert(pickle.text(name));
@@ -37,8 +38,9 @@ std::optional<std::vector<Member>> eager_members(const Pickle& pickle, const Nod
   std::vector<Member> members;
   for (const auto& [attribute, item] : entries_of(pickle, object.state)) {
     if (attribute == "_parameters" || attribute == "_buffers" || attribute == "_modules") {
-      for (const auto& [name, child] : entries_of(pickle, item))
+      for (const auto& [name, child] : entries_of(pickle, item)) {
         members.push_back({name, child, !transient.contains(name)});
+      }
     } else {
       // A quantized layer keeps its weights in plain attributes, and hands them to state_dict
       // itself.
@@ -52,8 +54,9 @@ std::optional<std::vector<Member>> scripted_members(const Pickle& pickle, const 
                                                     const ScriptedWeights& weights_of) {
   constexpr std::string_view scripted = "__torch__.";
   const std::string_view class_name = global_name(object.head);
-  if (!weights_of || !class_name.starts_with(scripted) || as(object.state, Type::dict) == nullptr)
+  if (!weights_of || !class_name.starts_with(scripted) || as(object.state, Type::dict) == nullptr) {
     return std::nullopt;
+  }
   const std::optional<std::set<std::string>> weights = weights_of(class_name);
   std::vector<Member> members;
   for (const auto& [name, item] : entries_of(pickle, object.state)) {

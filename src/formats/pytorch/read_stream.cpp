@@ -21,16 +21,18 @@ std::map<std::string, SharedBytes> find_storages(const Input& input, const Pickl
   std::map<std::string, StorageId> ids;
   for (const Node& node : *object.nodes) {
     if (node.type != Type::persistent) continue;
-    if (const std::optional<StorageId> id = storage_id(object, node.head))
+    if (const std::optional<StorageId> id = storage_id(object, node.head)) {
       ids.emplace(id->key, *id);
+    }
   }
 
   std::map<std::string, SharedBytes> storages;
   std::uint64_t position = keys.end;
   for (const Item& item : items_of(keys.root, 0, "the list of storages")) {
     const auto id = ids.find(keys.text(item));
-    if (id == ids.end())
+    if (id == ids.end()) {
       fail<FormatError>("nothing says what storage {} holds", quote(keys.text(item)));
+    }
     const StorageId& storage = id->second;
     const auto count = load<std::uint64_t>(input.bytes->read_string(position, 8).data());
     if (count != storage.bytes / info(storage.dtype).block_bytes) {
@@ -67,8 +69,9 @@ Model read_stream(const Input& input) {
   const std::map<std::string, SharedBytes> storages = find_storages(input, object, keys);
   const auto load = [&](const StorageId& storage) {
     const auto found = storages.find(storage.key);
-    if (found == storages.end())
+    if (found == storages.end()) {
       fail<FormatError>("its storage {} is not in the file", quote(storage.key));
+    }
     return found->second;
   };
   const bool raw = input.options.raw;

@@ -19,15 +19,18 @@ std::string root_of(const io::ZipArchive& zip) {
   constexpr std::string_view pickle_name = "data.pkl";
   std::vector<std::string> roots;
   for (const auto& [name, member] : zip.members()) {
-    if (name == pickle_name || name.ends_with("/data.pkl"))
+    if (name == pickle_name || name.ends_with("/data.pkl")) {
       roots.push_back(name.substr(0, name.size() - pickle_name.size()));
+    }
   }
-  if (roots.empty())
+  if (roots.empty()) {
     fail<FormatError>(
         "this zip archive has no data.pkl, so it is not a PyTorch checkpoint; a torch.export "
         "program cannot be read, and a zipped download must be unpacked");
-  if (roots.size() > 1)
+  }
+  if (roots.size() > 1) {
     fail<FormatError>("this zip archive holds several checkpoints: {}", quote_some(roots));
+  }
   return roots.front();
 }
 
@@ -58,8 +61,9 @@ class Archive {
   std::optional<std::string> text_of(const std::string& name) const {
     if (!zip_.members().contains(root_ + name)) return std::nullopt;
     const SharedBytes bytes = zip_.open(root_ + name);
-    if (bytes->size() > longest_text_member)
+    if (bytes->size() > longest_text_member) {
       fail<FormatError>("impossible size: member {} is too long", quote(name));
+    }
     return bytes->read_string(0, bytes->size());
   }
 
@@ -69,8 +73,9 @@ class Archive {
 
   std::endian byte_order() const {
     const std::string order = text_of("byteorder").value_or("little");
-    if (order != "little" && order != "big")
+    if (order != "little" && order != "big") {
       fail<FormatError>("unknown byte order {}", quote(order));
+    }
     return order == "big" ? std::endian::big : std::endian::little;
   }
 
@@ -102,8 +107,9 @@ class Archive {
     if (!declared) return std::nullopt;
     std::set<std::string> names;
     for (const std::string_view list : *declared) {
-      for (auto next = quoted.groups_in(list); next; next = quoted.groups_in(next->back()))
+      for (auto next = quoted.groups_in(list); next; next = quoted.groups_in(next->back())) {
         names.emplace(next->front());
+      }
     }
     return names;
   }

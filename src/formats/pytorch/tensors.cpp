@@ -24,8 +24,9 @@ DType dtype_in(const Item& item) {
   const std::string_view name = global_name(item);
   const auto* type =
       std::ranges::find(torch_types, name.substr(name.find('.') + 1), &TorchType::name);
-  if (type == torch_types.end())
+  if (type == torch_types.end()) {
     fail<UnsupportedError>("its type {} has no counterpart here", quote(name));
+  }
   return type->dtype;
 }
 
@@ -51,8 +52,9 @@ class SignFlip final : public TensorSource {
   void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
     original_.read(range, out, workspace);
     for (const std::size_t first : sign_bytes_) {
-      for (std::size_t i = first; i < out.size(); i += out.size() / range.count)
+      for (std::size_t i = first; i < out.size(); i += out.size() / range.count) {
         out[i] ^= std::byte{0x80};
+      }
     }
   }
 
@@ -75,8 +77,9 @@ Tensor unpacked(const Tensor& bytes, unsigned bits) {
 Tensor constant(const Item& number) {
   const auto* real = std::get_if<double>(&number);
   const auto* integer = std::get_if<std::int64_t>(&number);
-  if (real == nullptr && integer == nullptr)
+  if (real == nullptr && integer == nullptr) {
     fail<FormatError>("its scale or zero point is not a number");
+  }
   return encodings::constants(
       std::array{real != nullptr ? static_cast<float>(*real) : static_cast<float>(*integer)});
 }
@@ -85,8 +88,9 @@ Tensor constant(const Item& number) {
 
 std::optional<Tensor> TensorBuilder::build(const Item& item, int depth) {
   if (depth > deepest_wrapping) fail<FormatError>("it is wrapped over {} deep", deepest_wrapping);
-  if (const Node* call = as(item, Type::call))
+  if (const Node* call = as(item, Type::call)) {
     return apply(global_name(call->head), call->arguments, depth);
+  }
   const Node* persistent = as(item, Type::persistent);
   const auto storage = persistent == nullptr ? std::nullopt : storage_id(pickle_, persistent->head);
   if (!storage) return std::nullopt;
@@ -107,8 +111,9 @@ std::optional<Tensor> TensorBuilder::apply(std::string_view function, const Item
     if (depth > deepest_wrapping) fail<FormatError>("it is wrapped over {} deep", deepest_wrapping);
     return apply(global_name(given(3)[0]), given(3)[2], depth + 1);
   }
-  if (function == "torch.nn.parameter.Parameter" && !given(0).empty())
+  if (function == "torch.nn.parameter.Parameter" && !given(0).empty()) {
     return inner(given(1)[0], depth);
+  }
 
   constexpr std::string_view family = "torch._utils._rebuild_";
   if (!function.starts_with(family)) return std::nullopt;
@@ -117,8 +122,9 @@ std::optional<Tensor> TensorBuilder::apply(std::string_view function, const Item
   if (kind == "tensor_v3") return dense(given(7), dtype_in(given(7)[6]), optional(7));
   if (kind == "parameter" || kind == "parameter_with_state") return inner(given(1)[0], depth);
   if (kind == "qtensor") return quantized(given(5), depth);
-  if (kind == "device_tensor_from_numpy" || kind == "device_tensor_from_cpu_tensor")
+  if (kind == "device_tensor_from_numpy" || kind == "device_tensor_from_cpu_tensor") {
     return inner(given(1)[0], depth);
+  }
   if (kind == "meta_tensor_no_storage") {
     return unreadable(dtype_in(given(2)[0]), sizes_of(given(2)[1], "its shape"),
                       "it was saved from the meta device, so the file holds no data for it");
@@ -129,8 +135,9 @@ std::optional<Tensor> TensorBuilder::apply(std::string_view function, const Item
         fmt::format("it is of the tensor subclass {}, which only its own library can decode",
                     quote(global_name(given(3)[0]))));
   }
-  if (kind == "sparse_tensor")
+  if (kind == "sparse_tensor") {
     fail<UnsupportedError>("it is a sparse tensor; save it after to_dense()");
+  }
   fail<UnsupportedError>("it is a kind of tensor that weightcast does not read: {}", quote(kind));
 }
 
@@ -145,9 +152,10 @@ StorageId TensorBuilder::storage_in(const Item& item) const {
   const Node* persistent = as(item, Type::persistent);
   std::optional<StorageId> storage =
       persistent == nullptr ? std::nullopt : storage_id(pickle_, persistent->head);
-  if (!storage)
+  if (!storage) {
     fail<UnsupportedError>(
         "its storage was not written by torch.save; load it, and save it with that");
+  }
   return *std::move(storage);
 }
 

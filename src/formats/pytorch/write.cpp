@@ -26,8 +26,9 @@ bool holds(DType dtype) { return find_type(dtype) != torch_types.end(); }
 Shape torch_shape(const NamedTensor& entry) {
   Shape shape = entry.tensor.shape();
   if (entry.tensor.dtype() != DType::F4) return shape;
-  if (shape.back() % 2 != 0)
+  if (shape.back() % 2 != 0) {
     fail<UnsupportedError>("{}: PyTorch needs rows of F4 to be even", tensor_label(entry.name));
+  }
   shape.back() /= 2;
   return shape;
 }

@@ -19,8 +19,9 @@ struct Casts {
   static constexpr std::size_t width = sizeof(Code<Format>);
 
   static void decode(const std::byte* in, float* out, std::size_t count) {
-    for (std::size_t i = 0; i < count; ++i)
+    for (std::size_t i = 0; i < count; ++i) {
       out[i] = widen<Format>(load<Code<Format>>(in + i * width));
+    }
   }
 
   static void encode(const float* in, std::byte* out, std::size_t count) {
