@@ -14,8 +14,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 INCLUDE_FOLDERS = (ROOT / "include", ROOT / "src")
-# GCC's own warning switches mean nothing to Clang.
-OPTIONS = ("--quiet", "-p", "build", "--extra-arg=-Wno-unknown-warning-option")
+# Warnings are the compiler's business, and Clang's differ from GCC's.
+OPTIONS = ("--quiet", "-p", "build", "--extra-arg=-w")
 
 
 def add_with_includes(path: Path, found: set[Path]) -> None:

@@ -87,7 +87,7 @@ std::string detail_table(const Inspection& inspection, const InspectOptions& opt
       infinities += stats.infinities;
     }
     row.resize(heading.size(), "-");
-    if (entry.sha256) row.back() = *entry.sha256;
+    row.back() = entry.sha256.value_or(row.back());
     table.add(std::move(row));
   }
   return table.text() + (options.stats ? fmt::format("\n{} and {} in all\n", counted(nans, "NaN"),
