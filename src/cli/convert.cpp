@@ -6,17 +6,10 @@
 #include "cli/console.h"
 #include "cli/table.h"
 #include "core/text.h"
+#include "operations/plan_tally.h"
 
 namespace weightcast::cli {
 namespace {
-
-std::string types_of(const Plan& plan) {
-  std::map<std::string, Tally> types;
-  for (const PlannedTensor& planned : plan.tensors) {
-    types[std::string(planned.tensor.stored_type())].add(planned.tensor);
-  }
-  return type_table(types);
-}
 
 /// A set of shards goes by its last file, which opens all of it.
 std::string output_text(const Plan& plan) {
@@ -44,7 +37,7 @@ std::string plan_text(const Plan& plan) {
                std::string(planned.tensor.stored_type()), size_text(planned.tensor.bytes()),
                planned.reason});
   }
-  std::string text = table.text() + "\n" + types_of(plan) + "\n";
+  std::string text = table.text() + "\n" + type_table(types_in(plan)) + "\n";
   for (const auto& path : plan.superseded) {
     text += fmt::format("would replace {}\n", path_label(path));
   }
@@ -67,7 +60,7 @@ std::string summary_text(const Plan& plan, const Summary& summary) {
                      percent_text(worst->relative_error()),
                      plan.tensors[static_cast<std::size_t>(worst - summary.losses.begin())].name)});
   }
-  return types_of(plan) + "\n" + table.text();
+  return type_table(types_in(plan)) + "\n" + table.text();
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "cli/option_values.h"
 
-#include <charconv>
 #include <cmath>
 
 #include "core/fail.h"
@@ -24,10 +23,8 @@ std::pair<std::string, std::string> split_at(std::size_t equals, std::string_vie
 }  // namespace
 
 std::optional<double> parse_number(std::string_view text) {
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
+  const std::optional<Value> number = parse_value("f64", text);
+  return number ? std::optional(std::get<double>(*number)) : std::nullopt;
 }
 
 std::uint64_t parse_size(std::string_view option, std::string_view text) {

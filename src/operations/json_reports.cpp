@@ -3,6 +3,7 @@
 
 #include "core/json.h"
 #include "core/text.h"
+#include "operations/plan_tally.h"
 #include "weightcast/weightcast.h"
 
 namespace weightcast {
@@ -68,10 +69,6 @@ Json describe_inspected(const InspectedTensor& entry) {
 }
 
 Json describe(const Plan& plan) {
-  std::map<std::string, Tally> types;
-  for (const PlannedTensor& planned : plan.tensors) {
-    types[std::string(planned.tensor.stored_type())].add(planned.tensor);
-  }
   const auto file = [](const PlannedFile& each) {
     return Json{{"path", path_text(each.path)}, {"bytes", each.bytes}};
   };
@@ -90,7 +87,7 @@ Json describe(const Plan& plan) {
           {"bytes", plan.output_bytes()},
           {"files", list_of(plan.files, file)},
           {"superseded", list_of(plan.superseded, path_text)},
-          {"types", describe(types)},
+          {"types", describe(types_in(plan))},
           {"tensors", list_of(plan.tensors, tensor)},
           {"notes", plan.notes}};
 }
