@@ -29,7 +29,7 @@ if(WEIGHTCAST_WERROR)
   add_compile_options(-Werror)
 endif()
 
-set(layers core io kernels encodings formats transforms families operations)
+set(layers core io hub kernels encodings formats transforms families adapters operations)
 list(TRANSFORM layers REPLACE ".+" "src/\\0/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${patterns})
 add_library(weightcast ${library_sources})

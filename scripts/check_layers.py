@@ -8,11 +8,13 @@ SOURCE = Path(__file__).resolve().parent.parent / "src"
 LAYERS = (
     "core",
     "io",
+    "hub",
     "kernels",
     "encodings",
     "formats",
     "transforms",
     "families",
+    "adapters",
     "operations",
     "cli",
 )

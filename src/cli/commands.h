@@ -1,60 +1,25 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <variant>
+#include <memory>
+#include <vector>
 
-#include "weightcast/weightcast.h"
+#include "cli/command.h"
 
 namespace weightcast::cli {
 
-enum ExitStatus : std::uint8_t { done = 0, found_something = 1, failed = 2 };
-
-struct Inspect {
-  std::string model;
-  InspectOptions options;
+struct Listing {
+  const char* name;
+  const char* summary;
+  /// Null for a group of commands.
+  std::unique_ptr<Command> (*make)();
 };
 
-struct Convert {
-  std::string model;
-  std::string output;
-  ConvertOptions options;
-  bool dry_run = false;
-};
+/// In the order of --help.
+std::vector<Listing> commands();
 
-struct Compare {
-  std::string a;
-  std::string b;
-  DiffOptions options;
-  std::size_t top = 0;
-};
-
-struct Verify {
-  std::string model;
-};
-
-/// What all commands take.
-struct Common {
-  OpenOptions open;
-  unsigned threads = 0;
-  bool json = false;
-  bool quiet = false;
-};
-
-struct Invocation {
-  Common common;
-  /// An `ExitStatus` if there is nothing left to do, as after --help.
-  std::variant<ExitStatus, Inspect, Convert, Compare, Verify> command;
-};
-
-Invocation parse_arguments(int count, const char* const* arguments);
-
-class Console;
-
-ExitStatus run(const Inspect& command, const Common& common, Console& console);
-ExitStatus run(const Convert& command, const Common& common, Console& console);
-ExitStatus run(const Compare& command, const Common& common, Console& console);
-ExitStatus run(const Verify& command, const Common& common, Console& console);
+std::unique_ptr<Command> inspect_command();
+std::unique_ptr<Command> convert_command();
+std::unique_ptr<Command> diff_command();
+std::unique_ptr<Command> verify_command();
 
 }  // namespace weightcast::cli

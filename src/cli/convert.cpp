@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "cli/console.h"
+#include "cli/option_values.h"
+#include "cli/reading.h"
 #include "cli/table.h"
 #include "core/text.h"
 #include "operations/plan_tally.h"
@@ -63,26 +64,81 @@ std::string summary_text(const Plan& plan, const Summary& summary) {
   return type_table(types_in(plan)) + "\n" + table.text();
 }
 
-}  // namespace
+void describe_types(Parser& parser, ConvertOptions& options) {
+  parser.option("--type TYPE", "f16, bf16, fp8_scaled, q8_0, q4_k, a mix such as q4_k_m, ...",
+                options.type);
+  parser.repeated(
+      "--rule REGEX=TYPE", "A type, or keep, for the tensors that match; the first match wins",
+      [&options](const std::string& text) { options.rules.push_back(parse_rule(text)); });
+  parser.number("--clamp [LIMIT]", "Saturate at LIMIT, or at the type's largest value",
+                [&options](double limit) { options.clamp = Clamp{limit}; });
+}
 
-ExitStatus run(const Convert& command, const Common& common, Console& console) {
-  const Context context = console.context(common.threads, common.quiet);
-  const Model model = open(path_from_text(command.model), common.open, context);
-  ConvertOptions options = command.options;
-  options.overrides = common.open.overrides;
-  const Plan planned = plan(model, path_from_text(command.output), options, context);
-  for (const std::string& note : planned.notes) console.note(note);
-  if (command.dry_run) {
-    console.print(common.json ? to_json(planned) + "\n" : plan_text(planned));
+void describe_edits(Parser& parser, ConvertOptions& options) {
+  parser.repeated("--include GLOB", "Keep only the tensors that match", options.include);
+  parser.repeated("--exclude GLOB", "Leave out the tensors that match", options.exclude);
+  parser.repeated(
+      "--rename FROM=TO", "Replace the first FROM in each name; ^FROM only at its start",
+      [&options](const std::string& text) { options.renames.push_back(parse_rename(text)); });
+  parser.repeated("--set KEY=VALUE", "Set metadata; KEY:u32=7 gives it a type",
+                  [&options](const std::string& text) {
+                    auto [key, value] = parse_set(text);
+                    options.set.insert_or_assign(std::move(key), std::move(value));
+                  });
+}
+
+class Convert final : public Command {
+ public:
+  void describe(Parser& parser) override {
+    parser.argument("MODEL", model_help, model_);
+    parser.argument("OUT", "Its extension picks the format; a trailing / makes a folder", output_);
+    describe_types(parser, options_);
+    describe_edits(parser, options_);
+    parser.option("--format FORMAT", "safetensors, gguf, pytorch, pdparams, npz or npy",
+                  options_.format);
+    parser.option("--shard-size BYTES",
+                  "Put at most this much of the weights in a file, such as 5GB",
+                  [this](const std::string& text) {
+                    options_.shard_size = parse_size("--shard-size", text);
+                  });
+    parser.flag("--dry-run", "Print the plan and write nothing", dry_run_);
+    parser.flag("--force", "Replace an existing OUT", options_.force);
+    parser.examples({"convert flux1-dev.safetensors flux1-dev.gguf --type q4_k_m",
+                     "convert old.ckpt safe.safetensors --type f16 --ema",
+                     "convert t5/ t5.gguf --type q5_k --rule 'shared=q8_0' --dry-run"});
+    describe_common(parser);
+    describe_reading(parser, reading_);
+  }
+
+  ExitStatus run(Console& console) override {
+    const Context context = context_for(console);
+    const Model model = open(path_from_text(model_), reading_, context);
+    options_.overrides = reading_.overrides;
+    const Plan planned = plan(model, path_from_text(output_), options_, context);
+    for (const std::string& note : planned.notes) console.note(note);
+    if (dry_run_) {
+      console.print(json_ ? to_json(planned) + "\n" : plan_text(planned));
+      return done;
+    }
+    const Summary summary = execute(planned, context);
+    if (json_) {
+      console.print_line(to_json(planned, summary));
+    } else if (!quiet_) {
+      console.print(summary_text(planned, summary));
+    }
     return done;
   }
-  const Summary summary = execute(planned, context);
-  if (common.json) {
-    console.print_line(to_json(planned, summary));
-  } else if (!common.quiet) {
-    console.print(summary_text(planned, summary));
-  }
-  return done;
-}
+
+ private:
+  std::string model_;
+  std::string output_;
+  ConvertOptions options_;
+  bool dry_run_ = false;
+  OpenOptions reading_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> convert_command() { return std::make_unique<Convert>(); }
 
 }  // namespace weightcast::cli

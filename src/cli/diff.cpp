@@ -1,9 +1,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "cli/commands.h"
-#include "cli/console.h"
+#include "cli/reading.h"
 #include "cli/table.h"
 #include "core/text.h"
 
@@ -67,38 +68,62 @@ std::string verdict(const Diff& result) {
 
 /// The options that pick part of a model apply to whichever side has that part, so that a source
 /// can be compared with what was converted from it.
-std::pair<Model, Model> open_both(const Compare& command, const OpenOptions& options,
-                                  const Context& context) {
-  Model a = open(path_from_text(command.a), options, context);
+std::pair<Model, Model> open_both(const std::string& first, const std::string& second,
+                                  const OpenOptions& options, const Context& context) {
+  Model a = open(path_from_text(first), options, context);
   try {
     OpenOptions for_b = options;
     for_b.paddle_layout = false;
-    return {a, open(path_from_text(command.b), for_b, context)};
+    return {a, open(path_from_text(second), for_b, context)};
   } catch (const UsageError&) {
-    return {a, open(path_from_text(command.b), {.raw = options.raw, .overrides = options.overrides},
+    return {a, open(path_from_text(second), {.raw = options.raw, .overrides = options.overrides},
                     context)};
   }
 }
 
+class Compare final : public Command {
+ public:
+  void describe(Parser& parser) override {
+    parser.argument("A", "The original", a_);
+    parser.argument("B", "The model to measure against it", b_);
+    parser.number("--tolerance X", "The relative RMS error to accept in each tensor",
+                  [this](double tolerance) { options_.tolerance = tolerance; });
+    parser.count("--top N", "List only the N worst", everything, top_);
+    parser.examples({"diff model.safetensors model.gguf --tolerance 0.1 --top 10"});
+    describe_common(parser);
+    describe_reading(parser, reading_);
+  }
+
+  ExitStatus run(Console& console) override {
+    const Context context = context_for(console);
+    const auto [a, b] = open_both(a_, b_, reading_, context);
+    for (const Model* model : {&a, &b}) {
+      for (const std::string& note : model->origin.notes) {
+        console.note(path_label(model->origin.path) + ": " + note);
+      }
+    }
+    const Diff result = diff(a, b, options_, context);
+    if (json_) {
+      console.print_line(to_json(result));
+    } else {
+      console.print_line(differences(result, top_) + missing(result.only_in_a, b_, top_) +
+                         missing(result.only_in_b, a_, top_) + verdict(result));
+    }
+    return result.matches() ? done : found_something;
+  }
+
+ private:
+  static constexpr unsigned everything = std::numeric_limits<int>::max();
+
+  std::string a_;
+  std::string b_;
+  DiffOptions options_;
+  unsigned top_ = everything;
+  OpenOptions reading_;
+};
+
 }  // namespace
 
-ExitStatus run(const Compare& command, const Common& common, Console& console) {
-  const Context context = console.context(common.threads, common.quiet);
-  const auto [a, b] = open_both(command, common.open, context);
-  for (const Model* model : {&a, &b}) {
-    for (const std::string& note : model->origin.notes) {
-      console.note(path_label(model->origin.path) + ": " + note);
-    }
-  }
-  const Diff result = diff(a, b, command.options, context);
-  if (common.json) {
-    console.print_line(to_json(result));
-  } else {
-    const std::size_t top = command.top > 0 ? command.top : SIZE_MAX;
-    console.print_line(differences(result, top) + missing(result.only_in_a, command.b, top) +
-                       missing(result.only_in_b, command.a, top) + verdict(result));
-  }
-  return result.matches() ? done : found_something;
-}
+std::unique_ptr<Command> diff_command() { return std::make_unique<Compare>(); }
 
 }  // namespace weightcast::cli

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "cli/console.h"
+#include "cli/reading.h"
 #include "cli/table.h"
 #include "cli/tensor_tree.h"
 #include "core/text.h"
@@ -107,26 +107,48 @@ void warn_of_unreadable(const Inspection& inspection, Console& console) {
   }
 }
 
+class Inspect final : public Command {
+ public:
+  void describe(Parser& parser) override {
+    parser.argument("MODEL", model_help, model_);
+    parser.option("--prefix TEXT", "Only the tensors whose names start with this", options_.prefix);
+    parser.flag("--hash", "Add each tensor's SHA-256", options_.hash);
+    parser.flag("--stats", "Add range, mean, deviation, and NaN and infinity counts",
+                options_.stats);
+    parser.examples(
+        {"inspect model.safetensors", "inspect sd15.ckpt --prefix model.diffusion_model. --stats"});
+    describe_common(parser);
+    describe_reading(parser, reading_);
+  }
+
+  ExitStatus run(Console& console) override {
+    const Context context = context_for(console);
+    const Inspection inspection =
+        inspect(open(path_from_text(model_), reading_, context), options_, context);
+    if (json_) {
+      console.print_line(to_json(inspection));
+    } else {
+      console.print(overview(inspection) + metadata_table(inspection.metadata) +
+                    globals_table(inspection.origin.globals));
+      if (!inspection.tensors.empty()) {
+        const bool in_detail = options_.hash || options_.stats;
+        console.print(
+            "\n" + type_table(inspection.types) + "\n" +
+            (in_detail ? detail_table(inspection, options_) : tensor_tree(inspection.tensors)));
+      }
+    }
+    warn_of_unreadable(inspection, console);
+    return done;
+  }
+
+ private:
+  std::string model_;
+  InspectOptions options_;
+  OpenOptions reading_;
+};
+
 }  // namespace
 
-ExitStatus run(const Inspect& command, const Common& common, Console& console) {
-  const Context context = console.context(common.threads, common.quiet);
-  const Inspection inspection =
-      inspect(open(path_from_text(command.model), common.open, context), command.options, context);
-  if (common.json) {
-    console.print_line(to_json(inspection));
-  } else {
-    console.print(overview(inspection) + metadata_table(inspection.metadata) +
-                  globals_table(inspection.origin.globals));
-    if (!inspection.tensors.empty()) {
-      const bool in_detail = command.options.hash || command.options.stats;
-      console.print("\n" + type_table(inspection.types) + "\n" +
-                    (in_detail ? detail_table(inspection, command.options)
-                               : tensor_tree(inspection.tensors)));
-    }
-  }
-  warn_of_unreadable(inspection, console);
-  return done;
-}
+std::unique_ptr<Command> inspect_command() { return std::make_unique<Inspect>(); }
 
 }  // namespace weightcast::cli

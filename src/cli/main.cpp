@@ -2,8 +2,29 @@
 #include <new>
 
 #include "cli/commands.h"
-#include "cli/console.h"
 #include "io/system.h"
+
+namespace weightcast::cli {
+namespace {
+
+ExitStatus run(std::span<const char* const> line, Console& console) {
+  std::vector<std::unique_ptr<Command>> all;
+  Command* chosen = nullptr;
+  const Parsed parsed = parse_line(line, [&](Parser& program) {
+    for (const auto& [name, summary, make] : commands()) {
+      Command* command = make != nullptr ? all.emplace_back(make()).get() : nullptr;
+      Parser parser = program.subcommand(name, summary, [&chosen, command] {
+        if (command != nullptr) chosen = command;
+      });
+      if (command != nullptr) command->describe(parser);
+    }
+  });
+  if (parsed == Parsed::help_or_version) return done;
+  return chosen != nullptr ? chosen->run(console) : failed;
+}
+
+}  // namespace
+}  // namespace weightcast::cli
 
 int main(int count, char** arguments) {
   using namespace weightcast;
@@ -11,15 +32,7 @@ int main(int count, char** arguments) {
   try {
     io::catch_interrupts();
     io::allow_many_open_files();
-    const cli::Invocation invocation = cli::parse_arguments(count, arguments);
-    const auto run = [&]<typename Command>(const Command& command) {
-      if constexpr (std::same_as<Command, cli::ExitStatus>) {
-        return command;
-      } else {
-        return cli::run(command, invocation.common, console);
-      }
-    };
-    const cli::ExitStatus status = std::visit(run, invocation.command);
+    const cli::ExitStatus status = cli::run({arguments, static_cast<std::size_t>(count)}, console);
     console.finish();
     return status;
   } catch (const Cancelled&) {

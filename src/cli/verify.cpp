@@ -1,25 +1,43 @@
 #include <fmt/format.h>
 
 #include "cli/commands.h"
-#include "cli/console.h"
+#include "cli/reading.h"
 #include "core/text.h"
 
 namespace weightcast::cli {
+namespace {
 
-ExitStatus run(const Verify& command, const Common& common, Console& console) {
-  const Verification result = verify(path_from_text(command.model), common.open,
-                                     console.context(common.threads, common.quiet));
-  for (const std::string& note : result.notes) console.note(note);
-  if (common.json) {
-    console.print_line(to_json(result));
-  } else if (!result.findings.empty()) {
-    for (const std::string& finding : result.findings) console.print_line(finding);
-    console.print_line(counted(result.findings.size(), "problem") + " found");
-  } else if (!common.quiet) {
-    console.print_line(
-        fmt::format("ok: {}, {}", counted(result.tensors, "tensor"), size_text(result.bytes)));
+class Verify final : public Command {
+ public:
+  void describe(Parser& parser) override {
+    parser.argument("MODEL", model_help, model_);
+    parser.examples({"verify download.ckpt"});
+    describe_common(parser);
+    describe_reading(parser, reading_);
   }
-  return result.findings.empty() ? done : found_something;
-}
+
+  ExitStatus run(Console& console) override {
+    const Verification result = verify(path_from_text(model_), reading_, context_for(console));
+    for (const std::string& note : result.notes) console.note(note);
+    if (json_) {
+      console.print_line(to_json(result));
+    } else if (!result.findings.empty()) {
+      for (const std::string& finding : result.findings) console.print_line(finding);
+      console.print_line(counted(result.findings.size(), "problem") + " found");
+    } else if (!quiet_) {
+      console.print_line(
+          fmt::format("ok: {}, {}", counted(result.tensors, "tensor"), size_text(result.bytes)));
+    }
+    return result.findings.empty() ? done : found_something;
+  }
+
+ private:
+  std::string model_;
+  OpenOptions reading_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> verify_command() { return std::make_unique<Verify>(); }
 
 }  // namespace weightcast::cli

@@ -9,6 +9,7 @@
 #include "formats/table.h"
 #include "io/input.h"
 #include "operations/file_names.h"
+#include "operations/interpret.h"
 #include "operations/opening.h"
 
 namespace weightcast {
@@ -166,7 +167,9 @@ class FolderReader {
     add_side_files(folder, {}, 0, stored);
     std::erase_if(stored.side_files,
                   [](const SideFile& file) { return file.path == "config.json"; });
-    return located(path_label(path), [&] { return opening_.interpret(std::move(stored)); });
+    return located(path_label(path), [&] {
+      return interpret(std::move(stored), opening_.options, opening_.context);
+    });
   }
 
   Model pipeline(const fs::path& folder) {

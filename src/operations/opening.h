@@ -10,9 +10,6 @@
 
 namespace weightcast {
 
-/// The metadata key under which a single file keeps the config.json of the folder it came from.
-inline constexpr std::string_view config_key = "weightcast.config";
-
 struct Opening {
   const OpenOptions& options;
   const Context& context;
@@ -31,9 +28,6 @@ struct Opening {
 
   /// One file, by itself.
   Model file(const std::filesystem::path& path) const;
-
-  /// From stored tensors to weights: groups encodings, turns Paddle's layout, applies the options.
-  Model interpret(Model model) const;
 };
 
 /// The text of the config.json in a folder, if there is one. Throws if it is not JSON.

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cli/console.h"
+#include "cli/parser.h"
+#include "weightcast/weightcast.h"
+
+namespace weightcast::cli {
+
+enum ExitStatus : std::uint8_t { done = 0, found_something = 1, failed = 2 };
+
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  /// Binds the command's arguments to its members.
+  virtual void describe(Parser& parser) = 0;
+  virtual ExitStatus run(Console& console) = 0;
+
+ protected:
+  /// --json, --quiet and --threads.
+  void describe_common(Parser& parser);
+  Context context_for(Console& console) const;
+
+  bool json_ = false;
+  bool quiet_ = false;
+
+ private:
+  unsigned threads_ = 0;
+};
+
+}  // namespace weightcast::cli

@@ -1,0 +1,16 @@
+#include "cli/commands.h"
+
+namespace weightcast::cli {
+
+std::vector<Listing> commands() {
+  return {
+      {"inspect", "Show what a model holds", inspect_command},
+      {"convert", "Convert, cast or quantize a model in one pass", convert_command},
+      {"diff", "Compare two models tensor by tensor; the status is 1 if they differ", diff_command},
+      {"verify",
+       "Check structure, checksums, shards and values; the status is 1 if anything is wrong",
+       verify_command},
+  };
+}
+
+}  // namespace weightcast::cli

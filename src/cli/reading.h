@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "cli/parser.h"
+#include "weightcast/open.h"
+
+namespace weightcast::cli {
+
+inline constexpr const char* model_help =
+    "A file, a model or pipeline folder, a shard, or a shard index";
+
+/// The options of every command that opens a model.
+void describe_reading(Parser& parser, OpenOptions& options);
+
+}  // namespace weightcast::cli

@@ -1,0 +1,91 @@
+#include "operations/interpret.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/text.h"
+#include "encodings/grouping.h"
+#include "families/ema.h"
+#include "families/paddle_layout.h"
+#include "families/roles.h"
+#include "operations/metadata_types.h"
+#include "transforms/edit.h"
+
+namespace weightcast {
+namespace {
+
+std::string metadata_text(const Model& model, std::string_view key) {
+  const auto found = model.metadata.find(key);
+  return found == model.metadata.end() ? "" : to_text(found->second);
+}
+
+/// Leaves a note where the signs are not enough to act on.
+bool has_paddle_layout(Model& model) {
+  const std::string& format = model.origin.format;
+  if (format == "pdparams" || format == "pdiparams") return true;
+  const std::string framework = metadata_text(model, "format");
+  if (format == "safetensors" && framework == "pd") return true;
+  // PaddleNLP writes "np" and Paddle itself nothing, but so do others, so it takes a second sign.
+  if (format != "pickle" &&
+      (format != "safetensors" || (framework != "np" && !framework.empty()))) {
+    return false;
+  }
+  const std::string config = model.config.value_or("");
+  if (config.find("paddlenlp") != std::string::npos ||
+      config.find("ppdiffusers") != std::string::npos ||
+      std::ranges::any_of(model.tensors(),
+                          [](const auto& entry) { return entry.name.ends_with("._variance"); })) {
+    return true;
+  }
+  const auto is_turned = [&](const NamedTensor& entry) { return is_input_major(model, entry); };
+  if (framework == "np" || std::ranges::any_of(model.tensors(), is_turned)) {
+    model.origin.notes.emplace_back(
+        "read in PyTorch's layout; if Paddle wrote this file, pass --paddle-layout");
+  }
+  return false;
+}
+
+}  // namespace
+
+Model under_root(const Model& model, std::string_view root) {
+  std::string prefix = root.ends_with('.') ? std::string(root) : fmt::format("{}.", root);
+  if (prefix.starts_with(model.origin.root + ".")) prefix.erase(0, model.origin.root.size() + 1);
+  if (prefix.empty() || root.empty()) return model;
+  Model result = under_prefix(model, prefix);
+  if (result.tensors().empty()) {
+    fail<UsageError>("no tensor is under --root {}; inspect --raw lists them all", quote(root));
+  }
+  const std::size_t others = model.tensors().size() - result.tensors().size();
+  result.origin.notes.push_back(
+      fmt::format("took the weights under {}{}", quote(root),
+                  others > 0 ? ", and left out " + counted(others, "tensor") : ""));
+  return result;
+}
+
+Model interpret(Model model, const OpenOptions& options, const Context& context) {
+  if (options.raw) return model;
+  if (const auto stored = model.metadata.find(config_key); stored != model.metadata.end()) {
+    if (!model.config) model.config = to_text(stored->second);
+    model.metadata.erase(stored);
+  }
+  restore_types(model.metadata);
+  if (options.paddle_layout || has_paddle_layout(model)) {
+    std::vector<std::string> notes = model.origin.notes;
+    model = from_paddle_layout(model, options.overrides, notes, context);
+    model.origin.notes = notes;
+    model.metadata.erase("format");
+  }
+  // Carried into a safetensors file, this would have the weights transposed by the next reader.
+  if (metadata_text(model, "format") == "pd") model.metadata.erase("format");
+  model = encodings::group(std::move(model));
+  if (options.ema && !model.origin.is_ema) model = with_ema_weights(model);
+  if (options.root) return under_root(model, *options.root);
+  return model;
+}
+
+Model component_in_file(const Model& /*model*/, std::string_view /*component*/,
+                        const Context& /*context*/) {
+  fail<UsageError>("--component needs a pipeline's folder; for part of a file, use --root");
+}
+
+}  // namespace weightcast
