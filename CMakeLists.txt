@@ -34,6 +34,7 @@ list(TRANSFORM layers REPLACE ".+" "src/\\0/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${patterns})
 add_library(weightcast ${library_sources})
 add_library(weightcast::weightcast ALIAS weightcast)
+include(cmake/families.cmake)
 target_compile_features(weightcast PUBLIC cxx_std_20)
 target_include_directories(weightcast PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

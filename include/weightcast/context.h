@@ -2,10 +2,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace weightcast {
+
+struct Family;
 
 /// How far one pass over the data has come, in bytes of input.
 struct Progress {
@@ -23,6 +27,8 @@ struct Context {
   std::function<void(const Progress&)> on_progress{};
   /// Polled several times a second. Returning true makes the operation throw `Cancelled`.
   std::function<bool()> cancelled{};
+  /// From `load_family`. They are tried before the built-in families, the last one first.
+  std::vector<std::shared_ptr<const Family>> families{};
 
   void warn(const std::string& message) const;
   void throw_if_cancelled() const;

@@ -33,10 +33,19 @@ struct ConvertOptions {
   /// The first rule that matches a tensor overrides `type` for it.
   std::vector<Rule> rules{};
   std::optional<Clamp> clamp{};
+  /// The program to write for: "comfyui", "sdcpp", "forge", "diffusers", "transformers" or
+  /// "llamacpp". It picks the layout and limits the types, and a plan that it would not load is
+  /// refused.
+  std::string target{};
+  /// "original", "diffusers", "transformers", "llamacpp" or "keep". Empty goes by the target, or
+  /// else by the format.
+  std::string layout{};
+  /// A folder of the same kind of model, for the configs, tokenizers and scheduler.
+  std::filesystem::path like{};
   /// Globs on tensor names: keep what matches any `include` (or all, if none) and no `exclude`.
   std::vector<std::string> include{};
   std::vector<std::string> exclude{};
-  /// Applied in order, after `include` and `exclude` and before `rules`.
+  /// Applied in order, after `include`, `exclude` and `layout`, and before `rules`.
   std::vector<Rename> renames{};
   /// Metadata to add or replace. Text given for a key that holds a number becomes that kind of
   /// number.
@@ -100,6 +109,8 @@ struct Plan {
   /// What the reader chose, what the format's conventions changed, and what some programs will not
   /// load.
   std::vector<std::string> notes;
+  /// For a GGUF of a known family, the targets whose rules it meets.
+  std::vector<std::string> loads_in;
 
   std::uint64_t input_bytes() const;
   std::uint64_t output_bytes() const;

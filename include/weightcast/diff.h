@@ -32,6 +32,8 @@ struct Diff {
   std::vector<TensorDiff> tensors;
   std::vector<std::string> only_in_a;
   std::vector<std::string> only_in_b;
+  /// Which namings were lined up, and what that left out.
+  std::vector<std::string> notes;
   /// The sum over all tensors but those of integers.
   Loss total;
 
@@ -39,7 +41,8 @@ struct Diff {
   bool matches() const;
 };
 
-/// Compares the values of two models by tensor name, across formats and types.
+/// Compares the values of two models by tensor name, across formats and types. Where they hold one
+/// family in two namings, `b` is given the names of `a` first.
 Diff diff(const Model& a, const Model& b, const DiffOptions& options = {},
           const Context& context = {});
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "weightcast/context.h"
+#include "weightcast/family.h"
 #include "weightcast/model.h"
 
 namespace weightcast {
@@ -50,6 +51,7 @@ struct Inspection {
   Metadata metadata;
   std::optional<std::string> config;
   std::vector<Component> components;
+  std::vector<Recognised> recognised;
   std::vector<InspectedTensor> tensors;
   /// Over every name. `tied` is the part of it that repeats an earlier tensor.
   Tally total;

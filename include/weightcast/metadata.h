@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -22,5 +23,8 @@ using Metadata = std::map<std::string, Value, std::less<>>;
 
 /// A string as it is; anything else as JSON, with NaN and Infinity spelled as Python spells them.
 std::string to_text(const Value& value);
+
+/// The same for the value of a key; empty if there is none.
+std::string text_at(const Metadata& metadata, std::string_view key);
 
 }  // namespace weightcast

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -33,6 +34,11 @@ struct Origin {
   std::set<std::string> globals;
   /// The container of a checkpoint that the tensors were taken from, such as "state_dict".
   std::string root;
+  /// If the model was taken out of a pipeline: that pipeline's family, and the model's name in it.
+  std::string pipeline;
+  std::string component;
+  /// How the file stores the tensors whose true shape it only has on record.
+  std::map<std::string, Shape> stored_shapes;
   /// Whether the tensors are as stored, with scales apart and in their framework's orientation.
   bool is_raw = false;
   /// Whether the tensors are the moving average that a checkpoint kept of its weights.

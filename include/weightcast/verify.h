@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "weightcast/context.h"
@@ -24,6 +25,10 @@ struct Verification {
 /// for NaN and infinity. Damage is a finding; only a failure to look throws.
 Verification verify(const std::filesystem::path& path, const OpenOptions& options = {},
                     const Context& context = {});
+
+/// The same, and whether the target, one of `ConvertOptions::target`, would load the model.
+Verification verify_for(std::string_view target, const std::filesystem::path& path,
+                        const OpenOptions& options = {}, const Context& context = {});
 
 /// The document that `verify --json` prints.
 std::string to_json(const Verification& verification);

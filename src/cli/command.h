@@ -22,7 +22,7 @@ class Command {
   virtual ExitStatus run(Console& console) = 0;
 
  protected:
-  /// --json, --quiet and --threads.
+  /// --json, --quiet, --threads and --family.
   void describe_common(Parser& parser);
   Context context_for(Console& console) const;
 
@@ -31,6 +31,7 @@ class Command {
 
  private:
   unsigned threads_ = 0;
+  std::vector<std::string> family_files_;
 };
 
 }  // namespace weightcast::cli

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -42,6 +43,8 @@ std::string plan_text(const Plan& plan) {
   for (const auto& path : plan.superseded) {
     text += fmt::format("would replace {}\n", path_label(path));
   }
+  if (!plan.loads_in.empty())
+    text += fmt::format("would load in {}\n", fmt::join(plan.loads_in, ", "));
   return text + fmt::format("would write {}\n", output_text(plan));
 }
 
@@ -50,6 +53,8 @@ std::string summary_text(const Plan& plan, const Summary& summary) {
                                                std::max(summary.seconds, 1e-6));
   Table table("<<");
   table.add({"wrote", output_text(plan)});
+  if (!plan.loads_in.empty())
+    table.add({"loads in", fmt::to_string(fmt::join(plan.loads_in, ", "))});
   table.add({"time", fmt::format("{}, {}/s", duration_text(summary.seconds), size_text(rate))});
   if (summary.total.max_error == 0 && summary.total.clamped == 0) {
     table.add({"error", "none: every value is exact"});
@@ -74,6 +79,15 @@ void describe_types(Parser& parser, ConvertOptions& options) {
                 [&options](double limit) { options.clamp = Clamp{limit}; });
 }
 
+void describe_layout(Parser& parser, ConvertOptions& options) {
+  parser.option("--for TARGET", "comfyui, sdcpp, forge, diffusers, transformers or llamacpp",
+                options.target);
+  parser.option("--layout LAYOUT", "original, diffusers, transformers, llamacpp or keep",
+                options.layout);
+  parser.option("--like FOLDER", "Take configs, tokenizers and the scheduler from this model",
+                [&options](const std::string& folder) { options.like = path_from_text(folder); });
+}
+
 void describe_edits(Parser& parser, ConvertOptions& options) {
   parser.repeated("--include GLOB", "Keep only the tensors that match", options.include);
   parser.repeated("--exclude GLOB", "Leave out the tensors that match", options.exclude);
@@ -93,6 +107,7 @@ class Convert final : public Command {
     parser.argument("MODEL", model_help, model_);
     parser.argument("OUT", "Its extension picks the format; a trailing / makes a folder", output_);
     describe_types(parser, options_);
+    describe_layout(parser, options_);
     describe_edits(parser, options_);
     parser.option("--format FORMAT", "safetensors, gguf, pytorch, pdparams, npz or npy",
                   options_.format);
@@ -103,7 +118,8 @@ class Convert final : public Command {
                   });
     parser.flag("--dry-run", "Print the plan and write nothing", dry_run_);
     parser.flag("--force", "Replace an existing OUT", options_.force);
-    parser.examples({"convert flux1-dev.safetensors flux1-dev.gguf --type q4_k_m",
+    parser.examples({"convert flux1-dev.safetensors flux1-dev.gguf --type q4_k_m --for comfyui",
+                     "convert sdxl.safetensors sdxl/ --layout diffusers --like sdxl-base/",
                      "convert old.ckpt safe.safetensors --type f16 --ema",
                      "convert t5/ t5.gguf --type q5_k --rule 'shared=q8_0' --dry-run"});
     describe_common(parser);

@@ -103,6 +103,7 @@ class Compare final : public Command {
       }
     }
     const Diff result = diff(a, b, options_, context);
+    for (const std::string& note : result.notes) console.note(note);
     if (json_) {
       console.print_line(to_json(result));
     } else {

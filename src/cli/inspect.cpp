@@ -11,11 +11,37 @@
 namespace weightcast::cli {
 namespace {
 
+std::string family_text(const Recognised& model) {
+  return fmt::format("{} ({} names)", model.title, model.naming);
+}
+
+/// A pipeline's folders, or the models that were found in a checkpoint.
+void add_components(const Inspection& inspection, Table& table) {
+  const auto add = [&](const std::string& name, const std::string& prefix) {
+    Tally tally;
+    for (const InspectedTensor& entry : inspection.tensors) {
+      if (entry.name.starts_with(prefix)) tally.add(entry.tensor);
+    }
+    const auto found = std::ranges::find(inspection.recognised, name, &Recognised::component);
+    table.add(
+        {"component",
+         fmt::format("{}: {}, {}{}", name, counted(tally.parameters, "parameter"),
+                     size_text(tally.bytes),
+                     found == inspection.recognised.end() ? "" : ", " + family_text(*found))});
+  };
+  for (const Component& component : inspection.components)
+    add(component.name, component.name + "/");
+  if (!inspection.components.empty() || inspection.recognised.size() < 2) return;
+  for (const Recognised& model : inspection.recognised) add(model.component, model.prefix);
+}
+
 std::string overview(const Inspection& inspection) {
   Table table("<<");
   const std::size_t files = inspection.origin.files.size();
   table.add(
       {"format", inspection.origin.format + (files > 1 ? ", in " + counted(files, "file") : "")});
+  table.add({"family", inspection.recognised.empty() ? "unknown"
+                                                     : family_text(inspection.recognised.front())});
   table.add({"tensors", with_commas(inspection.total.tensors)});
   const std::uint64_t tied = inspection.tied.parameters;
   table.add(
@@ -23,15 +49,7 @@ std::string overview(const Inspection& inspection) {
                          (tied > 0 ? fmt::format(" ({} in tied copies)", with_commas(tied)) : "")});
   table.add({"size", size_text(inspection.total.bytes)});
   if (inspection.config) table.add({"config", "config.json, shown by --json"});
-  for (const Component& component : inspection.components) {
-    Tally tally;
-    for (const InspectedTensor& entry : inspection.tensors) {
-      if (entry.name.starts_with(component.name + "/")) tally.add(entry.tensor);
-    }
-    table.add(
-        {"component", fmt::format("{}: {}, {}", component.name,
-                                  counted(tally.parameters, "parameter"), size_text(tally.bytes))});
-  }
+  add_components(inspection, table);
   for (const std::string& note : inspection.origin.notes) table.add({"note", note});
   return table.text();
 }

@@ -11,13 +11,18 @@ class Verify final : public Command {
  public:
   void describe(Parser& parser) override {
     parser.argument("MODEL", model_help, model_);
-    parser.examples({"verify download.ckpt"});
+    parser.option("--for TARGET", "Also check that this program would load it; see convert",
+                  target_);
+    parser.examples({"verify download.ckpt", "verify flux.gguf --for comfyui"});
     describe_common(parser);
     describe_reading(parser, reading_);
   }
 
   ExitStatus run(Console& console) override {
-    const Verification result = verify(path_from_text(model_), reading_, context_for(console));
+    const Context context = context_for(console);
+    const std::filesystem::path path = path_from_text(model_);
+    const Verification result = target_.empty() ? verify(path, reading_, context)
+                                                : verify_for(target_, path, reading_, context);
     for (const std::string& note : result.notes) console.note(note);
     if (json_) {
       console.print_line(to_json(result));
@@ -33,6 +38,7 @@ class Verify final : public Command {
 
  private:
   std::string model_;
+  std::string target_;
   OpenOptions reading_;
 };
 

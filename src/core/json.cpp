@@ -105,6 +105,12 @@ Json parse_json(std::string_view text) { return parse(text, true); }
 
 Json parse_python_json(std::string_view text) { return parse(without_non_finite(text), false); }
 
+const Json& field_of(const Json& object, std::string_view key) {
+  static const Json nothing;
+  const auto found = object.find(key);
+  return found == object.end() ? nothing : *found;
+}
+
 std::string dump_json(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }

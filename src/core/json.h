@@ -16,6 +16,9 @@ Json parse_json(std::string_view text);
 /// last one wins.
 Json parse_python_json(std::string_view text);
 
+/// Null unless `object` is one and has the key.
+const Json& field_of(const Json& object, std::string_view key);
+
 /// Compact unless `indent` is given. Bytes that are not UTF-8 become U+FFFD.
 std::string dump_json(const Json& json, int indent = -1);
 

@@ -35,4 +35,9 @@ std::string to_text(const Value& value) {
   return std::visit([](const auto& held) { return literal(held); }, value);
 }
 
+std::string text_at(const Metadata& metadata, std::string_view key) {
+  const auto found = metadata.find(key);
+  return found == metadata.end() ? "" : to_text(found->second);
+}
+
 }  // namespace weightcast

@@ -11,20 +11,7 @@ namespace {
 /// In newer releases this is Abseil's type, which may or may not be the standard one.
 re2::StringPiece piece_of(std::string_view text) { return {text.data(), text.size()}; }
 
-}  // namespace
-
-Pattern::Pattern(std::string_view expression) {
-  RE2::Options options(RE2::Latin1);
-  options.set_log_errors(false);
-  options.set_dot_nl(true);
-  compiled_ = std::make_shared<RE2>(piece_of(expression), options);
-  if (!compiled_->ok()) {
-    fail<UsageError>("{} is not a valid regular expression: {}", quote(expression),
-                     printable(compiled_->error()));
-  }
-}
-
-Pattern Pattern::glob(std::string_view glob) {
+std::string expression_for(std::string_view glob) {
   std::string expression = "^";
   for (std::size_t i = 0; i < glob.size(); ++i) {
     const std::size_t close = glob[i] == '[' ? glob.find(']', i + 2) : std::string_view::npos;
@@ -39,7 +26,28 @@ Pattern Pattern::glob(std::string_view glob) {
       expression += RE2::QuoteMeta(piece_of(glob.substr(i, 1)));
     }
   }
-  return Pattern(expression + "$");
+  return expression + "$";
+}
+
+}  // namespace
+
+Pattern::Pattern(std::string_view expression) {
+  RE2::Options options(RE2::Latin1);
+  options.set_log_errors(false);
+  options.set_dot_nl(true);
+  compiled_ = std::make_shared<RE2>(piece_of(expression), options);
+  if (!compiled_->ok()) {
+    fail<UsageError>("{} is not a valid regular expression: {}", quote(expression),
+                     printable(compiled_->error()));
+  }
+}
+
+Pattern Pattern::glob(std::string_view glob) { return Pattern(expression_for(glob)); }
+
+Pattern Pattern::any_glob(const std::vector<std::string>& globs) {
+  std::string expression = R"(\b\B)";
+  for (const std::string& glob : globs) expression += "|" + expression_for(glob);
+  return Pattern(expression);
 }
 
 bool Pattern::found_in(std::string_view text) const {

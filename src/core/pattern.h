@@ -20,6 +20,8 @@ class Pattern {
 
   /// Matches whole names: * is any run of characters, ? any one, and [...] one of a set.
   static Pattern glob(std::string_view glob);
+  /// Matches nothing if the list is empty.
+  static Pattern any_glob(const std::vector<std::string>& globs);
 
   bool found_in(std::string_view text) const;
 

@@ -42,16 +42,18 @@ TypeChoice floating(DType dtype, std::string reason) {
 
 class Chooser {
  public:
-  Chooser(const Model& model, const ConvertOptions& options, bool f32_vectors)
-      : roles_(model), f32_vectors_(f32_vectors) {
+  Chooser(const Model& model, const ConvertOptions& options, const TypeLimits& limits,
+          const Context& context)
+      : traits_(model, context), limits_(limits) {
     if (!options.type.empty()) recipe_ = find_recipe(options.type);
     for (const Rule& rule : options.rules) {
       const bool keeps = lowercase(rule.type) == "keep";
       rules_.push_back({rule.pattern, Pattern(rule.pattern),
                         keeps ? std::nullopt : std::optional(find_recipe(rule.type))});
     }
+    const Roles roles(model);
     has_own_head_ = std::ranges::any_of(model.tensors(), [&](const NamedTensor& entry) {
-      return !entry.tied_to && roles_.of(entry) == Role::head;
+      return !entry.tied_to && roles.of(entry) == Role::head;
     });
   }
 
@@ -61,38 +63,9 @@ class Chooser {
     if (type.kind != Kind::floating && type.kind != Kind::quantized) {
       return {.reason = recipe_ ? "never cast" : ""};
     }
-    const Role role = roles_.of(entry);
-    // With no head of its own, a model reads its output through the embedding, or is an encoder.
-    const bool serves_as_head = role == Role::token_embedding && !has_own_head_;
-
-    for (CompiledRule& rule : rules_) {
-      if (!rule.pattern.found_in(entry.name)) continue;
-      if (rule.recipe && exemption(entry, role, *rule.recipe, true)) continue;
-      rule.used = true;
-      TypeChoice choice = rule.recipe
-                              ? follow(*rule.recipe, tensor, serves_as_head ? Role::head : role)
-                              : TypeChoice();
-      choice.by_rule = true;
-      if (f32_vectors_ && role == Role::vector && choice.dtype &&
-          info(*choice.dtype).block_bytes < 4) {
-        narrow_vectors_.push_back(entry.name);
-      }
-      choice.reason =
-          "rule " + quote(rule.text) + (choice.reason.empty() ? "" : "; " + choice.reason);
-      return choice;
-    }
-    const DTypeInfo& asked = recipe_ ? info(recipe_->base) : type;
-    if (f32_vectors_ && asked.kind == Kind::floating && asked.block_bytes < 4) {
-      const auto* row = std::ranges::find(exemptions, role, &Exemption::role);
-      if (row != exemptions.end() && row->dtype == DType::F32 &&
-          (recipe_ || role == Role::vector)) {
-        ++widened_vectors_;
-        return {DType::F32, std::string(row->reason)};
-      }
-    }
-    if (!recipe_) return {};
-    if (std::optional<TypeChoice> exempt = exemption(entry, role, *recipe_, false)) return *exempt;
-    return follow(*recipe_, tensor, serves_as_head ? Role::head : role);
+    const Trait trait = traits_.of(entry);
+    if (std::optional<TypeChoice> ruled = by_rule(entry, trait)) return *ruled;
+    return within_limits(by_recipe(entry, trait), tensor, trait);
   }
 
   void report(std::vector<std::string>& notes, const Context& context) const {
@@ -100,6 +73,11 @@ class Chooser {
       notes.push_back(fmt::format(
           "{} written as F32, which GGUF's consumers need for norms, biases and the like",
           counted(widened_vectors_, "tensor")));
+    }
+    if (unpacked_ > 0) {
+      notes.push_back(
+          fmt::format("{} written as plain floats, as the file's programs would not unpack them",
+                      counted(unpacked_, "tensor")));
     }
     if (fallbacks_ > 0) {
       notes.push_back(fmt::format(
@@ -135,11 +113,59 @@ class Chooser {
     bool used = false;
   };
 
+  std::optional<TypeChoice> by_rule(const NamedTensor& entry, const Trait& trait) {
+    for (CompiledRule& rule : rules_) {
+      if (!rule.pattern.found_in(entry.name)) continue;
+      if (rule.recipe && exemption(entry, trait, *rule.recipe, true)) continue;
+      rule.used = true;
+      TypeChoice choice = rule.recipe ? follow(*rule.recipe, entry.tensor, trait) : TypeChoice();
+      choice.by_rule = true;
+      if (limits_.f32_parameters && trait.role == Role::vector && choice.dtype &&
+          info(*choice.dtype).block_bytes < 4) {
+        narrow_vectors_.push_back(entry.name);
+      }
+      choice.reason =
+          "rule " + quote(rule.text) + (choice.reason.empty() ? "" : "; " + choice.reason);
+      return choice;
+    }
+    return std::nullopt;
+  }
+
+  TypeChoice by_recipe(const NamedTensor& entry, const Trait& trait) {
+    const DTypeInfo& asked = info(recipe_ ? recipe_->base : entry.tensor.dtype());
+    if (limits_.f32_parameters && asked.kind == Kind::floating && asked.block_bytes < 4) {
+      const auto* row = std::ranges::find(exemptions, trait.role, &Exemption::role);
+      const bool is_listed = row != exemptions.end() && row->dtype == DType::F32;
+      if (recipe_ ? is_listed || trait.care == Care::f32 : trait.role == Role::vector) {
+        ++widened_vectors_;
+        return {DType::F32, std::string(is_listed ? row->reason : "sensitive")};
+      }
+    }
+    if (!recipe_) return {};
+    const std::optional<TypeChoice> exempt = exemption(entry, trait, *recipe_, false);
+    return exempt ? *exempt : follow(*recipe_, entry.tensor, trait);
+  }
+
+  /// F32 keeps every value, and is taken unless the user has asked for a lossy type anyway.
+  TypeChoice within_limits(TypeChoice choice, const Tensor& tensor, const Trait& trait) {
+    const DType dtype = choice.dtype.value_or(tensor.dtype());
+    const bool stays_quantized = dtype == tensor.dtype() && is_quantized(tensor);
+    if (limits_.loader == nullptr || (stays_quantized && !limits_.is_binding)) return choice;
+    const bool is_refused = recipe_ && !choice.dtype && !knows_type(*limits_.loader, dtype);
+    if (!is_refused && objection(*limits_.loader, trait, dtype, tensor.shape()).empty())
+      return choice;
+    ++unpacked_;
+    const bool may_round = recipe_ && recipe_->quantizes() && tensor.shape().size() > 1 &&
+                           trait.role != Role::parameter;
+    return floating(may_round ? DType::F16 : DType::F32, "would not be unpacked");
+  }
+
   /// What becomes of a tensor that the recipe must not quantize; nothing if it may.
-  static std::optional<TypeChoice> exemption(const NamedTensor& entry, Role role,
+  static std::optional<TypeChoice> exemption(const NamedTensor& entry, const Trait& trait,
                                              const Recipe& recipe, bool by_rule) {
     if (!recipe.quantizes()) return std::nullopt;
     const Tensor& tensor = entry.tensor;
+    const Role role = trait.role;
     const auto* row = std::ranges::find(exemptions, role, &Exemption::role);
     const bool is_small = tensor.elements() <= largest_small_tensor;
     const bool is_overruled =
@@ -149,6 +175,9 @@ class Chooser {
       choice = floating(is_small ? DType::F32 : row->dtype, std::string(row->reason));
     } else if (is_small) {
       choice = floating(DType::F32, "small");
+    } else if (trait.care != Care::none && !by_rule) {
+      const DType narrow = tensor.dtype() == DType::BF16 ? DType::BF16 : DType::F16;
+      choice = floating(trait.care == Care::f32 ? DType::F32 : narrow, "sensitive");
     } else if (recipe.is_scaled && (!is_linear(role) || !entry.name.ends_with(".weight"))) {
       // ComfyUI applies the scale in Linear layers only, and would ignore it anywhere else.
       choice = floating(DType::F16, "not a Linear weight");
@@ -161,11 +190,13 @@ class Chooser {
     return stays ? TypeChoice{.reason = choice.reason} : choice;
   }
 
-  TypeChoice follow(const Recipe& recipe, const Tensor& tensor, Role role) {
+  TypeChoice follow(const Recipe& recipe, const Tensor& tensor, Trait trait) {
     if (!recipe.quantizes()) return {recipe.base};
     ++eligible_;
+    // With no head of its own, a model reads its output through the embedding, or is an encoder.
+    if (trait.role == Role::token_embedding && !has_own_head_) trait.role = Role::head;
     TypeChoice choice = recipe.is_scaled ? TypeChoice{.dtype = recipe.base, .is_scaled = true}
-                                         : down_the_ladder(recipe, tensor, role);
+                                         : down_the_ladder(recipe, tensor, trait);
     if (is_quantized(tensor) && choice.dtype && choice.dtype != tensor.dtype() &&
         !choice.only_if_it_fits) {
       ++requantized_;
@@ -173,8 +204,8 @@ class Chooser {
     return choice;
   }
 
-  TypeChoice down_the_ladder(const Recipe& recipe, const Tensor& tensor, Role role) {
-    const DType wanted = recipe.type_for(role);
+  TypeChoice down_the_ladder(const Recipe& recipe, const Tensor& tensor, const Trait& trait) {
+    const DType wanted = traits_.type_in(recipe, trait);
     const std::uint64_t row = tensor.shape().back();
     const auto fits = [&](DType dtype) { return row % info(dtype).block_elements == 0; };
     if (fits(wanted) || tensor.dtype() == wanted) {
@@ -187,8 +218,8 @@ class Chooser {
                                        : floating(DType::F16, reason);
   }
 
-  Roles roles_;
-  bool f32_vectors_;
+  Traits traits_;
+  TypeLimits limits_;
   bool has_own_head_ = false;
   std::optional<Recipe> recipe_;
   std::vector<CompiledRule> rules_;
@@ -197,14 +228,15 @@ class Chooser {
   std::size_t widened_vectors_ = 0;
   std::size_t fallbacks_ = 0;
   std::size_t requantized_ = 0;
+  std::size_t unpacked_ = 0;
 };
 
 }  // namespace
 
 std::vector<TypeChoice> choose_types(const Model& model, const ConvertOptions& options,
-                                     bool f32_vectors, std::vector<std::string>& notes,
+                                     const TypeLimits& limits, std::vector<std::string>& notes,
                                      const Context& context) {
-  Chooser chooser(model, options, f32_vectors);
+  Chooser chooser(model, options, limits, context);
   std::vector<TypeChoice> choices;
   for (const NamedTensor& entry : model.tensors()) choices.push_back(chooser.choose(entry));
   chooser.report(notes, context);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "families/recipe.h"
+#include "families/targets/target.h"
 #include "weightcast/convert.h"
 
 namespace weightcast {
@@ -22,10 +22,19 @@ struct TypeChoice {
   bool only_if_it_fits = false;
 };
 
-/// One choice for each tensor, from names and shapes alone. With `f32_vectors`, norms, biases
-/// and the like are F32 unless a rule says otherwise. Adds notes on what the user did not ask for.
+/// What the output's format and its program ask of types.
+struct TypeLimits {
+  /// Norms, biases and the like are F32 unless a rule says otherwise.
+  bool f32_parameters = false;
+  const Loader* loader = nullptr;
+  /// Whether even tensors that are already quantized must give way to the loader.
+  bool is_binding = false;
+};
+
+/// One choice for each tensor, from names and shapes alone. Adds notes on what the user did not ask
+/// for.
 std::vector<TypeChoice> choose_types(const Model& model, const ConvertOptions& options,
-                                     bool f32_vectors, std::vector<std::string>& notes,
+                                     const TypeLimits& limits, std::vector<std::string>& notes,
                                      const Context& context);
 
 }  // namespace weightcast

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,8 @@ struct Layout {
   std::vector<Placement> places;
   std::uint64_t bytes = 0;
   std::vector<std::string> notes;
+  /// Of the tensors whose true shape is only put on record.
+  std::map<std::string, Shape> stored_shapes;
 
   /// These add to the end of the file.
   void append(std::string_view framing);
@@ -49,6 +52,10 @@ struct Setting {
   std::size_t shards = 1;
   /// The name of the mix of types that was applied, if one was.
   std::string_view mix{};
+  /// Whether ggml will read the file, and so refuse more than four dimensions.
+  bool folds_ranks = false;
+  /// Whether the file is checked against its programs' rules, so that no general advice is needed.
+  bool is_checked = false;
 };
 
 enum class Sharding : std::uint8_t {
@@ -68,8 +75,7 @@ struct Writer {
   bool holds_encodings = false;
   bool holds_metadata_types = false;
   /// Whether they need norms, biases and bare parameters in F32.
-  bool wants_f32_vectors = false;
-  bool wants_paddle_layout = false;
+  bool wants_f32_parameters = false;
 };
 
 struct Format {
@@ -80,6 +86,8 @@ struct Format {
   bool (*recognises)(std::string_view head);
   Model (*read)(const Input& input);
   const Writer* writer = nullptr;
+  /// Whether its Linear weights are [in, out].
+  bool has_paddle_layout = false;
 };
 
 }  // namespace weightcast

@@ -30,12 +30,23 @@ std::span<const Format> formats() {
        {".pdparams"},
        paddle::recognises_pdparams,
        paddle::read_pdparams,
-       &paddle::pdparams_writer},
-      {"pdiparams", {".pdiparams"}, paddle::recognises_pdiparams, paddle::read_pdiparams},
+       &paddle::pdparams_writer,
+       true},
+      {"pdiparams",
+       {".pdiparams"},
+       paddle::recognises_pdiparams,
+       paddle::read_pdiparams,
+       nullptr,
+       true},
       {"npz", {".npz"}, numpy::recognises_npz, numpy::read_npz, &numpy::npz_writer},
       {"npy", {".npy"}, numpy::recognises_npy, numpy::read_npy, &numpy::npy_writer},
   };
   return table;
+}
+
+bool is_paddles(std::string_view format) {
+  const auto found = std::ranges::find(formats(), format, &Format::name);
+  return found != formats().end() && found->has_paddle_layout;
 }
 
 std::string head_of(const ByteSource& bytes) {

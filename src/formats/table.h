@@ -22,4 +22,7 @@ const Format* format_by_extension(std::string_view extension);
 /// Throws a `FormatError` that says what the file is instead of a model, if that can be told.
 [[noreturn]] void fail_unrecognised(std::string_view head);
 
+/// Whether the format of this name has Paddle's layout.
+bool is_paddles(std::string_view format);
+
 }  // namespace weightcast

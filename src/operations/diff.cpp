@@ -4,6 +4,7 @@
 #include <cstring>
 #include <tuple>
 
+#include "families/line_up.h"
 #include "kernels/kernels.h"
 #include "kernels/loss_sums.h"
 #include "kernels/numbers.h"
@@ -113,9 +114,13 @@ bool Diff::matches() const {
          std::ranges::all_of(tensors, &TensorDiff::within_tolerance);
 }
 
-Diff diff(const Model& a, const Model& b, const DiffOptions& options, const Context& context) {
+Diff diff(const Model& first, const Model& second, const DiffOptions& options,
+          const Context& context) {
   if (!(options.tolerance >= 0)) fail<UsageError>("--tolerance must be 0 or more");
   Diff result{.tolerance = options.tolerance};
+  const bool is_raw = first.origin.is_raw || second.origin.is_raw;
+  const auto [a, b] =
+      is_raw ? std::pair(first, second) : line_up(first, second, result.notes, context);
   for (const NamedTensor& entry : a.tensors()) {
     const Tensor* other = b.find(entry.name);
     if (other == nullptr) {

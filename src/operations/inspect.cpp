@@ -15,7 +15,8 @@ Inspection inspect(const Model& model, const InspectOptions& options, const Cont
   Inspection result{.origin = model.origin,
                     .metadata = model.metadata,
                     .config = model.config,
-                    .components = model.components};
+                    .components = model.components,
+                    .recognised = recognise(model, context)};
   std::vector<NamedTensor> readable;
   std::vector<std::size_t> positions;
   for (const NamedTensor& entry : model.tensors()) {

@@ -7,23 +7,20 @@
 #include "encodings/grouping.h"
 #include "families/ema.h"
 #include "families/paddle_layout.h"
+#include "families/parts.h"
 #include "families/roles.h"
+#include "formats/table.h"
 #include "operations/metadata_types.h"
 #include "transforms/edit.h"
 
 namespace weightcast {
 namespace {
 
-std::string metadata_text(const Model& model, std::string_view key) {
-  const auto found = model.metadata.find(key);
-  return found == model.metadata.end() ? "" : to_text(found->second);
-}
-
 /// Leaves a note where the signs are not enough to act on.
 bool has_paddle_layout(Model& model) {
   const std::string& format = model.origin.format;
-  if (format == "pdparams" || format == "pdiparams") return true;
-  const std::string framework = metadata_text(model, "format");
+  if (is_paddles(format)) return true;
+  const std::string framework = text_at(model.metadata, "format");
   if (format == "safetensors" && framework == "pd") return true;
   // PaddleNLP writes "np" and Paddle itself nothing, but so do others, so it takes a second sign.
   if (format != "pickle" &&
@@ -76,16 +73,37 @@ Model interpret(Model model, const OpenOptions& options, const Context& context)
     model.metadata.erase("format");
   }
   // Carried into a safetensors file, this would have the weights transposed by the next reader.
-  if (metadata_text(model, "format") == "pd") model.metadata.erase("format");
+  if (text_at(model.metadata, "format") == "pd") model.metadata.erase("format");
   model = encodings::group(std::move(model));
   if (options.ema && !model.origin.is_ema) model = with_ema_weights(model);
   if (options.root) return under_root(model, *options.root);
   return model;
 }
 
-Model component_in_file(const Model& /*model*/, std::string_view /*component*/,
-                        const Context& /*context*/) {
-  fail<UsageError>("--component needs a pipeline's folder; for part of a file, use --root");
+Model component_in_file(const Model& model, std::string_view component, const Context& context) {
+  const std::vector<Part> parts = find_parts(model, context);
+  const auto found = std::ranges::find(parts, component, &Part::component);
+  if (found == parts.end()) {
+    std::vector<std::string> names;
+    for (const Part& part : parts) names.push_back(part.component);
+    if (names.empty()) {
+      fail<UsageError>(
+          "--component needs a pipeline of a known family; for any other part of a file, use "
+          "--root");
+    }
+    fail<UsageError>("it has no component {}; it has {}", quote(component), fmt::join(names, ", "));
+  }
+  Model result = extract(model, parts, *found);
+  for (const NamedTensor& entry : model.tensors()) {
+    const bool is_its_marker =
+        found->family->purpose == Purpose::denoiser && is_sampling_marker(entry.name);
+    if (is_its_marker && result.find(entry.name) == nullptr) result.add(entry);
+  }
+  result.origin.pipeline = parts.front().family->name;
+  result.origin.component = component;
+  result.origin.notes.push_back(
+      fmt::format("took the {} from under {}", component, quote(found->prefix)));
+  return result;
 }
 
 }  // namespace weightcast

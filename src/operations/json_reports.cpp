@@ -89,6 +89,7 @@ Json describe(const Plan& plan) {
           {"superseded", list_of(plan.superseded, path_text)},
           {"types", describe(types_in(plan))},
           {"tensors", list_of(plan.tensors, tensor)},
+          {"loads_in", plan.loads_in},
           {"notes", plan.notes}};
 }
 
@@ -103,19 +104,30 @@ std::string to_json(const Inspection& inspection) {
                 {"metadata", describe(each.metadata)},
                 {"config", describe(each.config)}};
   };
-  return dump_json({{"format", inspection.origin.format},
-                    {"files", list_of(inspection.origin.files, path_text)},
-                    {"notes", inspection.origin.notes},
-                    {"globals", list_of(inspection.origin.globals, global)},
-                    {"parameters", inspection.total.parameters},
-                    {"tied_parameters", inspection.tied.parameters},
-                    {"bytes", inspection.total.bytes},
-                    {"metadata", describe(inspection.metadata)},
-                    {"config", describe(inspection.config)},
-                    {"components", list_of(inspection.components, component)},
-                    {"types", describe(inspection.types)},
-                    {"tensors", list_of(inspection.tensors, describe_inspected)}},
-                   indent);
+  const auto recognised = [](const Recognised& each) {
+    return Json{{"component", each.component},
+                {"family", each.family},
+                {"title", each.title},
+                {"naming", each.naming},
+                {"prefix", each.prefix}};
+  };
+  return dump_json(
+      {{"format", inspection.origin.format},
+       {"files", list_of(inspection.origin.files, path_text)},
+       {"notes", inspection.origin.notes},
+       {"globals", list_of(inspection.origin.globals, global)},
+       {"parameters", inspection.total.parameters},
+       {"tied_parameters", inspection.tied.parameters},
+       {"bytes", inspection.total.bytes},
+       {"metadata", describe(inspection.metadata)},
+       {"config", describe(inspection.config)},
+       {"components", list_of(inspection.components, component)},
+       {"family",
+        inspection.recognised.empty() ? Json() : Json(inspection.recognised.front().family)},
+       {"recognised", list_of(inspection.recognised, recognised)},
+       {"types", describe(inspection.types)},
+       {"tensors", list_of(inspection.tensors, describe_inspected)}},
+      indent);
 }
 
 std::string to_json(const Plan& plan) { return dump_json(describe(plan), indent); }
@@ -155,6 +167,7 @@ std::string to_json(const Diff& diff) {
                    {"tolerance", diff.tolerance},
                    {"only_in_a", diff.only_in_a},
                    {"only_in_b", diff.only_in_b},
+                   {"notes", diff.notes},
                    {"tensors", list_of(diff.tensors, tensor)}});
   return dump_json(document, indent);
 }

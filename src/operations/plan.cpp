@@ -3,10 +3,13 @@
 
 #include "core/fail.h"
 #include "core/json.h"
+#include "core/pattern.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
 #include "encodings/grouping.h"
+#include "families/targets/check.h"
 #include "formats/table.h"
+#include "operations/arrange.h"
 #include "operations/destination.h"
 #include "operations/file_names.h"
 #include "operations/interpret.h"
@@ -74,16 +77,29 @@ class Planner {
     plan_.output = plan_.folder ? output.parent_path() : output;
     plan_.force = options.force;
     plan_.notes = model.origin.notes;
+    storage_ = {plan_.format, plan_.folder};
   }
 
   Plan run() {
     check_output_suits_model();
     std::optional<Model> edited;
     if (selects()) edited = select(source_, options_.include, options_.exclude, context_);
+    Arranged arranged = located(path_label(plan_.input), [&] {
+      return arrange(edited ? *edited : source_, options_, storage_.container(), plan_.folder,
+                     plan_.notes, context_);
+    });
+    loader_ = arranged.loader;
+    is_rearranged_ =
+        arranged.model &&
+        !std::ranges::equal(arranged.model->tensors(), (edited ? *edited : source_).tensors(), {},
+                            &NamedTensor::name, &NamedTensor::name);
+    if (arranged.model) edited = std::move(arranged.model);
+    check_is_one_model(edited ? *edited : source_);
     if (!options_.renames.empty()) {
       edited = rename(edited ? *edited : source_, options_.renames, context_);
     }
-    retyped_ = retype(edited ? *edited : source_, format_, options_, plan_.notes, context_);
+    retyped_ =
+        retype(edited ? *edited : source_, format_, options_, loader_, plan_.notes, context_);
     Model& model = retyped_.model;
     if (plan_.folder) {
       for (const SideFile& file : model.side_files) {
@@ -114,14 +130,17 @@ class Planner {
     if (options_.shard_size > 0 && writer_.sharding == Sharding::none) {
       fail<UsageError>("{} cannot be sharded", format_.name);
     }
-    if (!source_.components.empty() && !plan_.folder) {
+  }
+
+  void check_is_one_model(const Model& model) const {
+    if (!model.components.empty() && !plan_.folder) {
       std::vector<std::string> names;
-      for (const Component& component : source_.components) {
+      for (const Component& component : model.components) {
         names.push_back(printable(component.name));
       }
       fail<UsageError>(
-          "{} is a pipeline; pick one of {} with --component, or end the output with / to write a "
-          "folder",
+          "{} is a pipeline; pick one of {} with --component, end the output with / to write a "
+          "folder, or pass --layout original for one checkpoint",
           path_label(source_.origin.path), fmt::join(names, ", "));
     }
   }
@@ -155,23 +174,48 @@ class Planner {
     if (retyped_.changes_values) refresh_after_recoding(model);
     const fs::path path = plan_.folder ? place / path_from_text(file_name_for(model)) : place;
     if (model.config && plan_.folder) {
-      if (retyped_.changes_values) {
+      if (retyped_.changes_values || is_rearranged_) {
         check_config_explains(model, retyped_.decodes_encodings, context_);
       }
       add_plain_file(place / "config.json", byte_tensor(*model.config));
     }
+    std::optional<Model> grouped;
+    if (!options_.target.empty() || loader_ != nullptr) grouped = model;
     model = encodings::expand(std::move(model));
     finish_metadata(model);
     if (model.find("") != nullptr && format_.name != "npy") {
       plan_.notes.emplace_back("the tensor has no name; --rename '^=NAME' gives it one");
     }
     add_shards(model, path);
+    if (!grouped) return;
+    grouped->metadata = model.metadata;
+    check_against_targets(*grouped);
+  }
+
+  void check_against_targets(const Model& model) {
+    if (!options_.target.empty()) {
+      const Target& target = find_target(options_.target);
+      const std::vector<std::string> found = obstacles(target, model, storage_, context_);
+      if (!found.empty()) {
+        fail<UnsupportedError>("{} would not load in {}:\n  {}", path_label(plan_.output),
+                               target.title, fmt::join(found, "\n  "));
+      }
+      for (const std::string& caution : cautions(target, model, storage_, context_))
+        add_note(caution);
+    }
+    if (storage_.container() == Container::gguf && retyped_.model.components.empty()) {
+      plan_.loads_in = targets_that_load(model, storage_, context_);
+    }
+  }
+
+  void add_note(const std::string& note) {
+    if (std::ranges::count(plan_.notes, note) == 0) plan_.notes.push_back(note);
   }
 
   void finish_metadata(Model& model) {
     Metadata& metadata = model.metadata;
     if (model.config && !plan_.folder) metadata[std::string(config_key)] = *model.config;
-    if (source_.origin.is_raw && source_.origin.format.starts_with("pd")) metadata["format"] = "pd";
+    if (source_.origin.is_raw && is_paddles(source_.origin.format)) metadata["format"] = "pd";
     drop_stale_hashes(model);
     set_metadata(metadata, options_.set);
     if (!writer_.holds_metadata_types) record_types(metadata);
@@ -183,12 +227,14 @@ class Planner {
         options_.shard_size > 0 ? split(model, options_.shard_size) : std::vector<Model>();
     const std::span<const Model> shards = parts.empty() ? std::span<const Model>(&model, 1) : parts;
     const FileName name{path_text(path.stem()), path_text(path.extension())};
+    storage_.is_sharded = shards.size() > 1;
     Json weight_map = Json::object();
     for (std::size_t i = 0; i < shards.size(); ++i) {
       const std::string file =
           shards.size() == 1 ? path_text(path.filename()) : name.shard_name(i + 1, shards.size());
       add_weight_file(path.parent_path() / path_from_text(file), shards[i],
-                      {model, i, shards.size(), retyped_.mix});
+                      {model, i, shards.size(), retyped_.mix,
+                       loader_ != nullptr && loader_->is_ggml, loader_ != nullptr});
       if (shards.size() == 1) continue;
       for (const NamedTensor& entry : shards[i].tensors()) weight_map[entry.name] = file;
     }
@@ -207,7 +253,8 @@ class Planner {
     const bool is_adapter =
         std::ranges::count(model.side_files, "adapter_config.json", &SideFile::path) > 0;
     std::string_view stem = is_adapter ? "adapter_model" : writer_.stem;
-    if (config.find("\"_diffusers_version\"") != std::string::npos) stem = writer_.diffusers_stem;
+    static const Pattern of_diffusers(R"re("_(diffusers_version|class_name)")re");
+    if (of_diffusers.found_in(config)) stem = writer_.diffusers_stem;
     return fmt::format("{}{}", stem, format_.extensions.front());
   }
 
@@ -215,8 +262,9 @@ class Planner {
   void drop_stale_hashes(Model& model) {
     const std::vector<std::string> keys = data_hash_keys(model.metadata);
     if (keys.empty()) return;
-    const bool same_tensors = !retyped_.changes_values && !selects() && options_.shard_size == 0 &&
-                              source_.origin.notes.empty() && source_.origin.files.size() == 1;
+    const bool same_tensors = !retyped_.changes_values && !is_rearranged_ && !selects() &&
+                              options_.shard_size == 0 && source_.origin.notes.empty() &&
+                              source_.origin.files.size() == 1;
     if (same_tensors && source_.origin.format == format_.name &&
         std::ranges::is_sorted(writer_.lay_out(model, {model}).places, {}, &Placement::offset)) {
       return;
@@ -243,9 +291,8 @@ class Planner {
                                std::move(layout.places[i])});
     }
     plan_.files.push_back({path, layout.bytes, std::move(layout.pieces)});
-    for (const std::string& note : layout.notes) {
-      if (std::ranges::count(plan_.notes, note) == 0) plan_.notes.push_back(note);
-    }
+    storage_.stored_shapes.merge(layout.stored_shapes);
+    for (const std::string& note : layout.notes) add_note(note);
   }
 
   const Model& source_;
@@ -253,6 +300,9 @@ class Planner {
   const Context& context_;
   const Format& format_;
   const Writer& writer_;
+  Storage storage_;
+  const Loader* loader_ = nullptr;
+  bool is_rearranged_ = false;
   Retyped retyped_;
   Plan plan_;
 };

@@ -136,7 +136,7 @@ void record(Retyped& result, const Tensor& source, const Tensor& tensor, bool wa
 }  // namespace
 
 Retyped retype(const Model& model, const Format& format, const ConvertOptions& options,
-               std::vector<std::string>& notes, const Context& context) {
+               const Loader* loader, std::vector<std::string>& notes, const Context& context) {
   if (options.clamp && !(options.clamp->limit > 0)) {
     fail<UsageError>("the limit of --clamp must be above 0");
   }
@@ -146,8 +146,8 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
   }
   check_recipe(options.type, format);
   for (const Rule& rule : options.rules) check_recipe(rule.type, format);
-  std::vector<TypeChoice> choices =
-      choose_types(model, options, format.writer->wants_f32_vectors, notes, context);
+  const TypeLimits limits{format.writer->wants_f32_parameters, loader, !options.target.empty()};
+  std::vector<TypeChoice> choices = choose_types(model, options, limits, notes, context);
   for (const NamedTensor& entry : model.tensors()) {
     on_tensor(model.origin.path, entry.name, [&] { require_readable(entry.tensor); });
   }
@@ -158,7 +158,7 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
 
   // Transposing comes first: it reads across rows, which would repeat a cast's work.
   std::optional<Model> for_paddle;
-  if (format.writer->wants_paddle_layout && !model.origin.is_raw) {
+  if (format.has_paddle_layout && !model.origin.is_raw) {
     for_paddle = to_paddle_layout(model, options.overrides, notes, context);
   }
   const Model& oriented = for_paddle ? *for_paddle : model;

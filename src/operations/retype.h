@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "families/targets/target.h"
 #include "formats/format.h"
 
 namespace weightcast {
@@ -28,6 +29,6 @@ struct Retyped {
 /// Gives each tensor the type and orientation that it will have in `format`, lazily, and refuses
 /// any that the format cannot hold.
 Retyped retype(const Model& model, const Format& format, const ConvertOptions& options,
-               std::vector<std::string>& notes, const Context& context);
+               const Loader* loader, std::vector<std::string>& notes, const Context& context);
 
 }  // namespace weightcast

@@ -2,6 +2,8 @@
 
 #include "core/fail.h"
 #include "core/text.h"
+#include "families/targets/check.h"
+#include "io/input.h"
 #include "operations/opening.h"
 #include "weightcast/inspect.h"
 
@@ -28,20 +30,47 @@ void check_values(const Model& model, const Context& context, Verification& resu
   }
 }
 
-}  // namespace
+void check_for(const Target& target, const Model& model, const Context& context,
+               Verification& result) {
+  const Origin& origin = model.origin;
+  const Storage storage{origin.format, io::is_folder(origin.path) || !model.components.empty(),
+                        origin.files.size() > 1, origin.stored_shapes};
+  const std::vector<std::string> found = obstacles(target, model, storage, context);
+  result.findings.insert(result.findings.end(), found.begin(), found.end());
+  if (!found.empty()) {
+    return result.notes.push_back(fmt::format(
+        "convert with --for {} repairs what can be repaired, and keeps the values", target.name));
+  }
+  for (const std::string& caution : cautions(target, model, storage, context))
+    result.notes.push_back(caution);
+}
 
-Verification verify(const std::filesystem::path& path, const OpenOptions& options,
-                    const Context& context) {
+Verification look_at(const std::filesystem::path& path, const Target* target,
+                     const OpenOptions& options, const Context& context) {
   Verification result;
   Context collecting = context;
   collecting.on_warning = [&](const std::string& message) { result.findings.push_back(message); };
   try {
-    check_values(Opening{.options = options, .context = collecting, .strict = true}.any(path),
-                 context, result);
+    const Model model =
+        Opening{.options = options, .context = collecting, .strict = true}.any(path);
+    check_values(model, context, result);
+    if (target != nullptr) check_for(*target, model, context, result);
   } catch (const FormatError& error) {
     result.findings.emplace_back(error.what());
   }
   return result;
+}
+
+}  // namespace
+
+Verification verify(const std::filesystem::path& path, const OpenOptions& options,
+                    const Context& context) {
+  return look_at(path, nullptr, options, context);
+}
+
+Verification verify_for(std::string_view target, const std::filesystem::path& path,
+                        const OpenOptions& options, const Context& context) {
+  return look_at(path, &find_target(target), options, context);
 }
 
 }  // namespace weightcast

@@ -7,15 +7,22 @@
 
 namespace weightcast {
 
+Model filter(const Model& model, const std::function<bool(const std::string& name)>& keeps) {
+  Model result = model.without_tensors();
+  for (const NamedTensor& entry : model.tensors()) {
+    if (keeps(entry.name)) result.add(entry);
+  }
+  return result;
+}
+
 Model select(const Model& model, const std::vector<std::string>& include,
              const std::vector<std::string>& exclude, const Context& context) {
   Globs included(include);
   Globs excluded(exclude);
-  Model result = model.without_tensors();
-  for (const NamedTensor& entry : model.tensors()) {
-    const bool is_included = include.empty() || included.match(entry.name);
-    if (!excluded.match(entry.name) && is_included) result.add(entry);
-  }
+  Model result = filter(model, [&](const std::string& name) {
+    const bool is_included = include.empty() || included.match(name);
+    return !excluded.match(name) && is_included;
+  });
   for (const std::string& glob : included.unused()) {
     context.warn("--include " + quote(glob) + " matches no tensor");
   }

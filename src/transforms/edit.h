@@ -2,6 +2,7 @@
 
 // Transforms that change which tensors a model has and what they are called, but no value.
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,8 @@ namespace weightcast {
 /// Warns of each glob that matches nothing, and throws `UsageError` if no tensor is left.
 Model select(const Model& model, const std::vector<std::string>& include,
              const std::vector<std::string>& exclude, const Context& context);
+
+Model filter(const Model& model, const std::function<bool(const std::string& name)>& keeps);
 
 Model rename(const Model& model, const std::vector<Rename>& renames, const Context& context);
 

@@ -128,8 +128,8 @@ std::uint32_t alignment_in(const Metadata& metadata) {
   return *alignment;
 }
 
-void restore_true_shape(Entry& entry, Metadata& metadata) {
-  const auto record = metadata.extract(std::string(true_shape_prefix) + entry.name);
+void restore_true_shape(Entry& entry, Model& model) {
+  const auto record = model.metadata.extract(std::string(true_shape_prefix) + entry.name);
   if (record.empty()) return;
   const auto* extents = std::get_if<std::vector<std::int32_t>>(&record.mapped());
   const Shape shape = extents == nullptr ? Shape() : Shape(extents->begin(), extents->end());
@@ -138,6 +138,7 @@ void restore_true_shape(Entry& entry, Metadata& metadata) {
     fail<FormatError>("it is stored as {}, which its orig_shape {} does not fit",
                       shape_text(entry.shape), quote(to_text(record.mapped())));
   }
+  if (shape != entry.shape) model.origin.stored_shapes.emplace(entry.name, entry.shape);
   entry.shape = shape;
 }
 
@@ -191,7 +192,7 @@ Model read(const Input& input) {
   const std::uint64_t data_start = round_up(fields.position(), alignment_in(model.metadata));
   for (Entry& entry : entries) {
     Tensor tensor = located(tensor_label(entry.name), [&] {
-      if (!input.options.raw) restore_true_shape(entry, model.metadata);
+      if (!input.options.raw) restore_true_shape(entry, model);
       return stored_tensor(entry.dtype, entry.shape, input.bytes,
                            checked_add(data_start, entry.offset), fields.order());
     });

@@ -109,18 +109,21 @@ void describe_shard(const Setting& setting, Metadata& metadata) {
   metadata[split_tensors_key] = static_cast<std::int32_t>(setting.whole.tensors().size());
 }
 
-/// Blocks may not cross rows. A tensor whose blocks do is stored as ComfyUI-GGUF stores it: in
-/// rows that fit, with its true shape on record.
-Shape stored_shape(const NamedTensor& entry, Metadata& metadata) {
-  const Shape& shape = entry.tensor.shape();
+/// Blocks may not cross rows, and ggml takes four dimensions. What breaks either rule is stored as
+/// ComfyUI-GGUF stores it: in a shape that fits, with its true shape on record.
+Shape stored_shape(const NamedTensor& entry, bool folds_ranks, Metadata& metadata) {
+  Shape shape = entry.tensor.shape();
   const std::uint64_t block = info(entry.tensor.dtype()).block_elements;
-  if (shape.empty() || shape.back() % block == 0) return shape;
+  const bool rows_fit = shape.empty() || shape.back() % block == 0;
+  if (rows_fit && (!folds_ranks || shape.size() <= highest_ggml_rank)) return shape;
   if (std::ranges::max(shape) > std::numeric_limits<std::int32_t>::max()) {
     fail<UnsupportedError>("{}: GGUF cannot record the shape {}", tensor_label(entry.name),
                            shape_text(shape));
   }
   metadata[std::string(true_shape_prefix) + entry.name] =
       std::vector<std::int32_t>(shape.begin(), shape.end());
+  for (; shape.size() > highest_ggml_rank; shape.erase(shape.begin())) shape[1] *= shape[0];
+  if (rows_fit) return shape;
   const std::uint64_t row = entry.tensor.elements() % common_block == 0 ? common_block : block;
   return {entry.tensor.elements() / row, row};
 }
@@ -147,11 +150,12 @@ Layout lay_out(const Model& model, const Setting& setting) {
   Metadata metadata =
       setting.shard == 0 ? metadata_for(setting.whole, setting.mix, layout.notes) : Metadata();
   if (setting.shards > 1) describe_shard(setting, metadata);
-  if (setting.shard == 0) note_ggml_limits(setting.whole, layout.notes);
+  if (setting.shard == 0 && !setting.is_checked) note_ggml_limits(setting.whole, layout.notes);
 
   std::string table;
   for (const NamedTensor& entry : model.tensors()) {
-    const Shape shape = stored_shape(entry, metadata);
+    const Shape shape = stored_shape(entry, setting.folds_ranks, metadata);
+    if (shape != entry.tensor.shape()) layout.stored_shapes.emplace(entry.name, shape);
     put(table, entry.name);
     put(table, static_cast<std::uint32_t>(shape.size()));
     std::for_each(shape.rbegin(), shape.rend(), [&](std::uint64_t extent) { put(table, extent); });
@@ -181,6 +185,6 @@ const Writer writer{.holds = holds,
                     .lay_out = lay_out,
                     .sharding = Sharding::self_described,
                     .holds_metadata_types = true,
-                    .wants_f32_vectors = true};
+                    .wants_f32_parameters = true};
 
 }  // namespace weightcast::gguf

@@ -60,10 +60,7 @@ Layout lay_out(const Model& model, const Setting& /*setting*/) {
 
 }  // namespace
 
-const Writer pdparams_writer{.holds = holds,
-                             .lay_out = lay_out,
-                             .stem = "model_state",
-                             .diffusers_stem = "model_state",
-                             .wants_paddle_layout = true};
+const Writer pdparams_writer{
+    .holds = holds, .lay_out = lay_out, .stem = "model_state", .diffusers_stem = "model_state"};
 
 }  // namespace weightcast::paddle

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "weightcast/context.h"
+#include "weightcast/model.h"
+
+namespace weightcast {
+
+/// One model that was found in a file or a pipeline.
+struct Recognised {
+  std::string component;  ///< What a diffusers pipeline calls it: "unet", "text_encoder_2".
+  std::string family;     ///< "sdxl", "flux", "t5".
+  std::string title;      ///< For people, with the variant: "Flux dev".
+  std::string naming;     ///< "original", "diffusers", "transformers", "llamacpp" or "openclip".
+  std::string prefix;     ///< What stands before the names of its tensors.
+};
+
+/// From the names and shapes of the tensors. The denoiser comes first.
+std::vector<Recognised> recognise(const Model& model, const Context& context = {});
+
+/// Reads the JSON description of a family, for `Context::families`. It may extend one that is
+/// there.
+std::shared_ptr<const Family> load_family(const std::filesystem::path& path,
+                                          const Context& context = {});
+
+}  // namespace weightcast

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace weightcast {
+
+/// The text of each file in data/, which cmake/families.cmake lists and compiles in.
+std::span<const std::string_view> built_in_descriptions();
+
+}  // namespace weightcast

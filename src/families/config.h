@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "families/facts.h"
+
+namespace weightcast {
+
+struct Config {
+  Json values;
+  /// "key = value" for what neither the weights nor the known config showed.
+  std::vector<std::string> assumed{};
+  /// The keys for which the weights contradict the known config.
+  std::vector<std::string> corrected{};
+};
+
+/// The config.json of a model in Hugging Face's naming: what is known, then what is usual for the
+/// family, and over both what the shapes show. Throws `UsageError` if a needed value is missing.
+Config derive_config(const Facts& facts);
+
+/// Whether a config is for the class that the family would name, and not that of other code.
+bool is_config_for(const Json& config, const Facts& facts);
+
+/// The family's general.architecture in a GGUF.
+std::string architecture_of(const Facts& facts);
+
+void note_guesses(const Config& config, std::string_view component,
+                  std::vector<std::string>& notes);
+
+}  // namespace weightcast

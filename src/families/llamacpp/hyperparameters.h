@@ -1,0 +1,31 @@
+#pragma once
+
+// Between a transformers config and the keys by which llama.cpp sizes a model.
+
+#include <string>
+#include <vector>
+
+#include "families/facts.h"
+
+namespace weightcast::llamacpp {
+
+inline constexpr const char* architecture_key = "general.architecture";
+
+/// transformers 5 gathers "rope_theta" and "rope_scaling" under one key; this parts them again.
+Json with_plain_rope(Json config);
+
+/// What the metadata says of the config, but for the scaling of positions; null if nothing.
+Json config_from_metadata(const Family& family, const Model& model);
+
+/// Adds the keys that are missing and corrects the types of the others; with `replace`, their
+/// values too. Throws `UnsupportedError` if the config has a setting that GGUF has no key for.
+void write_hyperparameters(const Facts& facts, const Json& config, bool replace,
+                           Metadata& metadata);
+
+/// Removes what describes the model and its tokenizer to llama.cpp.
+void erase_description(Metadata& metadata);
+
+/// The keys that llama.cpp needs and that are missing or of another type.
+std::vector<std::string> faulty_keys(const Family& family, const Metadata& metadata);
+
+}  // namespace weightcast::llamacpp

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "families/facts.h"
+#include "weightcast/model.h"
+
+namespace weightcast {
+
+/// One recognised model in a file or a pipeline.
+struct Part {
+  const Family* family;
+  const Naming* naming;
+  std::string prefix;
+  /// What a diffusers pipeline calls it.
+  std::string component{};
+  /// Null unless the pipeline's family has a place for it.
+  const Slot* slot = nullptr;
+
+  Side side() const { return naming->side; }
+};
+
+/// From names and shapes alone. The denoiser comes first.
+std::vector<Part> find_parts(const Model& model, const Context& context);
+
+/// The part with the longest prefix that the name starts with, or null.
+const Part* owner_of(std::string_view name, const std::vector<Part>& parts);
+
+/// A tensor's name as its family's tables have it: without the part's prefix, and with the
+/// family's optional one.
+std::string name_in(const Part& part, const Model& model, std::string_view name);
+
+/// The part as a model by itself, with its own config and metadata.
+Model extract(const Model& model, const std::vector<Part>& parts, const Part& part);
+
+/// What the model, or its GGUF metadata, says of the part's config; null if nothing.
+Json known_config(const Model& model, const Part& part);
+
+/// The metadata key under which a single file keeps the config of one of its components.
+std::string component_config_key(std::string_view component);
+
+/// Tensors that are no weights, but change by their presence how a model is sampled.
+bool is_sampling_marker(std::string_view name);
+
+}  // namespace weightcast

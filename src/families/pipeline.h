@@ -1,0 +1,13 @@
+#pragma once
+
+// Between a diffusers pipeline's folder and the single file that holds all of its models.
+
+#include "families/rewriter.h"
+
+namespace weightcast {
+
+/// Both throw `UnsupportedError` unless the first part's family describes its pipeline.
+Model as_pipeline(const Rewriter& rewriter);
+Model as_single_file(const Rewriter& rewriter);
+
+}  // namespace weightcast

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "families/parts.h"
+#include "families/side_files.h"
+
+namespace weightcast {
+
+/// Takes one part out of a model and puts it in either of its family's namings, with the config
+/// and the metadata that go with that naming. Throws if a tensor has no name there.
+class Rewriter {
+ public:
+  /// `like` is a folder of the same kind of model, whose configs and tokenizers are taken.
+  const Model& model;
+  const std::vector<Part>& parts;
+  const SideFiles& like;
+  std::vector<std::string>& notes;
+  /// Whether the result goes into a folder, and so needs a config.json and a tokenizer's files.
+  bool for_folder = false;
+  bool without_decoder = false;
+
+  Model in_naming(const Part& part, Side side) const;
+
+ private:
+  Model taken(const Part& part) const;
+  Model translated(const Model& source, const Part& part, const Json& known, Side to) const;
+  Model for_hub(const Part& part) const;
+  Model for_llamacpp(const Part& part) const;
+  void fit_to_slot(Model& result, const Part& part) const;
+  void add_tokenizer_files(Model& result, const Part& part) const;
+
+  /// The folder within `like` that is meant for the part; null if there is none.
+  std::optional<std::string> folder_like(const Part& part) const;
+  Json known(const Part& part) const;
+  SideFiles tokenizer_like(const Part& part) const;
+};
+
+/// "tokenizer_2" for "text_encoder_2"; empty for what is no text encoder.
+std::string tokenizer_of(std::string_view component);
+
+}  // namespace weightcast

@@ -1,0 +1,18 @@
+#pragma once
+
+// ggml keeps four extents and no rank, so a tensor that has passed through it has lost its leading
+// ones, or has had its first two extents multiplied.
+
+#include <map>
+#include <string>
+
+#include "families/parts.h"
+
+namespace weightcast {
+
+/// The true shape of each tensor that has a lower rank than its family gives it.
+std::map<std::string, Shape> lost_shapes(const Model& model, const std::vector<Part>& parts);
+
+Model with_shapes(const Model& model, const std::map<std::string, Shape>& shapes);
+
+}  // namespace weightcast

@@ -1,0 +1,284 @@
+#include "families/targets/check.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/text.h"
+#include "core/value_types.h"
+#include "families/llamacpp/hyperparameters.h"
+#include "families/llamacpp/rope.h"
+#include "families/llamacpp/vocabulary.h"
+#include "families/name_map.h"
+#include "families/shapes.h"
+
+namespace weightcast {
+namespace {
+
+constexpr std::size_t highest_ggml_rank = 4;
+
+bool lists(const Names& names, std::string_view name) {
+  return std::ranges::count(names, name) > 0;
+}
+
+std::string_view name_of(Container container) {
+  return container == Container::gguf   ? "a GGUF"
+         : container == Container::file ? "a single file"
+                                        : "a folder";
+}
+
+class Checker {
+ public:
+  Checker(const Target& target, const Model& model, const Storage& storage, const Traits& traits)
+      : target_(target),
+        model_(model),
+        storage_(storage),
+        traits_(traits),
+        parts_(traits.parts()),
+        loader_(loader_for(target, storage.container(), model, parts_)) {}
+
+  std::vector<std::string> run() {
+    if (loader_ == nullptr) return {refusal()};
+    check_container();
+    for (const Part& part : parts_) check_naming(part);
+    check_tensors();
+    if (loader_->container == Container::gguf) {
+      check_shapes();
+      check_metadata();
+    }
+    for (const auto& [fault, names] : by_tensor_) find("{}: {}", fault, quote_some(names));
+    return std::move(findings_);
+  }
+
+ private:
+  template <typename... Args>
+  void find(fmt::format_string<Args...> format, Args&&... args) {
+    findings_.push_back(fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  void find_in(const std::string& tensor, std::string_view fault) {
+    by_tensor_[fmt::format("{} {}", target_.title, fault)].push_back(tensor);
+  }
+
+  std::string refusal() const {
+    Names others;
+    for (const Container container : {Container::gguf, Container::file, Container::folder}) {
+      if (loader_for(target_, container, model_, parts_) != nullptr)
+        others.push_back(name_of(container));
+    }
+    const std::string what = parts_.empty() ? "models" : parts_.front().family->title;
+    if (others.empty()) return fmt::format("{} does not run {}", target_.title, what);
+    return fmt::format("{} loads {} from {}, and not from {}", target_.title, what,
+                       fmt::join(others, " or "), name_of(storage_.container()));
+  }
+
+  void check_container() {
+    if (!lists({"gguf", "safetensors", "pytorch", "mixed"}, storage_.format)) {
+      find("{} does not read {}", target_.title, storage_.format);
+    }
+    if (storage_.is_sharded && !loader_->takes_shards)
+      find("{} does not join shards", target_.title);
+    if (parts_.size() > 1 && !loader_->takes_whole_pipelines) {
+      find("{} takes one model from {}, and this holds {}", target_.title,
+           name_of(loader_->container), parts_.size());
+    }
+    if (loader_->container == Container::folder && model_.components.empty() && !model_.config) {
+      find("the folder has no config.json");
+    }
+  }
+
+  void check_naming(const Part& part) {
+    const Family& family = *part.family;
+    const bool is_in_a_checkpoint = parts_.size() > 1 && model_.components.empty();
+    const std::optional<Side> wanted = is_in_a_checkpoint && part.slot != nullptr
+                                           ? part.slot->side_in_file
+                                           : side_for(loader_->layout, family);
+    if (wanted && part.side() != wanted && !lists(loader_->in_either_naming, family.name)) {
+      find("{} needs {}'s {} names, and these are the {} ones", target_.title, family.title,
+           family.naming(*wanted)->name, part.naming->name);
+    }
+    if (&part == &parts_.front() && !loader_->prefixes.empty() &&
+        !lists(loader_->prefixes, part.prefix)) {
+      find("{} does not look under the prefix {}", target_.title, quote(part.prefix));
+    }
+    if (loader_->needs_hyperparameters && part.side() == wanted) check_nothing_is_surplus(part);
+  }
+
+  void check_nothing_is_surplus(const Part& part) {
+    const NameMap map(Facts(*part.family, model_, {}, part.prefix));
+    for (const NamedTensor& entry : model_.tensors()) {
+      if (loader_->is_ggml && !map.empty() && entry.name != llamacpp::rope_tensor &&
+          !map.find(part.side(), entry.name)) {
+        find_in(entry.name, "refuses a tensor that it has no use for");
+      }
+    }
+  }
+
+  void check_tensors() {
+    for (const NamedTensor& entry : model_.tensors()) {
+      const Tensor& tensor = entry.tensor;
+      const std::string& name = entry.name;
+      if (tensor.encoding() != nullptr && !loader_->takes_scaled_weights &&
+          !is_forges_own(tensor)) {
+        find_in(name,
+                fmt::format("does not decode {}, so --type must replace it", tensor.stored_type()));
+      }
+      if (!knows_type(*loader_, tensor.dtype())) {
+        find_in(name,
+                fmt::format("does not know {}, so --type must replace it or --exclude leave it out",
+                            tensor.stored_type()));
+      }
+      if (const auto why = objection(*loader_, traits_.of(entry), tensor.dtype(), tensor.shape());
+          !why.empty()) {
+        find_in(name, fmt::format("{}, but these are {}", why, tensor.stored_type()));
+      }
+      if (name.size() > loader_->longest_name) {
+        find_in(name, fmt::format("takes names of at most {} bytes", loader_->longest_name));
+      }
+      // ComfyUI-GGUF's converter sets five-dimensional weights aside, for a step that some skip.
+      const Part* owner = owner_of(name, parts_);
+      if (owner != nullptr && owner->family->purpose == Purpose::denoiser &&
+          name.ends_with(".bias")) {
+        const std::string layer = name.substr(0, name.rfind("bias"));
+        if (model_.find(layer + "weight") == nullptr && model_.find(layer + "scale") == nullptr) {
+          find_in(layer + "weight",
+                  "needs weights that are missing, and that only the original has");
+        }
+      }
+    }
+  }
+
+  bool is_forges_own(const Tensor& tensor) const {
+    return target_.name == "forge" && lists({"NF4", "FP4"}, tensor.stored_type());
+  }
+
+  void check_shapes() {
+    for (const auto& [name, shape] : lost_shapes(model_, parts_)) {
+      if (loader_->needs_true_ranks)
+        find_in(name, "needs dimensions that ggml has dropped or folded");
+    }
+    // stable-diffusion.cpp has a second reader for what ggml refuses, but that one cannot skip
+    // lists.
+    const bool has_lists = std::ranges::any_of(
+        model_.metadata, [](const auto& entry) { return type_name(entry.second).ends_with("[]"); });
+    const bool reads_any_rank = !loader_->is_ggml || (!loader_->is_for_text && !has_lists &&
+                                                      storage_.stored_shapes.empty());
+    for (const NamedTensor& entry : model_.tensors()) {
+      const Shape& shape = entry.tensor.shape();
+      const auto recorded = storage_.stored_shapes.find(entry.name);
+      const Shape& stored = recorded == storage_.stored_shapes.end() ? shape : recorded->second;
+      if (stored.size() > highest_ggml_rank && !reads_any_rank) {
+        find_in(entry.name, "cannot read more than four dimensions in this file");
+      }
+      const bool is_folded =
+          loader_->is_ggml && stored.size() == highest_ggml_rank && shape.size() > stored.size();
+      if (stored != shape && !loader_->honours_recorded_shapes && !is_folded) {
+        find_in(entry.name,
+                "ignores the record of the true shape of tensors that are stored in another");
+      }
+    }
+  }
+
+  void check_metadata() {
+    const Metadata& metadata = model_.metadata;
+    const std::string architecture = text_at(metadata, llamacpp::architecture_key);
+    // ComfyUI tells image models by their names if the file does not say.
+    const bool is_detected =
+        !parts_.empty() && !loader_->is_for_text && lists({"", "pig", "cow"}, architecture);
+    const bool is_refused = loader_->architectures.empty()
+                                ? loader_->needs_hyperparameters && architecture.empty()
+                                : !lists(loader_->architectures, architecture) && !is_detected;
+    if (is_refused) {
+      return find(
+          "{} does not know the general.architecture {}{}", target_.title, quote(architecture),
+          parts_.empty() ? "; describe the model with --family, or name one with --set" : "");
+    }
+    if (parts_.empty() || parts_.front().naming->name != "llamacpp") return;
+    const Family& family = *parts_.front().family;
+    if (loader_->needs_hyperparameters) {
+      for (const std::string& fault : llamacpp::faulty_keys(family, metadata)) find("{}", fault);
+    }
+    if (lists(loader_->needs_tokenizer_for, family.name)) check_tokenizer();
+    const Json config = llamacpp::config_from_metadata(family, model_);
+    if (const auto heads = loader_->fixed_heads;
+        heads && architecture == "llama" &&
+        (field_of(config, "num_attention_heads") != heads->first ||
+         field_of(config, "num_key_value_heads") != heads->second)) {
+      find("{} would scramble any Llama but one with {} heads and {} key heads; write safetensors",
+           target_.title, heads->first, heads->second);
+    }
+  }
+
+  void check_tokenizer() {
+    const auto has = [&](std::string_view name) {
+      return model_.metadata.contains(llamacpp::tokenizer_key(name));
+    };
+    if (!has("model") || !has("tokens")) {
+      return find("{} needs the tokenizer in the file; --like FOLDER supplies one", target_.title);
+    }
+    if (text_at(model_.metadata, llamacpp::tokenizer_key("model")) != "gpt2") return;
+    if (!has("merges")) find("the tokenizer has no merges; --like FOLDER supplies them");
+    if (!has("pre")) {
+      find(
+          "{} would split text wrongly, as nothing names the tokenizer's pattern; pass --set "
+          "{}=NAME",
+          target_.title, llamacpp::tokenizer_key("pre"));
+    }
+  }
+
+  const Target& target_;
+  const Model& model_;
+  const Storage& storage_;
+  const Traits& traits_;
+  const std::vector<Part>& parts_;
+  const Loader* loader_;
+  std::vector<std::string> findings_;
+  std::map<std::string, std::vector<std::string>> by_tensor_;
+};
+
+}  // namespace
+
+std::vector<std::string> obstacles(const Target& target, const Model& model, const Storage& storage,
+                                   const Context& context) {
+  const Traits traits(model, context);
+  return Checker(target, model, storage, traits).run();
+}
+
+std::vector<std::string> targets_that_load(const Model& model, const Storage& storage,
+                                           const Context& context) {
+  const Traits traits(model, context);
+  std::vector<std::string> names;
+  if (traits.parts().empty() || !traits.parts().front().family->is_built_in) return names;
+  for (const Target& target : targets()) {
+    if (Checker(target, model, storage, traits).run().empty()) names.emplace_back(target.name);
+  }
+  return names;
+}
+
+std::vector<std::string> cautions(const Target& target, const Model& model, const Storage& storage,
+                                  const Context& context) {
+  const std::vector<Part> parts = find_parts(model, context);
+  if (parts.empty() || !parts.front().family->is_built_in) {
+    return {fmt::format(
+        "whether {} runs this family is not known, so only its general rules were checked",
+        target.title)};
+  }
+  if (storage.container() != Container::gguf) return {};
+  if (target.name == "diffusers") {
+    return {
+        "diffusers reads no config from a GGUF; pass config= to from_single_file, which a folder "
+        "written with --format gguf has"};
+  }
+  const bool is_misread =
+      model.find(llamacpp::rope_tensor) != nullptr ||
+      model.find("enc.blk.0.attn_q.weight") != nullptr ||
+      model.metadata.contains(text_at(model.metadata, llamacpp::architecture_key) +
+                              ".rope.scaling.type");
+  if (target.name == "transformers" && is_misread) {
+    return {
+        "transformers misses T5's activation and the scaling of positions in a GGUF's metadata; "
+        "pass config= to from_pretrained"};
+  }
+  return {};
+}
+
+}  // namespace weightcast

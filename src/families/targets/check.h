@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "families/targets/target.h"
+
+namespace weightcast {
+
+/// How a model lies on disk, or is about to.
+struct Storage {
+  std::string format;
+  bool is_folder = false;
+  bool is_sharded = false;
+  /// Of the tensors whose true shape is only on record.
+  std::map<std::string, Shape> stored_shapes{};
+
+  Container container() const {
+    return format == "gguf" ? Container::gguf : is_folder ? Container::folder : Container::file;
+  }
+};
+
+/// Why the program would not load the model; empty if, as far as weightcast knows, it would.
+std::vector<std::string> obstacles(const Target& target, const Model& model, const Storage& storage,
+                                   const Context& context);
+
+/// The names of the programs that are known to run the model's family and that have no obstacle.
+std::vector<std::string> targets_that_load(const Model& model, const Storage& storage,
+                                           const Context& context);
+
+/// What the program will load but get wrong unless its user takes care.
+std::vector<std::string> cautions(const Target& target, const Model& model, const Storage& storage,
+                                  const Context& context);
+
+}  // namespace weightcast

@@ -1,0 +1,85 @@
+#include "families/targets/target.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/text.h"
+#include "families/llamacpp/hyperparameters.h"
+
+namespace weightcast {
+
+const Target& find_target(std::string_view name) {
+  Names names;
+  for (const Target& target : targets()) {
+    if (lowercase(name) == target.name || lowercase(name) == lowercase(target.title)) return target;
+    names.push_back(target.name);
+  }
+  fail<UsageError>("--for {} is no program that weightcast knows; choose from {}", quote(name),
+                   fmt::join(names, ", "));
+}
+
+const Loader* loader_for(const Target& target, Container container, const Model& model,
+                         const std::vector<Part>& parts) {
+  const Family* family = parts.empty() ? nullptr : parts.front().family;
+  const std::string architecture = text_at(model.metadata, llamacpp::architecture_key);
+  const Loader* best = nullptr;
+  for (const Loader& loader : target.loaders) {
+    if (loader.container != container) continue;
+    if (family != nullptr && family->is_built_in) {
+      if (loader.families.empty() || std::ranges::count(loader.families, family->name) > 0)
+        return &loader;
+      continue;
+    }
+    // Of any other family, only the general rules can be checked.
+    const bool suits = family != nullptr
+                           ? loader.is_for_text == (family->purpose == Purpose::text)
+                           : std::ranges::count(loader.architectures, architecture) > 0;
+    if (best == nullptr || suits) best = &loader;
+  }
+  return best;
+}
+
+std::string_view objection(const Loader& loader, const Trait& trait, DType dtype,
+                           const Shape& shape) {
+  const DTypeInfo& type = info(dtype);
+  if (loader.container != Container::gguf || type.kind == Kind::integer) return {};
+  if (loader.wants_f32_vectors && shape.size() < 2 && dtype != DType::F32) {
+    return "needs 1-D tensors in F32";
+  }
+  if (!loader.honours_recorded_shapes && !shape.empty() &&
+      shape.back() % type.block_elements != 0) {
+    return "cannot read blocks that cross rows";
+  }
+  const bool is_bf16 = dtype == DType::BF16 && loader.bf16_is_packed;
+  if (type.kind != Kind::quantized && !is_bf16) return {};
+  const bool is_linear_weight = is_linear(trait.role) && trait.care != Care::f32;
+  if (loader.unpacks == Unpacks::linear_layers && !is_linear_weight) {
+    return "unpacks only the weights of Linear layers";
+  }
+  const bool is_table = trait.role == Role::token_embedding ||
+                        trait.role == Role::other_embedding || trait.role == Role::position_table;
+  const bool is_layer =
+      is_linear_weight || is_table || (trait.role == Role::convolution && shape.size() == 4);
+  if (loader.unpacks == Unpacks::layers && !is_layer && (!is_bf16 || shape.size() > 1)) {
+    return "unpacks only the weights of Linear, Conv2d and Embedding layers";
+  }
+  return {};
+}
+
+bool knows_type(const Loader& loader, DType dtype) {
+  if (info(dtype).kind == Kind::quantized) {
+    return loader.quantized_types.empty() || std::ranges::count(loader.quantized_types, dtype) > 0;
+  }
+  return !loader.takes_only_floats || (info(dtype).kind == Kind::floating && dtype != DType::F64);
+}
+
+std::optional<Side> side_for(std::string_view layout, const Family& family) {
+  const auto named = std::ranges::find(family.namings, layout, &Naming::name);
+  if (named != family.namings.end()) return named->side;
+  // A model that was made with Hugging Face's libraries has their names as its original ones.
+  const bool means_hub = layout == "diffusers" || layout == "transformers" || layout == "original";
+  if (!means_hub) return std::nullopt;
+  return family.naming(Side::hub) != nullptr ? std::optional(Side::hub) : std::nullopt;
+}
+
+}  // namespace weightcast

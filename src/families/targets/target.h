@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "families/traits.h"
+
+namespace weightcast {
+
+enum class Container : std::uint8_t { gguf, file, folder };
+
+/// Which tensors a program unpacks. It takes any other for plain numbers.
+enum class Unpacks : std::uint8_t { linear_layers, layers, matrices, everything };
+
+using Names = std::vector<std::string_view>;
+
+/// One of a program's ways to load a model. An empty list allows anything.
+struct Loader {
+  Container container;
+  /// The layout to write.
+  std::string_view layout;
+  bool is_for_text = false;
+  /// Of the built-in families, those that it runs, and those that it also takes in the other
+  /// naming.
+  Names families{};
+  Names in_either_naming{};
+  Names prefixes{};
+  bool takes_whole_pipelines = false;
+  bool takes_shards = false;
+  bool takes_scaled_weights = false;
+  bool runs_decoders = false;
+
+  // The rest concerns GGUF.
+  Names architectures{};
+  std::vector<DType> quantized_types{};
+  Unpacks unpacks = Unpacks::everything;
+  /// Python programs get BF16 from the gguf package as bytes, like any quantized type.
+  bool bf16_is_packed = false;
+  bool takes_only_floats = false;
+  bool wants_f32_vectors = false;
+  bool honours_recorded_shapes = false;
+  bool needs_true_ranks = true;
+  /// Whether ggml reads the file, and so five dimensions must be folded into four.
+  bool is_ggml = false;
+  std::size_t longest_name = SIZE_MAX;
+  bool needs_hyperparameters = false;
+  Names needs_tokenizer_for{};
+  /// It undoes Llama's row order for these counts of heads, whatever the file says.
+  std::optional<std::pair<int, int>> fixed_heads{};
+};
+
+struct Target {
+  std::string_view name;
+  std::string_view title;
+  std::vector<Loader> loaders;
+};
+
+std::span<const Target> targets();
+
+/// In any letter case; the error for an unknown name lists them all.
+const Target& find_target(std::string_view name);
+
+/// Null if the program loads no such model from such a container.
+const Loader* loader_for(const Target& target, Container container, const Model& model,
+                         const std::vector<Part>& parts);
+
+/// What a GGUF of this family keeps to when no program is named: what the most of them load.
+const Loader& portable_loader(Purpose purpose);
+
+/// Why the program cannot have this type in this place; empty if it can.
+std::string_view objection(const Loader& loader, const Trait& trait, DType dtype,
+                           const Shape& shape);
+
+bool knows_type(const Loader& loader, DType dtype);
+
+/// The side of a family's naming that a layout stands for, or nothing if it has none such.
+std::optional<Side> side_for(std::string_view layout, const Family& family);
+
+}  // namespace weightcast

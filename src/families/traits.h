@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "families/parts.h"
+#include "families/recipe.h"
+
+namespace weightcast {
+
+enum class Care : std::uint8_t { none, sensitive, f32 };
+
+/// What a tensor's family, or else the general rules, say about it. A tensor has the same trait in
+/// either naming, and so the pieces of a fused weight get one type.
+struct Trait {
+  Role role;
+  Care care = Care::none;
+  const Part* part = nullptr;
+  /// The first number in its name.
+  Json block{};
+};
+
+class Traits {
+ public:
+  Traits(const Model& model, const Context& context);
+  Traits(const Traits&) = delete;
+  Traits& operator=(const Traits&) = delete;
+  ~Traits();
+
+  const std::vector<Part>& parts() const { return parts_; }
+
+  Trait of(const NamedTensor& entry) const;
+
+  /// By the family's mix of the recipe's name, if it has one.
+  DType type_in(const Recipe& recipe, const Trait& trait) const;
+
+ private:
+  struct Tables;
+  const Tables& tables_of(const Part& part) const;
+
+  const Model& model_;
+  Roles roles_;
+  std::vector<Part> parts_;
+  std::vector<std::unique_ptr<Tables>> tables_;
+};
+
+}  // namespace weightcast

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "families/targets/target.h"
+#include "weightcast/convert.h"
+
+namespace weightcast {
+
+struct Arranged {
+  /// Nothing if the model stays as it is.
+  std::optional<Model> model{};
+  /// The rules that the types must keep to; null if there are none.
+  const Loader* loader = nullptr;
+};
+
+/// Gives a model the names, shapes, config and metadata that the layout or the target asks for or,
+/// if neither is given, that suit the container. No value changes.
+Arranged arrange(const Model& model, const ConvertOptions& options, Container container,
+                 bool to_folder, std::vector<std::string>& notes, const Context& context);
+
+}  // namespace weightcast
