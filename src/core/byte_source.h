@@ -18,6 +18,9 @@ class ByteSource {
 
   virtual std::uint64_t size() const = 0;
 
+  /// Whether even a small read costs a round trip, so that it is worth putting off.
+  virtual bool is_remote() const { return false; }
+
   /// Fills `out`, or throws. Reading past the end is reported as a cut-off file.
   void read(std::uint64_t offset, std::span<std::byte> out) const;
 

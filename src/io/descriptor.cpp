@@ -1,5 +1,6 @@
 #include "io/descriptor.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <system_error>
@@ -8,6 +9,19 @@
 #include "core/text.h"
 
 namespace weightcast::io {
+namespace {
+
+bool allocate(int file, off_t size) {
+#ifdef __linux__
+  if (size > 0) {
+    if (uninterrupted([&] { return ::fallocate(file, 0, 0, size); }) == 0) return true;
+    if (errno == ENOSPC || errno == EDQUOT) return false;
+  }
+#endif
+  return ::ftruncate(file, size) == 0;
+}
+
+}  // namespace
 
 Descriptor::~Descriptor() {
   if (is_open()) ::close(number_);
@@ -23,6 +37,38 @@ void Descriptor::read(std::uint64_t offset, std::span<std::byte> out,
     offset += static_cast<std::uint64_t>(got);
     out = out.subspan(static_cast<std::size_t>(got));
   }
+}
+
+void Descriptor::write(std::uint64_t offset, std::span<const std::byte> bytes,
+                       const std::filesystem::path& path) const {
+  while (!bytes.empty()) {
+    const ssize_t put = uninterrupted(
+        [&] { return ::pwrite(number_, bytes.data(), bytes.size(), static_cast<off_t>(offset)); });
+    if (put < 0) fail_system("write", path);
+    offset += static_cast<std::uint64_t>(put);
+    bytes = bytes.subspan(static_cast<std::size_t>(put));
+  }
+}
+
+void Descriptor::reserve(std::uint64_t size, const std::filesystem::path& path) const {
+  if (allocate(number_, static_cast<off_t>(size))) return;
+  const int error = errno;
+  fail_system(fmt::format("write {} to", size_text(size)), path, error);
+}
+
+void Descriptor::sync(const std::filesystem::path& path) const {
+  // EINVAL: this file system has no such operation.
+  if (uninterrupted([&] { return ::fsync(number_); }) != 0 && errno != EINVAL) {
+    fail_system("write", path);
+  }
+}
+
+void Descriptor::start_writeback([[maybe_unused]] std::uint64_t offset,
+                                 [[maybe_unused]] std::uint64_t length) const {
+#ifdef __linux__
+  ::sync_file_range(number_, static_cast<off_t>(offset), static_cast<off_t>(length),
+                    SYNC_FILE_RANGE_WRITE);
+#endif
 }
 
 void fail_system(std::string_view action, const std::filesystem::path& path, int error) {

@@ -24,9 +24,17 @@ class Descriptor {
   int get() const { return number_; }
   bool is_open() const { return number_ >= 0; }
 
-  /// Fills `out`, or throws an error that names `path`.
+  /// These do all of their work, or throw an error that names `path`.
   void read(std::uint64_t offset, std::span<std::byte> out,
             const std::filesystem::path& path) const;
+  void write(std::uint64_t offset, std::span<const std::byte> bytes,
+             const std::filesystem::path& path) const;
+  void reserve(std::uint64_t size, const std::filesystem::path& path) const;
+  void sync(const std::filesystem::path& path) const;
+
+  /// Handing the disk its work as it comes leaves the final sync little to wait for. A length
+  /// of 0 reaches to the end.
+  void start_writeback(std::uint64_t offset = 0, std::uint64_t length = 0) const;
 
  private:
   int number_;

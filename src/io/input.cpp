@@ -72,8 +72,9 @@ SharedBytes lazy_file(const fs::path& path) {
 
 SharedBytes open_file(const fs::path& path) { return std::make_shared<FileSource>(path); }
 
-std::string read_text(const fs::path& path) {
-  const FileSource file(path);
+std::string read_text(const fs::path& path) { return read_text(FileSource(path), path); }
+
+std::string read_text(const ByteSource& file, const fs::path& path) {
   if (file.size() > largest_text) {
     fail<FormatError>("{}: {} is too large for a text file", path_label(path),
                       size_text(file.size()));

@@ -17,6 +17,7 @@ SharedBytes lazy_file(const std::filesystem::path& path);
 
 /// A small text file, without its byte-order mark.
 std::string read_text(const std::filesystem::path& path);
+std::string read_text(const ByteSource& file, const std::filesystem::path& path);
 
 bool is_folder(const std::filesystem::path& path);
 

@@ -8,6 +8,7 @@
 
 #include "core/fail.h"
 #include "core/text.h"
+#include "io/disk.h"
 #include "io/input.h"
 
 namespace weightcast::io {
@@ -26,12 +27,6 @@ bool makes_folder(const Destination& destination) {
 fs::path home_of(const Destination& destination) {
   if (destination.folder.empty()) return parent_of(destination.files.front().path);
   return makes_folder(destination) ? parent_of(destination.folder) : destination.folder;
-}
-
-void make_folders(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) fail_system("create", folder, error.value());
 }
 
 /// Makes renames durable. By now the output is in place, so a failure is not worth an error.

@@ -16,7 +16,6 @@ namespace weightcast::io {
 namespace fs = std::filesystem;
 namespace {
 
-// Handing the disk its work as it comes leaves the final sync little to wait for.
 constexpr std::uint64_t writeback_interval = std::uint64_t{16} << 20;
 
 std::string path_of(const Descriptor& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
@@ -28,16 +27,6 @@ Descriptor open_nameless([[maybe_unused]] const fs::path& folder) {
   if (file.is_open() && io::exists(path_of(file))) return file;
 #endif
   return Descriptor();
-}
-
-bool reserve(const Descriptor& file, off_t size) {
-#ifdef __linux__
-  if (size > 0) {
-    if (uninterrupted([&] { return ::fallocate(file.get(), 0, 0, size); }) == 0) return true;
-    if (errno == ENOSPC || errno == EDQUOT) return false;
-  }
-#endif
-  return ::ftruncate(file.get(), size) == 0;
 }
 
 }  // namespace
@@ -53,10 +42,7 @@ StagedFile::StagedFile(fs::path folder, fs::path target)
 // Delegating makes the destructor run, and delete the file, if reserving fails.
 StagedFile::StagedFile(fs::path folder, fs::path target, std::uint64_t size)
     : StagedFile(std::move(folder), std::move(target)) {
-  if (!reserve(file_, static_cast<off_t>(size))) {
-    const int error = errno;
-    fail_system(fmt::format("write {} to", size_text(size)), target_, error);
-  }
+  file_.reserve(size, target_);
 }
 
 StagedFile::~StagedFile() {
@@ -64,31 +50,16 @@ StagedFile::~StagedFile() {
 }
 
 void StagedFile::write(std::uint64_t offset, std::span<const std::byte> bytes) {
-  [[maybe_unused]] const bool flush =
-      written_.fetch_add(bytes.size()) % writeback_interval + bytes.size() >= writeback_interval;
-  while (!bytes.empty()) {
-    const ssize_t put = uninterrupted([&] {
-      return ::pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    });
-    if (put < 0) fail_system("write", target_);
-    offset += static_cast<std::uint64_t>(put);
-    bytes = bytes.subspan(static_cast<std::size_t>(put));
-  }
-#ifdef __linux__
-  if (flush) ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
-#endif
+  const std::uint64_t pending = written_.fetch_add(bytes.size()) % writeback_interval;
+  file_.write(offset, bytes, target_);
+  if (pending + bytes.size() >= writeback_interval) file_.start_writeback();
 }
 
 void StagedFile::read(std::uint64_t offset, std::span<std::byte> out) const {
   file_.read(offset, out, target_);
 }
 
-void StagedFile::sync() {
-  // EINVAL: this file system has no such operation.
-  if (uninterrupted([&] { return ::fsync(file_.get()); }) != 0 && errno != EINVAL) {
-    fail_system("write", target_);
-  }
-}
+void StagedFile::sync() { file_.sync(target_); }
 
 void StagedFile::give_hidden_name() {
   if (!hidden_name_.empty()) return;

@@ -10,6 +10,8 @@
 #include <csignal>
 #include <thread>
 
+#include "io/relay.h"
+
 namespace weightcast::io {
 namespace {
 
@@ -28,7 +30,25 @@ unsigned usable_cores() {
 }  // namespace
 
 void run(const Job& job, const Context& context) {
-  run_parallel(job, context.threads > 0 ? context.threads : usable_cores(), context);
+  Relay relay;
+  Job relayed = job;
+  relayed.run = [&](std::size_t task, Worker& worker) {
+    const AmbientContext ambient(relay.context());
+    job.run(task, worker);
+  };
+  // A cancellation, like any error from a callback, must stop what the tasks have set off too.
+  const auto serve = [&](const Progress& progress) {
+    try {
+      relay.pass_warnings(context);
+      context.throw_if_cancelled();
+      if (context.on_progress && !relay.pass_progress(context)) context.on_progress(progress);
+    } catch (...) {
+      relay.cancel();
+      throw;
+    }
+  };
+  run_parallel(relayed, context.threads > 0 ? context.threads : usable_cores(),
+               {.on_progress = serve});
 }
 
 std::optional<int> terminal_columns(std::FILE* stream) {

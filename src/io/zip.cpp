@@ -6,6 +6,7 @@
 #include "core/byte_reader.h"
 #include "core/chunks.h"
 #include "core/fail.h"
+#include "core/once.h"
 #include "core/sizes.h"
 #include "core/text.h"
 #include "io/crc.h"
@@ -72,6 +73,37 @@ void widen(ZipArchive::Member& member, std::string_view extras) {
   }
 }
 
+SharedBytes stored_bytes(const SharedBytes& archive, const ZipArchive::Member& member,
+                         std::string_view name) {
+  // PyTorch pads the local extra field to align the data, so the directory's lengths will not do.
+  const std::string header = archive->read_string(member.header_offset, local_header_size);
+  expect_signature(header, local_signature, fmt::format("member {}", quote(name)));
+  const std::uint64_t skipped =
+      local_header_size + field<std::uint16_t>(header, 26) + field<std::uint16_t>(header, 28);
+  return slice(archive, checked_add(member.header_offset, skipped), member.stored_size);
+}
+
+/// Finds its bytes when they are first read, or listing a checkpoint would take a request a tensor.
+class RemoteMember final : public ByteSource {
+ public:
+  RemoteMember(SharedBytes archive, const ZipArchive::Member& member, std::string_view name)
+      : archive_(std::move(archive)), member_(member), name_(name) {
+    archive_->require(member.header_offset, member.stored_size);
+  }
+
+  std::uint64_t size() const override { return member_.stored_size; }
+
+ private:
+  void read_inside(std::uint64_t offset, std::span<std::byte> out) const override {
+    stored_.get([&] { return stored_bytes(archive_, member_, name_); })->read(offset, out);
+  }
+
+  SharedBytes archive_;
+  ZipArchive::Member member_;
+  std::string name_;
+  Once<SharedBytes> stored_;
+};
+
 }  // namespace
 
 ZipArchive::ZipArchive(SharedBytes bytes) : bytes_(std::move(bytes)) {
@@ -109,13 +141,8 @@ SharedBytes ZipArchive::open(std::string_view name) const {
   if (member.method == stored_method && member.size != member.stored_size) {
     fail<FormatError>("zip member {} has two different sizes", quote(name));
   }
-  // PyTorch pads the local extra field to align the data, so the directory's lengths will not do.
-  const std::string header = bytes_->read_string(member.header_offset, local_header_size);
-  expect_signature(header, local_signature, fmt::format("member {}", quote(name)));
-  const std::uint64_t skipped =
-      local_header_size + field<std::uint16_t>(header, 26) + field<std::uint16_t>(header, 28);
-  SharedBytes stored =
-      slice(bytes_, checked_add(member.header_offset, skipped), member.stored_size);
+  SharedBytes stored = bytes_->is_remote() ? std::make_shared<RemoteMember>(bytes_, member, name)
+                                           : stored_bytes(bytes_, member, name);
   if (member.method == stored_method) return stored;
   return inflated(std::move(stored), member.size, member.crc, spill_);
 }
