@@ -47,8 +47,9 @@ target_include_directories(weightcast_internals INTERFACE src)
 target_link_libraries(weightcast_internals INTERFACE fmt::fmt nlohmann_json::nlohmann_json)
 
 target_link_libraries(weightcast PRIVATE
-  $<BUILD_INTERFACE:weightcast_internals>
-  fmt::fmt hwy::hwy OpenSSL::Crypto PkgConfig::re2 PkgConfig::utf8proc Threads::Threads ZLIB::ZLIB)
+  $<BUILD_INTERFACE:weightcast_internals> $<BUILD_INTERFACE:curl_headers>
+  fmt::fmt hwy::hwy OpenSSL::Crypto PkgConfig::re2 PkgConfig::utf8proc PkgConfig::yaml
+  Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(weightcast_command ${command_sources})

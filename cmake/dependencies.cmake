@@ -5,7 +5,15 @@ find_package(hwy 1.0 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(ZLIB REQUIRED)
 
-# Debian ships no CMake package for these two.
+# Debian ships no CMake package for these.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
+
+# libcurl is loaded when it is first needed, so the build takes only its headers.
+if(PROJECT_NAME STREQUAL "weightcast")
+  find_package(CURL 7.68 REQUIRED)
+  add_library(curl_headers INTERFACE)
+  target_include_directories(curl_headers SYSTEM INTERFACE ${CURL_INCLUDE_DIRS})
+endif()

@@ -5,27 +5,29 @@ set -euo pipefail
 
 # group | Debian package | what it is | how to tell that it is there on any system
 needs='
-build | g++                | a C++20 compiler     | has "${CXX:-c++}"
-build | cmake              | CMake 3.22           | has cmake
-build | ninja-build        | Ninja                | has ninja
-build | pkg-config         | pkg-config           | has pkg-config
-build | curl               | curl                 | has curl
-build | ca-certificates    | CA certificates      | true
-build | libhwy-dev         | Highway 1.0          | has_library libhwy
-build | libfmt-dev         | fmt 9                | has_library fmt
-build | libcli11-dev       | CLI11 2.1            | has_library CLI11
-build | nlohmann-json3-dev | nlohmann/json 3.11   | has_library nlohmann_json
-build | libre2-dev         | RE2                  | has_library re2
-build | libutf8proc-dev    | utf8proc             | has_library libutf8proc
-build | libssl-dev         | OpenSSL              | has_library libcrypto
-build | zlib1g-dev         | zlib                 | has_library zlib
-test  | libgtest-dev       | GoogleTest           | has_library gtest
-test  | libgmock-dev       | GoogleMock           | has_library gmock
-test  | libbenchmark-dev   | Google Benchmark     | has_library benchmark
-test  | ccache             | ccache               | true
-test  | time               | GNU time             | has /usr/bin/time
-test  | libgomp1           | OpenMP, for Paddle   | true
-test  | python3-venv       | Python 3.11 and venv | python3 -c "import ensurepip, venv"
+build | g++                  | a C++20 compiler     | has "${CXX:-c++}"
+build | cmake                | CMake 3.22           | has cmake
+build | ninja-build          | Ninja                | has ninja
+build | pkg-config           | pkg-config           | has pkg-config
+build | ca-certificates      | CA certificates      | true
+build | libhwy-dev           | Highway 1.0          | has_library libhwy
+build | libfmt-dev           | fmt 9                | has_library fmt
+build | libcli11-dev         | CLI11 2.1            | has_library CLI11
+build | nlohmann-json3-dev   | nlohmann/json 3.11   | has_library nlohmann_json
+build | libre2-dev           | RE2                  | has_library re2
+build | libutf8proc-dev      | utf8proc             | has_library libutf8proc
+build | libssl-dev           | OpenSSL              | has_library libcrypto
+build | libcurl4-openssl-dev | libcurl 7.68         | has_library libcurl
+build | libyaml-dev          | LibYAML              | has_library yaml-0.1
+build | zlib1g-dev           | zlib                 | has_library zlib
+test  | libgtest-dev         | GoogleTest           | has_library gtest
+test  | libgmock-dev         | GoogleMock           | has_library gmock
+test  | libbenchmark-dev     | Google Benchmark     | has_library benchmark
+test  | ccache               | ccache               | true
+test  | time                 | GNU time             | has /usr/bin/time
+test  | openssl              | the openssl command  | has openssl
+test  | libgomp1             | OpenMP, for Paddle   | true
+test  | python3-venv         | Python 3.11 and venv | python3 -c "import ensurepip, venv"
 '
 
 has() { command -v "$1"; }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "weightcast/context.h"
+#include "weightcast/hub_options.h"
 #include "weightcast/model.h"
 
 namespace weightcast {
@@ -32,10 +33,16 @@ struct OpenOptions {
   /// The file has Paddle's layout although it does not say so.
   bool paddle_layout = false;
   LinearOverrides overrides{};
+  HubOptions hub{};
+  /// Stream the weights of a model on the Hub, and store nothing.
+  bool no_cache = false;
 };
 
 /// Opens a file, a model or pipeline folder, a shard or a shard index. The format is recognised by
 /// content, only headers are read, and nothing in the file is ever executed.
+///
+/// The path may be an address on the Hub, as in hub.h. A file there is downloaded when the first of
+/// its tensors is read.
 Model open(const std::filesystem::path& path, const OpenOptions& options = {},
            const Context& context = {});
 

@@ -8,11 +8,13 @@
 
 #include <string_view>
 
+#include "weightcast/card.h"
 #include "weightcast/context.h"
 #include "weightcast/convert.h"
 #include "weightcast/diff.h"
 #include "weightcast/dtype.h"
 #include "weightcast/error.h"
+#include "weightcast/hub.h"
 #include "weightcast/inspect.h"
 #include "weightcast/metadata.h"
 #include "weightcast/model.h"

@@ -10,6 +10,9 @@ std::vector<Listing> commands() {
       {"verify",
        "Check structure, checksums, shards and values; the status is 1 if anything is wrong",
        verify_command},
+      {"pull", "Download files from the Hugging Face Hub", pull_command},
+      {"push", "Upload a model to the Hugging Face Hub, with its card", push_command},
+      {"card", "Write a model card", card_command},
   };
 }
 

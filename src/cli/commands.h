@@ -21,5 +21,8 @@ std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> convert_command();
 std::unique_ptr<Command> diff_command();
 std::unique_ptr<Command> verify_command();
+std::unique_ptr<Command> pull_command();
+std::unique_ptr<Command> push_command();
+std::unique_ptr<Command> card_command();
 
 }  // namespace weightcast::cli

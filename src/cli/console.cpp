@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <cstdlib>
 
 #include "core/fail.h"
 #include "core/text.h"
+#include "hub/settings.h"
 #include "io/descriptor.h"
+#include "io/process.h"
 #include "io/system.h"
 
 namespace weightcast::cli {
@@ -17,11 +18,6 @@ namespace {
 constexpr double seconds_before_progress = 0.1;
 constexpr int widest_bar = 30;
 
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 void write(std::FILE* stream, std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stream);
 }
@@ -29,14 +25,16 @@ void write(std::FILE* stream, std::string_view text) {
 }  // namespace
 
 Console::Console()
-    : columns_(environment("TERM") == "dumb" ? std::nullopt : io::terminal_columns(stderr)),
-      has_colour_(columns_ && environment("NO_COLOR").empty()) {}
+    : columns_(io::environment("TERM") == "dumb" ? std::nullopt : io::terminal_columns(stderr)),
+      has_colour_(columns_ && io::environment("NO_COLOR").empty()) {}
 
 Context Console::context(unsigned threads, bool quiet) {
   Context result{.threads = threads,
                  .on_warning = [this](const std::string& text) { warn(text); },
                  .cancelled = io::interrupted};
-  if (columns_ && !quiet) result.on_progress = [this](const Progress& progress) { show(progress); };
+  if (columns_ && !quiet && !hub::is_switched_on("HF_HUB_DISABLE_PROGRESS_BARS")) {
+    result.on_progress = [this](const Progress& progress) { show(progress); };
+  }
   return result;
 }
 

@@ -1,5 +1,7 @@
 #include "cli/reading.h"
 
+#include "cli/hub_options.h"
+
 namespace weightcast::cli {
 
 void describe_reading(Parser& parser, OpenOptions& options) {
@@ -18,6 +20,9 @@ void describe_reading(Parser& parser, OpenOptions& options) {
                   options.overrides.linear);
   parser.repeated("--not-linear GLOB", "To or from Paddle, leave these as they are",
                   options.overrides.not_linear);
+  describe_downloading(parser, options.hub);
+  parser.flag("--no-cache", "Stream weights from the Hub, and store none of them",
+              options.no_cache);
 }
 
 }  // namespace weightcast::cli

@@ -60,4 +60,10 @@ std::optional<FileName> parse_file_name(std::string_view name) {
   return FileName{std::string(whole->front()), std::string(whole->back())};
 }
 
+bool is_training_state(std::string_view name) {
+  static const Pattern training_state(
+      R"(^(optimizer|scheduler|scaler|training_args|rng_state|random_states|openvino_)[\w.-]*$)");
+  return training_state.found_in(name);
+}
+
 }  // namespace weightcast

@@ -37,4 +37,7 @@ struct FileName {
 /// Nothing unless the name has the extension of a known format.
 std::optional<FileName> parse_file_name(std::string_view name);
 
+/// Whether a file, though in a format for weights, holds an optimizer's state or the like.
+bool is_training_state(std::string_view name);
+
 }  // namespace weightcast

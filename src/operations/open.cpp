@@ -3,22 +3,22 @@
 #include "core/fail.h"
 #include "core/text.h"
 #include "formats/table.h"
-#include "io/input.h"
 #include "operations/interpret.h"
+#include "operations/open_remote.h"
 #include "operations/opening.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
 
 Model Opening::file(const fs::path& path) const {
-  const SharedBytes bytes = io::open_file(path);
+  const SharedBytes bytes = files.open(path);
   Context named = context;
   named.on_warning = [&](const std::string& message) {
     context.warn(path_label(path) + ": " + message);
   };
   const auto sibling = [&](const std::string& name) {
     const fs::path other = path.parent_path() / path_from_text(name);
-    return io::exists(other) ? io::open_file(other) : nullptr;
+    return files.exists(other) ? files.open(other) : nullptr;
   };
   return located(path_label(path), [&] {
     const std::string head = head_of(*bytes);
@@ -36,23 +36,24 @@ Model Opening::any(const fs::path& path) const {
   if (options.raw && options.ema) {
     fail<UsageError>("--raw takes every tensor, so it does not go with --ema");
   }
-  Model model;
-  if (io::is_folder(path)) {
-    model = folder(path);
-  } else if (path.filename() == "model_index.json" && io::exists(path)) {
-    model = folder(path.has_parent_path() ? path.parent_path() : ".");
-  } else {
-    Model stored = weights(path);
-    model = located(path_label(path), [&] {
-      Model whole = interpret(std::move(stored), options, context);
-      if (options.component.empty()) return whole;
-      return component_in_file(whole, options.component, context);
-    });
-  }
+  Model model = is_address(path) ? open_remote(*this, path) : at(path);
   if (options.raw && options.root) model = under_root(model, *options.root);
   model.origin.path = path;
   model.origin.is_raw = options.raw;
   return model;
+}
+
+Model Opening::at(const fs::path& path) const {
+  if (files.is_folder(path)) return folder(path);
+  if (path.filename() == "model_index.json" && files.exists(path)) {
+    return folder(path.has_parent_path() ? path.parent_path() : ".");
+  }
+  Model stored = weights(path);
+  return located(path_label(path), [&] {
+    Model whole = interpret(std::move(stored), options, context);
+    if (options.component.empty()) return whole;
+    return component_in_file(whole, options.component, context);
+  });
 }
 
 Model open(const fs::path& path, const OpenOptions& options, const Context& context) {

@@ -7,7 +7,6 @@
 #include "core/stored_tensor.h"
 #include "core/text.h"
 #include "formats/table.h"
-#include "io/input.h"
 #include "operations/file_names.h"
 #include "operations/interpret.h"
 #include "operations/opening.h"
@@ -32,14 +31,12 @@ struct Candidate {
 
 /// The sets of weight files in a folder, each by the one file to open: like transformers, the
 /// single file before the index.
-std::vector<Candidate> candidates_in(const fs::path& folder) {
-  static const Pattern training_state(
-      R"(^(optimizer|scheduler|scaler|training_args|rng_state|random_states|openvino_)[\w.-]*$)");
+std::vector<Candidate> candidates_in(const io::Files& files, const fs::path& folder) {
   std::vector<Candidate> candidates;
-  for (const std::string& file : io::list_folder(folder)) {
+  for (const std::string& file : files.list(folder)) {
     const std::optional<FileName> name = parse_file_name(file);
-    if (!name || file.starts_with('.') || training_state.found_in(file) ||
-        io::is_folder(folder / path_from_text(file))) {
+    if (!name || file.starts_with('.') || is_training_state(file) ||
+        files.is_folder(folder / path_from_text(file))) {
       continue;
     }
     const auto known = std::ranges::find_if(
@@ -57,10 +54,11 @@ std::vector<Candidate> candidates_in(const fs::path& folder) {
 }
 
 /// Everything in a folder but weights of any kind, which would go stale beside converted ones.
-void add_side_files(const fs::path& root, const fs::path& relative, int depth, Model& model) {
+void add_side_files(const io::Files& files, const fs::path& root, const fs::path& relative,
+                    int depth, Model& model) {
   static const Pattern weights(
       R"(\.(h5|msgpack|ot|onnx|onnx_data|tflite|mlmodel|pb|pdopt|pdmodel|distcp|ggml)$|^openvino_|\.onnx\.data$|\.(h5|msgpack)\.index\.json$)");
-  for (const std::string& name : io::list_folder(root / relative)) {
+  for (const std::string& name : files.list(root / relative)) {
     const fs::path path = relative / path_from_text(name);
     if (name.starts_with('.') || parse_file_name(name)) continue;
     if (weights.found_in(name)) {
@@ -70,35 +68,33 @@ void add_side_files(const fs::path& root, const fs::path& relative, int depth, M
       }
       continue;
     }
-    std::error_code ignored;
-    if (fs::is_regular_file(root / path, ignored)) {
-      model.side_files.push_back({path, byte_tensor(io::lazy_file(root / path))});
-    } else if (depth < deepest_side_folder && io::is_folder(root / path) &&
-               candidates_in(root / path).empty()) {
-      add_side_files(root, path, depth + 1, model);
+    if (files.is_file(root / path)) {
+      model.side_files.push_back({path, byte_tensor(files.open_lazily(root / path))});
+    } else if (depth < deepest_side_folder && files.is_folder(root / path) &&
+               candidates_in(files, root / path).empty()) {
+      add_side_files(files, root, path, depth + 1, model);
     }
   }
 }
 
-std::vector<std::string> folders_with_weights(const fs::path& folder) {
-  std::vector<std::string> names = io::list_folder(folder);
+std::vector<std::string> folders_with_weights(const io::Files& files, const fs::path& folder) {
+  std::vector<std::string> names = files.list(folder);
   std::erase_if(names, [&](const std::string& name) {
     const fs::path path = folder / path_from_text(name);
-    return name.starts_with('.') || !io::is_folder(path) || candidates_in(path).empty();
+    return name.starts_with('.') || !files.is_folder(path) || candidates_in(files, path).empty();
   });
   return names;
 }
 
-[[noreturn]] void fail_no_weights(const fs::path& folder) {
-  const std::vector<std::string> files = io::list_folder(folder);
-  if (std::ranges::any_of(files,
+[[noreturn]] void fail_no_weights(const io::Files& files, const fs::path& folder) {
+  if (std::ranges::any_of(files.list(folder),
                           [](const std::string& file) { return file.ends_with(".distcp"); })) {
     fail<UnsupportedError>(
         "{} is a distributed checkpoint; merge it first with python -m "
         "torch.distributed.checkpoint.format_utils dcp_to_torch",
         path_label(folder));
   }
-  const std::vector<std::string> inner = folders_with_weights(folder);
+  const std::vector<std::string> inner = folders_with_weights(files, folder);
   fail<FormatError>("{} holds no weight file that weightcast reads{}", path_label(folder),
                     inner.empty() ? "" : "; there are some in " + quote_some(inner));
 }
@@ -111,7 +107,7 @@ class FolderReader {
     const std::string& component = opening_.options.component;
     Model model;
     if (!component.empty()) {
-      const std::vector<std::string> names = folders_with_weights(folder);
+      const std::vector<std::string> names = folders_with_weights(files_, folder);
       if (std::ranges::count(names, component) == 0) {
         fail<UsageError>(
             "{} has no component {}{}", path_label(folder), quote(component),
@@ -121,7 +117,7 @@ class FolderReader {
       }
       model = one_model(folder / path_from_text(component));
     } else {
-      model = io::exists(folder / "model_index.json") ? pipeline(folder) : one_model(folder);
+      model = files_.exists(folder / "model_index.json") ? pipeline(folder) : one_model(folder);
     }
     if (!opening_.options.variant.empty() && !found_variant_) {
       fail<UsageError>("{} has no weights of the variant {}", path_label(folder),
@@ -132,8 +128,8 @@ class FolderReader {
 
  private:
   Model one_model(const fs::path& folder) {
-    std::vector<Candidate> candidates = candidates_in(folder);
-    if (candidates.empty()) fail_no_weights(folder);
+    std::vector<Candidate> candidates = candidates_in(files_, folder);
+    if (candidates.empty()) fail_no_weights(files_, folder);
     const std::string& variant = opening_.options.variant;
     std::ranges::stable_sort(candidates, {},
                              [&](const Candidate& each) { return each.rank(variant); });
@@ -155,16 +151,16 @@ class FolderReader {
 
     const fs::path path = folder / path_from_text(best.file);
     Model stored = opening_.weights(path);
-    stored.config = read_config(folder);
+    stored.config = read_config(folder, files_);
     if (files.size() > 1) {
       stored.origin.notes.push_back(fmt::format("read {}, and not {}", quote(best.file),
                                                 quote_some(std::span(files).subspan(1))));
     }
-    if (const auto inner = folders_with_weights(folder); !inner.empty()) {
+    if (const auto inner = folders_with_weights(files_, folder); !inner.empty()) {
       stored.origin.notes.push_back("left out the folders with weights of their own: " +
                                     quote_some(inner));
     }
-    add_side_files(folder, {}, 0, stored);
+    add_side_files(files_, folder, {}, 0, stored);
     std::erase_if(stored.side_files,
                   [](const SideFile& file) { return file.path == "config.json"; });
     return located(path_label(path), [&] {
@@ -174,18 +170,19 @@ class FolderReader {
 
   Model pipeline(const fs::path& folder) {
     const fs::path index_path = folder / "model_index.json";
-    const std::string text = io::read_text(index_path);
+    const std::string text = files_.read_text(index_path);
     const Json index = located(path_label(index_path), [&] { return parse_python_json(text); });
     Model bundle;
-    add_side_files(folder, {}, 0, bundle);
+    add_side_files(files_, folder, {}, 0, bundle);
     std::vector<std::string> unlisted;
-    for (const std::string& name : folders_with_weights(folder)) {
+    for (const std::string& name : folders_with_weights(files_, folder)) {
       index.contains(name) ? add_component(bundle, name, one_model(folder / path_from_text(name)))
                            : unlisted.push_back(name);
     }
     for (const auto& [name, entry] : index.items()) check_present(folder, name, entry, bundle);
-    if (bundle.components.empty()) fail_no_weights(folder);
-    for (const Candidate& candidate : candidates_in(folder)) unlisted.push_back(candidate.file);
+    if (bundle.components.empty()) fail_no_weights(files_, folder);
+    for (const Candidate& candidate : candidates_in(files_, folder))
+      unlisted.push_back(candidate.file);
     if (!unlisted.empty()) {
       bundle.origin.notes.push_back("left out what model_index.json does not list: " +
                                     quote_some(unlisted));
@@ -198,9 +195,9 @@ class FolderReader {
                      const Model& bundle) const {
     const bool is_listed = entry.is_array() && !entry.empty() && entry.back().is_string();
     if (!is_listed || std::ranges::count(bundle.components, name, &Component::name) > 0) return;
-    const std::vector<std::string> present = io::list_folder(folder);
+    const std::vector<std::string> present = files_.list(folder);
     if (std::ranges::count(present, name) == 0 ||
-        io::exists(folder / path_from_text(name) / "config.json")) {
+        files_.exists(folder / path_from_text(name) / "config.json")) {
       opening_.context.warn(fmt::format("{}: the component {} is missing, or has no weights",
                                         path_label(folder), quote(name)));
     }
@@ -226,6 +223,7 @@ class FolderReader {
   }
 
   Opening opening_;
+  const io::Files& files_ = opening_.files;
   bool found_variant_ = false;
 };
 
@@ -233,10 +231,10 @@ class FolderReader {
 
 Model Opening::folder(const fs::path& path) const { return FolderReader(*this).read(path); }
 
-std::optional<std::string> read_config(const fs::path& folder) {
+std::optional<std::string> read_config(const fs::path& folder, const io::Files& files) {
   const fs::path path = folder / "config.json";
-  if (!io::exists(path)) return std::nullopt;
-  std::string text = io::read_text(path);
+  if (!files.exists(path)) return std::nullopt;
+  std::string text = files.read_text(path);
   located(path_label(path), [&] {
     if (!parse_python_json(text).is_object()) fail<FormatError>("it is not a JSON object");
   });

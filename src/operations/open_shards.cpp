@@ -8,7 +8,6 @@
 #include "formats/gguf/gguf.h"
 #include "formats/impostors.h"
 #include "formats/table.h"
-#include "io/input.h"
 #include "operations/file_names.h"
 #include "operations/opening.h"
 
@@ -20,16 +19,16 @@ namespace {
 using WeightMap = std::map<std::string, std::string>;
 
 /// Nothing if the file is not an index.
-std::optional<WeightMap> read_index(const fs::path& path) {
+std::optional<WeightMap> read_index(const io::Files& files, const fs::path& path) {
   static const Pattern json_start(R"re(^(\xEF\xBB\xBF)?\s*\{\s*"(metadata|weight_map)")re");
-  const std::string head = head_of(*io::open_file(path));
+  const std::string head = head_of(*files.open(path));
   const auto name = parse_file_name(path_text(path.filename()));
   const bool named_as_one = name && name->is_index;
   if (format_by_content(head) != nullptr || (!named_as_one && !json_start.found_in(head))) {
     return std::nullopt;
   }
 
-  const std::string text = io::read_text(path);
+  const std::string text = files.read_text(path);
   return located(path_label(path), [&] {
     const std::size_t first = text.find_first_not_of(" \t\r\n");
     if (first == std::string::npos || text[first] != '{') reject_impostor(head);
@@ -93,14 +92,13 @@ void merge(Model& whole, Model shard, const std::function<bool(const std::string
 }
 
 Model open_shard(const Opening& opening, const fs::path& path, const fs::path& asked) {
-  std::error_code ignored;
-  if (!fs::exists(path, ignored)) {
+  if (!opening.files.is_file(path)) {
     fail<FormatError>("{}: its shard {} is missing", path_label(asked), path_label(path));
   }
   // A shard is a flat state dict, in which the index's names must be found as they are.
   OpenOptions options = opening.options;
   options.root = "";
-  return Opening{options, opening.context, opening.strict}.file(path);
+  return Opening{options, opening.context, opening.strict, false, opening.files}.file(path);
 }
 
 Model open_indexed(const Opening& opening, const fs::path& index, const WeightMap& weights) {
@@ -154,13 +152,13 @@ Model open_numbered(const Opening& opening, const fs::path& path, const FileName
 
 Model open_from_shard(const Opening& opening, const fs::path& path, const FileName& name) {
   std::map<std::size_t, std::string> present;
-  for (const std::string& file : io::list_folder(path.parent_path())) {
+  for (const std::string& file : opening.files.list(path.parent_path())) {
     const std::optional<FileName> other = parse_file_name(file);
     if (!other || !other->same_set(name)) continue;
     if (other->shards == name.shards) present.emplace(other->shard, file);
     if (!other->is_index) continue;
     const fs::path index = path.parent_path() / path_from_text(file);
-    const WeightMap weights = read_index(index).value_or(WeightMap());
+    const WeightMap weights = read_index(opening.files, index).value_or(WeightMap());
     if (std::ranges::count(weights, path_text(path.filename()), &WeightMap::value_type::second) >
         0) {
       return open_indexed(opening, index, weights);
@@ -172,7 +170,7 @@ Model open_from_shard(const Opening& opening, const fs::path& path, const FileNa
 }  // namespace
 
 Model Opening::weights(const fs::path& path) const {
-  const std::optional<WeightMap> index = read_index(path);
+  const std::optional<WeightMap> index = read_index(files, path);
   const std::optional<FileName> name = parse_file_name(path_text(path.filename()));
   if (!index && (!name || name->shard == 0 || (options.raw && !in_folder))) {
     Model model = file(path);
@@ -181,7 +179,7 @@ Model Opening::weights(const fs::path& path) const {
     return model;
   }
   Model model = index ? open_indexed(*this, path, *index) : open_from_shard(*this, path, *name);
-  model.config = read_config(path.parent_path());
+  model.config = read_config(path.parent_path(), files);
   return model;
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "io/files.h"
 #include "weightcast/open.h"
 
 namespace weightcast {
@@ -16,9 +17,13 @@ struct Opening {
   bool strict = false;
   /// Whether a folder was asked for, so that even a raw shard stands for its whole set.
   bool in_folder = false;
+  const io::Files& files = io::local_files();
 
-  /// Whatever is at the path, interpreted.
+  /// Whatever is at a path or an address on the Hub, interpreted.
   Model any(const std::filesystem::path& path) const;
+
+  /// Whatever is at a path among `files`, interpreted.
+  Model at(const std::filesystem::path& path) const;
 
   /// A model or a pipeline, interpreted.
   Model folder(const std::filesystem::path& path) const;
@@ -31,6 +36,7 @@ struct Opening {
 };
 
 /// The text of the config.json in a folder, if there is one. Throws if it is not JSON.
-std::optional<std::string> read_config(const std::filesystem::path& folder);
+std::optional<std::string> read_config(const std::filesystem::path& folder,
+                                       const io::Files& files = io::local_files());
 
 }  // namespace weightcast

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "weightcast/context.h"
+
+namespace weightcast {
+
+/// What the files may not say. Each of these overrules both them and an existing card.
+struct CardOptions {
+  /// The Hub repository that the model was made from, as "owner/name".
+  std::string base_model{};
+  /// The instance prompt: the words that call up what the model was trained on.
+  std::string prompt{};
+  /// A licence as the Hub names it, such as "apache-2.0".
+  std::string license{};
+};
+
+struct Card {
+  std::filesystem::path path;
+  std::string text;
+  /// What is missing from the card, and what was left as it was.
+  std::vector<std::string> notes;
+};
+
+/// The README.md for a model's folder, or for the folder that holds a file. One that is there
+/// already keeps its text, and gains front matter.
+Card make_card(const std::filesystem::path& model, const CardOptions& options = {},
+               const Context& context = {});
+
+/// Puts the card at its path in one step.
+void write(const Card& card);
+
+/// The document that `card --json` prints.
+std::string to_json(const Card& card);
+
+}  // namespace weightcast

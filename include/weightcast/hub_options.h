@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace weightcast {
+
+/// How to reach the Hugging Face Hub. What is left empty comes from the HF_* variables and the
+/// token file, as in huggingface_hub.
+struct HubOptions {
+  /// A branch, tag or commit, for an address that names none.
+  std::string revision{};
+  std::string token{};
+  std::filesystem::path cache{};
+  /// Make no request, and use what the cache holds.
+  bool offline = false;
+  /// Fetch files again although they are there.
+  bool force_download = false;
+};
+
+}  // namespace weightcast

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <utility>
+
+#include "hub/store.h"
+#include "weightcast/context.h"
+
+namespace weightcast::hub {
+
+/// A folder of the user's, with files under their own names. As in huggingface_hub,
+/// .cache/huggingface/download/PATH.metadata says of each what was downloaded and when.
+class PlainFolder final : public Store {
+ public:
+  PlainFolder(std::filesystem::path folder, std::string commit)
+      : folder_(std::move(folder)), commit_(std::move(commit)) {}
+
+  /// Throws if downloading the file would destroy one that no download put there.
+  void check_replaceable(const RemoteFile& file, const Context& context) const;
+
+  bool holds(const RemoteFile& file) const override;
+  Slot slot_for(const RemoteFile& file) const override;
+  void record(const RemoteFile& file, bool is_new) const override;
+
+ private:
+  std::filesystem::path target(const RemoteFile& file) const;
+  std::filesystem::path bookkeeping(const std::string& name) const;
+
+  /// Empty if the file has changed since it was downloaded, or never was.
+  std::string recorded_hash(const RemoteFile& file) const;
+
+  std::filesystem::path folder_;
+  std::string commit_;
+};
+
+}  // namespace weightcast::hub

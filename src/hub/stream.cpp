@@ -1,0 +1,112 @@
+#include "hub/stream.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "core/sizes.h"
+
+namespace weightcast::hub {
+namespace {
+
+constexpr std::uint64_t block_bytes = std::uint64_t{8} << 20;
+constexpr std::size_t most_blocks = 14;
+constexpr std::uint64_t most_ahead = 6;
+
+std::uint64_t blocks_in(const Fetcher& file) {
+  return round_up(file.file().size, block_bytes) / block_bytes;
+}
+
+template <typename Future>
+bool is_ready(const Future& future, int milliseconds = 0) {
+  return future.wait_for(std::chrono::milliseconds(milliseconds)) == std::future_status::ready;
+}
+
+}  // namespace
+
+void Stream::read(const Fetcher& file, std::uint64_t offset, std::span<std::byte> out,
+                  const Context& context) {
+  while (!out.empty()) {
+    const Future block = request(file, offset / block_bytes);
+    check_through(file, offset / block_bytes, context);
+    const std::string_view bytes =
+        std::string_view(await(block, context)).substr(offset % block_bytes, out.size());
+    std::memcpy(out.data(), bytes.data(), bytes.size());
+    offset += bytes.size();
+    out = out.subspan(bytes.size());
+  }
+}
+
+std::list<Stream::Block>::iterator Stream::find(const Fetcher& file, std::uint64_t index) {
+  return std::ranges::find_if(
+      blocks_, [&](const Block& block) { return block.file == &file && block.index == index; });
+}
+
+Stream::Future Stream::touch(const Fetcher& file, std::uint64_t index) {
+  if (const auto found = find(file, index); found != blocks_.end()) {
+    blocks_.splice(blocks_.end(), blocks_, found);
+    return found->contents;
+  }
+  // Dropping a block that is still on its way would wait for it.
+  for (auto old = blocks_.begin(); blocks_.size() >= most_blocks && old != blocks_.end();) {
+    old = is_ready(old->contents) ? blocks_.erase(old) : std::next(old);
+  }
+  const auto fetch = [this, &file, first = index * block_bytes]() -> Contents {
+    try {
+      return {
+          file.read({first, std::min(block_bytes, file.file().size - first)}, relay_.context())};
+    } catch (const Error& error) {
+      return {"", error.what()};
+    }
+  };
+  blocks_.push_back({&file, index, std::async(std::launch::async, fetch).share()});
+  return blocks_.back().contents;
+}
+
+Stream::Future Stream::request(const Fetcher& file, std::uint64_t index) {
+  const std::scoped_lock lock(blocks_mutex_);
+  // As far ahead as the reader has come in order, so that picking out a few tensors wastes little.
+  std::uint64_t run = 0;
+  while (run < std::min(index, most_ahead) && find(file, index - run - 1) != blocks_.end()) ++run;
+  Future wanted = touch(file, index);
+  for (std::uint64_t next = index + 1; next <= index + run && next < blocks_in(file); ++next) {
+    touch(file, next);
+  }
+  return wanted;
+}
+
+const std::string& Stream::await(const Future& block, const Context& context) {
+  constexpr int poll_milliseconds = 50;
+  while (!is_ready(block, poll_milliseconds)) {
+    relay_.pass_warnings(context);
+    context.throw_if_cancelled();
+  }
+  relay_.pass_warnings(context);
+  if (!block.get().failure.empty()) throw HubError(block.get().failure);
+  return block.get().bytes;
+}
+
+// No reader gets past a block that is next to be hashed, so none can push it out unhashed.
+void Stream::check_through(const Fetcher& file, std::uint64_t index, const Context& context) {
+  const std::scoped_lock lock(checks_mutex_);
+  Check& check = checks_[&file];
+  if (!check.failure.empty()) throw HubError(check.failure);
+  while (check.next_block <= index) {
+    std::unique_lock finding(blocks_mutex_);
+    const auto found = find(file, check.next_block);
+    if (found == blocks_.end()) return;
+    const Future block = found->contents;
+    finding.unlock();
+    if (!check.digest) check.digest = file.file().digest();
+    check.digest->add(await(block, context));
+    if (++check.next_block < blocks_in(file)) continue;
+    try {
+      check_hash(file.file(), *check.digest);
+    } catch (const HubError& error) {
+      check.failure = error.what();
+      throw;
+    }
+  }
+}
+
+}  // namespace weightcast::hub

@@ -1,0 +1,154 @@
+#include "weightcast/card.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/fail.h"
+#include "core/pattern.h"
+#include "core/text.h"
+#include "hub/address.h"
+#include "io/crc.h"
+#include "io/disk.h"
+#include "io/input.h"
+#include "operations/card_facts.h"
+#include "operations/front_matter.h"
+
+namespace weightcast {
+namespace fs = std::filesystem;
+namespace {
+
+struct Family {
+  const char* name;  // A pattern, for the architecture and the base model.
+  const char* tag;
+  const char* task;
+};
+
+constexpr auto families = std::to_array<Family>({
+    {R"(\bwan)", "wan", "text-to-video"},
+    {"video|ltx|mochi", "video", "text-to-video"},
+    {"flux", "flux", "text-to-image"},
+    {"sdxl|stable.?diffusion.?xl", "stable-diffusion-xl", "text-to-image"},
+    {"sd3|stable.?diffusion.?(v?3)", "sd3", "text-to-image"},
+    {"sd_v[12]|stable.?diffusion", "stable-diffusion", "text-to-image"},
+    {"qwen.?image", "qwen-image", "text-to-image"},
+});
+
+Family family_of(const CardFacts& facts) {
+  const std::string words = lowercase(facts.architecture + " " + facts.base_model);
+  for (const Family& family : families) {
+    if (Pattern(family.name).found_in(words)) return family;
+  }
+  const bool draws = facts.library == "diffusers" && (facts.is_lora || !facts.prompt.empty());
+  return {"", "", draws ? "text-to-image" : ""};
+}
+
+const char* relation_of(const CardFacts& facts) {
+  if (facts.is_lora) return "adapter";
+  return facts.quantized_types.empty() ? "finetune" : "quantized";
+}
+
+std::vector<std::string> with_tags(std::vector<std::string> tags, const CardFacts& facts,
+                                   const Family& family) {
+  const auto add = [&](const std::string& tag, bool applies = true) {
+    if (applies && !tag.empty() && std::ranges::count(tags, tag) == 0) tags.push_back(tag);
+  };
+  add(family.task);
+  add(facts.library);
+  add("lora", facts.is_lora);
+  add("dreambooth", facts.is_pipeline && !facts.prompt.empty());
+  add("quantized", !facts.quantized_types.empty());
+  add("gguf", facts.is_gguf);
+  add(family.tag);
+  add("template:sd-lora", facts.is_lora && std::string_view(family.task) == "text-to-image");
+  add("weightcast", tags.empty());  // Empty front matter would be taken for text.
+  return tags;
+}
+
+bool is_license(std::string_view text) {
+  static const Pattern id(R"(^[a-z0-9][a-z0-9.+_-]*$)");
+  return id.found_in(text);
+}
+
+/// Empty for a path, which the Hub would refuse.
+std::string base_model_from(const std::string& given, std::vector<std::string>& notes) {
+  if (hub::has_scheme(given)) return hub::parse_address(given).id();
+  const std::optional<hub::Address> address = hub::parse_short_address(given);
+  if (address) return address->id();
+  if (given.empty() || (hub::is_name(given) && !io::exists(path_from_text(given)))) return given;
+  notes.push_back("left out the base model " + quote(given) + ", which is not an id on the Hub");
+  return "";
+}
+
+/// A body carries its own checksum, by which one that nobody has edited is known.
+std::string sealed(std::string_view body) {
+  return fmt::format("{}\n<!-- Kept up to date by weightcast until it is edited: {:08x} -->\n",
+                     body, io::continue_crc(0, std::as_bytes(std::span(body))));
+}
+
+bool is_ours_to_write(std::string_view body) {
+  return body.find_first_not_of(" \t\r\n") == std::string_view::npos ||
+         body == sealed(body.substr(0, body.rfind("\n<!--")));
+}
+
+}  // namespace
+
+std::string card_text(CardFacts facts, const CardOptions& options, std::string_view readme,
+                      std::vector<std::string>& notes) {
+  const std::string license = lowercase(options.license);
+  if (!license.empty() && !is_license(license)) {
+    fail<UsageError>("--license takes the Hub's name for one, such as apache-2.0, and not {}",
+                     quote(options.license));
+  }
+  FrontMatter front(readme);
+  // What is given overrules what the card says, and that overrules the files.
+  const auto settle = [&](const std::string& key, const std::string& found,
+                          const std::string& given = "") {
+    if (!given.empty()) front.set(key, given);
+    if (!found.empty() && front.list(key).empty()) front.set(key, found);
+    return front.value(key);
+  };
+
+  const std::string base = base_model_from(options.base_model, notes);
+  if (facts.base_model == facts.repository) facts.base_model.clear();
+  facts.base_model = settle("base_model", facts.base_model, base);
+  if (facts.base_model.empty()) {
+    notes.emplace_back("the card names no base model; --base-model gives it one");
+  } else if (base.empty() && front.list("base_model").size() > 1) {
+    settle("base_model_relation", "merge");
+  } else {
+    settle("base_model_relation", relation_of(facts), base.empty() ? "" : relation_of(facts));
+  }
+  facts.prompt = settle("instance_prompt", facts.prompt, options.prompt);
+  // "other" would need the licence's own name and link beside it.
+  const auto usable = [](const std::string& id) {
+    return is_license(id) && id != "other" ? id : "";
+  };
+  facts.license = settle("license", usable(facts.license), license);
+  if (facts.license.empty() && facts.license_of && hub::parse_short_address(facts.base_model)) {
+    facts.license = settle("license", usable(facts.license_of(facts.base_model)));
+    if (!facts.license.empty()) notes.push_back("took the base model's licence, " + facts.license);
+  }
+  if (facts.license.empty())
+    notes.emplace_back("the card names no licence; --license gives it one");
+
+  const Family family = family_of(facts);
+  settle("library_name", facts.library);
+  const std::string task = settle("pipeline_tag", family.task);
+  front.set_list("tags", with_tags(front.list("tags"), facts, family));
+  if (is_ours_to_write(readme)) return front.text() + sealed(card_body(facts, task));
+  notes.emplace_back("kept the text of README.md, and only filled in its front matter");
+  return front.text().append(readme);
+}
+
+Card make_card(const fs::path& model, const CardOptions& options, const Context& context) {
+  const CardFacts facts = facts_about(model, context);
+  Card card{(io::is_folder(model) ? model : model.parent_path()) / card_name};
+  const std::string old = io::exists(card.path) ? io::read_text(card.path) : "";
+  card.text =
+      located(path_label(card.path), [&] { return card_text(facts, options, old, card.notes); });
+  return card;
+}
+
+void write(const Card& card) { io::write_text(card.path, card.text); }
+
+}  // namespace weightcast

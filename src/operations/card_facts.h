@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weightcast/card.h"
+
+namespace weightcast {
+
+inline constexpr std::string_view card_name = "README.md";
+
+/// What a model's files say about it. What they do not say is empty.
+struct CardFacts {
+  std::string title;
+  /// Its own id on the Hub, where that is known.
+  std::string repository;
+  /// A weight file of each model in the folder; none for a pipeline.
+  std::vector<std::string> files;
+  std::uint64_t parameters = 0;
+
+  bool is_lora = false;
+  bool is_pipeline = false;
+  /// The stored types that make it a quantized model, the commonest first.
+  std::vector<std::string> quantized_types;
+  bool is_gguf = false;
+
+  /// The library that loads it, and the class to ask for.
+  std::string library;
+  std::string class_name;
+  /// Words that name its architecture, from wherever they are found.
+  std::string architecture;
+
+  std::string base_model;
+  std::string prompt;
+  std::string license;
+  /// Asks the Hub for another model's licence. Null if it cannot be asked.
+  std::function<std::string(const std::string& model)> license_of;
+};
+
+/// Reads the headers of a file, of a model's folder, or of each model that lies in a folder.
+CardFacts facts_about(const std::filesystem::path& path, const Context& context);
+
+/// A card made of `readme`, which may be empty.
+std::string card_text(CardFacts facts, const CardOptions& options, std::string_view readme,
+                      std::vector<std::string>& notes);
+
+/// The Markdown under the front matter.
+std::string card_body(const CardFacts& facts, std::string_view task);
+
+}  // namespace weightcast

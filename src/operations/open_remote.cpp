@@ -1,0 +1,73 @@
+#include "operations/open_remote.h"
+
+#include "core/text.h"
+#include "hub/cache.h"
+#include "hub/remote_folder.h"
+#include "io/input.h"
+#include "io/relay.h"
+#include "operations/file_names.h"
+
+namespace weightcast {
+namespace fs = std::filesystem;
+namespace {
+
+/// Offline, the choice among formats and variants is among those at hand.
+hub::Snapshot within_reach(const hub::Repository& repository, hub::Snapshot snapshot) {
+  if (!snapshot.is_offline) return snapshot;
+  const hub::Cache cache(repository, snapshot.commit);
+  std::vector<std::string> absent;
+  for (const auto& [path, file] : snapshot.files) {
+    if (!cache.holds(file)) absent.push_back(path);
+  }
+  for (const std::string& path : absent) snapshot.files.erase(path);
+  if (!absent.empty()) snapshot.notes.push_back("offline, and without " + quote_some(absent));
+  return snapshot;
+}
+
+}  // namespace
+
+bool is_address(const fs::path& path) {
+  const std::string text = path_text(path);
+  if (hub::has_scheme(text)) return true;
+  if (io::exists(path)) return false;
+  const std::optional<hub::Address> address = hub::parse_short_address(text);
+  return address && !parse_file_name(address->name);
+}
+
+Model open_remote(const Opening& opening, const fs::path& address) {
+  const std::string text = path_text(address);
+  const OpenOptions& options = opening.options;
+  // To a strict caller every warning is a fault in the model, which a slow network is not.
+  Context network = opening.context;
+  if (opening.strict) network.on_warning = nullptr;
+  const io::AmbientContext ambient(network);
+
+  const auto repository = std::make_shared<hub::Repository>(
+      hub::parse_address(text, options.hub.revision), options.hub);
+  const std::string root = repository->address.root();
+  const hub::Snapshot snapshot = located(
+      hub::has_scheme(text) ? root : fmt::format("{} (there is no {} here)", root, quote(text)),
+      [&] { return within_reach(*repository, hub::find_snapshot(*repository, network)); });
+
+  hub::RemoteFolder folder(repository, snapshot);
+  const hub::Access bulk = options.no_cache ? hub::Access::stream : hub::Access::download;
+  // Strict readers go through whole files for their checksums.
+  if (opening.strict) folder.set_access(bulk);
+  Model model =
+      Opening{options, opening.context, opening.strict, false, folder}.at(folder.target());
+  folder.set_access(bulk);
+  if (opening.strict) folder.check_cached_copies(opening.context);
+  model.origin.notes.insert(model.origin.notes.end(), snapshot.notes.begin(), snapshot.notes.end());
+  return model;
+}
+
+std::vector<hub::RemoteFile> files_of_model(const std::shared_ptr<hub::Repository>& repository,
+                                            const hub::Snapshot& snapshot,
+                                            const OpenOptions& options, const Context& context) {
+  const io::AmbientContext ambient(context);
+  const hub::RemoteFolder folder(repository, within_reach(*repository, snapshot));
+  Opening{.options = options, .context = context, .files = folder}.at(folder.target());
+  return folder.opened();
+}
+
+}  // namespace weightcast
