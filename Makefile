@@ -7,8 +7,8 @@ export WEIGHTCAST_CACHE := $(CACHE)
 
 PYTEST = $(CACHE)/python/tests/bin/python -m pytest
 
-.PHONY: build install demo test test-samples test-ggml test-slow bench lint format clean \
-        build-all test-environment lint-environment llama-cpp
+.PHONY: build install demo test test-samples test-ggml test-slow bench bench-hub lint format \
+        clean build-all test-environment lint-environment llama-cpp
 .NOTPARALLEL:
 
 build:
@@ -39,6 +39,9 @@ bench: build-all llama-cpp
 	@scripts/python-environment.sh bench bench/requirements.txt
 	build/bench/kernel_benchmark "$(CACHE)/conda/llama.cpp/lib/libggml-base.so"
 	$(CACHE)/python/bench/bin/python bench/whole_process.py $(BENCH_OPTIONS)
+
+bench-hub: build test-environment
+	$(CACHE)/python/tests/bin/python bench/hub_download.py
 
 lint: build-all lint-environment
 	@scripts/lint.sh

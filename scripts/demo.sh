@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: demo.sh [MODEL]
 set -euo pipefail
-model=${1:-$(scripts/download-model.sh google/flan-t5-small)}
+model=${1:-hf://google/flan-t5-small}
 model=${model/#\~\//$HOME/} # Not every shell expands the ~ in MODEL=~/file.
 output=build/demo-Q4_K_M.gguf
 

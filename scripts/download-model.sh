@@ -6,15 +6,11 @@ set -euo pipefail
 repository=$1
 shift
 folder=$WEIGHTCAST_CACHE/models/$repository
-mkdir -p "$folder"
+weightcast=${WEIGHTCAST_COMMAND:-$(dirname "$0")/../build/weightcast}
 
-progress=--silent
-[[ ! -t 2 ]] || progress=--progress-bar
+missing=()
 for file in config.json model.safetensors "$@"; do
-  [[ ! -f $folder/$file ]] || continue
-  echo "Downloading $file of $repository" >&2
-  curl --fail --location --show-error "$progress" --retry 3 --output "$folder/.$file.partial" \
-    "${HF_ENDPOINT:-https://huggingface.co}/$repository/resolve/main/$file"
-  mv "$folder/.$file.partial" "$folder/$file"
+  [[ -f $folder/$file ]] || missing+=("--include=$file")
 done
+((${#missing[@]} == 0)) || "$weightcast" pull "$repository" --to "$folder" "${missing[@]}" >/dev/null
 echo "$folder"

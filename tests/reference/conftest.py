@@ -1,0 +1,3 @@
+from support.hub_fixtures import hub
+
+__all__ = ["hub"]
