@@ -75,7 +75,11 @@ Json scheduler_for(const Rewriter& rewriter, const Part& denoiser) {
     scheduler[marker.key] = marker.value;
     scheduler.update(marker.more_settings);
   }
-  if (is_assumed) rewriter.notes.push_back("scheduler: assumed " + dump_json(scheduler));
+  if (!is_assumed) return scheduler;
+  rewriter.notes.push_back("scheduler: assumed " + dump_json(scheduler));
+  for (const std::string& doubt : strings_in(field_of((*denoiser.family)["pipeline"], "doubt"))) {
+    rewriter.notes.push_back(fmt::format("scheduler: {}; --like FOLDER settles it", doubt));
+  }
   return scheduler;
 }
 

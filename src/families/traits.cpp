@@ -28,6 +28,22 @@ Role role_named(std::string_view name) {
 
 }  // namespace
 
+void check_roles_and_mixes(const Family& family) {
+  for (const auto& [role, globs] : family["roles"].items()) role_named(role);
+  for (const auto& [name, mix] : family["mixes"].items()) {
+    const Recipe recipe = find_recipe(name);
+    if (!recipe.is_mix() || recipe.name != name) {
+      fail<FormatError>("{} is not the name of a mix, such as Q4_K_M", quote(name));
+    }
+    for (const auto& [role, type] : mix.items()) {
+      role_named(role);
+      for (const std::string& text : strings_in(type)) {
+        if (!text.starts_with('=')) find_recipe(text);
+      }
+    }
+  }
+}
+
 struct Traits::Tables {
   Facts facts;
   NameMap names;

@@ -22,6 +22,9 @@ struct Trait {
   Json block{};
 };
 
+/// Throws unless each role and mix that the family names exists, and each type that is no formula.
+void check_roles_and_mixes(const Family& family);
+
 class Traits {
  public:
   Traits(const Model& model, const Context& context);

@@ -17,13 +17,13 @@ namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
 
-struct Family {
+struct TaggedFamily {
   const char* name;  // A pattern, for the architecture and the base model.
   const char* tag;
   const char* task;
 };
 
-constexpr auto families = std::to_array<Family>({
+constexpr auto families = std::to_array<TaggedFamily>({
     {R"(\bwan)", "wan", "text-to-video"},
     {"video|ltx|mochi", "video", "text-to-video"},
     {"flux", "flux", "text-to-image"},
@@ -33,9 +33,9 @@ constexpr auto families = std::to_array<Family>({
     {"qwen.?image", "qwen-image", "text-to-image"},
 });
 
-Family family_of(const CardFacts& facts) {
+TaggedFamily family_of(const CardFacts& facts) {
   const std::string words = lowercase(facts.architecture + " " + facts.base_model);
-  for (const Family& family : families) {
+  for (const TaggedFamily& family : families) {
     if (Pattern(family.name).found_in(words)) return family;
   }
   const bool draws = facts.library == "diffusers" && (facts.is_lora || !facts.prompt.empty());
@@ -48,7 +48,7 @@ const char* relation_of(const CardFacts& facts) {
 }
 
 std::vector<std::string> with_tags(std::vector<std::string> tags, const CardFacts& facts,
-                                   const Family& family) {
+                                   const TaggedFamily& family) {
   const auto add = [&](const std::string& tag, bool applies = true) {
     if (applies && !tag.empty() && std::ranges::count(tags, tag) == 0) tags.push_back(tag);
   };
@@ -131,7 +131,7 @@ std::string card_text(CardFacts facts, const CardOptions& options, std::string_v
   if (facts.license.empty())
     notes.emplace_back("the card names no licence; --license gives it one");
 
-  const Family family = family_of(facts);
+  const TaggedFamily family = family_of(facts);
   settle("library_name", facts.library);
   const std::string task = settle("pipeline_tag", family.task);
   front.set_list("tags", with_tags(front.list("tags"), facts, family));

@@ -6,6 +6,7 @@
 #include "core/pattern.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
+#include "families/rewriter.h"
 #include "formats/table.h"
 #include "operations/file_names.h"
 #include "operations/interpret.h"
@@ -116,6 +117,8 @@ class FolderReader {
                 : fmt::format("; it has {}", printable(fmt::to_string(fmt::join(names, ", ")))));
       }
       model = one_model(folder / path_from_text(component));
+      model.origin.component = component;
+      add_tokenizer(folder / path_from_text(tokenizer_of(component)), model);
     } else {
       model = files_.exists(folder / "model_index.json") ? pipeline(folder) : one_model(folder);
     }
@@ -127,6 +130,19 @@ class FolderReader {
   }
 
  private:
+  /// A pipeline keeps a text encoder's tokenizer in a folder beside it.
+  void add_tokenizer(const fs::path& folder, Model& model) const {
+    if (!folder.has_filename() || !files_.is_folder(folder)) return;
+    Model tokenizer;
+    add_side_files(files_, folder, {}, 0, tokenizer);
+    for (const SideFile& file : tokenizer.side_files) {
+      if (file.path != "config.json" &&
+          std::ranges::count(model.side_files, file.path, &SideFile::path) == 0) {
+        model.side_files.push_back(file);
+      }
+    }
+  }
+
   Model one_model(const fs::path& folder) {
     std::vector<Candidate> candidates = candidates_in(files_, folder);
     if (candidates.empty()) fail_no_weights(files_, folder);

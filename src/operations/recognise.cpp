@@ -2,6 +2,7 @@
 #include "core/text.h"
 #include "families/name_map.h"
 #include "families/parts.h"
+#include "families/traits.h"
 #include "io/input.h"
 #include "weightcast/family.h"
 
@@ -25,6 +26,7 @@ std::shared_ptr<const Family> load_family(const std::filesystem::path& path,
   return located(path_label(path), [&] {
     std::shared_ptr<const Family> family = parse_family(text, context);
     // Its table of names is built now, so that a fault in it is reported with the file's name.
+    check_roles_and_mixes(*family);
     const Model nothing;
     const NameMap names(Facts(*family, nothing));
     return family;
