@@ -8,6 +8,8 @@
 #include "cli/reading.h"
 #include "cli/table.h"
 #include "core/text.h"
+#include "operations/like_folder.h"
+#include "operations/open_remote.h"
 #include "operations/plan_tally.h"
 
 namespace weightcast::cli {
@@ -130,6 +132,9 @@ class Convert final : public Command {
     const Context context = context_for(console);
     const Model model = open(path_from_text(model_), reading_, context);
     options_.overrides = reading_.overrides;
+    HubOptions for_like = reading_.hub;
+    if (is_address(model.origin.path)) for_like.revision.clear();  // That one is MODEL's.
+    options_.like = fetch_like_folder(options_.like, for_like, context);
     const Plan planned = plan(model, path_from_text(output_), options_, context);
     for (const std::string& note : planned.notes) console.note(note);
     if (dry_run_) {

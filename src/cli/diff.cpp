@@ -76,8 +76,11 @@ std::pair<Model, Model> open_both(const std::string& first, const std::string& s
     for_b.paddle_layout = false;
     return {a, open(path_from_text(second), for_b, context)};
   } catch (const UsageError&) {
-    return {a, open(path_from_text(second), {.raw = options.raw, .overrides = options.overrides},
-                    context)};
+    const OpenOptions whole{.raw = options.raw,
+                            .overrides = options.overrides,
+                            .hub = options.hub,
+                            .no_cache = options.no_cache};
+    return {a, open(path_from_text(second), whole, context)};
   }
 }
 

@@ -21,6 +21,11 @@ struct Address {
 
   /// "hf://owner/name@revision", without the path.
   std::string root() const;
+
+  /// Whether this names a folder that a path in the repository lies under.
+  bool contains(std::string_view file) const {
+    return path.empty() || file.starts_with(path + "/");
+  }
 };
 
 /// Whether the text starts as only an address does.

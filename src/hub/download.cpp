@@ -85,8 +85,8 @@ class Downloader {
     const io::FileLock lock(slot.lock, "waiting for another download of " + quote(file.path),
                             context);
     const bool is_needed = needs(file);
-    if (is_needed) {
-      transfer(file, copy ? source_of(io::open_file(*copy)) : source_of(fetcher), slot, meter);
+    if (is_needed && !(copy && take_copy(file, *copy, slot, meter))) {
+      transfer(file, source_of(fetcher), slot, meter);
     }
     store_.record(file, is_needed);
     return is_needed;
@@ -94,6 +94,20 @@ class Downloader {
 
  private:
   bool is_forced() const { return repository_.settings().force_download; }
+
+  /// False if the cache's copy is damaged, and the Hub can be asked instead.
+  bool take_copy(const RemoteFile& file, const std::filesystem::path& copy, const Store::Slot& slot,
+                 Meter& meter) const try {
+    transfer(file, source_of(io::open_file(copy)), slot, meter);
+    return true;
+  } catch (const HubError&) {
+    const std::string damage = fmt::format(
+        "the cached copy {} does not match its hash; 'pull --force-download' replaces it",
+        path_label(copy));
+    if (snapshot_.is_offline) throw HubError(damage);
+    io::AmbientContext::get().warn(damage);
+    return false;
+  }
 
   Repository& repository_;
   const Snapshot& snapshot_;

@@ -17,31 +17,46 @@ fs::path PlainFolder::bookkeeping(const std::string& name) const {
   return folder_ / ".cache" / "huggingface" / path_from_text(name);
 }
 
-std::string PlainFolder::recorded_hash(const RemoteFile& file) const {
-  static const Pattern lines(R"(^\w+\r?\n(\w+)\r?\n(\d{1,12}(?:\.\d*)?))");
-  const fs::path metadata = bookkeeping("download/" + file.path + ".metadata");
-  const std::optional<io::FileState> state = io::state_of(target(file));
-  if (!state || !io::state_of(metadata)) return "";
-  const std::string text = io::read_text(metadata);
-  const auto fields = lines.groups_in(text);
-  constexpr double rounding = 0.001;
-  if (!fields || state->modified > std::stod(std::string(fields->back())) + rounding) return "";
-  return std::string(fields->front());
+fs::path PlainFolder::metadata(const RemoteFile& file) const {
+  return bookkeeping("download/" + file.path + ".metadata");
 }
 
+PlainFolder::Record PlainFolder::record_of(const RemoteFile& file) const {
+  static const Pattern lines(R"(^\w+\r?\n(\w+)\r?\n(\d{1,12}(?:\.\d*)?))");
+  if (!io::state_of(metadata(file))) return {};
+  const std::string text = io::read_text(metadata(file));
+  const auto fields = lines.groups_in(text);
+  if (!fields) return {};
+  return {std::string(fields->front()), std::stod(std::string(fields->back()))};
+}
+
+// Times are not trusted here, since moving a file into place keeps its own.
 void PlainFolder::check_replaceable(const RemoteFile& file, const Context& context) const {
-  if (!io::exists(target(file)) || !recorded_hash(file).empty()) return;
+  // Without a hash the download is refused anyway, and with the true cause.
+  if (!io::exists(target(file)) || file.hash.empty() || holds(file)) return;
   const SharedBytes bytes = io::open_file(target(file));
-  const auto keep_going = [&](std::uint64_t /*bytes*/) { context.throw_if_cancelled(); };
-  if (bytes->size() != file.size || file.digest().add(*bytes, keep_going).finish() != file.hash) {
+  const auto has_hash = [&](Digest digest, const std::string& hash) {
+    const auto keep_going = [&](std::uint64_t /*bytes*/) { context.throw_if_cancelled(); };
+    return digest.add(*bytes, keep_going).finish() == hash;
+  };
+  if (bytes->size() == file.size && has_hash(file.digest(), file.hash)) {
+    record(file, true);
+    return;
+  }
+  const std::string earlier = record_of(file).hash;
+  if (earlier.empty() || !((earlier.size() == 64 && has_hash(Digest::lfs(), earlier)) ||
+                           has_hash(Digest::git_blob(bytes->size(), earlier.size()), earlier))) {
     fail<IoError>("{} has changes of its own; pass --force-download to replace it",
                   path_label(target(file)));
   }
-  record(file, true);
 }
 
 bool PlainFolder::holds(const RemoteFile& file) const {
-  return !file.hash.empty() && recorded_hash(file) == file.hash;
+  constexpr double rounding = 0.001;
+  const std::optional<io::FileState> state = io::state_of(target(file));
+  if (file.hash.empty() || !state || state->size != file.size) return false;
+  const Record last = record_of(file);
+  return last.hash == file.hash && state->modified <= last.time + rounding;
 }
 
 Store::Slot PlainFolder::slot_for(const RemoteFile& file) const {
@@ -53,10 +68,9 @@ Store::Slot PlainFolder::slot_for(const RemoteFile& file) const {
 }
 
 void PlainFolder::record(const RemoteFile& file, bool is_new) const {
-  const fs::path metadata = bookkeeping("download/" + file.path + ".metadata");
-  if (!is_new && io::read_text(metadata).starts_with(commit_)) return;
+  if (!is_new && io::read_text(metadata(file)).starts_with(commit_)) return;
   const double modified = io::state_of(target(file)).value_or(io::FileState()).modified;
-  io::write_text(metadata, fmt::format("{}\n{}\n{:.6f}\n", commit_, file.hash, modified));
+  io::write_text(metadata(file), fmt::format("{}\n{}\n{:.6f}\n", commit_, file.hash, modified));
 }
 
 }  // namespace weightcast::hub

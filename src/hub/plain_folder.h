@@ -26,9 +26,15 @@ class PlainFolder final : public Store {
  private:
   std::filesystem::path target(const RemoteFile& file) const;
   std::filesystem::path bookkeeping(const std::string& name) const;
+  std::filesystem::path metadata(const RemoteFile& file) const;
 
-  /// Empty if the file has changed since it was downloaded, or never was.
-  std::string recorded_hash(const RemoteFile& file) const;
+  struct Record {
+    std::string hash;
+    double time = 0;
+  };
+
+  /// Of what was last downloaded to the file's path; the hash is empty if nothing was.
+  Record record_of(const RemoteFile& file) const;
 
   std::filesystem::path folder_;
   std::string commit_;

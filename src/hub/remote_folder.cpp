@@ -31,8 +31,7 @@ class RemoteFolder::Reader {
     SharedBytes copy;
     HeaderWindow window;
     Once<SharedBytes> downloaded;
-    /// Opening read all of it, as it does a config, so offline use will need it too.
-    std::atomic<bool> was_consulted = false;
+    std::atomic<std::uint64_t> read_on_opening = 0;
   };
 
   Reader(std::shared_ptr<Repository> source, Snapshot state)
@@ -47,7 +46,7 @@ class RemoteFolder::Reader {
       entry.downloaded.get([&] { return download_once(entry, context); })->read(offset, out);
       return;
     }
-    if (access == Access::headers && out.size() == file.size) entry.was_consulted = true;
+    if (access == Access::headers) entry.read_on_opening += out.size();
     if (entry.copy) {
       entry.copy->read(offset, out);
     } else if (access == Access::headers) {
@@ -71,8 +70,9 @@ class RemoteFolder::Reader {
     if (!failure_.empty()) throw HubError(failure_);
     const RemoteFile& file = entry.fetcher.file();
     std::vector<RemoteFile> files{file};
+    // Offline use will also need what opening read most of, such as a config or a graph.
     for (auto& [path, other] : entries) {
-      if (other.was_consulted.exchange(false) && &other != &entry) {
+      if (2 * other.read_on_opening.exchange(0) > other.fetcher.file().size && &other != &entry) {
         files.push_back(other.fetcher.file());
       }
     }

@@ -8,8 +8,8 @@
 #include "families/llamacpp/hyperparameters.h"
 #include "families/pipeline.h"
 #include "families/shapes.h"
-#include "io/input.h"
 #include "operations/like_folder.h"
+#include "operations/open_remote.h"
 #include "transforms/edit.h"
 #include "transforms/rows.h"
 
@@ -41,7 +41,7 @@ class Arranger {
     if (container_ == Container::gguf && !to_folder_) return "original";
     // A GGUF has a config if weightcast gave it those names.
     if (has_llamacpp_names && (to_folder_ || model_.config)) return "transformers";
-    const bool was_a_folder = io::is_folder(origin.path) || origin.files.size() > 1;
+    const bool was_a_folder = is_from_folder(origin) || origin.files.size() > 1;
     return to_folder_ && !was_a_folder ? "diffusers" : "keep";
   }
 
@@ -201,7 +201,8 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
     if (is_asked) fail<UsageError>("--raw only copies, so it goes with neither --layout nor --for");
     return {};
   }
-  const SideFiles like = options.like.empty() ? SideFiles() : read_like_folder(options.like);
+  const SideFiles like =
+      options.like.empty() ? SideFiles() : read_like_folder(options.like, context);
   std::vector<Part> parts = find_parts(model, context);
   if (parts.empty()) return without_a_family(model, options, container, notes);
 

@@ -12,6 +12,7 @@
 #include "io/input.h"
 #include "operations/card_facts.h"
 #include "operations/front_matter.h"
+#include "operations/open_remote.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
@@ -24,8 +25,8 @@ struct Family {
 };
 
 constexpr auto families = std::to_array<Family>({
-    {R"(\bwan)", "wan", "text-to-video"},
-    {"video|ltx|mochi", "video", "text-to-video"},
+    {R"(\bwan(\b|[\d_]))", "wan", "text-to-video"},
+    {R"(hunyuan.?video|cogvideo|\bltx|\bmochi)", "video", "text-to-video"},
     {"flux", "flux", "text-to-image"},
     {"sdxl|stable.?diffusion.?xl", "stable-diffusion-xl", "text-to-image"},
     {"sd3|stable.?diffusion.?(v?3)", "sd3", "text-to-image"},
@@ -34,7 +35,10 @@ constexpr auto families = std::to_array<Family>({
 });
 
 Family family_of(const CardFacts& facts) {
-  const std::string words = lowercase(facts.architecture + " " + facts.base_model);
+  if (facts.library == "transformers") return {"", "", ""};
+  // An owner's name says nothing of a model.
+  const std::string base = facts.base_model.substr(facts.base_model.find('/') + 1);
+  const std::string words = lowercase(facts.architecture + " " + base);
   for (const Family& family : families) {
     if (Pattern(family.name).found_in(words)) return family;
   }
@@ -141,6 +145,7 @@ std::string card_text(CardFacts facts, const CardOptions& options, std::string_v
 }
 
 Card make_card(const fs::path& model, const CardOptions& options, const Context& context) {
+  require_local(model, "card");
   const CardFacts facts = facts_about(model, context);
   Card card{(io::is_folder(model) ? model : model.parent_path()) / card_name};
   const std::string old = io::exists(card.path) ? io::read_text(card.path) : "";

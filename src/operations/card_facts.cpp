@@ -29,11 +29,18 @@ const Keys license_keys{"general.license", "modelspec.license", "license"};
 const Keys architecture_keys{"modelspec.architecture", "ss_base_model_version",
                              "general.architecture", "_class_name"};
 
+/// Factors that lie beside the weights they change are part of a whole model.
 bool is_lora(const Model& model) {
   static const Pattern factor(
-      R"((^|[._])(lora[._]?(A|B|down|up|embedding_A)|lora_linear_layer|hada_w1_a|lokr_w1(_a)?)(\.|$))");
-  return std::ranges::any_of(model.tensors(),
-                             [](const NamedTensor& entry) { return factor.found_in(entry.name); });
+      R"(^(?:(.*?)[._])?(?:lora[._]?(?:A|B|down|up|embedding_A)|lora_linear_layer|hada_w1_a|lokr_w1(?:_a)?)(?:\.|$))");
+  const auto lacks_its_weight = [&](const NamedTensor& entry) {
+    const auto found = factor.groups_in(entry.name);
+    if (!found) return false;
+    const std::string layer(found->front());
+    return model.find(layer + ".weight") == nullptr &&
+           model.find(layer + ".base_layer.weight") == nullptr;
+  };
+  return model.components.empty() && std::ranges::any_of(model.tensors(), lacks_its_weight);
 }
 
 bool has_diffusion_names(const Model& model) {

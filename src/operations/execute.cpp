@@ -3,6 +3,7 @@
 
 #include "core/byte_order.h"
 #include "io/crc.h"
+#include "io/relay.h"
 #include "operations/chunk_pass.h"
 #include "operations/destination.h"
 #include "operations/place.h"
@@ -25,6 +26,7 @@ struct Receipt {
 };
 
 void write_pieces(const Plan& plan, io::Output& output, const Context& context) {
+  const io::AmbientContext ambient(context);  // A side file may have to be downloaded.
   Workspace workspace;
   for (std::size_t file = 0; file < plan.files.size(); ++file) {
     for (const Piece& piece : plan.files[file].pieces) {

@@ -3,11 +3,17 @@
 #include <filesystem>
 
 #include "families/side_files.h"
+#include "weightcast/context.h"
+#include "weightcast/hub_options.h"
 
 namespace weightcast {
 
-/// The configs, tokenizers and schedulers of a model's or a pipeline's folder. It need hold no
-/// weights.
-SideFiles read_like_folder(const std::filesystem::path& folder);
+/// The configs, tokenizers and schedulers of a model's or a pipeline's folder, here or on the Hub.
+/// It need hold no weights.
+SideFiles read_like_folder(const std::filesystem::path& like, const Context& context);
+
+/// `like` itself or, if it is an address, the folder in the cache that now has its side files.
+std::filesystem::path fetch_like_folder(const std::filesystem::path& like,
+                                        const HubOptions& options, const Context& context);
 
 }  // namespace weightcast

@@ -20,6 +20,7 @@ hub::Snapshot within_reach(const hub::Repository& repository, hub::Snapshot snap
     if (!cache.holds(file)) absent.push_back(path);
   }
   for (const std::string& path : absent) snapshot.files.erase(path);
+  std::erase_if(absent, [&](const auto& path) { return !repository.address.contains(path); });
   if (!absent.empty()) snapshot.notes.push_back("offline, and without " + quote_some(absent));
   return snapshot;
 }
@@ -32,6 +33,19 @@ bool is_address(const fs::path& path) {
   if (io::exists(path)) return false;
   const std::optional<hub::Address> address = hub::parse_short_address(text);
   return address && !parse_file_name(address->name);
+}
+
+void require_local(const fs::path& path, std::string_view verb) {
+  if (!hub::has_scheme(path_text(path))) return;
+  fail<UsageError>(
+      "{} takes files on this machine; fetch {} first, with 'weightcast pull --to DIR'", verb,
+      path_label(path));
+}
+
+bool is_from_folder(const Origin& origin) {
+  const std::string file = origin.files.empty() ? "" : path_text(origin.files.front());
+  if (!hub::has_scheme(file)) return io::is_folder(origin.path);
+  return hub::parse_address(path_text(origin.path)).contains(hub::parse_address(file).path);
 }
 
 Model open_remote(const Opening& opening, const fs::path& address) {

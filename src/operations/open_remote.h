@@ -2,7 +2,7 @@
 
 #include <filesystem>
 #include <memory>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include "operations/opening.h"
@@ -17,6 +17,12 @@ struct Snapshot;
 /// Whether a path stands for a place on the Hub. "owner/name" does if there is nothing of that name
 /// here, and it does not look like the name of a weight file.
 bool is_address(const std::filesystem::path& path);
+
+/// Throws `UsageError` for an address, on behalf of a verb that works on the user's own files.
+void require_local(const std::filesystem::path& path, std::string_view verb);
+
+/// Whether what was given to `open` is a folder, here or on the Hub.
+bool is_from_folder(const Origin& origin);
 
 Model open_remote(const Opening& opening, const std::filesystem::path& address);
 

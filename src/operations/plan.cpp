@@ -9,6 +9,7 @@
 #include "encodings/grouping.h"
 #include "families/targets/check.h"
 #include "formats/table.h"
+#include "io/relay.h"
 #include "operations/arrange.h"
 #include "operations/destination.h"
 #include "operations/file_names.h"
@@ -322,6 +323,7 @@ std::uint64_t Plan::output_bytes() const {
 
 Plan plan(const Model& model, const fs::path& output, const ConvertOptions& options,
           const Context& context) {
+  const io::AmbientContext ambient(context);  // Reading a tensor can set off a download.
   return Planner(model, output, options, context).run();
 }
 

@@ -95,7 +95,7 @@ class Puller {
     const bool is_file = snapshot_.files.contains(named);
     std::vector<hub::RemoteFile> files;
     for (const auto& [path, file] : snapshot_.files) {
-      if (named.empty() || path == named || path.starts_with(named + "/") ||
+      if (path == named || repository_->address.contains(path) ||
           (is_file && belong_together(path_from_text(named), path_from_text(path)))) {
         files.push_back(file);
       }

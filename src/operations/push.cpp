@@ -5,6 +5,7 @@
 #include "io/disk.h"
 #include "io/input.h"
 #include "operations/card_facts.h"
+#include "operations/open_remote.h"
 #include "operations/path_filter.h"
 #include "weightcast/hub.h"
 
@@ -14,7 +15,8 @@ namespace {
 
 /// What training and running leave in a model's folder, and a file that usually holds secrets.
 const std::vector<std::string> leftovers{"checkpoint-*/", "logs/",          "validation_images/",
-                                         "model_cache/",  "*/model_cache/", ".env"};
+                                         "model_cache/",  "*/model_cache/", ".env",
+                                         "*/.env"};
 
 class Pusher {
  public:
@@ -198,6 +200,7 @@ class Pusher {
 
 Pushed push(const fs::path& path, std::string_view address, const PushOptions& options,
             const Context& context) {
+  require_local(path, "push");
   return Pusher(path, hub::parse_address(address, options.hub.revision), options, context).run();
 }
 

@@ -3,7 +3,7 @@
 #include "core/fail.h"
 #include "core/text.h"
 #include "families/targets/check.h"
-#include "io/input.h"
+#include "operations/open_remote.h"
 #include "operations/opening.h"
 #include "weightcast/inspect.h"
 
@@ -33,7 +33,7 @@ void check_values(const Model& model, const Context& context, Verification& resu
 void check_for(const Target& target, const Model& model, const Context& context,
                Verification& result) {
   const Origin& origin = model.origin;
-  const Storage storage{origin.format, io::is_folder(origin.path) || !model.components.empty(),
+  const Storage storage{origin.format, is_from_folder(origin) || !model.components.empty(),
                         origin.files.size() > 1, origin.stored_shapes};
   const std::vector<std::string> found = obstacles(target, model, storage, context);
   result.findings.insert(result.findings.end(), found.begin(), found.end());

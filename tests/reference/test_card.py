@@ -95,6 +95,38 @@ def test_a_local_base_model_is_left_out_and_said_to_be():
     assert {"base_model", "base_model_relation"}.isdisjoint(card(folder).data.to_dict())
 
 
+@pytest.mark.parametrize("weight", ["weight", "base_layer.weight"])
+def test_a_whole_model_with_factors_in_it_is_no_adapter(weight):
+    names = [f"q.{weight}", "q.lora_A.weight", "q.lora_B.weight"]
+    write_folder("m", {"model.safetensors": weights(1, names)})
+    assert card("m", "--base-model", FLUX).data.base_model_relation == "finetune"
+
+
+def test_nor_is_a_pipeline():
+    files = {
+        "model_index.json": b'{"text_encoder": ["t", "T"]}',
+        "text_encoder/model.safetensors": weights(1, ["q.lora_A.weight"]),
+    }
+    assert (
+        card(write_folder("m", files), "--base-model", FLUX).data.base_model_relation == "finetune"
+    )
+
+
+@pytest.mark.parametrize(
+    ("base", "task"),
+    [
+        ("Wan-AI/Wan2.1-T2V-14B", "text-to-video"),
+        ("tencent/HunyuanVideo", "text-to-video"),
+        ("ada/wangchanberta", None),
+        ("ada/VideoLLaMA3", None),
+        ("flux-lab/bert", None),
+    ],
+)
+def test_a_task_is_not_guessed_from_a_likeness_of_names(base, task):
+    folder = write_folder("m", {"model.safetensors": weights(1)})
+    assert card(folder, "--base-model", base).data.pipeline_tag == task
+
+
 def test_dreambooth():
     index = {
         "_class_name": "StableDiffusionXLPipeline",

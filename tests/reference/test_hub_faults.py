@@ -72,6 +72,8 @@ def test_the_server_s_wait_is_honoured(hub, headers):
     hub.add("ada/m", FILES)
     hub.fail("describe", Reply(429, b"", headers))
     assert waits(pulled()) == [pytest.approx(1, abs=0.02)]
+    refused, repeated = hub.requests("describe")
+    assert repeated.arrived - refused.arrived >= 1
 
 
 @pytest.mark.parametrize("wait", ["86400", "Fri, 01 Jan 2100 00:00:00 GMT"])

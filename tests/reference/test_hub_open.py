@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import signal
+import struct
 import subprocess
 from pathlib import Path
 
@@ -200,3 +201,37 @@ def test_a_gated_model_says_so(hub):
     hub.add("ada/m", MODEL, gated=True)
     assert "is gated" in refused("inspect", "ada/m")
     assert len(tensors("ada/m", "--token", TOKEN)) == len(NAMES)
+
+
+def test_diff_reaches_the_hub_as_told_when_only_one_side_has_the_component(hub):
+    name = "vae/diffusion_pytorch_model.safetensors"
+    hub.add("ada/vae", {"model.safetensors": PIPELINE[name]}, private=True)
+    command = ["diff", write_folder("m", PIPELINE), "ada/vae", "--component", "vae"]
+    run(*command, "--token", TOKEN, "--no-cache")
+    assert os.listdir() == ["m"]
+    run(*command, "--token", TOKEN, "--cache-dir", "given")
+    hub.log.clear()
+    run(*command, "--offline", "--cache-dir", "given")
+    assert not hub.log
+
+
+def test_a_file_beside_the_model_is_fetched_when_a_format_asks_for_it(hub):
+    # A record of Paddle's, F32 of shape [65536], whose name only the program has.
+    record = struct.pack("<IQIi", 0, 0, 0, 6) + b"\x08\x05\x10\x80\x80\x04" + bytes(4 << 16)
+    operation = {"#": "p", "A": [0, 0, 0, "bias"], "O": {"TT": {"D": [{}, [1 << 16]]}}}
+    program = {"program": {"regions": [{"blocks": [{"ops": [operation]}]}]}}
+    files = {"a/net.pdiparams": record, "a/net.json": json.dumps(program).encode()}
+    hub.add("ada/m", files | {"net.json": b"no", "a/other.json": b"no"})
+    assert list(tensors("hf://ada/m/a/net.pdiparams", "--hash")) == ["bias"]
+    assert touched(hub) == cached() == set(files)
+    offline = report("inspect", "hf://ada/m/a/net.pdiparams", "--offline")
+    assert [tensor["name"] for tensor in offline["tensors"]] == ["bias"]
+    assert not any("offline" in note for note in offline["notes"])
+
+
+def test_a_retry_for_a_side_file_is_announced(hub):
+    hub.add("ada/m", {"model.safetensors": weights(1), "vocab.txt": b"a"})
+    run("pull", "ada/m", "--include", "*.safetensors")
+    hub.fail("resolve", Reply(503))
+    assert "trying again" in run("convert", "ada/m", "out/").stderr
+    assert Path("out/vocab.txt").read_bytes() == b"a"

@@ -67,6 +67,34 @@ def test_we_find_huggingface_hub_s_cache_offline(hub, monkeypatch, has_listing):
     assert not hub.log
 
 
+@pytest.mark.parametrize("links", [0, 2])
+def test_a_cache_with_no_links_or_with_a_shared_store_is_read(hub, links):
+    hub.add("ada/m", files := {"model.safetensors": weights(4)})
+    entry = Path(client(hub).hf_hub_download("ada/m", "model.safetensors", cache_dir=CACHE))
+    blob = entry.resolve()
+    if links == 0:
+        blob.replace(entry)
+    else:
+        (CACHE / "blobs/ab").mkdir(parents=True)
+        blob.replace(CACHE / "blobs/ab/xet")
+        blob.symlink_to("../../blobs/ab/xet")
+    hub.log.clear()
+    assert report("verify", "ada/m", "--offline")["tensors"] == 1
+    assert read_folder(pull("ada/m", "--to", "out")) == files
+    assert not hub.requests("resolve")
+
+
+def test_a_damaged_cached_copy_is_not_copied_out(hub):
+    hub.add("ada/m", FILES)
+    pull("ada/m")
+    (BLOBS / sha256(FILES["small.bin"])).write_bytes(bytes(1000))
+    offline = run("pull", "ada/m", "--to", "out", "--offline", status=2)
+    assert "does not match its hash" in offline.stderr
+    assert not Path("out/small.bin").exists()
+    assert "does not match its hash" in run("pull", "ada/m", "--to", "out").stderr
+    assert read_folder("out") == FILES
+
+
 def test_an_incomplete_snapshot_is_not_passed_off_as_whole(hub):
     hub.add("ada/m", FILES)
     pull("ada/m", "--include", "*.json")
@@ -179,6 +207,29 @@ def test_a_plain_folder_is_shared_with_huggingface_hub_and_keeps_its_own_changes
     assert pull("hf://ada/m/config.json", "--to", "ours", "--force-download").read_bytes() == b"[]"
 
 
+@pytest.mark.parametrize("name", ["config.json", "small.bin"])
+def test_contents_decide_what_may_be_replaced_and_not_times(hub, name):
+    hub.add("ada/m", FILES)
+    path = pull("ada/m", "--to", "out") / name
+    os.utime(path, (2**32, 2**32))
+    hub.add("ada/m", {name: b"second"})
+    assert (pull("ada/m", "--to", "out") / name).read_bytes() == b"second"
+
+    # As when a file from last year is moved into place.
+    path.write_bytes(b"mine")
+    os.utime(path, (0, 0))
+    assert "has changes of its own" in run("pull", "ada/m", "--to", "out", status=2).stderr
+    hub.add("ada/m", {name: b"third"})
+    assert "has changes of its own" in run("pull", "ada/m", "--to", "out", status=2).stderr
+    assert path.read_bytes() == b"mine"
+
+
+def test_a_gate_is_not_mistaken_for_a_change(hub):
+    hub.add("ada/m", {"small.bin": FILES["small.bin"]}, gated=True)
+    pull("ada/m", "--to", "out", "--token", TOKEN)
+    assert "is gated" in run("pull", "ada/m", "--to", "out", status=2).stderr
+
+
 @pytest.mark.parametrize(
     ("variables", "cache"),
     [
@@ -206,6 +257,14 @@ def test_tokens_are_found_in_order(hub, monkeypatch):
     assert read_folder(pull("ada/m", "--to", "b", "--token", TOKEN)) == FILES
     monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "yes")
     assert "if it is private" in run("pull", "ada/m", status=2).stderr
+
+
+def test_files_are_fetched_side_by_side(hub, monkeypatch):
+    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "600")
+    hub.add("ada/m", files := {f"{i}.bin": noise(1000, i) for i in range(8)})
+    # The first seven stall until the eighth is asked for.
+    hub.fail("download", *[cut(10, stalls=True)] * 7, lambda serve: hub.released.set() or serve())
+    assert read_folder(pull("ada/m", timeout=60)) == files
 
 
 def stop_halfway(hub, how):

@@ -20,6 +20,7 @@ LEFTOVERS = [
     "checkpoint-500/optimizer.bin",
     "logs/events",
     "model_cache/blob",
+    "unet/.env",
     "unet/model_cache/blob",
     "validation_images/0.png",
 ]
@@ -179,6 +180,8 @@ def test_refusals_come_before_any_upload(hub, monkeypatch):
     assert "check the rights of the token from --token" in failure("--token", STRANGER)
     assert "has no file to upload" in failure("--exclude", "*")
     assert "No such file" in run("push", "absent", "ada/m", status=2).stderr
+    for command in [["push", "hf://ada/m", "ada/copy"], ["card", "hf://ada/m"]]:
+        assert "fetch hf://ada/m first" in run(*command, status=2).stderr
     monkeypatch.delenv("HF_TOKEN")
     assert "push needs a token" in failure()
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import threading
+import time
 import traceback
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -50,6 +51,7 @@ class Request:
     route: str = ""
     match: re.Match | None = None
     sent: int = 0
+    arrived: float = field(default_factory=time.monotonic)
 
     def json(self, required, optional=frozenset(), media_type="application/json"):
         require(self.headers["Content-Type"] == media_type, f"the body must be {media_type}")
