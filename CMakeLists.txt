@@ -49,6 +49,7 @@ target_link_libraries(weightcast_internals INTERFACE fmt::fmt nlohmann_json::nlo
 
 target_link_libraries(weightcast PRIVATE
   $<BUILD_INTERFACE:weightcast_internals> $<BUILD_INTERFACE:curl_headers>
+  $<BUILD_INTERFACE:Eigen3::Eigen>
   fmt::fmt hwy::hwy OpenSSL::Crypto PkgConfig::re2 PkgConfig::utf8proc PkgConfig::yaml
   Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 

@@ -11,8 +11,9 @@ pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 
-# libcurl is loaded when it is first needed, so the build takes only its headers.
+# Eigen is all headers, and of libcurl, which is loaded when first needed, the build takes only those.
 if(PROJECT_NAME STREQUAL "weightcast")
+  find_package(Eigen3 3.4 REQUIRED NO_MODULE)
   find_package(CURL 7.68 REQUIRED)
   add_library(curl_headers INTERFACE)
   target_include_directories(curl_headers SYSTEM INTERFACE ${CURL_INCLUDE_DIRS})

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "weightcast/context.h"
+#include "weightcast/lora.h"
 #include "weightcast/model.h"
 #include "weightcast/open.h"
 #include "weightcast/values.h"
@@ -33,6 +34,9 @@ struct ConvertOptions {
   /// The first rule that matches a tensor overrides `type` for it.
   std::vector<Rule> rules{};
   std::optional<Clamp> clamp{};
+  /// Merged in order, before anything else; see `merge`.
+  std::vector<Lora> loras{};
+  bool allow_unmatched = false;
   /// The program to write for: "comfyui", "sdcpp", "forge", "diffusers", "transformers" or
   /// "llamacpp". It picks the layout and limits the types, and a plan that it would not load is
   /// refused.
@@ -94,6 +98,14 @@ struct PlannedTensor {
   Placement place{};
 };
 
+/// A tensor that LoRAs change: as it was, as it is meant to be, and as it will be written.
+struct PatchedTensor {
+  std::string name;
+  Tensor original;
+  Tensor exact;
+  Tensor stored;
+};
+
 /// Every byte that a conversion will write, and where.
 struct Plan {
   std::filesystem::path input;
@@ -111,6 +123,8 @@ struct Plan {
   std::vector<std::string> notes;
   /// For a GGUF of a known family, the targets whose rules it meets.
   std::vector<std::string> loads_in;
+  std::vector<MergeReport> merges;
+  std::vector<PatchedTensor> patched;
 
   std::uint64_t input_bytes() const;
   std::uint64_t output_bytes() const;
@@ -122,6 +136,8 @@ struct Summary {
   std::vector<Loss> losses;
   /// The sum over the tensors that were recoded.
   Loss total;
+  /// The share of the LoRAs' change that is left after rounding, measured on a sample.
+  std::optional<double> survived;
 };
 
 /// Decides each tensor's type and place, and refuses whatever the headers show cannot work. It

@@ -10,6 +10,7 @@
 
 #include "weightcast/context.h"
 #include "weightcast/family.h"
+#include "weightcast/lora.h"
 #include "weightcast/model.h"
 
 namespace weightcast {
@@ -52,6 +53,7 @@ struct Inspection {
   std::optional<std::string> config;
   std::vector<Component> components;
   std::vector<Recognised> recognised;
+  std::optional<LoraDescription> lora;
   std::vector<InspectedTensor> tensors;
   /// Over every name. `tied` is the part of it that repeats an earlier tensor.
   Tally total;

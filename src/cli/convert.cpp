@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/lora_options.h"
 #include "cli/option_values.h"
 #include "cli/reading.h"
 #include "cli/table.h"
@@ -42,6 +43,9 @@ std::string plan_text(const Plan& plan) {
                planned.reason});
   }
   std::string text = table.text() + "\n" + type_table(types_in(plan)) + "\n";
+  Table merges("<<");
+  add_merges(plan.merges, merges);
+  text += merges.text();
   for (const auto& path : plan.superseded) {
     text += fmt::format("would replace {}\n", path_label(path));
   }
@@ -57,6 +61,10 @@ std::string summary_text(const Plan& plan, const Summary& summary) {
   table.add({"wrote", output_text(plan)});
   if (!plan.loads_in.empty())
     table.add({"loads in", fmt::to_string(fmt::join(plan.loads_in, ", "))});
+  add_merges(plan.merges, table);
+  if (summary.survived) {
+ table.add({"survived", percent_text(*summary.survived) + " of the change, after rounding"});
+}
   table.add({"time", fmt::format("{}, {}/s", duration_text(summary.seconds), size_text(rate))});
   if (summary.total.max_error == 0 && summary.total.clamped == 0) {
     table.add({"error", "none: every value is exact"});
@@ -110,6 +118,7 @@ class Convert final : public Command {
     parser.argument("OUT", "Its extension picks the format; a trailing / makes a folder", output_);
     describe_types(parser, options_);
     describe_layout(parser, options_);
+    describe_loras(parser, loras_, options_.allow_unmatched);
     describe_edits(parser, options_);
     parser.option("--format FORMAT", "safetensors, gguf, pytorch, pdparams, npz or npy",
                   options_.format);
@@ -121,7 +130,8 @@ class Convert final : public Command {
     parser.flag("--dry-run", "Print the plan and write nothing", dry_run_);
     parser.flag("--force", "Replace an existing OUT", options_.force);
     parser.examples({"convert flux1-dev.safetensors flux1-dev.gguf --type q4_k_m --for comfyui",
-                     "convert sdxl.safetensors sdxl/ --layout diffusers --like sdxl-base/",
+                     "convert sdxl.safetensors merged.safetensors --lora style.safetensors:0.8",
+"convert sdxl.safetensors sdxl/ --layout diffusers --like sdxl-base/",
                      "convert old.ckpt safe.safetensors --type f16 --ema",
                      "convert t5/ t5.gguf --type q5_k --rule 'shared=q8_0' --dry-run"});
     describe_common(parser);
@@ -135,6 +145,7 @@ class Convert final : public Command {
     HubOptions for_like = reading_.hub;
     if (is_address(model.origin.path)) for_like.revision.clear();  // That one is MODEL's.
     options_.like = fetch_like_folder(options_.like, for_like, context);
+    options_.loras = open_loras(loras_, reading_, context);
     const Plan planned = plan(model, path_from_text(output_), options_, context);
     for (const std::string& note : planned.notes) console.note(note);
     if (dry_run_) {
@@ -154,6 +165,7 @@ class Convert final : public Command {
   std::string model_;
   std::string output_;
   ConvertOptions options_;
+  std::vector<std::string> loras_;
   bool dry_run_ = false;
   OpenOptions reading_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/lora_options.h"
 #include "cli/reading.h"
 #include "cli/table.h"
 #include "cli/tensor_tree.h"
@@ -40,8 +41,11 @@ std::string overview(const Inspection& inspection) {
   const std::size_t files = inspection.origin.files.size();
   table.add(
       {"format", inspection.origin.format + (files > 1 ? ", in " + counted(files, "file") : "")});
-  table.add({"family", inspection.recognised.empty() ? "unknown"
-                                                     : family_text(inspection.recognised.front())});
+  if (inspection.lora) {
+    add_description(*inspection.lora, table);
+  } else {
+    table.add({"family", inspection.recognised.empty() ? "unknown" : family_text(inspection.recognised.front())});
+  }
   table.add({"tensors", with_commas(inspection.total.tensors)});
   const std::uint64_t tied = inspection.tied.parameters;
   table.add(

@@ -31,7 +31,15 @@ class Builder final : public nlohmann::json_sax<Json> {
   bool end_object() override { return leave(); }
   bool end_array() override { return leave(); }
 
+  /// The keys of that field of the root go into `keys`, in order.
+  void watch(std::string_view field, std::vector<std::string>& keys) {
+    watched_ = field;
+    keys_ = &keys;
+  }
+
   bool key(string_t& name) override {
+    if (open_.size() == 1) is_in_watched_ = keys_ != nullptr && name == watched_;
+    if (open_.size() == 2 && is_in_watched_) keys_->push_back(name);
     const auto [entry, is_new] = open_.back()->emplace(name, nullptr);
     if (!is_new && unique_keys_) fail<FormatError>("the key {} occurs twice", quote(name));
     slot_ = &entry.value();
@@ -67,6 +75,9 @@ class Builder final : public nlohmann::json_sax<Json> {
   Json* slot_;
   bool unique_keys_;
   std::vector<Json*> open_;
+  std::string_view watched_;
+  std::vector<std::string>* keys_ = nullptr;
+  bool is_in_watched_ = false;
 };
 
 Json parse(std::string_view text, bool unique_keys) {
@@ -104,6 +115,15 @@ std::string without_non_finite(std::string_view text) {
 Json parse_json(std::string_view text) { return parse(text, true); }
 
 Json parse_python_json(std::string_view text) { return parse(without_non_finite(text), false); }
+
+std::vector<std::string> keys_in_order(std::string_view text, std::string_view field) {
+  Json root;
+  std::vector<std::string> keys;
+  Builder builder(root, false);
+  builder.watch(field, keys);
+  Json::sax_parse(without_non_finite(text), &builder);
+  return keys;
+}
 
 const Json& field_of(const Json& object, std::string_view key) {
   static const Json nothing;

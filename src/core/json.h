@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace weightcast {
 
@@ -15,6 +16,9 @@ Json parse_json(std::string_view text);
 /// The same for files that Python wrote: NaN and Infinity read as null, and of repeated keys the
 /// last one wins.
 Json parse_python_json(std::string_view text);
+
+/// `Json` sorts an object's keys. These are those of one top-level field, as the text has them.
+std::vector<std::string> keys_in_order(std::string_view text, std::string_view field);
 
 /// Null unless `object` is one and has the key.
 const Json& field_of(const Json& object, std::string_view key);

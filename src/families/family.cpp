@@ -27,7 +27,7 @@ constexpr auto fields = std::to_array<Field>({
     {"groups", Type::object},       {"names", Type::array},   {"unnamed", Type::array},
     {"decoder", Type::array},       {"config", Type::object}, {"assumed", Type::object},
     {"needs", Type::array},         {"gguf", Type::object},   {"pipeline", Type::object},
-    {"kohya", Type::string},
+    {"adapters", Type::object},
 });
 
 constexpr auto purposes = std::to_array<std::pair<std::string_view, Purpose>>(

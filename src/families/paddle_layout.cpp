@@ -46,12 +46,8 @@ class Translator {
   Translator(const Model& model, const LinearOverrides& overrides)
       : roles_(model), linear_(overrides.linear), not_linear_(overrides.not_linear) {}
 
-  /// GPT-2's Conv1D layers are [in, out] already. Other models give their names to Linear layers.
-  void look_for_conv1d(const Model& torch_model) {
-    has_conv1d_ = std::ranges::any_of(torch_model.tensors(), [&](const NamedTensor& entry) {
-      return !entry.is_linear && conv1d_.found_in(entry.name) && is_input_major(torch_model, entry);
-    });
-  }
+  /// Those are [in, out] already.
+  void look_for_conv1d(const Model& torch_model) { has_conv1d_ = has_conv1d_layers(torch_model); }
 
   void rename(NamedTensor& entry, bool to_paddle) {
     for (const auto& [paddle, torch] : statistic_names) {
@@ -100,7 +96,9 @@ class Translator {
     if (said_linear) return true;
     if (entry.is_linear) return *entry.is_linear;
 
-    if (has_conv1d_ && conv1d_.found_in(entry.name)) {
+    static const Pattern factor(R"(\.lora_[AB]$)");
+    if (factor.found_in(entry.name)) return true;
+    if (has_conv1d_ && is_conv1d_name(entry.name)) {
       guesses_.emplace(with_any_numbers(entry.name), false);
       return false;
     }
@@ -120,7 +118,6 @@ class Translator {
   }
 
   Roles roles_;
-  Pattern conv1d_{R"((^|\.)(c_attn|q_attn|c_fc|c_proj)\.weight$)"};
   bool has_conv1d_ = false;
   Globs linear_;
   Globs not_linear_;

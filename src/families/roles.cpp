@@ -66,6 +66,28 @@ bool is_input_major(const Model& model, const NamedTensor& entry) {
   return bias != nullptr && bias->elements() == shape[1] && shape[0] != shape[1];
 }
 
+bool has_conv1d_layers(const Model& model) {
+  return std::ranges::any_of(model.tensors(), [&](const NamedTensor& entry) {
+    return !entry.is_linear && is_conv1d_name(entry.name) && is_input_major(model, entry);
+  });
+}
+
+bool is_conv1d_name(std::string_view weight) {
+  static const Pattern names(R"((^|\.)(c_attn|q_attn|c_fc|c_proj)\.weight$)");
+  return names.found_in(weight);
+}
+
+bool is_token_table(std::string_view weight) {
+  const Role role = role_of_layer(weight.substr(0, weight.rfind('.')));
+  return role == Role::token_embedding || role == Role::head;
+}
+
+Role role_of_layer(std::string_view layer) {
+  const auto row =
+      std::ranges::find_if(layers(), [&](const Row& each) { return each.pattern.found_in(layer); });
+  return row == layers().end() ? Role::unknown_matrix : row->role;
+}
+
 Role Roles::of(const NamedTensor& entry) const {
   const std::string_view name = entry.name;
   const std::size_t rank = entry.tensor.shape().size();
@@ -74,9 +96,7 @@ Role Roles::of(const NamedTensor& entry) const {
   if (names_its_weights_ && !name.ends_with(".weight") && name != "weight") return Role::parameter;
 
   const std::string_view layer = name.ends_with(".weight") ? name.substr(0, name.rfind('.')) : name;
-  const auto row =
-      std::ranges::find_if(layers(), [&](const Row& each) { return each.pattern.found_in(layer); });
-  const Role named = row == layers().end() ? Role::unknown_matrix : row->role;
+  const Role named = role_of_layer(layer);
   // llama.cpp stacks the matrices of all experts.
   if (rank > 2 && named != Role::norm && !layer.ends_with("_exps")) return Role::convolution;
   // Only a Linear layer has both a matrix and a vector of biases.

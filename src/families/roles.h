@@ -47,6 +47,17 @@ class Roles {
 /// Whether a matrix is [in, out], as its bias shows if it is not square.
 bool is_input_major(const Model& model, const NamedTensor& entry);
 
+/// GPT-2's Conv1D layers keep their weights as [in, out]. Other models give the same names to Linear
+/// layers, so a name counts only in a model that has such layers.
+bool has_conv1d_layers(const Model& model);
+bool is_conv1d_name(std::string_view weight);
+
+/// Whether the weight has a row for each token, as an embedding and a head do.
+bool is_token_table(std::string_view weight);
+
+/// The role that its name alone gives a layer with a matrix.
+Role role_of_layer(std::string_view layer);
+
 constexpr bool is_linear(Role role) { return role >= Role::head || role == Role::router; }
 
 }  // namespace weightcast

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "kernels/low_rank.h"
 #include "weightcast/dtype.h"
 #include "weightcast/loss.h"
 
@@ -26,6 +27,7 @@ struct KernelSet {
   /// The largest magnitude, or NaN if there is one.
   float (*peak)(const float* values, std::size_t count);
   Loss (*compare)(const float* original, const float* other, std::size_t count);
+  void (*add_product)(const LowRankUpdate& update);
 
   /// Null functions if the type has no codec.
   Codec codec(DType dtype) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "adapters/adapter.h"
 #include "core/json.h"
 #include "core/pattern.h"
 #include "core/text.h"
@@ -28,20 +29,6 @@ const Keys prompt_keys{"instance_prompt", "modelspec.trigger_phrase", "trigger_w
 const Keys license_keys{"general.license", "modelspec.license", "license"};
 const Keys architecture_keys{"modelspec.architecture", "ss_base_model_version",
                              "general.architecture", "_class_name"};
-
-/// Factors that lie beside the weights they change are part of a whole model.
-bool is_lora(const Model& model) {
-  static const Pattern factor(
-      R"(^(?:(.*?)[._])?(?:lora[._]?(?:A|B|down|up|embedding_A)|lora_linear_layer|hada_w1_a|lokr_w1(?:_a)?)(?:\.|$))");
-  const auto lacks_its_weight = [&](const NamedTensor& entry) {
-    const auto found = factor.groups_in(entry.name);
-    if (!found) return false;
-    const std::string layer(found->front());
-    return model.find(layer + ".weight") == nullptr &&
-           model.find(layer + ".base_layer.weight") == nullptr;
-  };
-  return model.components.empty() && std::ranges::any_of(model.tensors(), lacks_its_weight);
-}
 
 bool has_diffusion_names(const Model& model) {
   static const Pattern start(
@@ -136,7 +123,7 @@ CardFacts facts_of(const Model& model, bool is_whole) {
   };
   const auto as_it_is = [](const std::string& text) { return is_utf8(text) ? text : ""; };
   CardFacts facts;
-  facts.is_lora = is_lora(model);
+  facts.is_lora = model.components.empty() && adapters::looks_like_adapter(model);
   facts.is_pipeline = !model.components.empty();
   facts.is_gguf = model.origin.format == "gguf";
   facts.quantized_types = quantized_types(model);

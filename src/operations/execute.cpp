@@ -7,6 +7,7 @@
 #include "operations/chunk_pass.h"
 #include "operations/destination.h"
 #include "operations/place.h"
+#include "operations/survival.h"
 #include "weightcast/convert.h"
 
 namespace weightcast {
@@ -97,11 +98,12 @@ void warn_of_losses(const Plan& plan, const Summary& summary, const Context& con
 
 Summary execute(const Plan& plan, const Context& context) {
   const auto start = std::chrono::steady_clock::now();
+  Summary summary;
+  summary.survived = measure_survival(plan, context);
   io::Output output(destination_of(plan));
   write_pieces(plan, output, context);
   const std::vector<Receipt> receipts = write_tensors(plan, output, context);
 
-  Summary summary;
   for (std::size_t i = 0; i < receipts.size(); ++i) {
     write_crc(plan.tensors[i], receipts[i], output);
     summary.losses.push_back(receipts[i].loss);

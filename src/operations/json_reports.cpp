@@ -3,6 +3,7 @@
 
 #include "core/json.h"
 #include "core/text.h"
+#include "operations/lora_reports.h"
 #include "operations/plan_tally.h"
 #include "weightcast/weightcast.h"
 
@@ -90,6 +91,7 @@ Json describe(const Plan& plan) {
           {"types", describe(types_in(plan))},
           {"tensors", list_of(plan.tensors, tensor)},
           {"loads_in", plan.loads_in},
+{"loras", list_of(plan.merges, [](const MergeReport& each) { return json_of(each); })},
           {"notes", plan.notes}};
 }
 
@@ -125,7 +127,8 @@ std::string to_json(const Inspection& inspection) {
        {"family",
         inspection.recognised.empty() ? Json() : Json(inspection.recognised.front().family)},
        {"recognised", list_of(inspection.recognised, recognised)},
-       {"types", describe(inspection.types)},
+       {"lora", inspection.lora ? json_of(*inspection.lora) : Json()},
+{"types", describe(inspection.types)},
        {"tensors", list_of(inspection.tensors, describe_inspected)}},
       indent);
 }
@@ -143,6 +146,7 @@ std::string to_json(const Plan& plan, const Summary& summary) {
     add_loss(document["tensors"].at(i), summary.losses[i]);
   }
   add_loss(document, summary.total);
+  document["survived"] = summary.survived ? Json(*summary.survived) : Json();
   document["seconds"] = summary.seconds;
   return dump_json(document, indent);
 }

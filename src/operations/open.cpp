@@ -1,6 +1,8 @@
 #include "weightcast/open.h"
 
+#include "adapters/peft_config.h"
 #include "core/fail.h"
+#include "core/stored_tensor.h"
 #include "core/text.h"
 #include "formats/table.h"
 #include "operations/interpret.h"
@@ -49,6 +51,11 @@ Model Opening::at(const fs::path& path) const {
     return folder(path.has_parent_path() ? path.parent_path() : ".");
   }
   Model stored = weights(path);
+  // A PEFT adapter's scale is in the config beside it.
+  const fs::path config = path.parent_path() / adapters::peft_config_file;
+  if (path.stem() == "adapter_model" && !options.raw && files.exists(config)) {
+    stored.side_files.push_back({config.filename(), byte_tensor(files.open_lazily(config))});
+  }
   return located(path_label(path), [&] {
     Model whole = interpret(std::move(stored), options, context);
     if (options.component.empty()) return whole;

@@ -1,12 +1,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "adapters/peft_config.h"
 #include "core/fail.h"
 #include "core/json.h"
 #include "core/pattern.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
 #include "encodings/grouping.h"
+#include "families/side_files.h"
 #include "families/targets/check.h"
 #include "formats/table.h"
 #include "io/relay.h"
@@ -84,7 +86,8 @@ class Planner {
   Plan run() {
     check_output_suits_model();
     std::optional<Model> edited;
-    if (selects()) edited = select(source_, options_.include, options_.exclude, context_);
+    if (!options_.loras.empty()) edited = with_loras();
+    if (selects()) edited = select(edited ? *edited : source_, options_.include, options_.exclude, context_);
     Arranged arranged = located(path_label(plan_.input), [&] {
       return arrange(edited ? *edited : source_, options_, storage_.container(), plan_.folder,
                      plan_.notes, context_);
@@ -101,6 +104,8 @@ class Planner {
     }
     retyped_ =
         retype(edited ? *edited : source_, format_, options_, loader_, plan_.notes, context_);
+    retyped_.changes_values |= !options_.loras.empty();
+    plan_.patched = std::move(retyped_.patched);
     Model& model = retyped_.model;
     if (plan_.folder) {
       for (const SideFile& file : model.side_files) {
@@ -118,6 +123,15 @@ class Planner {
 
  private:
   bool selects() const { return !options_.include.empty() || !options_.exclude.empty(); }
+
+  Model with_loras() {
+    Merged merged = merge(source_, options_.loras, options_.allow_unmatched, context_);
+    plan_.merges = std::move(merged.reports);
+    for (const MergeReport& report : plan_.merges) {
+      for (const std::string& note : report.notes) add_note(path_label(report.lora) + ": " + note);
+    }
+    return std::move(merged.model);
+  }
 
   void check_output_suits_model() const {
     if (plan_.output.empty()) fail<UsageError>("the output has no name");
@@ -216,6 +230,9 @@ class Planner {
   void finish_metadata(Model& model) {
     Metadata& metadata = model.metadata;
     if (model.config && !plan_.folder) metadata[std::string(config_key)] = *model.config;
+    // Without its config, a PEFT adapter has lost its scale.
+    const auto scales = plan_.folder ? std::nullopt : SideFiles{model.side_files}.text(adapters::peft_config_file);
+    if (scales) metadata[std::string(adapters::peft_config_key)] = *scales;
     if (source_.origin.is_raw && is_paddles(source_.origin.format)) metadata["format"] = "pd";
     drop_stale_hashes(model);
     set_metadata(metadata, options_.set);
@@ -252,7 +269,7 @@ class Planner {
   std::string file_name_for(const Model& model) const {
     const std::string config = model.config.value_or("");
     const bool is_adapter =
-        std::ranges::count(model.side_files, "adapter_config.json", &SideFile::path) > 0;
+        std::ranges::any_of(model.side_files, [](const SideFile& file) { return file.path.filename() == adapters::peft_config_file; }) && adapters::looks_like_adapter(model);
     std::string_view stem = is_adapter ? "adapter_model" : writer_.stem;
     static const Pattern of_diffusers(R"re("_(diffusers_version|class_name)")re");
     if (of_diffusers.found_in(config)) stem = writer_.diffusers_stem;

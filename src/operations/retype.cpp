@@ -12,6 +12,7 @@
 #include "kernels/numbers.h"
 #include "operations/chunk_pass.h"
 #include "operations/place.h"
+#include "transforms/amended.h"
 #include "transforms/scaled_fp8.h"
 
 namespace weightcast {
@@ -130,7 +131,7 @@ void record(Retyped& result, const Tensor& source, const Tensor& tensor, bool wa
       tensor.encoding() == nullptr ? tensor : tensor.encoding()->parts.front().tensor;
   result.lineage.emplace(&stored.source(), std::move(lineage));
   result.changes_values |= was_recoded;
-  result.decodes_encodings |= source.encoding() != nullptr;
+  result.decodes_encodings |= source.encoding() != nullptr && tensor.encoding() == nullptr;
 }
 
 }  // namespace
@@ -184,7 +185,11 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
           made.try_emplace({first_name, changed->dtype(), choices[i].is_scaled}, *changed)
               .first->second;
     }
-    record(result, source, entry.tensor, changed.has_value(), choices[i].reason);
+    const std::optional<Amendment> amendment = amendment_of(turned.tensor);
+    if (amendment) {
+      result.patched.push_back({entry.name, decoded(amendment->original), amendment->values, entry.tensor});
+    }
+    record(result, source, entry.tensor, changed || amendment, choices[i].reason);
     result.model.add(std::move(entry));
   }
   return result;

@@ -21,6 +21,7 @@ struct Retyped {
   Model model;
   /// By the source of each stored tensor, since names change when encodings are expanded.
   std::unordered_map<const TensorSource*, Lineage> lineage;
+  std::vector<PatchedTensor> patched;
   std::string mix;
   bool changes_values = false;
   bool decodes_encodings = false;

@@ -10,6 +10,7 @@
 #include "kernels/kernels.h"
 #include "kernels/loss_sums.h"
 #include "kernels/numbers.h"
+#include "transforms/amended.h"
 #include "weightcast/values.h"
 
 namespace weightcast {
@@ -145,6 +146,7 @@ class Recoder final : public TensorSource {
 }  // namespace
 
 Tensor recode(const Tensor& tensor, DType dtype, std::optional<Clamp> clamp) {
+  if (const auto amendment = amendment_of(tensor)) return recode(amendment->values, dtype, clamp);
   const Kind kind = info(tensor.dtype()).kind;
   if (kind != Kind::floating && kind != Kind::quantized) {
     fail<UsageError>("{} tensors are never cast or quantized", name_of(tensor.dtype()));

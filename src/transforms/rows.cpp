@@ -8,6 +8,7 @@
 #include "core/fail.h"
 #include "core/text.h"
 #include "encodings/arithmetic.h"
+#include "transforms/amended.h"
 #include "weightcast/values.h"
 
 namespace weightcast {
@@ -66,6 +67,9 @@ Tensor without_a_form(const Tensor& values, std::string_view former) {
 }
 
 Tensor gathered(const Tensor& tensor, std::uint64_t rows, std::uint64_t run, RowMap start_of) {
+  if (const auto amendment = amendment_of(tensor)) {
+    return amended(gathered(amendment->original, rows, run, start_of), gathered(amendment->values, rows, run, start_of));
+  }
   Shape shape = tensor.shape();
   shape[0] = rows;
   const Tensor source = keeps_its_form(tensor) ? tensor : as_floats(tensor);
@@ -103,6 +107,14 @@ Tensor permute_rows(const Tensor& tensor, RowMap source_of) {
 
 Tensor join_rows(std::vector<Tensor> pieces) {
   if (pieces.size() == 1) return pieces.front();
+  if (std::ranges::any_of(pieces, [](const Tensor& piece) { return amendment_of(piece).has_value(); })) {
+    std::vector<Tensor> values;
+    for (Tensor& piece : pieces) {
+      values.push_back(decoded(piece));
+      if (const auto amendment = amendment_of(piece)) piece = amendment->original;
+    }
+    return amended(join_rows(std::move(pieces)), join_rows(std::move(values)));
+  }
   Shape shape = pieces.front().shape();
   std::set<std::string> types;
   std::uint64_t rows = 0;

@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "core/strided_view.h"
 #include "core/text.h"
+#include "transforms/amended.h"
 #include "weightcast/values.h"
 
 namespace weightcast {
@@ -38,6 +39,9 @@ Tensor transposed(const Tensor& matrix) {
   if (matrix.shape().size() != 2) {
     fail<UsageError>("{} is not a matrix", shape_text(matrix.shape()));
   }
+  if (const auto amendment = amendment_of(matrix)) {
+ return amended(transposed(amendment->original), transposed(amendment->values));
+}
   const Shape shape{matrix.shape()[1], matrix.shape()[0]};
   const auto* turned = dynamic_cast<const Transposition*>(&matrix.source());
   if (turned != nullptr && turned->original().shape() == shape) return turned->original();

@@ -51,6 +51,13 @@ void emit_tensor(pickle::Emitter& out, const NamedTensor& entry, std::size_t key
   out.op(Op::TUPLE).op(Op::REDUCE);
 }
 
+void emit_embedding(pickle::Emitter& out, const NamedTensor& entry, std::size_t key, std::string_view name) {
+  constexpr int clip_asterisk = 265;
+  out.text("string_to_token").op(Op::EMPTY_DICT).text("*").integer(clip_asterisk).op(Op::SETITEM);
+  emit_tensor(out.text("string_to_param").op(Op::EMPTY_DICT).text("*"), entry, key);
+  out.op(Op::SETITEM).text("name").text(name);
+}
+
 Layout lay_out(const Model& model, const Setting& /*setting*/) {
   pickle::Emitter out(2);
   std::vector<const Tensor*> storages;
@@ -59,7 +66,11 @@ Layout lay_out(const Model& model, const Setting& /*setting*/) {
     if (!entry.tied_to) storages.push_back(&entry.tensor);
     const std::size_t key = entry.tied_to ? keys.at(*entry.tied_to) : storages.size() - 1;
     keys.emplace(entry.name, key);
-    emit_tensor(out.text(entry.name), entry, key);
+    if (entry.name == embedding_key) {
+      emit_embedding(out, entry, key, text_at(model.metadata, "name"));
+    } else {
+      emit_tensor(out.text(entry.name), entry, key);
+    }
   }
   std::vector<std::string> notes;
   out.finish(model.metadata, notes);

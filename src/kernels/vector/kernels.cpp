@@ -16,6 +16,7 @@
 #include "kernels/catalog.h"
 #include "kernels/k_search.h"
 #include "kernels/loss_sums.h"
+#include "kernels/low_rank.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/vector/kernels.cpp"
@@ -39,6 +40,7 @@ std::optional<KernelSet> kernel_set() { return std::nullopt; }
 #include "kernels/vector/lanes-inl.h"
 #include "kernels/vector/casts-inl.h"
 #include "kernels/vector/measure-inl.h"
+#include "kernels/vector/low_rank-inl.h"
 #include "kernels/vector/batch-inl.h"
 #include "kernels/vector/encode_direct-inl.h"
 #include "kernels/vector/encode_k-inl.h"
@@ -46,7 +48,7 @@ std::optional<KernelSet> kernel_set() { return std::nullopt; }
 // clang-format on
 
 std::optional<KernelSet> kernel_set() {
-  return KernelSet{lowercase(hwy::TargetName(HWY_TARGET)), catalog<Casts, Blocks>(), peak, compare};
+  return KernelSet{lowercase(hwy::TargetName(HWY_TARGET)), catalog<Casts, Blocks>(), peak, compare, add_product};
 }
 
 #endif

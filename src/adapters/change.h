@@ -1,0 +1,72 @@
+#pragma once
+
+// The ways in which an adapter describes what to add to a weight. Each is seen as a matrix, with
+// the weight's first axis for rows and all its others for columns.
+
+#include <cstdint>
+#include <functional>
+#include <variant>
+
+#include "weightcast/tensor.h"
+
+namespace weightcast::adapters {
+
+/// up · down: [out, rank] and [rank, in, kernel...].
+struct Product {
+  Tensor up;
+  Tensor down;
+
+  std::uint64_t rank() const { return down.shape().front(); }
+};
+
+/// LoHa: two products, multiplied element by element.
+struct Hadamard {
+  Product first;
+  Product second;
+};
+
+struct Dense {
+  Tensor values;
+};
+
+/// LoKr: a copy of `right` for each element of `left`, scaled by it.
+struct Kronecker {
+  using Factor = std::variant<Dense, Product>;
+  Factor left;
+  Factor right;
+};
+
+/// The weight's new values, and so not a sum but what is added to reach them.
+struct Replacement {
+  Tensor values;
+};
+
+using Change = std::variant<Product, Hadamard, Kronecker, Dense, Replacement>;
+
+template <typename... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <typename... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+Change as_change(const Kronecker::Factor& factor);
+
+/// The weight's shape. LoHa and LoKr may have a convolution's last axes as one.
+Shape shape_of(const Change& change);
+std::uint64_t columns_of(const Shape& shape);
+
+/// 0 if it has none.
+std::uint64_t rank_of(const Change& change);
+bool is_factored(const Change& change);
+
+/// For the transposed weight.
+Change turned(const Change& change);
+
+/// `rearrange` is given each tensor that has the weight's rows.
+Change with_rows(const Change& change, const std::function<Tensor(const Tensor&)>& rearrange);
+
+/// The same change, exactly, as a plain LoRA. It must be a sum, and have two axes or more.
+Product as_product(const Change& change);
+
+}  // namespace weightcast::adapters

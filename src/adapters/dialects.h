@@ -1,0 +1,42 @@
+#pragma once
+
+// The dialects that weightcast writes.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "adapters/naming.h"
+
+namespace weightcast::adapters {
+
+struct Dialect {
+  enum class Scales : std::uint8_t { in_alpha, in_config, in_factors };
+
+  std::string_view name;
+  Scales scales;
+  /// Whether it has LoHa, LoKr, dense patches and DoRA along the inputs.
+  bool has_lycoris = false;
+  bool has_dora = true;
+  bool is_flat = false;
+};
+
+/// In any letter case; the error for an unknown name lists them all.
+const Dialect& find_dialect(std::string_view name);
+bool is_written(std::string_view dialect);
+
+/// The naming in which the dialect has this family's modules.
+Side side_for(const Dialect& dialect, const Family& family);
+
+/// LoHa and LoKr give a convolution the shape of a matrix, and a plain LoRA must have its kernel.
+bool lacks_axes(const Patch& patch);
+
+/// Rewrites a patch, exactly, in the terms that the dialect has. Returns why it cannot, or nothing.
+std::string_view adapt(Patch& patch, const Dialect& dialect);
+
+/// The tensors, metadata and config of patches that are adapted, and are in the dialect's naming.
+Model write_adapter(const std::vector<Patch>& patches, const Dialect& dialect, const Namer& namer,
+                    const Json& peft_config);
+
+}  // namespace weightcast::adapters

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "adapters/adapter.h"
+
+namespace weightcast::adapters {
+
+struct Difference {
+  /// A dense patch for each tensor that differs.
+  Adapter adapter;
+  /// The squared norm of the differences that no adapter has a place for.
+  double squared_loss = 0;
+};
+
+/// Reads both models once, to find what differs. They may have different namings.
+Difference difference_of(const Model& base, const Model& tuned, const Context& context);
+
+/// Reads the tensor.
+double squared_norm(const Tensor& values, Workspace& workspace);
+
+}  // namespace weightcast::adapters

@@ -1,0 +1,60 @@
+#pragma once
+
+// Lazy arithmetic on an adapter's own tensors, each of which is small enough to hold in memory.
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "weightcast/tensor.h"
+
+namespace weightcast::adapters {
+
+using Inputs = std::vector<std::vector<float>>;
+
+/// An F32 tensor whose every element is a function of the inputs' values, its row and its column.
+Tensor computed(Shape shape, std::vector<Tensor> inputs,
+                std::function<float(const Inputs&, std::uint64_t, std::uint64_t)> element);
+
+Tensor from_floats(Shape shape, std::span<const float> values);
+Tensor zeros(DType dtype, Shape shape);
+Tensor identity(std::uint64_t size);
+
+/// The same values, not tied to any other tensor.
+Tensor own(const Tensor& tensor);
+
+/// With all axes but the first as one.
+Tensor as_matrix(const Tensor& tensor);
+
+/// In F32, unless the tensor's own type holds the result exactly.
+Tensor times(const Tensor& tensor, double factor);
+
+/// Matrices of equal height, side by side.
+Tensor join_columns(const std::vector<Tensor>& matrices);
+
+bool have_same_values(const Tensor& a, const Tensor& b);
+
+/// The values of the factors that were last used. Weights are read in order, so a few are enough to
+/// decode each once, and memory does not grow with the adapter.
+class FactorCache {
+ public:
+  using Values = std::shared_ptr<const std::vector<float>>;
+
+  Values values_of(const Tensor& factor);
+
+ private:
+  struct Entry {
+    Tensor factor;
+    Values values;
+  };
+
+  std::mutex mutex_;
+  std::list<Entry> entries_;
+  std::uint64_t elements_ = 0;
+};
+
+}  // namespace weightcast::adapters

@@ -1,0 +1,23 @@
+#pragma once
+
+// Adapters between a family's two namings, in one of which several projections are one weight.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "adapters/adapter.h"
+#include "families/name_map.h"
+
+namespace weightcast::adapters {
+
+/// The rows of a tensor of the base, if there is a base and it has that tensor.
+using RowsInBase = std::function<std::optional<std::uint64_t>(const std::string& tensor)>;
+
+/// Patches that are already in that naming, or that the table lacks, stay as they are.
+std::vector<Patch> translated(std::vector<Patch> patches, const NameMap& map, Side to,
+                              const RowsInBase& rows_in_base);
+
+}  // namespace weightcast::adapters

@@ -1,0 +1,214 @@
+#include "adapters/keys.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "core/fail.h"
+#include "core/pattern.h"
+#include "core/text.h"
+
+namespace weightcast::adapters {
+namespace {
+
+using enum Piece;
+
+struct Suffix {
+  std::string_view text;
+  Piece piece;
+  bool is_old = false;
+};
+
+/// The first of each piece is the one written.
+constexpr auto suffixes = std::to_array<Suffix>({
+    {".lora_down.weight", down},
+    {".lora_up.weight", up},
+    {".lora_mid.weight", mid},
+    {".alpha", alpha},
+    {".lora.down.weight", down, true},
+    {".lora.up.weight", up, true},
+    {".lora_linear_layer.down.weight", down, true},
+    {".lora_linear_layer.up.weight", up, true},
+    {".lora_down", down},
+    {".lora_up", up},
+    {".hada_w1_a", hada_1a},
+    {".hada_w1_b", hada_1b},
+    {".hada_t1", hada_t1},
+    {".hada_w2_a", hada_2a},
+    {".hada_w2_b", hada_2b},
+    {".hada_t2", hada_t2},
+    {".lokr_w1", lokr_1},
+    {".lokr_w1_a", lokr_1a},
+    {".lokr_w1_b", lokr_1b},
+    {".lokr_w2", lokr_2},
+    {".lokr_w2_a", lokr_2a},
+    {".lokr_w2_b", lokr_2b},
+    {".lokr_t2", lokr_t2},
+    {".dora_scale", lycoris_magnitude},
+    {".diff", diff},
+    {".diff_b", diff_bias},
+    {".diff_m", diff_modulation},
+    {".w_norm", diff},
+    {".b_norm", diff_bias},
+    {".set_weight", set_weight},
+    {".reshape_weight", redundant},
+});
+
+struct Spelling {
+  /// Its one group is the stem.
+  Pattern pattern;
+  Piece piece;
+  bool is_old = false;
+};
+
+/// Suffixes with a free part, such as the name that PEFT gives an adapter.
+const std::vector<Spelling>& spellings() {
+  const auto peft = [](std::string_view name, std::string_view parameter) {
+    return Pattern(fmt::format(R"(^(.+)\.{}(?:\.[^.]+)??{}$)", name, parameter));
+  };
+  const auto processor = [](std::string_view factor) {
+    return Pattern(fmt::format(R"(^(.+_lora[12]?)\.{}\.weight$)", factor));
+  };
+  static const std::vector<Spelling> rows{
+      {peft("lora_B", R"(\.bias)"), up_bias},
+      {peft("lora_A", R"((?:\.weight)?)"), down},
+      {peft("lora_B", R"((?:\.weight)?)"), up},
+      {peft("lora_embedding_A", ""), embedding_down},
+      {peft("lora_embedding_B", ""), embedding_up},
+      {peft("lora_magnitude_vector", R"((?:\.weight)?)"), peft_magnitude},
+      {processor("down"), down, true},
+      {processor("up"), up, true},
+      {Pattern(R"(^(.+?)(?:\.base_layer|\.modules_to_save(?:\.[^.]+)?)?\.weight$)"), new_weight},
+      {Pattern(R"(^(.+?)(?:\.base_layer|\.modules_to_save(?:\.[^.]+)?)?\.bias$)"), new_bias},
+      {Pattern(R"(^(.+_norm\.scale)$)"), new_parameter},
+  };
+  return rows;
+}
+
+void refuse_other_algorithms(std::string_view name) {
+  static const std::vector<std::pair<Pattern, std::string_view>> others{
+      {Pattern(R"(\.(oft_blocks|oft_diag|oft_R|boft_R)\b)"), "OFT"},
+      {Pattern(R"(\.[ab][12]\.weight$)"), "GLoRA"},
+      {Pattern(R"(\.(on_input|ia3_l)$)"), "IA3"},
+      {Pattern(R"(\.lora_E\b)"), "AdaLoRA"},
+      {Pattern(R"(\.trainable_tokens_delta\b)"), "PEFT's trainable tokens"},
+  };
+  for (const auto& [pattern, algorithm] : others) {
+    if (pattern.found_in(name)) {
+      fail<UnsupportedError>("{} belongs to {}, which weightcast does not apply",
+                             tensor_label(name), algorithm);
+    }
+  }
+}
+
+struct Prefix {
+  std::string_view text;
+  std::string_view dialect;
+  Owner owner;
+
+  bool is_flat() const { return text.ends_with('_'); }
+};
+
+/// The first match wins.
+constexpr auto prefixes = std::to_array<Prefix>({
+    {"base_model.model.", "peft", Owner::unknown},
+    {"lora_unet__", "kohya", Owner::denoiser},
+    {"lora_unet_", "kohya", Owner::denoiser},
+    {"lora_transformer_", "kohya", Owner::denoiser},
+    {"lora_te_", "kohya", Owner::text},
+    {"lora_te1_", "kohya", Owner::text},
+    {"lora_te2_", "kohya", Owner::clip_g},
+    {"lora_te3_", "kohya", Owner::t5},
+    {"lycoris_", "lycoris", Owner::unknown},
+    {"model.diffusion_model.", "comfyui", Owner::denoiser},
+    {"diffusion_model.", "comfyui", Owner::denoiser},
+    {"text_encoders.clip_l.transformer.", "comfyui", Owner::text},
+    {"text_encoders.clip_h.transformer.", "comfyui", Owner::text},
+    {"text_encoders.clip_g.transformer.", "comfyui", Owner::clip_g},
+    {"text_encoders.t5xxl.transformer.", "comfyui", Owner::t5},
+    {"text_encoders.umt5xxl.transformer.", "comfyui", Owner::t5},
+    {"unet.", "diffusers", Owner::denoiser},
+    {"transformer.", "diffusers", Owner::denoiser},
+    {"text_encoder.", "diffusers", Owner::text},
+    {"text_encoder_2.", "diffusers", Owner::clip_g},
+    {"text_encoder_3.", "diffusers", Owner::t5},
+});
+
+const Prefix* prefix_of(std::string_view stem) {
+  const auto* found = std::ranges::find_if(
+      prefixes, [&](const Prefix& prefix) { return stem.starts_with(prefix.text); });
+  return found == prefixes.end() ? nullptr : found;
+}
+
+/// Attention processors keep the factors beside the layers, and not in them.
+void leave_processor(Address& address) {
+  static const Pattern xlabs(R"(^((double|single)_blocks\.(\d+))\.processor\.(qkv|proj)_lora(\d?)$)");
+  static const Pattern processor(R"(^(.+?)(?:\.processor)?\.(to_(q|k|v|out)|add_[kv]_proj)_lora$)");
+  std::string& module = address.module;
+  if (const auto found = xlabs.groups_in(module)) {
+    const std::string_view block = (*found)[0];
+    const std::string_view layer = (*found)[3];
+    address.dialect = "xlabs";
+    address.owner = Owner::denoiser;
+    if ((*found)[1] == "double") {
+      module = fmt::format("{}.{}_attn.{}", block, (*found)[4] == "1" ? "img" : "txt", layer);
+    } else {
+      address.is_fused_qkv = layer == "qkv";
+      module = address.is_fused_qkv ? fmt::format("single_transformer_blocks.{}.attn", (*found)[2])
+                                    : fmt::format("{}.linear2", block);
+    }
+  } else if (const auto names = processor.groups_in(module)) {
+    const std::string_view attention = (*names)[0];
+    if (address.owner == Owner::unknown) address.owner = Owner::denoiser;
+    module = is_text(address.owner) ? fmt::format("{}.{}_proj", attention, (*names)[2])
+                                    : fmt::format("{}.{}{}", attention, (*names)[1],
+                                                  (*names)[2] == "out" ? ".0" : "");
+  }
+}
+
+}  // namespace
+
+std::optional<Key> parse_key(std::string_view name) {
+  refuse_other_algorithms(name);
+  for (const auto& [text, piece, is_old] : suffixes) {
+    if (name.ends_with(text)) return Key{name.substr(0, name.size() - text.size()), piece, is_old};
+  }
+  for (const auto& [pattern, piece, is_old] : spellings()) {
+    if (const auto found = pattern.groups_in(name)) return Key{found->front(), piece, is_old};
+  }
+  return std::nullopt;
+}
+
+std::string_view suffix_of(Piece piece) {
+  return std::ranges::find(suffixes, piece, &Suffix::piece)->text;
+}
+
+Address parse_address(std::string_view stem, bool has_peft_config) {
+  Address address{.dialect = "diffusers"};
+  // A folder for each component, with a PEFT adapter in it.
+  if (const std::size_t slash = stem.find("/base_model.model."); slash != std::string_view::npos) {
+    address.component = stem.substr(0, slash);
+    if (const Prefix* prefix = prefix_of(address.component + ".")) address.owner = prefix->owner;
+    stem.remove_prefix(slash + 1);
+  }
+  const Prefix* prefix = prefix_of(stem);
+  if (prefix != nullptr && !(has_peft_config && prefix->dialect == "diffusers")) {
+    stem.remove_prefix(prefix->text.size());
+    address.dialect = prefix->dialect;
+    address.is_flat = prefix->is_flat();
+    if (prefix->owner != Owner::unknown) address.owner = prefix->owner;
+    if (prefix->dialect == "diffusers") {
+      address.component = prefix->text.substr(0, prefix->text.size() - 1);
+    }
+  } else if (stem.starts_with("double_blocks.") || stem.starts_with("single_blocks.")) {
+    address.dialect = "bfl";
+  }
+  address.module = stem;
+  if (is_text(address.owner) && flattened(address.module).starts_with("encoder_block_")) {
+    address.owner = Owner::t5;
+  }
+  leave_processor(address);
+  return address;
+}
+
+}  // namespace weightcast::adapters

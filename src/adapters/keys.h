@@ -1,0 +1,57 @@
+#pragma once
+
+// A key is a prefix, a module's name and a suffix, and each varies by itself between dialects.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "adapters/adapter.h"
+
+namespace weightcast::adapters {
+
+/// What a tensor is to its module.
+enum class Piece : std::uint8_t {
+  down, up, mid, up_bias, embedding_down, embedding_up, alpha,
+  hada_1a, hada_1b, hada_t1, hada_2a, hada_2b, hada_t2,
+  lokr_1, lokr_1a, lokr_1b, lokr_2, lokr_2a, lokr_2b, lokr_t2,
+  peft_magnitude, lycoris_magnitude,
+  diff, diff_bias, diff_modulation,
+  set_weight,
+  /// Under the tensor's own name.
+  new_weight, new_bias, new_parameter,
+  /// Restates what the other tensors show.
+  redundant,
+};
+
+struct Key {
+  /// All before the suffix.
+  std::string_view stem;
+  Piece piece;
+  /// Whether the suffix is one that ppdiffusers and old diffusers write.
+  bool is_old = false;
+};
+
+/// Nothing for a suffix that no dialect has. Throws `UnsupportedError` for an algorithm that
+/// weightcast lacks.
+std::optional<Key> parse_key(std::string_view name);
+
+/// The suffix that kohya and ComfyUI give the piece.
+std::string_view suffix_of(Piece piece);
+
+struct Address {
+  std::string_view dialect;
+  /// What stands before the fields of this component's config in diffusers' metadata.
+  std::string component;
+  Owner owner = Owner::unknown;
+  std::string module;
+  bool is_flat = false;
+  /// XLabs has one pair of factors for the q, k and v of Flux's single blocks.
+  bool is_fused_qkv = false;
+};
+
+/// `has_peft_config` if the file's config has no components, and so its keys have none either.
+Address parse_address(std::string_view stem, bool has_peft_config);
+
+}  // namespace weightcast::adapters

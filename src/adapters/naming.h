@@ -1,0 +1,58 @@
+#pragma once
+
+// What an adapter's names mean, with or without its base, and what they are in another naming.
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "adapters/locate.h"
+
+namespace weightcast::adapters {
+
+class Namer {
+ public:
+  /// `base` may be null. Without it, the adapters' own names and widths tell their families.
+  Namer(std::span<const Adapter> adapters, const Model* base, const Context& context);
+  Namer(const Namer&) = delete;
+  Namer& operator=(const Namer&) = delete;
+  ~Namer();
+
+  /// Null if unknown.
+  const Family* family(Owner owner) const;
+  /// The denoiser's, or else any.
+  const Family* main_family() const;
+
+  /// Gives each patch its owner, dots and naming where those can be known. With a base it also gets
+  /// its weight's shape, and one that does not fit is moved to `unmatched`.
+  void settle(std::vector<Patch>& patches, std::vector<Skipped>& unmatched);
+
+  /// Splits, joins and renames one owner's patches. Each weight must have at most one.
+  std::vector<Patch> in_naming(Side side, Owner owner, std::vector<Patch> patches) const;
+
+  /// Whether the base has this model without its family's optional prefix.
+  bool lacks_optional_prefix(Owner owner) const;
+
+ private:
+  struct Known {
+    const Family* family = nullptr;
+    const NameMap* map = nullptr;
+    const Part* part = nullptr;
+  };
+
+  void settle_by_base(std::vector<Patch>& patches, std::vector<Skipped>& unmatched);
+  void settle_by_patterns(std::vector<Patch>& patches) const;
+  std::optional<std::uint64_t> rows_in_base(Owner owner, const std::string& tensor) const;
+
+  const Model* base_;
+  std::unique_ptr<Locator> locator_;
+  std::vector<std::unique_ptr<NameMap>> usual_maps_;
+  std::map<Owner, Known> known_;
+  /// Whose the patches are that do not say.
+  Owner usual_owner_ = Owner::unknown;
+  const Context& context_;
+};
+
+}  // namespace weightcast::adapters

@@ -1,0 +1,150 @@
+#include "adapters/peft_config.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/fail.h"
+#include "core/text.h"
+#include "families/side_files.h"
+
+namespace weightcast::adapters {
+namespace {
+
+double number_in(const Json& value, std::string_view field) {
+  if (!value.is_number()) {
+    fail<FormatError>("{} must be a number, not {}", field, quote(dump_json(value)));
+  }
+  return value.get<double>();
+}
+
+/// Matches one module, and not those whose names end like its own.
+std::string pattern_for(std::string_view module) {
+  std::string pattern = "^";
+  for (const char c : module) {
+    if (std::string_view(R"(\.^$*+?()[]{}|)").find(c) != std::string_view::npos) pattern += '\\';
+    pattern += c;
+  }
+  return pattern;
+}
+
+Json plain_number(double number) {
+  constexpr double largest_whole = 1e9;
+  const bool is_whole = number == std::round(number) && std::abs(number) < largest_whole;
+  return is_whole ? Json(static_cast<std::int64_t>(number)) : Json(number);
+}
+
+/// The commonest value goes in `field`, and the others in `exceptions`.
+void set_with_exceptions(Json& config, const char* field, const char* exceptions,
+                         const std::map<std::string, double>& values) {
+  std::map<double, std::size_t> counts;
+  for (const auto& [module, value] : values) ++counts[value];
+  const double usual =
+      counts.empty()
+          ? 1
+          : std::ranges::max_element(counts, {}, &decltype(counts)::value_type::second)->first;
+  config[field] = plain_number(usual);
+  config[exceptions] = Json::object();
+  for (const auto& [module, value] : values) {
+    if (value != usual) config[exceptions][pattern_for(module)] = plain_number(value);
+  }
+}
+
+}  // namespace
+
+PeftConfig::PeftConfig(std::string_view text, std::string_view component) {
+  const std::string prefix = component.empty() ? "" : fmt::format("{}.", component);
+  const Json all = parse_python_json(text);
+  for (const auto& [key, value] : all.items()) {
+    if (key.starts_with(prefix)) fields_[key.substr(prefix.size())] = value;
+  }
+  const Json& kind = field_of(fields_, "peft_type");
+  if (!kind.is_null() && kind != "LORA" && kind != "LOHA" && kind != "LOKR") {
+    fail<UnsupportedError>("its peft_type is {}; weightcast applies LORA, LOHA and LOKR",
+                           printable(dump_json(kind)));
+  }
+  for (const char* field : {"alora_invocation_tokens", "layer_replication", "target_parameters",
+                            "use_qalora", "arrow_config", "use_bdlora"}) {
+    const Json& value = field_of(fields_, field);
+    if (!value.empty() && value != false) {
+      fail<UnsupportedError>("it sets {}, which weightcast does not apply", field);
+    }
+  }
+  const auto read = [&](const char* field, const std::string& exceptions) {
+    constexpr double peft_default = 8;
+    Setting setting{fields_.contains(field) ? number_in(fields_[field], field) : peft_default};
+    for (const std::string& key : keys_in_order(text, prefix + exceptions)) {
+      setting.exceptions.emplace_back(Pattern(fmt::format(R"(^(.*\.)?({})$)", key)),
+                                      number_in(field_of(fields_[exceptions], key), exceptions));
+    }
+    return setting;
+  };
+  rank_ = read("r", "rank_pattern");
+  alpha_ = read(kind == "LOHA" || kind == "LOKR" ? "alpha" : "lora_alpha", "alpha_pattern");
+}
+
+double PeftConfig::Setting::of(std::string_view module) const {
+  const auto found = std::ranges::find_if(
+      exceptions, [&](const auto& exception) { return exception.first.found_in(module); });
+  return found == exceptions.end() ? usual : found->second;
+}
+
+double PeftConfig::scale_of(std::string_view module, std::uint64_t rank) const {
+  const double stated = rank_.of(module);
+  if (stated <= 0 || (rank != 0 && stated != static_cast<double>(rank))) {
+    fail<FormatError>("its rank is {}, but the adapter's config says {}", rank, stated);
+  }
+  return alpha_.of(module) / (flag("use_rslora") ? std::sqrt(stated) : stated);
+}
+
+std::map<std::string, PeftConfig> peft_configs_of(const Model& model) {
+  std::map<std::string, PeftConfig> configs;
+  for (const SideFile& file : model.side_files) {
+    if (file.path.filename() != peft_config_file) continue;
+    located(path_label(file.path), [&] {
+      configs.try_emplace(path_text(file.path.parent_path()), *SideFiles{{file}}.text(file.path), "");
+    });
+  }
+  const std::string text = text_at(model.metadata, peft_config_key);
+  if (!configs.empty() || text.empty()) return configs;
+  located(peft_config_key, [&] {
+    const Json all = parse_python_json(text);
+    for (const auto& [key, value] : all.items()) {
+      const std::size_t dot = key.find('.');
+      const std::string component = dot == std::string::npos ? "" : key.substr(0, dot);
+      configs.try_emplace(component, text, component);
+    }
+  });
+  return configs;
+}
+
+Json peft_config_for(const std::vector<const Patch*>& patches, const Json& inherited) {
+  Json config{{"peft_type", "LORA"}, {"inference_mode", true}, {"bias", "none"},
+              {"use_dora", false},   {"fan_in_fan_out", false}, {"lora_dropout", 0.0}};
+  for (const char* field : {"base_model_name_or_path", "task_type", "revision", "auto_mapping"}) {
+    if (!field_of(inherited, field).is_null()) config[field] = inherited[field];
+  }
+  std::map<std::string, double> ranks;
+  std::map<std::string, double> alphas;
+  std::set<std::string> replaced;
+  for (const Patch* patch : patches) {
+    if (std::holds_alternative<Replacement>(patch->change)) {
+      if (!patch->is_bias) replaced.insert(patch->module);
+    } else if (patch->is_bias) {
+      config["lora_bias"] = true;
+    } else {
+      ranks[patch->module] = static_cast<double>(rank_of(patch->change));
+      alphas[patch->module] = patch->scale * ranks[patch->module];
+      config["target_modules"].push_back(patch->module);
+      if (patch->magnitude) config["use_dora"] = true;
+      if (patch->is_turned) config["fan_in_fan_out"] = true;
+    }
+  }
+  std::erase_if(replaced, [&](const std::string& module) { return ranks.contains(module); });
+  if (!replaced.empty()) config["modules_to_save"] = replaced;
+  set_with_exceptions(config, "r", "rank_pattern", ranks);
+  set_with_exceptions(config, "lora_alpha", "alpha_pattern", alphas);
+  return config;
+}
+
+}  // namespace weightcast::adapters

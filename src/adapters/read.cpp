@@ -1,0 +1,223 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "adapters/adapter.h"
+#include "adapters/module_tensors.h"
+#include "adapters/peft_config.h"
+#include "core/fail.h"
+#include "core/text.h"
+#include "formats/table.h"
+#include "transforms/amended.h"
+#include "transforms/rows.h"
+#include "weightcast/values.h"
+
+namespace weightcast::adapters {
+namespace {
+
+/// The first LoRA trainer, cloneofsimo's, saved a bare list or numbered keys.
+bool is_nameless(const Model& model) {
+  static const Pattern numbered(R"(^(\w+:\d+:(up|down)|0)$)");
+  const auto is_thin = [](const Tensor* tensor) {
+    return tensor != nullptr && tensor->shape().size() >= 2 && tensor->shape()[0] > tensor->shape()[1];
+  };
+  return std::ranges::any_of(model.tensors(), [&](const NamedTensor& entry) {
+    if (!numbered.found_in(entry.name)) return false;
+    const Tensor* down = model.find("1");
+    return entry.name != "0" || (is_thin(&entry.tensor) && down != nullptr &&
+                                 !down->shape().empty() && down->shape()[0] == entry.tensor.shape()[1]);
+  });
+}
+
+class Reader {
+ public:
+  explicit Reader(const Model& model) : model_(model), configs_(peft_configs_of(model)) {}
+
+  Adapter read() {
+    for (const NamedTensor& entry : model_.tensors()) sort_in(entry);
+    for (const std::string& stem : order_) {
+      located("module " + quote(stem), [&] { add_patches(stem, modules_.at(stem)); });
+    }
+    if (adapter_.patches.empty()) fail<FormatError>("it is no LoRA: it has no pair of factors");
+    name_dialect();
+    add_cautions();
+    return std::move(adapter_);
+  }
+
+ private:
+  void sort_in(const NamedTensor& entry) {
+    if (entry.name.starts_with("bundle_emb.")) {
+      return adapter_.ignored.push_back({entry.name, "an embedding, which changes no weight"});
+    }
+    const std::optional<Key> key = parse_key(entry.name);
+    if (!key) return adapter_.unknown.push_back({entry.name, "no dialect has such a key"});
+    is_old_ |= key->is_old;
+    const auto [module, is_new] = modules_.try_emplace(std::string(key->stem));
+    if (is_new) order_.push_back(module->first);
+    located(tensor_label(entry.name), [&] { module->second.add(key->piece, entry.tensor); });
+  }
+
+  void add_patches(const std::string& stem, ModuleTensors& tensors) {
+    const Address address = parse_address(stem, configs_.contains(""));
+    ++dialects_[address.dialect];
+    const auto patch_with = [&](Change change) {
+      return Patch{.label = stem, .owner = address.owner, .module = address.module,
+                   .is_flat = address.is_flat, .change = std::move(change)};
+    };
+    // PEFT saves a layer's own weight beside its factors, which are then added to that.
+    for (const Piece piece :
+         {Piece::set_weight, Piece::new_weight, Piece::new_parameter, Piece::new_bias}) {
+      if (const std::optional<Tensor> values = tensors.take(piece)) {
+        adapter_.patches.push_back(patch_with(Replacement{*values}));
+        adapter_.patches.back().is_bias = piece == Piece::new_bias;
+      }
+    }
+    const bool is_embedding = tensors.has(Piece::embedding_down);
+    if (std::optional<Change> change = tensors.take_factors()) {
+      Patch patch = patch_with(*std::move(change));
+      patch.is_embedding = is_embedding;
+      add_factored(std::move(patch), address, tensors);
+    }
+    for (const Piece piece : {Piece::diff, Piece::diff_bias, Piece::diff_modulation}) {
+      if (const std::optional<Tensor> values = tensors.take(piece)) {
+        Patch& patch = adapter_.patches.emplace_back(patch_with(Dense{*values}));
+        patch.is_bias = piece == Piece::diff_bias;
+        if (piece == Piece::diff_modulation) patch.module += patch.is_flat ? "_modulation" : ".modulation";
+      }
+    }
+    tensors.take(Piece::redundant);
+    tensors.take(Piece::alpha);
+    if (!tensors.empty()) fail<FormatError>("some of its tensors lack the factors that they go with");
+  }
+
+  void add_factored(Patch patch, const Address& address, ModuleTensors& tensors) {
+    const Shape shape = shape_of(patch.change);
+    const std::uint64_t rank = rank_of(patch.change);
+    // Turned factors of a square weight still multiply, to one as small as the rank.
+    if (is_old_ && rank > shape[0] && shape[0] == columns_of(shape)) {
+      fail<FormatError>("its rank, {}, is above the size of its weight; if Paddle wrote the file, pass --paddle-layout", rank);
+    }
+    const auto config = configs_.find(address.component);
+    if (const std::optional<Tensor> alpha = tensors.take(Piece::alpha)) {
+      patch.scale = scale_from(*alpha, rank);
+    } else if (config != configs_.end()) {
+      patch.scale = config->second.scale_of(address.module, rank);
+      patch.is_turned = config->second.flag("fan_in_fan_out") && !patch.is_embedding;
+    } else if (address.dialect == "peft") {
+      lacks_config_ = true;
+    }
+    patch.magnitude = tensors.take_magnitude(shape, patch.is_embedding);
+    if (address.is_fused_qkv) return add_thirds(patch);
+    adapter_.patches.push_back(patch);
+    if (const std::optional<Tensor> bias = tensors.take(Piece::up_bias)) {
+      if (patch.magnitude) fail<UnsupportedError>("it has both a magnitude and a bias");
+      patch.change = Dense{*bias};
+      patch.is_bias = true;
+      adapter_.patches.push_back(patch);
+    }
+  }
+
+  void add_thirds(const Patch& fused) {
+    const std::uint64_t rows = shape_of(fused.change).front();
+    if (rows % 3 != 0) fail<FormatError>("{} do not divide among q, k and v", counted(rows, "row"));
+    std::uint64_t first = 0;
+    for (const char* layer : {".to_q", ".to_k", ".to_v"}) {
+      Patch& patch = adapter_.patches.emplace_back(fused);
+      patch.module += layer;
+      patch.change = with_rows(fused.change, [&](const Tensor& factor) {
+        return slice_rows(factor, {first, rows / 3});
+      });
+      first += rows / 3;
+    }
+  }
+
+  double scale_from(const Tensor& stored, std::uint64_t rank) {
+    if (stored.elements() != 1) fail<FormatError>("its alpha is not one number");
+    // LoKr with both factors whole has no rank, and its alpha means nothing.
+    if (rank == 0) return 1;
+    const double alpha = to_floats(decoded(stored)).front();
+    if (!std::isfinite(alpha)) fail<ValueError>("its alpha is {}", alpha);
+    has_zero_alpha_ |= alpha == 0;
+    return alpha == 0 ? 1 : alpha / static_cast<double>(rank);
+  }
+
+  void name_dialect() {
+    adapter_.dialect =
+        std::ranges::max_element(dialects_, {}, &decltype(dialects_)::value_type::second)->first;
+    const bool is_paddle = is_paddles(model_.origin.format) ||
+                           std::ranges::any_of(model_.tensors(), [](const NamedTensor& entry) {
+                             return entry.is_linear == true;
+                           });
+    if (adapter_.dialect == "diffusers" && is_paddle) adapter_.dialect = "ppdiffusers";
+  }
+
+  void add_cautions() {
+    std::vector<std::string>& notes = adapter_.notes;
+    if (has_zero_alpha_) {
+      notes.emplace_back("took an alpha of 0 for the rank, as its trainer does; ComfyUI takes it for a scale of 0");
+    }
+    if (lacks_config_) {
+      notes.push_back(fmt::format("took its scale for 1, as its {} is missing; if lora_alpha was not r, multiply the strength by lora_alpha / r", peft_config_file));
+    }
+    for (const auto& [component, config] : configs_) {
+      adapter_.peft_config = config.fields();
+      const Json& start = field_of(config.fields(), "init_lora_weights");
+      static const Pattern alters_base("(?i)^(pissa|olora|corda|loftq|lora_ga)");
+      if (start.is_string() && alters_base.found_in(start.get<std::string>())) {
+        notes.push_back(fmt::format("it was started with {}, which alters the base, so it fits only that altered base", quote(start.get<std::string>())));
+      }
+    }
+  }
+
+  const Model& model_;
+  std::map<std::string, PeftConfig> configs_;
+  std::map<std::string, ModuleTensors> modules_;
+  std::vector<std::string> order_;
+  std::map<std::string_view, std::size_t> dialects_;
+  bool is_old_ = false;
+  bool has_zero_alpha_ = false;
+  bool lacks_config_ = false;
+  Adapter adapter_;
+};
+
+}  // namespace
+
+bool looks_like_adapter(const Model& model) {
+  static const Pattern factor(
+      R"(^(?:(.*?)[._])?(?:lora[._]?(?:A|B|down|up|embedding_A)|lora[12]\.down|lora_linear_layer|hada_w1_a|lokr_w1(?:_a)?|diff|oft_blocks)(?:\.|$))");
+  const auto lacks_its_weight = [&](const NamedTensor& entry) {
+    // A quick test first, since every model that is inspected comes through here.
+    if (entry.name.find("lo") == std::string::npos && entry.name.find("hada") == std::string::npos &&
+        !entry.name.ends_with(".diff")) {
+      return false;
+    }
+    const auto found = factor.groups_in(entry.name);
+    if (!found) return false;
+    const std::string layer(found->front());
+    return model.find(layer + ".weight") == nullptr &&
+           model.find(layer + ".base_layer.weight") == nullptr;
+  };
+  return std::ranges::any_of(model.tensors(), lacks_its_weight) || is_nameless(model);
+}
+
+Adapter read_adapter(const Model& model) {
+  return located(path_label(model.origin.path), [&] {
+    if (is_nameless(model)) {
+      fail<UnsupportedError>(
+          "its factors are numbered and not named, as the first LoRA trainer saved them. Their "
+          "layers follow from the order of the modules in the libraries of that time, which the "
+          "file does not record, and a wrong guess would fit as well as the right one; load it "
+          "with lora_diffusion and save it with names");
+    }
+    const auto is_factor = [](const NamedTensor& entry) {
+      const std::optional<Key> key = parse_key(entry.name);
+      return key && key->piece < Piece::new_weight;
+    };
+    if (std::ranges::none_of(model.tensors(), is_factor)) {
+      fail<FormatError>("it is no LoRA: no tensor is named as a factor or a patch");
+    }
+    return Reader(model).read();
+  });
+}
+
+}  // namespace weightcast::adapters

@@ -1,0 +1,28 @@
+#pragma once
+
+// --lora, for every command that merges, and how adapters are shown.
+
+#include <string>
+#include <vector>
+
+#include "cli/parser.h"
+#include "cli/table.h"
+#include "weightcast/lora.h"
+
+namespace weightcast::cli {
+
+void describe_loras(Parser& parser, std::vector<std::string>& loras, bool& allow_unmatched);
+
+/// Each is FILE[:STRENGTH[:TEXT_STRENGTH]]. Of the model's options, only those that reach the Hub
+/// count.
+std::vector<Lora> open_loras(const std::vector<std::string>& loras, const OpenOptions& of_model,
+                             const Context& context);
+
+/// The options of `reading` that also suit another file than the one they were given for.
+OpenOptions for_another_file(const OpenOptions& reading);
+
+void add_skipped(const std::vector<Skipped>& skipped, Table& table);
+void add_merges(const std::vector<MergeReport>& merges, Table& table);
+void add_description(const LoraDescription& lora, Table& table);
+
+}  // namespace weightcast::cli

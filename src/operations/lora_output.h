@@ -1,0 +1,30 @@
+#pragma once
+
+// Where an adapter or an embedding goes, and in which dialect, when the user leaves either open.
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "weightcast/lora.h"
+
+namespace weightcast {
+
+struct LoraOutput {
+  std::filesystem::path path;
+  std::string dialect;
+};
+
+/// `own` is the dialect to keep if nothing speaks for another. `label` goes into a name that is
+/// made from the input's; if it is empty, the dialect does.
+LoraOutput lora_output(const Origin& input, std::string_view own, std::filesystem::path path,
+                       std::string_view dialect, std::string_view label);
+
+LoraOutput embedding_output(const Origin& input, std::string_view own, std::filesystem::path path,
+                            std::string_view dialect);
+
+/// Fills in the report's output, size and rounding error.
+void write_lora_file(const Model& model, const LoraOutput& output, const LoraOptions& options,
+                     LoraReport& report, const Context& context);
+
+}  // namespace weightcast

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "weightcast/convert.h"
+
+namespace weightcast {
+
+/// How much of the LoRAs' change is still there after rounding, from a sample of each changed
+/// tensor; nothing if there is no change. It warns if that is little.
+std::optional<double> measure_survival(const Plan& plan, const Context& context);
+
+}  // namespace weightcast

@@ -1,0 +1,112 @@
+#include "transforms/amended.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/float_source.h"
+#include "core/sizes.h"
+#include "encodings/arithmetic.h"
+#include "kernels/numbers.h"
+#include "transforms/scaled_fp8.h"
+#include "weightcast/values.h"
+
+namespace weightcast {
+namespace {
+
+class Amended final : public TensorSource {
+ public:
+  Amended(Amendment amendment, Tensor rounded)
+      : amendment_(std::move(amendment)), rounded_(std::move(rounded)) {}
+
+  const Amendment& amendment() const { return amendment_; }
+
+  void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
+    rounded_.read(range, out, workspace);
+  }
+  std::uint64_t grain() const override { return rounded_.source().grain(); }
+  const Encoding* encoding() const override { return rounded_.encoding(); }
+
+ private:
+  Amendment amendment_;
+  Tensor rounded_;
+};
+
+class Decoded final : public FloatSource {
+ public:
+  explicit Decoded(Tensor stored) : stored_(std::move(stored)) {}
+
+  void fill(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
+    const std::uint64_t block = info(stored_.dtype()).block_elements;
+    const std::uint64_t lead = first % block;
+    const std::uint64_t covered = round_up(lead + out.size(), block);
+    if (covered == out.size()) return kernels::read_floats(stored_, first, out, workspace);
+    const Scratch<float> blocks(workspace, covered);
+    kernels::read_floats(stored_, first - lead, blocks.span(), workspace);
+    std::copy_n(blocks.data() + lead, out.size(), out.data());
+  }
+  std::uint64_t grain() const override { return stored_.source().grain(); }
+
+ private:
+  Tensor stored_;
+};
+
+/// New codes and a new scale under the old names, if there is one scale for the whole weight.
+std::optional<Tensor> rescaled(Encoding encoding, const Tensor& values) {
+  const auto scale = std::ranges::find_if(encoding.parts, [](const Encoding::Part& part) {
+    return part.name == "scale_weight" || part.name == "weight_scale";
+  });
+  Tensor& codes = encoding.parts.front().tensor;
+  if (encoding.name != "FP8_SCALED" || codes.dtype() != DType::F8_E4M3 ||
+      scale == encoding.parts.end() || scale->tensor.elements() != 1 ||
+      encoding.description.find("convrot") != std::string::npos) {
+    return std::nullopt;
+  }
+  const Tensor fresh = to_scaled_fp8(values, std::nullopt);
+  codes = fresh.encoding()->parts.front().tensor;
+  scale->tensor = fresh.encoding()->parts.back().tensor.reshaped(scale->tensor.shape());
+  return encodings::encoded(fresh, std::move(encoding));
+}
+
+Tensor in_form_of(const Tensor& original, const Tensor& values) {
+  const Encoding* encoding = original.encoding();
+  const DTypeInfo& type = info(original.dtype());
+  const bool is_same_shape = original.shape() == values.shape();
+  if (encoding == nullptr && type.largest > 0 && (is_same_shape || type.block_elements == 1)) {
+    return recode(values, type.dtype);
+  }
+  if (encoding != nullptr && is_same_shape) {
+    if (std::optional<Tensor> packed = rescaled(*encoding, values)) return *packed;
+  }
+  return encodings::encoded(values, {.name = fmt::format("merged {}", original.stored_type()),
+                                     .parts = {{"weight", values}},
+                                     .portable = false});
+}
+
+}  // namespace
+
+Tensor amended(const Tensor& original, const Tensor& values) {
+  const Tensor rounded = in_form_of(original, values);
+  if (original.shape() != values.shape()) return rounded;
+  return {rounded.dtype(), rounded.shape(),
+          std::make_shared<Amended>(Amendment{original, values}, rounded)};
+}
+
+std::optional<Amendment> amendment_of(const Tensor& tensor) {
+  const auto* source = dynamic_cast<const Amended*>(&tensor.source());
+  if (source == nullptr) return std::nullopt;
+  return Amendment{source->amendment().original.reshaped(tensor.shape()),
+                   source->amendment().values.reshaped(tensor.shape())};
+}
+
+Tensor decoded(const Tensor& tensor) {
+  if (const auto amendment = amendment_of(tensor)) return amendment->values;
+  kernels::require_decodable(tensor);
+  if (kernels::numbers_per_element(tensor.dtype()) != 1) {
+    fail<UnsupportedError>("{} values are not real", name_of(tensor.dtype()));
+  }
+  if (tensor.dtype() == DType::F32 && tensor.encoding() == nullptr) return tensor;
+  return {DType::F32, tensor.shape(), std::make_shared<Decoded>(tensor)};
+}
+
+}  // namespace weightcast
