@@ -34,7 +34,8 @@ std::vector<std::string_view> endings_of(const Patch& patch) {
 }
 
 std::string module_of(const std::string& tensor) {
-  for (const std::string_view ending : {".weight", ".bias", "proj_weight", "proj_bias", "norm.scale"}) {
+  for (const std::string_view ending :
+       {".weight", ".bias", "proj_weight", "proj_bias", "norm.scale"}) {
     if (tensor.ends_with(ending)) return tensor.substr(0, tensor.find_last_of("._"));
   }
   return tensor;

@@ -69,17 +69,17 @@ Shape shape_of(const Change& change) {
   const auto of_product = [](const Product& product) {
     return with_first(product.down.shape(), product.up.shape().front());
   };
-  return std::visit(Overloaded{of_product,
-                               [&](const Hadamard& each) { return of_product(each.first); },
-                               [](const Kronecker& each) {
-                                 const Shape left = shape_of(as_change(each.left));
-                                 Shape shape = shape_of(as_change(each.right));
-                                 shape[0] *= left[0];
-                                 shape[1] *= left[1];
-                                 return shape;
-                               },
-                               [](const auto& whole) { return whole.values.shape(); }},
-                    change);
+  return std::visit(
+      Overloaded{of_product, [&](const Hadamard& each) { return of_product(each.first); },
+                 [](const Kronecker& each) {
+                   const Shape left = shape_of(as_change(each.left));
+                   Shape shape = shape_of(as_change(each.right));
+                   shape[0] *= left[0];
+                   shape[1] *= left[1];
+                   return shape;
+                 },
+                 [](const auto& whole) { return whole.values.shape(); }},
+      change);
 }
 
 std::uint64_t columns_of(const Shape& shape) {
@@ -103,23 +103,23 @@ bool is_factored(const Change& change) {
 }
 
 Change turned(const Change& change) {
-  return std::visit(
-      Overloaded{
-          [](const Hadamard& each) -> Change {
-            return Hadamard{turned(each.first), turned(each.second)};
-          },
-          [](const Kronecker& each) -> Change {
-            return Kronecker{turned(each.left), turned(each.right)};
-          },
-          [](const Replacement& each) -> Change {
-            return Replacement{transposed(as_matrix(each.values))};
-          },
-          [](const auto& each) -> Change { return turned(each); }},
-      change);
+  return std::visit(Overloaded{[](const Hadamard& each) -> Change {
+                                 return Hadamard{turned(each.first), turned(each.second)};
+                               },
+                               [](const Kronecker& each) -> Change {
+                                 return Kronecker{turned(each.left), turned(each.right)};
+                               },
+                               [](const Replacement& each) -> Change {
+                                 return Replacement{transposed(as_matrix(each.values))};
+                               },
+                               [](const auto& each) -> Change { return turned(each); }},
+                    change);
 }
 
 Change with_rows(const Change& change, const std::function<Tensor(const Tensor&)>& rearrange) {
-  const auto of_product = [&](const Product& each) { return Product{rearrange(each.up), each.down}; };
+  const auto of_product = [&](const Product& each) {
+    return Product{rearrange(each.up), each.down};
+  };
   return std::visit(
       Overloaded{[&](const Product& each) -> Change { return of_product(each); },
                  [&](const Hadamard& each) -> Change {

@@ -25,11 +25,18 @@ void check_summable(std::span<const Patch> patches) {
   const Shape first = shape_of(patches.front().change);
   for (const Patch& patch : patches) {
     if (!patch.is_sum()) {
-      fail<UnsupportedError>("{} depends on the base, so it cannot be added to another patch; merge them into the base, and take the result out with lora extract", patch.magnitude ? "DoRA" : "a replacement");
+      fail<UnsupportedError>(
+          "{} depends on the base, so it cannot be added to another patch; merge them into the "
+          "base, and take the result out with lora extract",
+          patch.magnitude ? "DoRA" : "a replacement");
     }
     const Shape shape = shape_of(patch.change);
-    if (columns_of(shape) != columns_of(first) || shape.empty() != first.empty() || (!shape.empty() && shape.front() != first.front())) {
-      fail<UsageError>("one adapter is for a weight of {} and another for one of {}; are they for the same model?", shape_text(first), shape_text(shape));
+    if (columns_of(shape) != columns_of(first) || shape.empty() != first.empty() ||
+        (!shape.empty() && shape.front() != first.front())) {
+      fail<UsageError>(
+          "one adapter is for a weight of {} and another for one of {}; are they for the same "
+          "model?",
+          shape_text(first), shape_text(shape));
     }
   }
 }
@@ -45,14 +52,17 @@ Patch sum_of(std::span<const Patch> patches) {
   Patch sum = patches.front();
   if (patches.size() == 1) return sum;
   check_summable(patches);
-  const auto is_dense = [](const Patch& patch) { return std::holds_alternative<Dense>(patch.change); };
+  const auto is_dense = [](const Patch& patch) {
+    return std::holds_alternative<Dense>(patch.change);
+  };
   if (std::ranges::any_of(patches, is_dense)) {
     sum.change = Dense{total_of({patches.begin(), patches.end()})};
     sum.scale = 1;
     return sum;
   }
   // One scale for all leaves every factor as it is.
-  const bool share_scale = std::ranges::all_of(patches, [&](const Patch& patch) { return patch.scale == sum.scale; });
+  const bool share_scale =
+      std::ranges::all_of(patches, [&](const Patch& patch) { return patch.scale == sum.scale; });
   Shape shape;
   std::vector<Tensor> downs;
   std::vector<Tensor> ups;
@@ -62,7 +72,11 @@ Patch sum_of(std::span<const Patch> patches) {
     const Tensor down = as_matrix(product.down);
     // The pieces of a pair that was split still share their first factor.
     if (!downs.empty() && have_same_values(downs.back(), down)) {
-      ups.back() = computed(product.up.shape(), {ups.back(), product.up}, [rank = product.rank()](const Inputs& in, std::uint64_t row, std::uint64_t k) { return in[0][row * rank + k] + in[1][row * rank + k]; });
+      ups.back() =
+          computed(product.up.shape(), {ups.back(), product.up},
+                   [rank = product.rank()](const Inputs& in, std::uint64_t row, std::uint64_t k) {
+                     return in[0][row * rank + k] + in[1][row * rank + k];
+                   });
     } else {
       downs.push_back(down);
       ups.push_back(product.up);
@@ -80,8 +94,11 @@ std::vector<Patch> summed_by_tensor(std::vector<Patch> patches) {
   std::map<std::tuple<Owner, std::string, bool, std::optional<Side>>, std::size_t> places;
   std::vector<std::vector<Patch>> groups;
   for (Patch& patch : patches) {
-    const auto [place, is_new] = places.try_emplace({patch.owner, flattened(patch.module), patch.is_bias, patch.side}, groups.size());
-    const bool follows_replacement = !is_new && std::holds_alternative<Replacement>(groups[place->second].front().change) && !std::holds_alternative<Replacement>(patch.change);
+    const auto [place, is_new] = places.try_emplace(
+        {patch.owner, flattened(patch.module), patch.is_bias, patch.side}, groups.size());
+    const bool follows_replacement =
+        !is_new && std::holds_alternative<Replacement>(groups[place->second].front().change) &&
+        !std::holds_alternative<Replacement>(patch.change);
     if (follows_replacement) place->second = groups.size();
     if (is_new || follows_replacement) groups.emplace_back();
     groups[place->second].push_back(std::move(patch));

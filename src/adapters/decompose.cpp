@@ -44,9 +44,12 @@ Matrix orthonormal(const Matrix& columns) {
 Index rank_for(const Eigen::VectorXd& squares, double total, const RankLimit& limit) {
   // What lies below this is the rounding of F32 factors.
   constexpr double noise = 1e-13;
-  const auto most = static_cast<Index>(std::min<std::uint64_t>(limit.rank.value_or(UINT32_MAX), static_cast<std::uint64_t>(squares.size())));
+  const auto most = static_cast<Index>(std::min<std::uint64_t>(
+      limit.rank.value_or(UINT32_MAX), static_cast<std::uint64_t>(squares.size())));
   Index rank = 1;
-  for (double kept = squares[0]; rank < most && squares[rank] > noise * squares[0] && kept < limit.energy.value_or(2) * total; ++rank) {
+  for (double kept = squares[0];
+       rank < most && squares[rank] > noise * squares[0] && kept < limit.energy.value_or(2) * total;
+       ++rank) {
     kept += squares[rank];
   }
   return rank;
@@ -73,15 +76,20 @@ Approximation truncated(const Matrix& up, const Matrix& down, Shape down_shape,
     right.row(k) *= root == 0 ? 0 : sign / root;
   }
   down_shape.front() = static_cast<std::uint64_t>(rank);
-  return {{tensor_of(left, {static_cast<std::uint64_t>(up.rows()), down_shape.front()}), tensor_of(right, down_shape)},
-          squares.sum(), squares.tail(squares.size() - rank).sum()};
+  return {{tensor_of(left, {static_cast<std::uint64_t>(up.rows()), down_shape.front()}),
+           tensor_of(right, down_shape)},
+          squares.sum(),
+          squares.tail(squares.size() - rank).sum()};
 }
 
 /// A matrix that is too large to hold, and the products that can be had from its rows.
 class Rows {
  public:
   Rows(const Tensor& matrix, Worker& worker)
-      : matrix_(matrix), worker_(worker), rows_(matrix.shape().front()), columns_(columns_of(matrix.shape())) {}
+      : matrix_(matrix),
+        worker_(worker),
+        rows_(matrix.shape().front()),
+        columns_(columns_of(matrix.shape())) {}
 
   /// M·right, and into `back`, if given, the transpose of that times M.
   Floats times(const Floats& right, Floats* back) const {
@@ -91,30 +99,40 @@ class Rows {
       float* block = result.data() + rows.first * width;
       // In pieces whose part of `right` stays in the cache.
       for (const Range inner : cut(columns_, 256)) {
-        multiply({values + inner.first, columns_, right.data() + inner.first * width, width, block, width, rows.count, inner.count, width});
+        multiply({values + inner.first, columns_, right.data() + inner.first * width, width, block,
+                  width, rows.count, inner.count, width});
       }
       if (back == nullptr) return;
-      const Floats turned = Eigen::Map<const Floats>(block, static_cast<Index>(rows.count), right.cols()).transpose();
-      multiply({turned.data(), rows.count, values, columns_, back->data(), columns_, width, rows.count, columns_});
+      const Floats turned =
+          Eigen::Map<const Floats>(block, static_cast<Index>(rows.count), right.cols()).transpose();
+      multiply({turned.data(), rows.count, values, columns_, back->data(), columns_, width,
+                rows.count, columns_});
     });
     return result;
   }
 
   /// The squared norm of M − product, or of M alone.
   double squared_norm(const Product* product) const {
-    const std::vector<float> up = product != nullptr ? to_floats(product->up) : std::vector<float>();
-    const std::vector<float> down = product != nullptr ? to_floats(product->down) : std::vector<float>();
+    const std::vector<float> up =
+        product != nullptr ? to_floats(product->up) : std::vector<float>();
+    const std::vector<float> down =
+        product != nullptr ? to_floats(product->down) : std::vector<float>();
     const std::size_t rank = up.size() / rows_;
     double sum = 0;
     for_each_block([&](Range rows, float* values) {
-      if (rank > 0) multiply({up.data() + rows.first * rank, rank, down.data(), columns_, values, columns_, rows.count, rank, columns_, -1});
-      sum += kernels::active_kernels().compare(values, values, rows.count * columns_).squared_signal;
+      if (rank > 0)
+        multiply({up.data() + rows.first * rank, rank, down.data(), columns_, values, columns_,
+                  rows.count, rank, columns_, -1});
+      sum +=
+          kernels::active_kernels().compare(values, values, rows.count * columns_).squared_signal;
     });
     return sum;
   }
 
  private:
-  static void multiply(const kernels::LowRankUpdate& update) { kernels::active_kernels().add_product(update); }
+  static void multiply(const kernels::LowRankUpdate& update) {
+    kernels::active_kernels().add_product(update);
+  }
 
   template <typename Work>
   void for_each_block(const Work& work) const {
@@ -137,14 +155,16 @@ class Rows {
 Floats random_signs(Index rows, Index columns) {
   std::mt19937 bits(0);  // NOLINT(*-msc32-c, *-msc51-cpp, bugprone-random-generator-seed)
   Floats signs(rows, columns);
-  for (float& sign : std::span(signs.data(), static_cast<std::size_t>(signs.size()))) sign = (bits() & 1U) != 0 ? 1 : -1;
+  for (float& sign : std::span(signs.data(), static_cast<std::size_t>(signs.size())))
+    sign = (bits() & 1U) != 0 ? 1 : -1;
   return signs;
 }
 
 }  // namespace
 
 Approximation truncated(const Product& product, const RankLimit& limit) {
-  return truncated(matrix_of(product.up), matrix_of(product.down), product.down.shape(), std::nullopt, limit);
+  return truncated(matrix_of(product.up), matrix_of(product.down), product.down.shape(),
+                   std::nullopt, limit);
 }
 
 /// Subspace iteration: multiplying by MᵀM turns any basis towards M's first singular vectors. A
@@ -155,7 +175,8 @@ Approximation approximated(const Tensor& matrix, const RankLimit& limit, Worker&
   const double total = rows.squared_norm(nullptr);
   const auto columns = static_cast<Index>(columns_of(matrix.shape()));
   const std::uint64_t rank = std::min(limit.rank.value_or(0), matrix.shape().front());
-  const Index width = std::min(columns, static_cast<Index>(round_up(rank + std::max<std::uint64_t>(rank / 2, 16), 16)));
+  const Index width = std::min(
+      columns, static_cast<Index>(round_up(rank + std::max<std::uint64_t>(rank / 2, 16), 16)));
   Floats basis = Floats::Identity(columns, width);
   if (width < columns && total > 0) {
     basis = random_signs(columns, width);
@@ -165,7 +186,8 @@ Approximation approximated(const Tensor& matrix, const RankLimit& limit, Worker&
       basis = orthonormal(back.transpose().cast<double>()).cast<float>();
     }
   }
-  Approximation result = truncated(rows.times(basis, nullptr).cast<double>(), basis.transpose().cast<double>(), matrix.shape(), total, limit);
+  Approximation result = truncated(rows.times(basis, nullptr).cast<double>(),
+                                   basis.transpose().cast<double>(), matrix.shape(), total, limit);
   result.squared_signal = total;
   result.squared_error = rows.squared_norm(&result.product);
   return result;

@@ -26,14 +26,16 @@ void add_constant_tags(const Metadata& metadata, std::vector<std::string>& words
     std::size_t taken = 0;
     for (const auto& [tag, count] : tags.items()) {
       const std::size_t start = tag.find_first_not_of(' ');
-      if (count >= least && start != std::string::npos && ++taken <= most_per_folder) words.push_back(tag.substr(start));
+      if (count >= least && start != std::string::npos && ++taken <= most_per_folder)
+        words.push_back(tag.substr(start));
     }
   }
 }
 
 std::vector<std::string> trigger_words_of(const Model& model) {
   std::vector<std::string> words;
-  for (const char* key : {"modelspec.trigger_phrase", "instance_prompt", "trigger_word", "trigger_words"}) {
+  for (const char* key :
+       {"modelspec.trigger_phrase", "instance_prompt", "trigger_word", "trigger_words"}) {
     words.push_back(text_at(model.metadata, key));
   }
   static const Pattern bundled(R"(^bundle_emb\.([^.]+)\.)");
@@ -66,7 +68,8 @@ void tally(const Model& model, LoraDescription& description, const Context& cont
 bool is_surely_one(const Embedding& embedding) {
   const std::uint64_t width = embedding.vectors.front().shape().back();
   const bool has_clip_width = width == 768 || width == 1024 || width == 1280;
-  return embedding.dialect == "a1111" || embedding.dialect == "kohya" || (has_clip_width && embedding.token.starts_with('<'));
+  return embedding.dialect == "a1111" || embedding.dialect == "kohya" ||
+         (has_clip_width && embedding.token.starts_with('<'));
 }
 
 }  // namespace
@@ -74,7 +77,8 @@ bool is_surely_one(const Embedding& embedding) {
 
 std::optional<LoraDescription> describe_lora(const Model& model, const Context& context) {
   LoraDescription description;
-  if (const auto embedding = read_embedding(model); embedding && adapters::is_surely_one(*embedding)) {
+  if (const auto embedding = read_embedding(model);
+      embedding && adapters::is_surely_one(*embedding)) {
     description.dialect = embedding->dialect;
     description.algorithms["textual inversion"] = embedding->vectors.size();
     description.trigger_words = {embedding->token};

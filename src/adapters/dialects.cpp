@@ -26,33 +26,44 @@ const Dialect& find_dialect(std::string_view name) {
   if (found != dialects.end()) return *found;
   std::vector<std::string_view> names;
   for (const Dialect& dialect : dialects) names.push_back(dialect.name);
-  fail<UsageError>("{} is no dialect that weightcast writes; those are {}", quote(name), fmt::join(names, ", "));
+  fail<UsageError>("{} is no dialect that weightcast writes; those are {}", quote(name),
+                   fmt::join(names, ", "));
 }
 
-bool is_written(std::string_view dialect) { return std::ranges::count(dialects, dialect, &Dialect::name) > 0; }
+bool is_written(std::string_view dialect) {
+  return std::ranges::count(dialects, dialect, &Dialect::name) > 0;
+}
 
 Side side_for(const Dialect& dialect, const Family& family) {
   if (family.purpose == Purpose::text || !dialect.has_lycoris) return Side::hub;
-  return dialect.is_flat && field_of(family["adapters"], "kohya") == "diffusers" ? Side::hub : Side::native;
+  return dialect.is_flat && field_of(family["adapters"], "kohya") == "diffusers" ? Side::hub
+                                                                                 : Side::native;
 }
 
 bool lacks_axes(const Patch& patch) {
-  static const Pattern convolution(R"(conv|(^|_)(op|skip_connection|(in|out)_layers_\d|out_2|input_blocks_0_0|patch_embedding)$)");
-  const bool may_be_flat = is_factored(patch.change) && !std::holds_alternative<Product>(patch.change);
- return may_be_flat && !patch.has_its_axes && shape_of(patch.change).size() == 2 && convolution.found_in(flattened(patch.module));
+  static const Pattern convolution(
+      R"(conv|(^|_)(op|skip_connection|(in|out)_layers_\d|out_2|input_blocks_0_0|patch_embedding)$)");
+  const bool may_be_flat =
+      is_factored(patch.change) && !std::holds_alternative<Product>(patch.change);
+  return may_be_flat && !patch.has_its_axes && shape_of(patch.change).size() == 2 &&
+         convolution.found_in(flattened(patch.module));
 }
 
 std::string_view adapt(Patch& patch, const Dialect& dialect) {
-  if (patch.is_flat && !dialect.is_flat) return "no pattern shows where its name has dots; pass --base MODEL";
+  if (patch.is_flat && !dialect.is_flat)
+    return "no pattern shows where its name has dots; pass --base MODEL";
   const bool is_replacement = std::holds_alternative<Replacement>(patch.change);
   if (dialect.has_lycoris) {
     return is_replacement && patch.is_bias ? "the dialect cannot replace a bias" : "";
   }
   if (patch.magnitude && !dialect.has_dora) return "the dialect has no DoRA";
-  if (patch.magnitude && patch.magnitude->is_per_input != patch.is_embedding) return "the dialect has no DoRA along that axis";
-  if (is_replacement || patch.is_bias) return dialect.has_dora ? "" : "the dialect has only pairs of factors";
+  if (patch.magnitude && patch.magnitude->is_per_input != patch.is_embedding)
+    return "the dialect has no DoRA along that axis";
+  if (is_replacement || patch.is_bias)
+    return dialect.has_dora ? "" : "the dialect has only pairs of factors";
   if (std::holds_alternative<Product>(patch.change)) return {};
-  if (shape_of(patch.change).size() < 2 || !patch.is_layer) return "the dialect cannot add to a norm or a parameter";
+  if (shape_of(patch.change).size() < 2 || !patch.is_layer)
+    return "the dialect cannot add to a norm or a parameter";
   if (lacks_axes(patch)) return "the size of its kernel is not in the file; pass --base MODEL";
   patch.change = as_product(patch.change);
   return {};

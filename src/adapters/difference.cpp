@@ -27,7 +27,9 @@ Patch patch_for(const Model& base, const std::vector<Part>& parts, const std::st
                 const Tensor& tuned) {
   const Part* part = weightcast::owner_of(name, parts);
   const std::size_t slash = base.components.empty() ? std::string::npos : name.find('/');
-  const std::string component = part != nullptr ? part->component : slash != std::string::npos ? name.substr(0, slash) : "";
+  const std::string component = part != nullptr              ? part->component
+                                : slash != std::string::npos ? name.substr(0, slash)
+                                                             : "";
   const std::string local = part != nullptr ? name_in(*part, base, name) : name.substr(slash + 1);
   const Patch minus{.change = Dense{base.at(name)}, .scale = -1};
   return {.label = name,
@@ -35,7 +37,7 @@ Patch patch_for(const Model& base, const std::vector<Part>& parts, const std::st
           .module = module_of(local),
           .is_bias = local.ends_with(".bias") || local.ends_with("_bias"),
           .change = Dense{patched(decoded(tuned), minus, 1, std::make_shared<FactorCache>())},
- .is_layer = local.ends_with("weight") && role_of_layer(module_of(local)) != Role::norm};
+          .is_layer = local.ends_with("weight") && role_of_layer(module_of(local)) != Role::norm};
 }
 
 }  // namespace
@@ -46,7 +48,8 @@ double squared_norm(const Tensor& values, Workspace& workspace) {
     const Scratch<float> chunk(workspace, range.count);
     kernels::read_floats(values, range.first, chunk.span(), workspace);
     const kernels::KernelSet& kernels = kernels::active_kernels();
-    if (!std::isfinite(kernels.peak(chunk.data(), range.count))) fail<ValueError>("it holds NaN or infinity");
+    if (!std::isfinite(kernels.peak(chunk.data(), range.count)))
+      fail<ValueError>("it holds NaN or infinity");
     sum += kernels.compare(chunk.data(), chunk.data(), range.count).squared_signal;
   }
   return sum;
@@ -63,24 +66,30 @@ Difference difference_of(const Model& base, const Model& tuned, const Context& c
     const Tensor* original = before.find(entry.name);
     if (!is_weight(entry.tensor) || entry.tied_to) continue;
     if (original == nullptr || original->shape() != entry.tensor.shape()) {
-      adapter.unknown.push_back({entry.name, original == nullptr ? "the base lacks it" : "the base has it in another shape"});
+      adapter.unknown.push_back({entry.name, original == nullptr
+                                                 ? "the base lacks it"
+                                                 : "the base has it in another shape"});
       continue;
     }
     patches.push_back(patch_for(before, parts, entry.name, entry.tensor));
     bytes += entry.tensor.elements();
   }
-  if (patches.empty()) fail<UsageError>("{} and {} have no weight in common", path_label(base.origin.path), path_label(tuned.origin.path));
+  if (patches.empty())
+    fail<UsageError>("{} and {} have no weight in common", path_label(base.origin.path),
+                     path_label(tuned.origin.path));
 
   std::vector<double> squares(patches.size());
   const auto measure = [&](std::size_t i, Worker& worker) {
     const Tensor& values = std::get<Dense>(patches[i].change).values;
-    squares[i] = located(tensor_label(patches[i].label), [&] { return squared_norm(values, worker.workspace); });
+    squares[i] = located(tensor_label(patches[i].label),
+                         [&] { return squared_norm(values, worker.workspace); });
     worker.advance(values.elements());
   };
   io::run({"comparing", patches.size(), bytes, measure}, context);
 
   const bool has_conv1d = has_conv1d_layers(before);
-  const bool has_owners = std::ranges::any_of(patches, [](const Patch& patch) { return patch.owner != Owner::unknown; });
+  const bool has_owners = std::ranges::any_of(
+      patches, [](const Patch& patch) { return patch.owner != Owner::unknown; });
   for (std::size_t i = 0; i < patches.size(); ++i) {
     Patch& patch = patches[i];
     if (squares[i] == 0) continue;
@@ -92,7 +101,9 @@ Difference difference_of(const Model& base, const Model& tuned, const Context& c
     patch.is_turned = has_conv1d && is_conv1d_name(patch.label);
     adapter.patches.push_back(std::move(patch));
   }
-  if (adapter.patches.empty()) fail<UsageError>("{} and {} do not differ in any weight that an adapter can change", path_label(base.origin.path), path_label(tuned.origin.path));
+  if (adapter.patches.empty())
+    fail<UsageError>("{} and {} do not differ in any weight that an adapter can change",
+                     path_label(base.origin.path), path_label(tuned.origin.path));
   return result;
 }
 

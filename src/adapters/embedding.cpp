@@ -15,7 +15,8 @@ constexpr std::string_view kohya_key = "emb_params";
 std::optional<Tensor> vectors_in(const Tensor* tensor) {
   // A prompt has no room for more.
   constexpr std::uint64_t most_vectors = 1024;
-  if (tensor == nullptr || info(tensor->dtype()).kind != Kind::floating || tensor->elements() == 0) return std::nullopt;
+  if (tensor == nullptr || info(tensor->dtype()).kind != Kind::floating || tensor->elements() == 0)
+    return std::nullopt;
   const Shape& shape = tensor->shape();
   if (shape.size() == 1) return tensor->reshaped({1, shape[0]});
   return shape.size() == 2 && shape[0] <= most_vectors ? std::optional(*tensor) : std::nullopt;
@@ -24,12 +25,14 @@ std::optional<Tensor> vectors_in(const Tensor* tensor) {
 }  // namespace
 
 std::optional<Embedding> read_embedding(const Model& model) {
-  const std::filesystem::path& file = model.origin.files.empty() ? model.origin.path : model.origin.files.front();
+  const std::filesystem::path& file =
+      model.origin.files.empty() ? model.origin.path : model.origin.files.front();
   std::string token = text_at(model.metadata, "name");
   if (token.empty()) token = path_text(file.stem());
   const auto under = [&](std::string_view key) { return vectors_in(model.find(std::string(key))); };
 
-  if (const auto vectors = under(pytorch::embedding_key)) return Embedding{"a1111", token, {*vectors}};
+  if (const auto vectors = under(pytorch::embedding_key))
+    return Embedding{"a1111", token, {*vectors}};
   if (const auto vectors = under(kohya_key)) return Embedding{"kohya", token, {*vectors}};
   if (const auto first = under("clip_l"), second = under("clip_g"); first && second) {
     return Embedding{"kohya", token, {*first, *second}};
@@ -54,14 +57,24 @@ Model adapters::write_embedding(const Embedding& embedding, std::string_view dia
     model.metadata["name"] = embedding.token;
     return model;
   }
-  if (dialect != "a1111" && dialect != "bare" && dialect != "diffusers" && dialect != "ppdiffusers") {
-    fail<UsageError>("{} is no dialect of embeddings; those are diffusers, ppdiffusers, a1111, kohya, comfyui and bare", quote(dialect));
+  if (dialect != "a1111" && dialect != "bare" && dialect != "diffusers" &&
+      dialect != "ppdiffusers") {
+    fail<UsageError>(
+        "{} is no dialect of embeddings; those are diffusers, ppdiffusers, a1111, kohya, comfyui "
+        "and bare",
+        quote(dialect));
   }
   if (vectors.size() > 1) {
-    fail<UsageError>("{} has one file for each text encoder; pick one with --component text_encoder or text_encoder_2", dialect);
+    fail<UsageError>(
+        "{} has one file for each text encoder; pick one with --component text_encoder or "
+        "text_encoder_2",
+        dialect);
   }
   if (dialect == "a1111") model.metadata["name"] = embedding.token;
-  add(dialect == "a1111" ? pytorch::embedding_key : dialect == "bare" ? "" : std::string_view(embedding.token), vectors.front());
+  add(dialect == "a1111"  ? pytorch::embedding_key
+      : dialect == "bare" ? ""
+                          : std::string_view(embedding.token),
+      vectors.front());
   return model;
 }
 

@@ -68,7 +68,8 @@ class Zeros final : public TensorSource {
 }  // namespace
 
 Tensor computed(Shape shape, std::vector<Tensor> inputs, Element element) {
-  auto source = std::make_shared<Computed>(columns_of(shape), std::move(inputs), std::move(element));
+  auto source =
+      std::make_shared<Computed>(columns_of(shape), std::move(inputs), std::move(element));
   return {DType::F32, std::move(shape), std::move(source)};
 }
 
@@ -77,7 +78,9 @@ Tensor from_floats(Shape shape, std::span<const float> values) {
   return Tensor::from_bytes(DType::F32, std::move(shape), {bytes.begin(), bytes.end()});
 }
 
-Tensor zeros(DType dtype, Shape shape) { return {dtype, std::move(shape), std::make_shared<Zeros>()}; }
+Tensor zeros(DType dtype, Shape shape) {
+  return {dtype, std::move(shape), std::make_shared<Zeros>()};
+}
 
 Tensor identity(std::uint64_t size) {
   return computed({size, size}, {},

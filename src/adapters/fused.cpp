@@ -43,7 +43,8 @@ Patch renamed(Patch patch, const std::string& tensor, Side side) {
 Patch reordered(Patch patch, const Reshaping& reshaping, Side to, std::uint64_t columns) {
   if (reshaping.transposes) return turned(std::move(patch));
   if (reshaping.swaps_halves.is_null() && !reshaping.interleaved_heads) return patch;
-  return rearranged(std::move(patch), [&](const Tensor& rows) { return in_row_order(to, rows, reshaping, columns); });
+  return rearranged(std::move(patch),
+                    [&](const Tensor& rows) { return in_row_order(to, rows, reshaping, columns); });
 }
 
 /// A fused pair that was joined from separate ones has zeros wherever their ranks and rows do not
@@ -55,11 +56,13 @@ Change without_idle_ranks(const Change& change) {
   Range used{product->rank(), 0};
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (values[i] == 0) continue;
-    used = {std::min<std::uint64_t>(used.first, i % product->rank()), std::max<std::uint64_t>(used.count, i % product->rank() + 1)};
+    used = {std::min<std::uint64_t>(used.first, i % product->rank()),
+            std::max<std::uint64_t>(used.count, i % product->rank() + 1)};
   }
   used = used.count == 0 ? Range{0, 1} : Range{used.first, used.count - used.first};
   if (used.count == product->rank()) return change;
-  return Product{transposed(slice_rows(transposed(product->up), used)), slice_rows(product->down, used)};
+  return Product{transposed(slice_rows(transposed(product->up), used)),
+                 slice_rows(product->down, used)};
 }
 
 void split(const Patch& fused, const Correspondence& names, std::uint64_t columns,
@@ -67,11 +70,14 @@ void split(const Patch& fused, const Correspondence& names, std::uint64_t column
   const Patch whole = reordered(fused, *names.reshaping, Side::hub, columns);
   if (names.hub.size() == 1) return out.push_back(renamed(whole, names.hub.front(), Side::hub));
   if (whole.magnitude && whole.magnitude->is_per_input) {
-    fail<UnsupportedError>("DoRA along the inputs takes its norms over all rows of a fused weight, so it cannot be split; merge it into the base instead");
+    fail<UnsupportedError>(
+        "DoRA along the inputs takes its norms over all rows of a fused weight, so it cannot be "
+        "split; merge it into the base instead");
   }
   const std::vector<Range> rows = piece_rows(names, shape_of(whole.change).front(), columns);
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    Patch piece = rearranged(whole, [&](const Tensor& factor) { return slice_rows(factor, rows[i]); });
+    Patch piece =
+        rearranged(whole, [&](const Tensor& factor) { return slice_rows(factor, rows[i]); });
     piece.change = without_idle_ranks(piece.change);
     out.push_back(renamed(std::move(piece), names.hub[i], Side::hub));
   }
@@ -86,19 +92,22 @@ struct Group {
     std::optional<std::uint64_t> total = rows_in_base(names.native);
     const std::size_t last = names.hub.size() - 1;
     const auto rows_of_piece = [&](std::size_t i) {
-      return pieces.contains(i) ? std::optional(shape_of(pieces.at(i).change).front()) : rows_in_base(names.hub[i]);
+      return pieces.contains(i) ? std::optional(shape_of(pieces.at(i).change).front())
+                                : rows_in_base(names.hub[i]);
     };
     if (!total && names.reshaping->piece_rows.is_null()) {
       total = *rows_of_piece(pieces.begin()->first) * names.hub.size();
     } else if (!total) {
       // The table gives the rows of all pieces but the last, which is an MLP.
       constexpr std::uint64_t usual_mlp_ratio = 4;
-      total = piece_rows(names, UINT32_MAX, columns).back().first + rows_of_piece(last).value_or(usual_mlp_ratio * columns);
+      total = piece_rows(names, UINT32_MAX, columns).back().first +
+              rows_of_piece(last).value_or(usual_mlp_ratio * columns);
     }
     std::vector<Range> all = piece_rows(names, *total, columns);
     for (const auto& [i, patch] : pieces) {
       if (all[i].count != rows_of_piece(i)) {
-        fail<FormatError>("{} do not have the proportions of {}", quote_some(names.hub), quote(names.native));
+        fail<FormatError>("{} do not have the proportions of {}", quote_some(names.hub),
+                          quote(names.native));
       }
     }
     return all;
@@ -113,8 +122,10 @@ Patch joined(const Group& group, const std::vector<Range>& rows) {
   std::vector<Tensor> lengths;
   std::vector<Tensor> replacements;
   for (const auto& [i, piece] : group.pieces) {
-    if (piece.magnitude && !piece.magnitude->is_per_input) lengths.push_back(piece.magnitude->lengths);
-    if (const auto* whole = std::get_if<Replacement>(&piece.change)) replacements.push_back(whole->values);
+    if (piece.magnitude && !piece.magnitude->is_per_input)
+      lengths.push_back(piece.magnitude->lengths);
+    if (const auto* whole = std::get_if<Replacement>(&piece.change))
+      replacements.push_back(whole->values);
     Patch& patch = padded.emplace_back(piece);
     patch.magnitude.reset();
     const Range own = rows[i];
@@ -130,9 +141,13 @@ Patch joined(const Group& group, const std::vector<Range>& rows) {
       return join_rows(std::move(parts));
     });
   }
-  const bool are_sums = std::ranges::all_of(group.pieces, [](const auto& piece) { return piece.second.is_sum(); });
+  const bool are_sums =
+      std::ranges::all_of(group.pieces, [](const auto& piece) { return piece.second.is_sum(); });
   if (!are_sums && lengths.size() != rows.size() && replacements.size() != rows.size()) {
-    fail<UnsupportedError>("{} become one weight, which needs the same kind of patch for each, and no DoRA along the inputs; merge it into the base instead", quote_some(group.names.hub));
+    fail<UnsupportedError>(
+        "{} become one weight, which needs the same kind of patch for each, and no DoRA along the "
+        "inputs; merge it into the base instead",
+        quote_some(group.names.hub));
   }
   if (!replacements.empty()) {
     padded.front().change = Replacement{join_rows(replacements)};
@@ -161,12 +176,14 @@ std::vector<Patch> translated(std::vector<Patch> patches, const NameMap& map, Si
     if (!names) {
       result.push_back(std::move(patch));
     } else if (to == Side::hub) {
-      located("module " + quote(patch.label), [&] { split(patch, *names, columns[module_of(names->native)], result); });
+      located("module " + quote(patch.label),
+              [&] { split(patch, *names, columns[module_of(names->native)], result); });
     } else {
       const auto [group, is_new] = groups.try_emplace(names->native, result.size(), Group{*names});
       if (is_new) result.push_back(patch);
       if (!group->second.second.pieces.emplace(names->piece, patch).second) {
-        fail<UnsupportedError>("module {}: it has two patches that cannot be summed", quote(patch.label));
+        fail<UnsupportedError>("module {}: it has two patches that cannot be summed",
+                               quote(patch.label));
       }
     }
   }

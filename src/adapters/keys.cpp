@@ -142,7 +142,8 @@ const Prefix* prefix_of(std::string_view stem) {
 
 /// Attention processors keep the factors beside the layers, and not in them.
 void leave_processor(Address& address) {
-  static const Pattern xlabs(R"(^((double|single)_blocks\.(\d+))\.processor\.(qkv|proj)_lora(\d?)$)");
+  static const Pattern xlabs(
+      R"(^((double|single)_blocks\.(\d+))\.processor\.(qkv|proj)_lora(\d?)$)");
   static const Pattern processor(R"(^(.+?)(?:\.processor)?\.(to_(q|k|v|out)|add_[kv]_proj)_lora$)");
   std::string& module = address.module;
   if (const auto found = xlabs.groups_in(module)) {
@@ -160,9 +161,9 @@ void leave_processor(Address& address) {
   } else if (const auto names = processor.groups_in(module)) {
     const std::string_view attention = (*names)[0];
     if (address.owner == Owner::unknown) address.owner = Owner::denoiser;
-    module = is_text(address.owner) ? fmt::format("{}.{}_proj", attention, (*names)[2])
-                                    : fmt::format("{}.{}{}", attention, (*names)[1],
-                                                  (*names)[2] == "out" ? ".0" : "");
+    module = is_text(address.owner)
+                 ? fmt::format("{}.{}_proj", attention, (*names)[2])
+                 : fmt::format("{}.{}{}", attention, (*names)[1], (*names)[2] == "out" ? ".0" : "");
   }
 }
 

@@ -20,7 +20,8 @@ Shape squeezed(Shape shape) {
 
 /// A 1x1 convolution is a matrix, and LoHa and LoKr may have the kernel among their columns.
 bool is_same_weight(const Patch& patch, const Shape& change, const Shape& weight) {
-  if (squeezed(change) == squeezed(weight)) return !patch.magnitude || (!weight.empty() && change.front() == weight.front());
+  if (squeezed(change) == squeezed(weight))
+    return !patch.magnitude || (!weight.empty() && change.front() == weight.front());
   return is_factored(patch.change) && change.size() == 2 && !weight.empty() &&
          change[0] == weight[0] && change[1] == columns_of(weight);
 }
@@ -57,7 +58,8 @@ struct Locator::Index {
       const auto [first, last] = sites.equal_range(flattened(name));
       for (auto each = first; each != last; ++each) {
         // OpenCLIP's in_proj_weight is the one name that ends in an underscore and not a dot.
-        const bool is_exact = each->second.name == name || each->second.name.starts_with(module + "_");
+        const bool is_exact =
+            each->second.name == name || each->second.name.starts_with(module + "_");
         if (patch.is_flat || is_exact) found.push_back(&each->second);
       }
       if (!found.empty()) break;
@@ -93,7 +95,8 @@ struct Locator::Index {
     std::optional<Correspondence> names = region.map->find(side, name);
     if (!names || (side == Side::hub && names->piece > 0)) return;
     Site site{&region, names->native, opposite(side), base.at(stored.at(name)).shape(), {}};
-    const auto weight = stored.find(name.ends_with("bias") ? name.substr(0, name.rfind("bias")) + "weight" : name);
+    const auto weight =
+        stored.find(name.ends_with("bias") ? name.substr(0, name.rfind("bias")) + "weight" : name);
     if (weight != stored.end() && base.at(weight->second).shape().size() > 1) {
       site.columns = base.at(weight->second).shape()[1];
     }
@@ -124,8 +127,10 @@ struct Locator::Index {
     if (owner == Owner::unknown) return true;
     const Owner own = owner_of(region);
     // Which of a pipeline's CLIP encoders a lone one is shows only in its shapes.
-    const bool is_lone = region.part != nullptr && region.part->slot == nullptr && region.prefix.find('/') == std::string::npos && !is_named;
-    return own == owner || own == Owner::unknown || (is_lone && own == Owner::text && owner == Owner::clip_g);
+    const bool is_lone = region.part != nullptr && region.part->slot == nullptr &&
+                         region.prefix.find('/') == std::string::npos && !is_named;
+    return own == owner || own == Owner::unknown ||
+           (is_lone && own == Owner::text && owner == Owner::clip_g);
   }
 
   /// Whether the user or a pipeline gave the region its name.
@@ -153,8 +158,11 @@ Locator::Locator(const Model& base, const Context& context)
       if (!holds(entry.name)) continue;
       std::string name = part != nullptr ? name_in(*part, base, entry.name)
                                          : entry.name.substr(index.region.prefix.size());
-      index.add({&index.region, name, part != nullptr ? part->side() : Side::hub,
-                 entry.tensor.shape(), {entry.name}});
+      index.add({&index.region,
+                 name,
+                 part != nullptr ? part->side() : Side::hub,
+                 entry.tensor.shape(),
+                 {entry.name}});
       stored.emplace(std::move(name), entry.name);
     }
     if (part == nullptr) return index;
@@ -165,7 +173,9 @@ Locator::Locator(const Model& base, const Context& context)
     }
     return index;
   };
-  const auto is_stray = [&](std::string_view name) { return weightcast::owner_of(name, parts_) == nullptr; };
+  const auto is_stray = [&](std::string_view name) {
+    return weightcast::owner_of(name, parts_) == nullptr;
+  };
   for (const Part& part : parts_) {
     add_index({part.component, part.prefix, &part},
               [&](std::string_view name) { return weightcast::owner_of(name, parts_) == &part; });
@@ -176,7 +186,8 @@ Locator::Locator(const Model& base, const Context& context)
               [&](std::string_view name) { return name.starts_with(prefix) && is_stray(name); });
   }
   if (base.components.empty()) add_index({base.origin.component, ""}, is_stray);
-  if (!parts_.empty()) add_index({}, [](std::string_view /*name*/) { return true; }).is_whole = true;
+  if (!parts_.empty())
+    add_index({}, [](std::string_view /*name*/) { return true; }).is_whole = true;
   std::erase_if(indices_, [](const auto& index) { return index->sites.empty(); });
 }
 
@@ -186,25 +197,30 @@ Location Locator::fit(const Patch& patch, const Site& site) const {
   const Shape change = shape_of(patch.change);
   const Shape& weight = site.shape;
   const Kind kind = info(base_.at(site.tensors.front()).dtype()).kind;
-  if (kind != Kind::floating && kind != Kind::quantized) return {.reason = "the base's tensor is not a weight"};
-    const bool are_matrices = change.size() == 2 && weight.size() == 2;
+  if (kind != Kind::floating && kind != Kind::quantized)
+    return {.reason = "the base's tensor is not a weight"};
+  const bool are_matrices = change.size() == 2 && weight.size() == 2;
   const bool is_conv1d = has_conv1d_ ? is_conv1d_name(site.name) : patch.is_turned;
-  if (is_factored(patch.change) && are_matrices && is_conv1d && change == Shape{weight[1], weight[0]}) {
+  if (is_factored(patch.change) && are_matrices && is_conv1d &&
+      change == Shape{weight[1], weight[0]}) {
     return {.site = &site, .is_turned = true};
   }
-  const bool has_its_lengths = !patch.magnitude || !patch.magnitude->is_per_input ||
-                               (weight.size() > 1 && patch.magnitude->lengths.elements() == weight[1]);
+  const bool has_its_lengths =
+      !patch.magnitude || !patch.magnitude->is_per_input ||
+      (weight.size() > 1 && patch.magnitude->lengths.elements() == weight[1]);
   if (is_same_weight(patch, change, weight) && has_its_lengths) return {&site};
   const Part* part = site.region->part;
   if (are_matrices && change[0] == weight[0] && part != nullptr && patch.is_sum() &&
-      std::holds_alternative<Product>(patch.change) && may_widen(*part->family, module_of(site.name))) {
+      std::holds_alternative<Product>(patch.change) &&
+      may_widen(*part->family, module_of(site.name))) {
     return {&site};
   }
   // PEFT saves the whole table of a vocabulary that has grown.
   const bool is_table = std::holds_alternative<Replacement>(patch.change) && !site.names &&
                         are_matrices && change[1] == weight[1] && is_token_table(site.name);
   if (is_table) return {&site};
-  return {.reason = fmt::format("it is for a weight of {}, and the base's is {}", shape_text(change), shape_text(weight))};
+  return {.reason = fmt::format("it is for a weight of {}, and the base's is {}",
+                                shape_text(change), shape_text(weight))};
 }
 
 std::vector<Locator::Attempt> Locator::attempts(std::span<const Patch* const> patches,
@@ -253,7 +269,9 @@ std::vector<Location> Locator::locate(std::span<const Patch> patches) const {
   for (const auto& [owner, group] : groups) {
     std::vector<Attempt> all;
     for (const auto& index : indices_) {
-      if (!index->takes(owner) || claimed.contains(index.get()) || (index->is_whole && owner != Owner::unknown)) continue;
+      if (!index->takes(owner) || claimed.contains(index.get()) ||
+          (index->is_whole && owner != Owner::unknown))
+        continue;
       std::ranges::move(attempts(group, *index), std::back_inserter(all));
     }
     const auto best = std::ranges::max_element(all, {}, &Attempt::score);
@@ -263,12 +281,15 @@ std::vector<Location> Locator::locate(std::span<const Patch> patches) const {
                          quote(*best->tensors.begin()), quote(*other.tensors.begin()));
       }
     }
-    const bool is_there = best != all.end() && (best->fitted > 0 || owner == Owner::unknown || owner_of(best->index->region) == owner || (owner == Owner::denoiser && parts_.empty()));
+    const bool is_there = best != all.end() && (best->fitted > 0 || owner == Owner::unknown ||
+                                                owner_of(best->index->region) == owner ||
+                                                (owner == Owner::denoiser && parts_.empty()));
     if (is_there && owner != Owner::unknown && best->fitted > 0) claimed.insert(best->index);
     for (std::size_t i = 0; i < group.size(); ++i) {
       locations[static_cast<std::size_t>(group[i] - patches.data())] =
           is_there ? best->locations[i]
-                   : Location{.reason = fmt::format("the base has no {}", title_of(owner)), .lacks_owner = true};
+                   : Location{.reason = fmt::format("the base has no {}", title_of(owner)),
+                              .lacks_owner = true};
     }
   }
   return locations;
@@ -281,9 +302,11 @@ Owner owner_of(const Region& region) {
                         : component == "unet" || component.starts_with("transformer")) {
     return Owner::denoiser;
   }
-  if (family != nullptr && family->purpose == Purpose::text && family->name.ends_with("t5")) return Owner::t5;
+  if (family != nullptr && family->purpose == Purpose::text && family->name.ends_with("t5"))
+    return Owner::t5;
   if (component == "text_encoder_2") return Owner::clip_g;
-  const bool is_encoder = component.starts_with("text_encoder") || (family != nullptr && family->purpose == Purpose::text);
+  const bool is_encoder = component.starts_with("text_encoder") ||
+                          (family != nullptr && family->purpose == Purpose::text);
   return is_encoder ? Owner::text : Owner::unknown;
 }
 

@@ -52,7 +52,8 @@ class Weights {
     const Tensor whole = in_order(Side::hub, change(in_order(Side::native, join_rows(pieces))));
     std::uint64_t first = 0;
     for (std::size_t i = 0; i < pieces.size(); first += rows_of(pieces[i++])) {
-      put(site.tensors[i], pieces.size() == 1 ? whole : slice_rows(whole, {first, rows_of(pieces[i])}));
+      put(site.tensors[i],
+          pieces.size() == 1 ? whole : slice_rows(whole, {first, rows_of(pieces[i])}));
     }
   }
 
@@ -66,14 +67,19 @@ class Weights {
       }
       if (found != values_.end()) {
         if (found->second.shape() != entry.tensor.shape()) {
-          context.warn(fmt::format("{} grew from {} to {}; set in_channels or vocab_size in the model's config to match", tensor_label(entry.name), shape_text(entry.tensor.shape()), shape_text(found->second.shape())));
+          context.warn(fmt::format(
+              "{} grew from {} to {}; set in_channels or vocab_size in the model's config to match",
+              tensor_label(entry.name), shape_text(entry.tensor.shape()),
+              shape_text(found->second.shape())));
         }
         entry.tensor = amended(entry.tensor, found->second);
       }
       result.add(std::move(entry));
     }
     if (!untied.empty()) {
-      context.warn(quote_some(untied) + " no longer shares its values with another tensor, so the model's config must not tie them");
+      context.warn(quote_some(untied) +
+                   " no longer shares its values with another tensor, so the model's config must "
+                   "not tie them");
     }
     return result;
   }
@@ -84,15 +90,20 @@ class Weights {
     return found != values_.end() ? found->second : decoded(base_.at(name));
   }
 
-  void put(const std::string& name, const Tensor& values) { values_.insert_or_assign(name, values); }
+  void put(const std::string& name, const Tensor& values) {
+    values_.insert_or_assign(name, values);
+  }
 
   Tensor changed(Tensor weight, Patch patch, double strength) const {
     const Shape shape = shape_of(patch.change);
-    if (weight.shape().size() == 2 && shape.size() == 2 && weight.elements() != shape[0] * shape[1]) {
-      if (auto* product = std::get_if<Product>(&patch.change); product != nullptr && shape[0] == rows_of(weight)) {
+    if (weight.shape().size() == 2 && shape.size() == 2 &&
+        weight.elements() != shape[0] * shape[1]) {
+      if (auto* product = std::get_if<Product>(&patch.change);
+          product != nullptr && shape[0] == rows_of(weight)) {
         product->down = with_columns(product->down, weight.shape()[1]);
         weight = with_columns(weight, shape[1]);
-      } else if (const auto* table = std::get_if<Replacement>(&patch.change); table != nullptr && strength == 1) {
+      } else if (const auto* table = std::get_if<Replacement>(&patch.change);
+                 table != nullptr && strength == 1) {
         return decoded(table->values);
       } else {
         fail<UsageError>("a table of another size can only be taken whole, at a strength of 1");
@@ -107,24 +118,30 @@ class Weights {
 };
 
 void add_once(std::vector<Skipped>& skipped, const Patch& patch, const std::string& reason) {
-  if (skipped.empty() || skipped.back().module != patch.label) skipped.push_back({patch.label, reason});
+  if (skipped.empty() || skipped.back().module != patch.label)
+    skipped.push_back({patch.label, reason});
 }
 
 MergeReport apply(const Lora& lora, const Model& base, const Locator& locator, bool allow_unmatched,
                   Weights& weights) {
   const Adapter adapter = read_adapter(lora.weights);
-  MergeReport report{.lora = lora.weights.origin.path, .strength = lora.strength,
+  MergeReport report{.lora = lora.weights.origin.path,
+                     .strength = lora.strength,
                      .text_strength = lora.text_strength.value_or(lora.strength),
-                     .skipped = adapter.ignored, .notes = adapter.notes};
+                     .skipped = adapter.ignored,
+                     .notes = adapter.notes};
   located(path_label(report.lora), [&] {
-    if (!std::isfinite(report.strength + report.text_strength)) fail<UsageError>("its strength is not a finite number");
+    if (!std::isfinite(report.strength + report.text_strength))
+      fail<UsageError>("its strength is not a finite number");
     const std::vector<Location> locations = locator.locate(adapter.patches);
     std::vector<Skipped> unmatched = adapter.unknown;
     bool lacks_text_encoder = false;
     for (std::size_t i = 0; i < locations.size(); ++i) {
       const Patch& patch = adapter.patches[i];
       const Location& location = locations[i];
-      const bool is_for_text = is_text(location.site != nullptr && patch.owner == Owner::unknown ? owner_of(*location.site->region) : patch.owner);
+      const bool is_for_text = is_text(location.site != nullptr && patch.owner == Owner::unknown
+                                           ? owner_of(*location.site->region)
+                                           : patch.owner);
       const double strength = is_for_text ? report.text_strength : report.strength;
       if (strength == 0) {
         add_once(report.skipped, patch, "its strength is 0");
@@ -135,17 +152,23 @@ MergeReport apply(const Lora& lora, const Model& base, const Locator& locator, b
         lacks_text_encoder |= location.lacks_owner && is_for_text;
       } else {
         located("module " + quote(patch.label), [&] { weights.apply(patch, location, strength); });
-        if (report.applied.empty() || report.applied.back() != patch.label) report.applied.push_back(patch.label);
+        if (report.applied.empty() || report.applied.back() != patch.label)
+          report.applied.push_back(patch.label);
       }
     }
-    if (std::ranges::none_of(locations, [](const Location& each) { return each.site != nullptr; })) {
+    if (std::ranges::none_of(locations,
+                             [](const Location& each) { return each.site != nullptr; })) {
       for (std::size_t i = 0; unmatched.empty() && i < locations.size(); ++i) {
         unmatched.push_back({adapter.patches[i].label, locations[i].reason});
       }
-      fail<UsageError>("none of its modules fits {}; is it for another model?{}", path_label(base.origin.path), reasons_text(unmatched));
+      fail<UsageError>("none of its modules fits {}; is it for another model?{}",
+                       path_label(base.origin.path), reasons_text(unmatched));
     }
     if (!unmatched.empty() && !allow_unmatched) {
-      fail<UsageError>("{} would not be applied:{}\n{}--allow-unmatched merges the rest", counted(unmatched.size(), "module"), reasons_text(unmatched), lacks_text_encoder ? "FILE:STRENGTH:0 leaves the text encoders out, and " : "");
+      fail<UsageError>(
+          "{} would not be applied:{}\n{}--allow-unmatched merges the rest",
+          counted(unmatched.size(), "module"), reasons_text(unmatched),
+          lacks_text_encoder ? "FILE:STRENGTH:0 leaves the text encoders out, and " : "");
     }
     report.skipped.insert(report.skipped.end(), unmatched.begin(), unmatched.end());
   });
@@ -161,7 +184,8 @@ Merged merge(const Model& model, std::span<const Lora> loras, bool allow_unmatch
   const adapters::Locator locator(model, context);
   adapters::Weights weights(model);
   std::vector<MergeReport> reports;
-  for (const Lora& lora : loras) reports.push_back(adapters::apply(lora, model, locator, allow_unmatched, weights));
+  for (const Lora& lora : loras)
+    reports.push_back(adapters::apply(lora, model, locator, allow_unmatched, weights));
   return {weights.model(context), std::move(reports)};
 }
 

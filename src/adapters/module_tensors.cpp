@@ -42,7 +42,8 @@ Tensor with_core(const Tensor& core, const Tensor& matrix) {
   return computed(shape, {core, matrix}, [=](const Inputs& in, std::uint64_t i, std::uint64_t at) {
     double sum = 0;
     for (std::uint64_t j = 0; j < inner; ++j) {
-      sum += double{in[0][(i * inner + j) * kernel + at % kernel]} * in[1][j * inputs + at / kernel];
+      sum +=
+          double{in[0][(i * inner + j) * kernel + at % kernel]} * in[1][j * inputs + at / kernel];
     }
     return static_cast<float>(sum);
   });
@@ -80,7 +81,8 @@ Product ModuleTensors::take_product(Piece first, Piece second, std::optional<Pie
   const Tensor right = need(second);
   if (!core || !has(*core)) return product_of(left, right);
   if (!is_matrix(left)) fail_factors(left, right);
-  return product_of(core == mid ? left : transposed(as_matrix(left)), with_core(need(*core), right));
+  return product_of(core == mid ? left : transposed(as_matrix(left)),
+                    with_core(need(*core), right));
 }
 
 Kronecker::Factor ModuleTensors::take_factor(Piece whole, Piece first, Piece second,

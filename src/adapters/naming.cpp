@@ -44,7 +44,8 @@ Namer::Namer(std::span<const Adapter> adapters, const Model* base, const Context
   }
   if (const auto unowned = groups.find(Owner::unknown); unowned != groups.end()) {
     const Family* text = family_of(unowned->second, Purpose::text, context);
-    if (family_of(unowned->second, Purpose::denoiser, context) != nullptr || (text == nullptr && groups.contains(Owner::denoiser))) {
+    if (family_of(unowned->second, Purpose::denoiser, context) != nullptr ||
+        (text == nullptr && groups.contains(Owner::denoiser))) {
       usual_owner_ = Owner::denoiser;
     } else if (text != nullptr) {
       usual_owner_ = text->name.ends_with("t5") ? Owner::t5 : Owner::text;
@@ -53,10 +54,13 @@ Namer::Namer(std::span<const Adapter> adapters, const Model* base, const Context
     groups[usual_owner_].insert(groups[usual_owner_].end(), patches.begin(), patches.end());
   }
   for (const auto& [owner, patches] : groups) {
-    const Family* family = family_of(patches, is_text(owner) ? Purpose::text : Purpose::denoiser, context);
+    const Family* family =
+        family_of(patches, is_text(owner) ? Purpose::text : Purpose::denoiser, context);
     // Only SDXL has both a UNet and a second text encoder.
-    if (family != nullptr && family->name == "sd1" && groups.contains(Owner::clip_g)) family = find_family("sdxl", context);
-    if (family != nullptr) known_[owner] = {family, usual_maps_.emplace_back(usual_map(*family)).get()};
+    if (family != nullptr && family->name == "sd1" && groups.contains(Owner::clip_g))
+      family = find_family("sdxl", context);
+    if (family != nullptr)
+      known_[owner] = {family, usual_maps_.emplace_back(usual_map(*family)).get()};
   }
 }
 
@@ -90,7 +94,8 @@ void Namer::settle_by_base(std::vector<Patch>& patches, std::vector<Skipped>& un
     const Site* site = locations[i].site;
     if (site == nullptr) {
       // A base need not have every component, so long as patterns do for the others.
-      locations[i].lacks_owner ? settled.push_back(patch) : unmatched.push_back({patch.label, locations[i].reason});
+      locations[i].lacks_owner ? settled.push_back(patch)
+                               : unmatched.push_back({patch.label, locations[i].reason});
       continue;
     }
     const Region& region = *site->region;
@@ -107,7 +112,8 @@ void Namer::settle_by_base(std::vector<Patch>& patches, std::vector<Skipped>& un
     settled.push_back(patch);
   }
   if (std::ranges::none_of(settled, &Patch::has_its_axes)) {
-    fail<UsageError>("none of its modules fits {}; is it for another model?{}", path_label(base_->origin.path), reasons_text(unmatched));
+    fail<UsageError>("none of its modules fits {}; is it for another model?{}",
+                     path_label(base_->origin.path), reasons_text(unmatched));
   }
   patches = std::move(settled);
   for (const Patch& patch : patches) {
@@ -139,7 +145,9 @@ void Namer::settle_by_patterns(std::vector<Patch>& patches) const {
     if (readings[i].empty()) continue;
     Patch& patch = patches[i];
     const bool is_native = votes[{patch.owner, Side::native}] > votes[{patch.owner, Side::hub}];
-    patch.side = readings[i].size() == 1 ? readings[i].begin()->first : is_native ? Side::native : Side::hub;
+    patch.side = readings[i].size() == 1 ? readings[i].begin()->first
+                 : is_native             ? Side::native
+                                         : Side::hub;
     patch.module = readings[i][*patch.side];
     patch.is_flat = false;
   }
@@ -148,7 +156,8 @@ void Namer::settle_by_patterns(std::vector<Patch>& patches) const {
 std::optional<std::uint64_t> Namer::rows_in_base(Owner owner, const std::string& tensor) const {
   const Part* part = known_.at(owner).part;
   const Tensor* found = part != nullptr ? base_->find(part->prefix + tensor) : nullptr;
-  return found != nullptr && !found->shape().empty() ? std::optional(found->shape().front()) : std::nullopt;
+  return found != nullptr && !found->shape().empty() ? std::optional(found->shape().front())
+                                                     : std::nullopt;
 }
 
 std::vector<Patch> Namer::in_naming(Side side, Owner owner, std::vector<Patch> patches) const {
@@ -161,7 +170,8 @@ std::vector<Patch> Namer::in_naming(Side side, Owner owner, std::vector<Patch> p
 bool Namer::lacks_optional_prefix(Owner owner) const {
   const auto known = known_.find(owner);
   const Part* part = known != known_.end() ? known->second.part : nullptr;
-  return part != nullptr && part->side() == Side::hub && base_->find(part->prefix + part->naming->anchor) == nullptr;
+  return part != nullptr && part->side() == Side::hub &&
+         base_->find(part->prefix + part->naming->anchor) == nullptr;
 }
 
 }  // namespace weightcast::adapters

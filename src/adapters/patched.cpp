@@ -96,7 +96,8 @@ struct Adder {
   void operator()(const Replacement& change) const {
     const Scratch<float> values(workspace, out.size());
     kernels::read_floats(decoded(change.values), first, values.span(), workspace);
-    for (std::size_t i = 0; i < out.size(); ++i) out[i] = std::lerp(out[i], values.data()[i], scale);
+    for (std::size_t i = 0; i < out.size(); ++i)
+      out[i] = std::lerp(out[i], values.data()[i], scale);
   }
 };
 
@@ -109,7 +110,8 @@ class Sum final : public FloatSource {
         cache_(std::move(cache)) {
     if (auto* kronecker = std::get_if<Kronecker>(&change_)) {
       for (Kronecker::Factor* factor : {&kronecker->left, &kronecker->right}) {
-        if (const auto* product = std::get_if<Product>(factor)) *factor = Dense{values_of(*product)};
+        if (const auto* product = std::get_if<Product>(factor))
+          *factor = Dense{values_of(*product)};
       }
     }
   }

@@ -27,7 +27,8 @@ std::unique_ptr<NameMap> usual_map(const Family& family) {
 
 std::optional<std::string> module_in(const Family& family, const NameMap& map, Side side,
                                      const Patch& patch) {
-  const std::string optional = side == Side::hub ? family.description.value("optional_prefix", "") : "";
+  const std::string optional =
+      side == Side::hub ? family.description.value("optional_prefix", "") : "";
   for (const std::string& prefix : {std::string(), optional}) {
     const std::string name = prefix + patch.module;
     // The table names some layers, such as norms, by their tensors.
@@ -50,9 +51,11 @@ const Family* family_of(std::span<const Patch* const> patches, Purpose purpose,
     const auto is_shown = [&](const Json& sign) { return shows(sign, patches); };
     if (family->purpose != purpose || std::ranges::none_of(signs, is_shown)) continue;
     const std::unique_ptr<NameMap> map = usual_map(*family);
-    const auto covered = static_cast<std::size_t>(std::ranges::count_if(patches, [&](const Patch* patch) {
-      return module_in(*family, *map, Side::hub, *patch) || module_in(*family, *map, Side::native, *patch);
-    }));
+    const auto covered =
+        static_cast<std::size_t>(std::ranges::count_if(patches, [&](const Patch* patch) {
+          return module_in(*family, *map, Side::hub, *patch) ||
+                 module_in(*family, *map, Side::native, *patch);
+        }));
     if (covered > most || (best == nullptr && map->empty())) {
       best = family;
       most = covered;

@@ -102,7 +102,8 @@ std::map<std::string, PeftConfig> peft_configs_of(const Model& model) {
   for (const SideFile& file : model.side_files) {
     if (file.path.filename() != peft_config_file) continue;
     located(path_label(file.path), [&] {
-      configs.try_emplace(path_text(file.path.parent_path()), *SideFiles{{file}}.text(file.path), "");
+      configs.try_emplace(path_text(file.path.parent_path()), *SideFiles{{file}}.text(file.path),
+                          "");
     });
   }
   const std::string text = text_at(model.metadata, peft_config_key);
@@ -119,7 +120,7 @@ std::map<std::string, PeftConfig> peft_configs_of(const Model& model) {
 }
 
 Json peft_config_for(const std::vector<const Patch*>& patches, const Json& inherited) {
-  Json config{{"peft_type", "LORA"}, {"inference_mode", true}, {"bias", "none"},
+  Json config{{"peft_type", "LORA"}, {"inference_mode", true},  {"bias", "none"},
               {"use_dora", false},   {"fan_in_fan_out", false}, {"lora_dropout", 0.0}};
   for (const char* field : {"base_model_name_or_path", "task_type", "revision", "auto_mapping"}) {
     if (!field_of(inherited, field).is_null()) config[field] = inherited[field];

@@ -19,13 +19,15 @@ namespace {
 bool is_nameless(const Model& model) {
   static const Pattern numbered(R"(^(\w+:\d+:(up|down)|0)$)");
   const auto is_thin = [](const Tensor* tensor) {
-    return tensor != nullptr && tensor->shape().size() >= 2 && tensor->shape()[0] > tensor->shape()[1];
+    return tensor != nullptr && tensor->shape().size() >= 2 &&
+           tensor->shape()[0] > tensor->shape()[1];
   };
   return std::ranges::any_of(model.tensors(), [&](const NamedTensor& entry) {
     if (!numbered.found_in(entry.name)) return false;
     const Tensor* down = model.find("1");
-    return entry.name != "0" || (is_thin(&entry.tensor) && down != nullptr &&
-                                 !down->shape().empty() && down->shape()[0] == entry.tensor.shape()[1]);
+    return entry.name != "0" ||
+           (is_thin(&entry.tensor) && down != nullptr && !down->shape().empty() &&
+            down->shape()[0] == entry.tensor.shape()[1]);
   });
 }
 
@@ -61,8 +63,11 @@ class Reader {
     const Address address = parse_address(stem, configs_.contains(""));
     ++dialects_[address.dialect];
     const auto patch_with = [&](Change change) {
-      return Patch{.label = stem, .owner = address.owner, .module = address.module,
-                   .is_flat = address.is_flat, .change = std::move(change)};
+      return Patch{.label = stem,
+                   .owner = address.owner,
+                   .module = address.module,
+                   .is_flat = address.is_flat,
+                   .change = std::move(change)};
     };
     // PEFT saves a layer's own weight beside its factors, which are then added to that.
     for (const Piece piece :
@@ -82,12 +87,14 @@ class Reader {
       if (const std::optional<Tensor> values = tensors.take(piece)) {
         Patch& patch = adapter_.patches.emplace_back(patch_with(Dense{*values}));
         patch.is_bias = piece == Piece::diff_bias;
-        if (piece == Piece::diff_modulation) patch.module += patch.is_flat ? "_modulation" : ".modulation";
+        if (piece == Piece::diff_modulation)
+          patch.module += patch.is_flat ? "_modulation" : ".modulation";
       }
     }
     tensors.take(Piece::redundant);
     tensors.take(Piece::alpha);
-    if (!tensors.empty()) fail<FormatError>("some of its tensors lack the factors that they go with");
+    if (!tensors.empty())
+      fail<FormatError>("some of its tensors lack the factors that they go with");
   }
 
   void add_factored(Patch patch, const Address& address, ModuleTensors& tensors) {
@@ -95,7 +102,10 @@ class Reader {
     const std::uint64_t rank = rank_of(patch.change);
     // Turned factors of a square weight still multiply, to one as small as the rank.
     if (is_old_ && rank > shape[0] && shape[0] == columns_of(shape)) {
-      fail<FormatError>("its rank, {}, is above the size of its weight; if Paddle wrote the file, pass --paddle-layout", rank);
+      fail<FormatError>(
+          "its rank, {}, is above the size of its weight; if Paddle wrote the file, pass "
+          "--paddle-layout",
+          rank);
     }
     const auto config = configs_.find(address.component);
     if (const std::optional<Tensor> alpha = tensors.take(Piece::alpha)) {
@@ -154,17 +164,24 @@ class Reader {
   void add_cautions() {
     std::vector<std::string>& notes = adapter_.notes;
     if (has_zero_alpha_) {
-      notes.emplace_back("took an alpha of 0 for the rank, as its trainer does; ComfyUI takes it for a scale of 0");
+      notes.emplace_back(
+          "took an alpha of 0 for the rank, as its trainer does; ComfyUI takes it for a scale of "
+          "0");
     }
     if (lacks_config_) {
-      notes.push_back(fmt::format("took its scale for 1, as its {} is missing; if lora_alpha was not r, multiply the strength by lora_alpha / r", peft_config_file));
+      notes.push_back(
+          fmt::format("took its scale for 1, as its {} is missing; if lora_alpha was not r, "
+                      "multiply the strength by lora_alpha / r",
+                      peft_config_file));
     }
     for (const auto& [component, config] : configs_) {
       adapter_.peft_config = config.fields();
       const Json& start = field_of(config.fields(), "init_lora_weights");
       static const Pattern alters_base("(?i)^(pissa|olora|corda|loftq|lora_ga)");
       if (start.is_string() && alters_base.found_in(start.get<std::string>())) {
-        notes.push_back(fmt::format("it was started with {}, which alters the base, so it fits only that altered base", quote(start.get<std::string>())));
+        notes.push_back(fmt::format(
+            "it was started with {}, which alters the base, so it fits only that altered base",
+            quote(start.get<std::string>())));
       }
     }
   }
@@ -187,8 +204,8 @@ bool looks_like_adapter(const Model& model) {
       R"(^(?:(.*?)[._])?(?:lora[._]?(?:A|B|down|up|embedding_A)|lora[12]\.down|lora_linear_layer|hada_w1_a|lokr_w1(?:_a)?|diff|oft_blocks)(?:\.|$))");
   const auto lacks_its_weight = [&](const NamedTensor& entry) {
     // A quick test first, since every model that is inspected comes through here.
-    if (entry.name.find("lo") == std::string::npos && entry.name.find("hada") == std::string::npos &&
-        !entry.name.ends_with(".diff")) {
+    if (entry.name.find("lo") == std::string::npos &&
+        entry.name.find("hada") == std::string::npos && !entry.name.ends_with(".diff")) {
       return false;
     }
     const auto found = factor.groups_in(entry.name);

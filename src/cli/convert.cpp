@@ -63,8 +63,8 @@ std::string summary_text(const Plan& plan, const Summary& summary) {
     table.add({"loads in", fmt::to_string(fmt::join(plan.loads_in, ", "))});
   add_merges(plan.merges, table);
   if (summary.survived) {
- table.add({"survived", percent_text(*summary.survived) + " of the change, after rounding"});
-}
+    table.add({"survived", percent_text(*summary.survived) + " of the change, after rounding"});
+  }
   table.add({"time", fmt::format("{}, {}/s", duration_text(summary.seconds), size_text(rate))});
   if (summary.total.max_error == 0 && summary.total.clamped == 0) {
     table.add({"error", "none: every value is exact"});
@@ -131,7 +131,7 @@ class Convert final : public Command {
     parser.flag("--force", "Replace an existing OUT", options_.force);
     parser.examples({"convert flux1-dev.safetensors flux1-dev.gguf --type q4_k_m --for comfyui",
                      "convert sdxl.safetensors merged.safetensors --lora style.safetensors:0.8",
-"convert sdxl.safetensors sdxl/ --layout diffusers --like sdxl-base/",
+                     "convert sdxl.safetensors sdxl/ --layout diffusers --like sdxl-base/",
                      "convert old.ckpt safe.safetensors --type f16 --ema",
                      "convert t5/ t5.gguf --type q5_k --rule 'shared=q8_0' --dry-run"});
     describe_common(parser);

@@ -44,7 +44,9 @@ std::string overview(const Inspection& inspection) {
   if (inspection.lora) {
     add_description(*inspection.lora, table);
   } else {
-    table.add({"family", inspection.recognised.empty() ? "unknown" : family_text(inspection.recognised.front())});
+    table.add({"family", inspection.recognised.empty()
+                             ? "unknown"
+                             : family_text(inspection.recognised.front())});
   }
   table.add({"tensors", with_commas(inspection.total.tensors)});
   const std::uint64_t tied = inspection.tied.parameters;

@@ -11,11 +11,14 @@ namespace weightcast::cli {
 namespace {
 
 constexpr const char* lora_help = "A LoRA: a file, a PEFT folder, or hf://owner/name[@rev][/path]";
-constexpr const char* output_help = "A file, or a folder for PEFT; without it, one beside the input";
+constexpr const char* output_help =
+    "A file, or a folder for PEFT; without it, one beside the input";
 
 std::string report_text(const LoraReport& report) {
   Table table("<<");
-  table.add({"wrote", fmt::format("{}: {}, {}, {}", path_label(report.output), report.dialect, counted(report.modules.size(), "module"), size_text(report.bytes))});
+  table.add(
+      {"wrote", fmt::format("{}: {}, {}, {}", path_label(report.output), report.dialect,
+                            counted(report.modules.size(), "module"), size_text(report.bytes))});
   if (!report.family.empty()) table.add({"family", report.family});
   std::vector<std::uint64_t> ranks;
   for (const WrittenModule& module : report.modules) {
@@ -23,16 +26,20 @@ std::string report_text(const LoraReport& report) {
   }
   if (!ranks.empty()) {
     const auto [least, most] = std::ranges::minmax(ranks);
-    table.add({"rank", least == most ? fmt::to_string(most) : fmt::format("{} to {}", least, most)});
+    table.add(
+        {"rank", least == most ? fmt::to_string(most) : fmt::format("{} to {}", least, most)});
   }
   add_skipped(report.skipped, table);
   if (report.relative_error > 0) {
     const auto worst = std::ranges::max_element(report.modules, {}, &WrittenModule::relative_error);
-    table.add({"error", fmt::format("{} of the change; worst {} in {}", percent_text(report.relative_error), percent_text(worst->relative_error), worst->name)});
+    table.add({"error",
+               fmt::format("{} of the change; worst {} in {}", percent_text(report.relative_error),
+                           percent_text(worst->relative_error), worst->name)});
   } else {
     table.add({"error", "none: what is written keeps its change to every weight"});
   }
-  if (report.rounding_error > 0) table.add({"rounding", percent_text(report.rounding_error) + " RMS in the factors"});
+  if (report.rounding_error > 0)
+    table.add({"rounding", percent_text(report.rounding_error) + " RMS in the factors"});
   return table.text();
 }
 
@@ -41,7 +48,8 @@ class LoraCommand : public Command {
  public:
   ExitStatus run(Console& console) final {
     const Context context = context_for(console);
-    if (!base_.empty()) options_.base = open(path_from_text(base_), for_another_file(reading_), context);
+    if (!base_.empty())
+      options_.base = open(path_from_text(base_), for_another_file(reading_), context);
     const LoraReport report = carry_out(context);
     for (const std::string& note : report.notes) console.note(note);
     if (json_) {
@@ -56,29 +64,35 @@ class LoraCommand : public Command {
   virtual LoraReport carry_out(const Context& context) = 0;
 
   void describe_base(Parser& parser) {
-    parser.option("--base MODEL", "The model that it is for, to settle what no pattern covers", base_);
+    parser.option("--base MODEL", "The model that it is for, to settle what no pattern covers",
+                  base_);
   }
 
   void describe_limit(Parser& parser) {
     parser.option("--rank N", "The highest rank of any module", [this](const std::string& text) {
-      const bool is_whole = !text.empty() && text.size() < 10 && text.find_first_not_of("0123456789") == std::string::npos;
+      const bool is_whole = !text.empty() && text.size() < 10 &&
+                            text.find_first_not_of("0123456789") == std::string::npos;
       if (!is_whole) fail<UsageError>("--rank takes a whole number, not {}", quote(text));
       limit_.rank = std::stoull(text);
     });
-    parser.number("--energy SHARE", "Give each module the least rank that keeps this, such as 0.95", [this](double share) { limit_.energy = share; });
+    parser.number("--energy SHARE", "Give each module the least rank that keeps this, such as 0.95",
+                  [this](double share) { limit_.energy = share; });
   }
 
   void describe_output(Parser& parser, const std::vector<std::string>& examples) {
-    parser.option("--dialect DIALECT", "kohya, peft, diffusers, comfyui or ppdiffusers", options_.dialect);
+    parser.option("--dialect DIALECT", "kohya, peft, diffusers, comfyui or ppdiffusers",
+                  options_.dialect);
     parser.option("--type TYPE", "f32, f16 or bf16, for the factors", options_.type);
-    parser.flag("--allow-unmatched", "Leave out what the base lacks or the dialect cannot hold", options_.allow_unmatched);
+    parser.flag("--allow-unmatched", "Leave out what the base lacks or the dialect cannot hold",
+                options_.allow_unmatched);
     parser.flag("--force", "Replace an existing OUT", options_.force);
     parser.examples(examples);
     describe_common(parser);
   }
 
   void describe_input(Parser& parser) {
-    parser.flag("--paddle-layout", "The input has Paddle's layout but does not say so", reading_.paddle_layout);
+    parser.flag("--paddle-layout", "The input has Paddle's layout but does not say so",
+                reading_.paddle_layout);
     describe_downloading(parser, reading_.hub);
   }
 
@@ -93,21 +107,26 @@ class LoraCommand : public Command {
 class Convert final : public LoraCommand {
  public:
   void describe(Parser& parser) override {
-    parser.argument("IN", "A LoRA or an embedding: a file, a PEFT folder, or hf://owner/name[@rev][/path]", input_);
+    parser.argument(
+        "IN", "A LoRA or an embedding: a file, a PEFT folder, or hf://owner/name[@rev][/path]",
+        input_);
     parser.optional_argument("OUT", output_help, output_);
     describe_base(parser);
     parser.option("--token WORD", "For an embedding, the word that calls it up", options_.token);
-    parser.option("--component NAME", "For an SDXL embedding, text_encoder or text_encoder_2", options_.component);
-    describe_output(parser, {"lora convert style.safetensors style-diffusers.safetensors --dialect diffusers",
-                             "lora convert peft-adapter/ style.safetensors --dialect kohya",
-                             "lora convert paddle_lora_weights.pdparams",
-                             "lora convert learned_embeds.bin birb.pt"});
+    parser.option("--component NAME", "For an SDXL embedding, text_encoder or text_encoder_2",
+                  options_.component);
+    describe_output(
+        parser,
+        {"lora convert style.safetensors style-diffusers.safetensors --dialect diffusers",
+         "lora convert peft-adapter/ style.safetensors --dialect kohya",
+         "lora convert paddle_lora_weights.pdparams", "lora convert learned_embeds.bin birb.pt"});
     describe_input(parser);
   }
 
  private:
   LoraReport carry_out(const Context& context) override {
-    return convert_lora(open_lora(path_from_text(input_), reading_, context), path_from_text(output_), options_, context);
+    return convert_lora(open_lora(path_from_text(input_), reading_, context),
+                        path_from_text(output_), options_, context);
   }
 };
 
@@ -116,14 +135,16 @@ class Combine final : public LoraCommand {
   void describe(Parser& parser) override {
     parser.arguments("FILES", "Each LoRA as FILE[:STRENGTH[:TEXT]], and last OUT", files_);
     describe_base(parser);
-    describe_output(parser, {"lora combine style.safetensors:0.7 face.safetensors both.safetensors"});
+    describe_output(parser,
+                    {"lora combine style.safetensors:0.7 face.safetensors both.safetensors"});
     describe_downloading(parser, reading_.hub);
   }
 
  private:
   LoraReport carry_out(const Context& context) override {
     if (files_.size() < 2) fail<UsageError>("give the LoRAs, and then OUT");
-    return combine_loras(open_loras({files_.begin(), files_.end() - 1}, reading_, context), path_from_text(files_.back()), options_, context);
+    return combine_loras(open_loras({files_.begin(), files_.end() - 1}, reading_, context),
+                         path_from_text(files_.back()), options_, context);
   }
 
   std::vector<std::string> files_;
@@ -136,13 +157,15 @@ class Resize final : public LoraCommand {
     parser.optional_argument("OUT", output_help, output_);
     describe_limit(parser);
     describe_base(parser);
-    describe_output(parser, {"lora resize style.safetensors small.safetensors --rank 16", "lora resize style.safetensors small.safetensors --energy 0.95"});
+    describe_output(parser, {"lora resize style.safetensors small.safetensors --rank 16",
+                             "lora resize style.safetensors small.safetensors --energy 0.95"});
     describe_input(parser);
   }
 
  private:
   LoraReport carry_out(const Context& context) override {
-    return resize_lora(open_lora(path_from_text(input_), reading_, context), path_from_text(output_), limit_, options_, context);
+    return resize_lora(open_lora(path_from_text(input_), reading_, context),
+                       path_from_text(output_), limit_, options_, context);
   }
 };
 
@@ -153,13 +176,16 @@ class Extract final : public LoraCommand {
     parser.argument("TUNED", "The same model after training", input_);
     parser.argument("OUT", "A file, or a folder for PEFT", output_);
     describe_limit(parser);
-    describe_output(parser, {"lora extract sdxl.safetensors tuned.safetensors style.safetensors --rank 64"});
+    describe_output(
+        parser, {"lora extract sdxl.safetensors tuned.safetensors style.safetensors --rank 64"});
     describe_reading(parser, reading_);
   }
 
  private:
   LoraReport carry_out(const Context& context) override {
-    return extract_lora(open(path_from_text(original_), reading_, context), open(path_from_text(input_), reading_, context), path_from_text(output_), limit_, options_, context);
+    return extract_lora(open(path_from_text(original_), reading_, context),
+                        open(path_from_text(input_), reading_, context), path_from_text(output_),
+                        limit_, options_, context);
   }
 
   std::string original_;

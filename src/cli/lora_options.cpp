@@ -21,17 +21,22 @@ std::string counts_text(const std::map<Key, std::uint64_t>& counts) {
       return fmt::to_string(key);
     }
   };
-  if (counts.size() > most_listed) return text(counts.begin()->first) + " to " + text(counts.rbegin()->first);
+  if (counts.size() > most_listed)
+    return text(counts.begin()->first) + " to " + text(counts.rbegin()->first);
   std::vector<std::string> items;
-  for (const auto& [key, count] : counts) items.push_back(fmt::format("{} ({})", text(key), items.empty() ? counted(count, "module") : with_commas(count)));
+  for (const auto& [key, count] : counts)
+    items.push_back(fmt::format("{} ({})", text(key),
+                                items.empty() ? counted(count, "module") : with_commas(count)));
   return fmt::to_string(fmt::join(items, ", "));
 }
 
 }  // namespace
 
 void describe_loras(Parser& parser, std::vector<std::string>& loras, bool& allow_unmatched) {
-  parser.repeated("--lora FILE[:STRENGTH[:TEXT]]", "Merge a LoRA; TEXT is its strength in the text encoders", loras);
-  parser.flag("--allow-unmatched", "Skip the modules of a LoRA that do not fit the model", allow_unmatched);
+  parser.repeated("--lora FILE[:STRENGTH[:TEXT]]",
+                  "Merge a LoRA; TEXT is its strength in the text encoders", loras);
+  parser.flag("--allow-unmatched", "Skip the modules of a LoRA that do not fit the model",
+              allow_unmatched);
 }
 
 OpenOptions for_another_file(const OpenOptions& reading) {
@@ -47,16 +52,20 @@ std::vector<Lora> open_loras(const std::vector<std::string>& loras, const OpenOp
     // A path may have colons of its own, so only numbers at the end are taken off, and only from a
     // name that no file has.
     std::vector<double> strengths;
-    for (std::size_t colon = 0; strengths.size() < 2 && (colon = path.rfind(':')) != std::string::npos && !io::exists(path_from_text(path));) {
+    for (std::size_t colon = 0; strengths.size() < 2 &&
+                                (colon = path.rfind(':')) != std::string::npos &&
+                                !io::exists(path_from_text(path));) {
       const std::optional<double> number = parse_number(std::string_view(path).substr(colon + 1));
       if (!number) {
         if (!io::exists(path_from_text(path.substr(0, colon)))) break;
-        fail<UsageError>("the strength of a LoRA is a number such as 0.8, not {}", quote(path.substr(colon + 1)));
+        fail<UsageError>("the strength of a LoRA is a number such as 0.8, not {}",
+                         quote(path.substr(colon + 1)));
       }
       strengths.insert(strengths.begin(), *number);
       path.resize(colon);
     }
-    Lora& lora = opened.emplace_back(Lora{open_lora(path_from_text(path), for_another_file(of_model), context)});
+    Lora& lora = opened.emplace_back(
+        Lora{open_lora(path_from_text(path), for_another_file(of_model), context)});
     if (!strengths.empty()) lora.strength = strengths.front();
     if (strengths.size() > 1) lora.text_strength = strengths.back();
   }
@@ -66,13 +75,18 @@ std::vector<Lora> open_loras(const std::vector<std::string>& loras, const OpenOp
 void add_skipped(const std::vector<Skipped>& skipped, Table& table) {
   std::map<std::string, std::vector<std::string>> by_reason;
   for (const auto& [module, reason] : skipped) by_reason[reason].push_back(module);
-  for (const auto& [reason, modules] : by_reason) table.add({"skipped", reason + ": " + quote_some(modules)});
+  for (const auto& [reason, modules] : by_reason)
+    table.add({"skipped", reason + ": " + quote_some(modules)});
 }
 
 void add_merges(const std::vector<MergeReport>& merges, Table& table) {
   for (const MergeReport& merge : merges) {
-    const std::string text = merge.text_strength == merge.strength ? "" : fmt::format(" ({} in text encoders)", merge.text_strength);
-    table.add({"lora", fmt::format("{} at {}{}: {} applied, {} skipped", path_label(merge.lora), merge.strength, text, counted(merge.applied.size(), "module"), merge.skipped.size())});
+    const std::string text = merge.text_strength == merge.strength
+                                 ? ""
+                                 : fmt::format(" ({} in text encoders)", merge.text_strength);
+    table.add({"lora", fmt::format("{} at {}{}: {} applied, {} skipped", path_label(merge.lora),
+                                   merge.strength, text, counted(merge.applied.size(), "module"),
+                                   merge.skipped.size())});
     add_skipped(merge.skipped, table);
   }
 }

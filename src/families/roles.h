@@ -47,8 +47,8 @@ class Roles {
 /// Whether a matrix is [in, out], as its bias shows if it is not square.
 bool is_input_major(const Model& model, const NamedTensor& entry);
 
-/// GPT-2's Conv1D layers keep their weights as [in, out]. Other models give the same names to Linear
-/// layers, so a name counts only in a model that has such layers.
+/// GPT-2's Conv1D layers keep their weights as [in, out]. Other models give the same names to
+/// Linear layers, so a name counts only in a model that has such layers.
 bool has_conv1d_layers(const Model& model);
 bool is_conv1d_name(std::string_view weight);
 

@@ -17,7 +17,7 @@ Inspection inspect(const Model& model, const InspectOptions& options, const Cont
                     .config = model.config,
                     .components = model.components,
                     .recognised = recognise(model, context),
-.lora = describe_lora(model, context)};
+                    .lora = describe_lora(model, context)};
   std::vector<NamedTensor> readable;
   std::vector<std::size_t> positions;
   for (const NamedTensor& entry : model.tensors()) {

@@ -91,7 +91,7 @@ Json describe(const Plan& plan) {
           {"types", describe(types_in(plan))},
           {"tensors", list_of(plan.tensors, tensor)},
           {"loads_in", plan.loads_in},
-{"loras", list_of(plan.merges, [](const MergeReport& each) { return json_of(each); })},
+          {"loras", list_of(plan.merges, [](const MergeReport& each) { return json_of(each); })},
           {"notes", plan.notes}};
 }
 
@@ -128,7 +128,7 @@ std::string to_json(const Inspection& inspection) {
         inspection.recognised.empty() ? Json() : Json(inspection.recognised.front().family)},
        {"recognised", list_of(inspection.recognised, recognised)},
        {"lora", inspection.lora ? json_of(*inspection.lora) : Json()},
-{"types", describe(inspection.types)},
+       {"types", describe(inspection.types)},
        {"tensors", list_of(inspection.tensors, describe_inspected)}},
       indent);
 }

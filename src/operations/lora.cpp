@@ -60,7 +60,8 @@ class Rewrite {
     for (auto& [owner, patches] : by_owner) {
       patches = summed_by_tensor(std::move(patches));
       if (const Family* family = namer_.family(owner)) {
-        patches = summed_by_tensor(namer_.in_naming(side_for(dialect_, *family), owner, std::move(patches)));
+        patches = summed_by_tensor(
+            namer_.in_naming(side_for(dialect_, *family), owner, std::move(patches)));
       }
       note_unknown_names(owner, patches);
       patches_.insert(patches_.end(), patches.begin(), patches.end());
@@ -78,7 +79,8 @@ class Rewrite {
     std::uint64_t bytes = 0;
     for (const Patch& patch : patches_) bytes += bytes_of(patch);
     const auto work = [&](std::size_t i, Worker& worker) {
-      losses_[i] = located("module " + quote(patches_[i].label), [&] { return reduce(patches_[i], worker); });
+      losses_[i] = located("module " + quote(patches_[i].label),
+                           [&] { return reduce(patches_[i], worker); });
     };
     io::run({"decomposing", patches_.size(), bytes, work}, context_);
   }
@@ -91,18 +93,23 @@ class Rewrite {
     for (std::size_t i = 0; i < patches_.size(); ++i) {
       Patch& patch = patches_[i];
       std::string_view obstacle = adapt(patch, dialect_);
-      if (obstacle.empty() && lacks_its_factors(patch)) obstacle = "the dialect adds to a bias only beside a pair of factors";
+      if (obstacle.empty() && lacks_its_factors(patch))
+        obstacle = "the dialect adds to a bias only beside a pair of factors";
       if (!obstacle.empty()) {
         (is_lossy ? report_.skipped : unmatched_).push_back({patch.label, std::string(obstacle)});
         count_as_lost(losses_[i].squared_signal);
         continue;
       }
       total_ += losses_[i];
-      report_.modules.push_back({patch.module + (patch.is_bias ? ".bias" : ""), algorithm_of(patch), rank_of(patch.change), losses_[i].relative_error()});
+      report_.modules.push_back({patch.module + (patch.is_bias ? ".bias" : ""), algorithm_of(patch),
+                                 rank_of(patch.change), losses_[i].relative_error()});
       held.push_back(patch);
     }
     if (held.empty() || (!unmatched_.empty() && !options_.allow_unmatched)) {
-      fail<UsageError>("{} cannot be written as {}:{}{}", counted(unmatched_.size(), "module"), dialect_.name, reasons_text(unmatched_.empty() ? report_.skipped : unmatched_), held.empty() ? "" : "\n--allow-unmatched leaves them out");
+      fail<UsageError>("{} cannot be written as {}:{}{}", counted(unmatched_.size(), "module"),
+                       dialect_.name,
+                       reasons_text(unmatched_.empty() ? report_.skipped : unmatched_),
+                       held.empty() ? "" : "\n--allow-unmatched leaves them out");
     }
     report_.skipped.insert(report_.skipped.end(), unmatched_.begin(), unmatched_.end());
     report_.relative_error = total_.relative_error();
@@ -117,7 +124,9 @@ class Rewrite {
   bool lacks_its_factors(const Patch& bias) const {
     return !dialect_.has_lycoris && bias.is_bias && bias.is_sum() &&
            std::ranges::none_of(patches_, [&](const Patch& other) {
-             return !other.is_bias && !std::holds_alternative<Replacement>(other.change) && other.owner == bias.owner && other.module == bias.module && shape_of(other.change).size() > 1;
+             return !other.is_bias && !std::holds_alternative<Replacement>(other.change) &&
+                    other.owner == bias.owner && other.module == bias.module &&
+                    shape_of(other.change).size() > 1;
            });
   }
 
@@ -127,7 +136,10 @@ class Rewrite {
       if (!patch.side && !patch.has_its_axes) kept.push_back(patch.label);
     }
     if (kept.empty() || owner == Owner::unknown) return;
-    report_.notes.push_back(fmt::format("no family's patterns cover {}, so the names within their model are kept; --base MODEL would check them", quote_some(kept)));
+    report_.notes.push_back(
+        fmt::format("no family's patterns cover {}, so the names within their model are kept; "
+                    "--base MODEL would check them",
+                    quote_some(kept)));
   }
 
   /// What the trainer recorded stays, apart from what no longer holds.
@@ -143,7 +155,8 @@ class Rewrite {
     for (const NamedTensor& entry : source.tensors()) {
       if (!entry.name.starts_with("bundle_emb.")) continue;
       model.add(entry);
-      std::erase_if(report_.skipped, [&](const Skipped& each) { return each.module == entry.name; });
+      std::erase_if(report_.skipped,
+                    [&](const Skipped& each) { return each.module == entry.name; });
     }
   }
 
@@ -164,7 +177,11 @@ Rewrite rewrite_of(const Model& lora, const fs::path& output, std::string_view l
                    const LoraOptions& options, const Context& context) {
   Adapter adapter = read_adapter(lora);
   LoraOutput where = lora_output(lora.origin, adapter.dialect, output, options.dialect, label);
-  return {{std::move(adapter)}, std::move(where), options.base ? &*options.base : nullptr, options, context};
+  return {{std::move(adapter)},
+          std::move(where),
+          options.base ? &*options.base : nullptr,
+          options,
+          context};
 }
 
 LoraReport convert_embedding(Embedding embedding, const Model& source, const fs::path& output,
@@ -172,11 +189,14 @@ LoraReport convert_embedding(Embedding embedding, const Model& source, const fs:
   if (!options.token.empty()) embedding.token = options.token;
   if (!options.component.empty() && embedding.vectors.size() > 1) {
     if (options.component != "text_encoder" && options.component != "text_encoder_2") {
-      fail<UsageError>("an embedding has no component {}; it has text_encoder and text_encoder_2", quote(options.component));
+      fail<UsageError>("an embedding has no component {}; it has text_encoder and text_encoder_2",
+                       quote(options.component));
     }
-    embedding.vectors = {options.component == "text_encoder" ? embedding.vectors.front() : embedding.vectors.back()};
+    embedding.vectors = {options.component == "text_encoder" ? embedding.vectors.front()
+                                                             : embedding.vectors.back()};
   }
-  const LoraOutput where = embedding_output(source.origin, embedding.dialect, output, options.dialect);
+  const LoraOutput where =
+      embedding_output(source.origin, embedding.dialect, output, options.dialect);
   LoraReport report{.modules = {{embedding.token, "textual inversion"}}};
   write_lora_file(write_embedding(embedding, where.dialect), where, options, report, context);
   return report;
@@ -200,17 +220,26 @@ LoraReport combine_loras(std::span<const Lora> loras, const fs::path& output,
   std::vector<Adapter> adapters;
   for (const Lora& lora : loras) {
     for (Patch& patch : adapters.emplace_back(read_adapter(lora.weights)).patches) {
-      const double strength = is_text(patch.owner) ? lora.text_strength.value_or(lora.strength) : lora.strength;
-      if (!std::isfinite(strength)) fail<UsageError>("{}: its strength is not a finite number", path_label(lora.weights.origin.path));
+      const double strength =
+          is_text(patch.owner) ? lora.text_strength.value_or(lora.strength) : lora.strength;
+      if (!std::isfinite(strength))
+        fail<UsageError>("{}: its strength is not a finite number",
+                         path_label(lora.weights.origin.path));
       if (strength != 1 && strength != 0 && !patch.is_sum()) {
-        fail<UnsupportedError>("{}: module {} depends on the base, and so does any strength but 1; merge it into the base, and take the result out with lora extract", path_label(lora.weights.origin.path), quote(patch.label));
+        fail<UnsupportedError>(
+            "{}: module {} depends on the base, and so does any strength but 1; merge it into the "
+            "base, and take the result out with lora extract",
+            path_label(lora.weights.origin.path), quote(patch.label));
       }
       patch.scale *= strength;
     }
     std::erase_if(adapters.back().patches, [](const Patch& patch) { return patch.scale == 0; });
   }
-  LoraOutput where = lora_output(loras.front().weights.origin, adapters.front().dialect, output, options.dialect, "combined");
-  return Rewrite(std::move(adapters), std::move(where), options.base ? &*options.base : nullptr, options, context).write(Model(), false);
+  LoraOutput where = lora_output(loras.front().weights.origin, adapters.front().dialect, output,
+                                 options.dialect, "combined");
+  return Rewrite(std::move(adapters), std::move(where), options.base ? &*options.base : nullptr,
+                 options, context)
+      .write(Model(), false);
 }
 
 LoraReport resize_lora(const Model& lora, const fs::path& output, const RankLimit& limit,
@@ -220,36 +249,43 @@ LoraReport resize_lora(const Model& lora, const fs::path& output, const RankLimi
   const io::AmbientContext ambient(context);
   const auto is_factor = [](const NamedTensor& entry) { return entry.tensor.shape().size() > 1; };
   const auto factor = std::ranges::find_if(lora.tensors(), is_factor);
-  const DType dtype = options.type.empty() && factor != lora.tensors().end() ? factor->tensor.dtype() : DType::F32;
+  const DType dtype =
+      options.type.empty() && factor != lora.tensors().end() ? factor->tensor.dtype() : DType::F32;
   Rewrite rewrite = rewrite_of(lora, output, "resized", options, context);
   rewrite.reduce_ranks(1, [&](Patch& patch, Worker& worker) {
     if (!is_factored(patch.change)) return Loss();
-    if (lacks_axes(patch)) fail<UsageError>("the size of its kernel is not in the file; pass --base MODEL");
+    if (lacks_axes(patch))
+      fail<UsageError>("the size of its kernel is not in the file; pass --base MODEL");
     const Approximation best = truncated(as_product(patch.change), limit);
     const Shape shape = shape_of(patch.change);
     worker.advance(shape.front() * columns_of(shape) * sizeof(float));
     patch.change = in_type_of(best.product, dtype);
-    return Loss{best.squared_signal * patch.scale * patch.scale, best.squared_error * patch.scale * patch.scale};
+    return Loss{best.squared_signal * patch.scale * patch.scale,
+                best.squared_error * patch.scale * patch.scale};
   });
   return rewrite.write(lora, false);
 }
 
 LoraReport extract_lora(const Model& base, const Model& tuned, const fs::path& output,
-                        const RankLimit& limit, const LoraOptions& options, const Context& context) {
+                        const RankLimit& limit, const LoraOptions& options,
+                        const Context& context) {
   constexpr std::uint64_t usual_rank = 32;
   constexpr std::uint64_t most_for_energy = 256;
   check(limit);
   const io::AmbientContext ambient(context);
-  const RankLimit capped{limit.rank.value_or(limit.energy ? most_for_energy : usual_rank), limit.energy};
+  const RankLimit capped{limit.rank.value_or(limit.energy ? most_for_energy : usual_rank),
+                         limit.energy};
   LoraOutput where = lora_output(tuned.origin, "kohya", output, options.dialect, "lora");
   Difference difference = difference_of(base, tuned, context);
-  const auto largest = std::ranges::max_element(tuned.tensors(), {}, [](const NamedTensor& entry) { return entry.tensor.elements(); });
+  const auto largest = std::ranges::max_element(
+      tuned.tensors(), {}, [](const NamedTensor& entry) { return entry.tensor.elements(); });
   const DType dtype = options.type.empty() ? largest->tensor.dtype() : DType::F32;
   Rewrite rewrite({std::move(difference.adapter)}, std::move(where), &base, options, context);
   rewrite.count_as_lost(difference.squared_loss);
   rewrite.reduce_ranks(passes_to_approximate, [&](Patch& patch, Worker& worker) {
     const Tensor values = std::get<Dense>(patch.change).values;
-    if (!patch.is_layer || values.shape().size() < 2) return Loss{squared_norm(values, worker.workspace)};
+    if (!patch.is_layer || values.shape().size() < 2)
+      return Loss{squared_norm(values, worker.workspace)};
     const Approximation best = approximated(values, capped, worker);
     patch.change = in_type_of(best.product, dtype);
     if (patch.is_turned) patch.change = turned(patch.change);

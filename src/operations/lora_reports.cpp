@@ -9,7 +9,8 @@ namespace {
 
 Json json_of(const std::vector<Skipped>& skipped) {
   Json list = Json::array();
-  for (const auto& [module, reason] : skipped) list.push_back({{"module", module}, {"reason", reason}});
+  for (const auto& [module, reason] : skipped)
+    list.push_back({{"module", module}, {"reason", reason}});
   return list;
 }
 
@@ -46,7 +47,10 @@ Json json_of(const MergeReport& report) {
 std::string to_json(const LoraReport& report) {
   Json modules = Json::array();
   for (const WrittenModule& module : report.modules) {
-    modules.push_back({{"name", module.name}, {"algorithm", module.algorithm}, {"rank", module.rank}, {"relative_error", module.relative_error}});
+    modules.push_back({{"name", module.name},
+                       {"algorithm", module.algorithm},
+                       {"rank", module.rank},
+                       {"relative_error", module.relative_error}});
   }
   return dump_json({{"output", path_text(report.output)},
                     {"bytes", report.bytes},

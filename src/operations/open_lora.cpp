@@ -10,19 +10,27 @@ namespace weightcast {
 namespace fs = std::filesystem;
 
 Model open_lora(const fs::path& path, const OpenOptions& options, const Context& context) {
-  const auto holds_config = [](const fs::path& folder) { return io::exists(folder / adapters::peft_config_file); };
+  const auto holds_config = [](const fs::path& folder) {
+    return io::exists(folder / adapters::peft_config_file);
+  };
   std::vector<std::string> names;
   if (io::is_folder(path)) names = io::list_folder(path);
-  const auto is_weights = [](const std::string& name) { return parse_file_name(name) && !is_training_state(name); };
+  const auto is_weights = [](const std::string& name) {
+    return parse_file_name(name) && !is_training_state(name);
+  };
   if (std::ranges::any_of(names, is_weights)) names.clear();
-  std::erase_if(names, [&](const std::string& name) { return !io::is_folder(path / path_from_text(name)) || !holds_config(path / path_from_text(name)); });
+  std::erase_if(names, [&](const std::string& name) {
+    return !io::is_folder(path / path_from_text(name)) ||
+           !holds_config(path / path_from_text(name));
+  });
   if (names.empty()) return open(path, options, context);
 
   Model all;
   for (const std::string& name : names) {
     const Model part = open(path / path_from_text(name), options, context);
     for (const NamedTensor& entry : part.tensors()) all.add(name + "/" + entry.name, entry.tensor);
-    for (const SideFile& file : part.side_files) all.side_files.push_back({path_from_text(name) / file.path, file.bytes});
+    for (const SideFile& file : part.side_files)
+      all.side_files.push_back({path_from_text(name) / file.path, file.bytes});
     all.origin.format = part.origin.format;
   }
   all.origin.path = path.has_filename() ? path : path.parent_path();

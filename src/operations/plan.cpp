@@ -87,7 +87,8 @@ class Planner {
     check_output_suits_model();
     std::optional<Model> edited;
     if (!options_.loras.empty()) edited = with_loras();
-    if (selects()) edited = select(edited ? *edited : source_, options_.include, options_.exclude, context_);
+    if (selects())
+      edited = select(edited ? *edited : source_, options_.include, options_.exclude, context_);
     Arranged arranged = located(path_label(plan_.input), [&] {
       return arrange(edited ? *edited : source_, options_, storage_.container(), plan_.folder,
                      plan_.notes, context_);
@@ -231,7 +232,8 @@ class Planner {
     Metadata& metadata = model.metadata;
     if (model.config && !plan_.folder) metadata[std::string(config_key)] = *model.config;
     // Without its config, a PEFT adapter has lost its scale.
-    const auto scales = plan_.folder ? std::nullopt : SideFiles{model.side_files}.text(adapters::peft_config_file);
+    const auto scales =
+        plan_.folder ? std::nullopt : SideFiles{model.side_files}.text(adapters::peft_config_file);
     if (scales) metadata[std::string(adapters::peft_config_key)] = *scales;
     if (source_.origin.is_raw && is_paddles(source_.origin.format)) metadata["format"] = "pd";
     drop_stale_hashes(model);
@@ -269,7 +271,11 @@ class Planner {
   std::string file_name_for(const Model& model) const {
     const std::string config = model.config.value_or("");
     const bool is_adapter =
-        std::ranges::any_of(model.side_files, [](const SideFile& file) { return file.path.filename() == adapters::peft_config_file; }) && adapters::looks_like_adapter(model);
+        std::ranges::any_of(model.side_files,
+                            [](const SideFile& file) {
+                              return file.path.filename() == adapters::peft_config_file;
+                            }) &&
+        adapters::looks_like_adapter(model);
     std::string_view stem = is_adapter ? "adapter_model" : writer_.stem;
     static const Pattern of_diffusers(R"re("_(diffusers_version|class_name)")re");
     if (of_diffusers.found_in(config)) stem = writer_.diffusers_stem;

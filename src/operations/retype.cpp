@@ -187,7 +187,8 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
     }
     const std::optional<Amendment> amendment = amendment_of(turned.tensor);
     if (amendment) {
-      result.patched.push_back({entry.name, decoded(amendment->original), amendment->values, entry.tensor});
+      result.patched.push_back(
+          {entry.name, decoded(amendment->original), amendment->values, entry.tensor});
     }
     record(result, source, entry.tensor, changed || amendment, choices[i].reason);
     result.model.add(std::move(entry));

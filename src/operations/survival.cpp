@@ -40,7 +40,8 @@ Overlap overlap_in(const PatchedTensor& tensor, Range range, Workspace& workspac
 /// Runs spread evenly over the tensor, weighted to stand for all of it.
 Overlap sample(const PatchedTensor& tensor, Workspace& workspace) {
   const std::uint64_t elements = tensor.exact.elements();
-  const std::uint64_t step = std::max(run_length, round_up(elements / runs_per_tensor, common_block));
+  const std::uint64_t step =
+      std::max(run_length, round_up(elements / runs_per_tensor, common_block));
   Overlap overlap;
   std::uint64_t sampled = 0;
   for (const Range stretch : cut(elements, step)) {
@@ -67,7 +68,8 @@ std::optional<double> measure_survival(const Plan& plan, const Context& context)
   for (std::size_t i = 0; i < overlaps.size(); ++i) {
     if (!std::isfinite(overlaps[i].meant)) {
       on_tensor(plan.input, plan.patched[i].name, [] {
-        fail<ValueError>("it holds NaN or infinity once merged; verify shows whether the model or a LoRA does");
+        fail<ValueError>(
+            "it holds NaN or infinity once merged; verify shows whether the model or a LoRA does");
       });
     }
     total += overlaps[i];

@@ -68,7 +68,8 @@ Tensor without_a_form(const Tensor& values, std::string_view former) {
 
 Tensor gathered(const Tensor& tensor, std::uint64_t rows, std::uint64_t run, RowMap start_of) {
   if (const auto amendment = amendment_of(tensor)) {
-    return amended(gathered(amendment->original, rows, run, start_of), gathered(amendment->values, rows, run, start_of));
+    return amended(gathered(amendment->original, rows, run, start_of),
+                   gathered(amendment->values, rows, run, start_of));
   }
   Shape shape = tensor.shape();
   shape[0] = rows;
@@ -107,7 +108,8 @@ Tensor permute_rows(const Tensor& tensor, RowMap source_of) {
 
 Tensor join_rows(std::vector<Tensor> pieces) {
   if (pieces.size() == 1) return pieces.front();
-  if (std::ranges::any_of(pieces, [](const Tensor& piece) { return amendment_of(piece).has_value(); })) {
+  if (std::ranges::any_of(pieces,
+                          [](const Tensor& piece) { return amendment_of(piece).has_value(); })) {
     std::vector<Tensor> values;
     for (Tensor& piece : pieces) {
       values.push_back(decoded(piece));

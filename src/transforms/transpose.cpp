@@ -40,8 +40,8 @@ Tensor transposed(const Tensor& matrix) {
     fail<UsageError>("{} is not a matrix", shape_text(matrix.shape()));
   }
   if (const auto amendment = amendment_of(matrix)) {
- return amended(transposed(amendment->original), transposed(amendment->values));
-}
+    return amended(transposed(amendment->original), transposed(amendment->values));
+  }
   const Shape shape{matrix.shape()[1], matrix.shape()[0]};
   const auto* turned = dynamic_cast<const Transposition*>(&matrix.source());
   if (turned != nullptr && turned->original().shape() == shape) return turned->original();

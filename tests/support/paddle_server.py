@@ -85,6 +85,19 @@ def export_network(path):
     return {tensor.name: tensor.numpy() for tensor in network.state_dict().values()}
 
 
+def lora_changes(path):
+    """What each pair of layers makes of every unit input, as a PyTorch weight with flat rows."""
+    state, changes = paddle.load(path), {}
+    for stem in {name.rsplit(".", 2)[0] for name in state}:
+        down, up = state[f"{stem}.down.weight"], state[f"{stem}.up.weight"]
+        if down.ndim == 2:
+            apply, inputs = nn.functional.linear, paddle.eye(down.shape[0])
+        else:
+            apply, inputs = nn.functional.conv2d, paddle.eye(down[0].size).reshape([-1, *down.shape[1:]])
+        changes[stem] = apply(apply(inputs, down), up).flatten(1).numpy().T.copy()
+    return changes
+
+
 while sys.stdin.buffer.peek(1):
     function, arguments = pickle.load(sys.stdin.buffer)
     try:

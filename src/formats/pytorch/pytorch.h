@@ -10,7 +10,8 @@ namespace weightcast::pytorch {
 
 bool recognises(std::string_view head);
 Model read(const Input& input);
-/// The one tensor of an A1111 embedding. It is written nested, as that program and diffusers expect.
+/// The one tensor of an A1111 embedding. It is written nested, as that program and diffusers
+/// expect.
 inline constexpr std::string_view embedding_key = "string_to_param.*";
 
 extern const Writer writer;

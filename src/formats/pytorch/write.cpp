@@ -51,7 +51,8 @@ void emit_tensor(pickle::Emitter& out, const NamedTensor& entry, std::size_t key
   out.op(Op::TUPLE).op(Op::REDUCE);
 }
 
-void emit_embedding(pickle::Emitter& out, const NamedTensor& entry, std::size_t key, std::string_view name) {
+void emit_embedding(pickle::Emitter& out, const NamedTensor& entry, std::size_t key,
+                    std::string_view name) {
   constexpr int clip_asterisk = 265;
   out.text("string_to_token").op(Op::EMPTY_DICT).text("*").integer(clip_asterisk).op(Op::SETITEM);
   emit_tensor(out.text("string_to_param").op(Op::EMPTY_DICT).text("*"), entry, key);

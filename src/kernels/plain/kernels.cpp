@@ -65,7 +65,8 @@ float peak(const float* values, std::size_t count) {
 }  // namespace
 
 KernelSet plain_kernels() {
-  return {"plain", catalog<Casts, Blocks>(), peak, compare_one_by_one<float>, [](const LowRankUpdate& update) { update_one_by_one(update, 0); }};
+  return {"plain", catalog<Casts, Blocks>(), peak, compare_one_by_one<float>,
+          [](const LowRankUpdate& update) { update_one_by_one(update, 0); }};
 }
 
 }  // namespace weightcast::kernels

@@ -22,7 +22,8 @@ HWY_INLINE void update_tile(const LowRankUpdate& update, std::size_t row, std::s
   }
 #pragma GCC unroll 16
   for (std::size_t t = 0; t < sums.size(); ++t) {
-    float* out = update.out + (row + t / Vectors) * update.out_stride + column + t % Vectors * lanes;
+    float* out =
+        update.out + (row + t / Vectors) * update.out_stride + column + t % Vectors * lanes;
     store_floats(load_floats(out) + all(update.scale) * sums[t].value, out);
   }
 }
