@@ -79,7 +79,7 @@ struct LoraOptions {
   /// Empty keeps each factor's type where its values are kept, and takes F32 where not.
   std::string type{};
   /// The word that calls up an embedding, if not the one in its file or its file's name.
-  std::string token{};
+  std::string word{};
   /// Of an SDXL embedding, take only "text_encoder" or "text_encoder_2".
   std::string component{};
   /// Leave out what the base lacks or the dialect cannot hold.

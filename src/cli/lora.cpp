@@ -112,7 +112,7 @@ class Convert final : public LoraCommand {
         input_);
     parser.optional_argument("OUT", output_help, output_);
     describe_base(parser);
-    parser.option("--token WORD", "For an embedding, the word that calls it up", options_.token);
+    parser.option("--word WORD", "For an embedding, the word that calls it up", options_.word);
     parser.option("--component NAME", "For an SDXL embedding, text_encoder or text_encoder_2",
                   options_.component);
     describe_output(

@@ -186,7 +186,7 @@ Rewrite rewrite_of(const Model& lora, const fs::path& output, std::string_view l
 
 LoraReport convert_embedding(Embedding embedding, const Model& source, const fs::path& output,
                              const LoraOptions& options, const Context& context) {
-  if (!options.token.empty()) embedding.token = options.token;
+  if (!options.word.empty()) embedding.token = options.word;
   if (!options.component.empty() && embedding.vectors.size() > 1) {
     if (options.component != "text_encoder" && options.component != "text_encoder_2") {
       fail<UsageError>("an embedding has no component {}; it has text_encoder and text_encoder_2",

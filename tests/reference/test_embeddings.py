@@ -48,7 +48,7 @@ def test_every_kind_becomes_every_other(source):
     run("lora", "convert", source, "k.safetensors", "--dialect", "kohya")
     assert_same(load("k.safetensors"), {"emb_params": VECTORS})
     assert report("inspect", "k.safetensors")["lora"]["trigger_words"] == ["birb"]
-    run("lora", "convert", source, "p.pdparams", "--token", "<b>")
+    run("lora", "convert", source, "p.pdparams", "--word", "<b>")
     assert_same(load("p.pdparams"), {"<b>": VECTORS})
     run("lora", "convert", source, "bare.npy")
     assert np.array_equal(np.load("bare.npy"), VECTORS.numpy())
