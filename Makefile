@@ -7,7 +7,7 @@ export WEIGHTCAST_CACHE := $(CACHE)
 
 PYTEST = $(CACHE)/python/tests/bin/python -m pytest
 
-.PHONY: build install demo test test-samples test-ggml test-slow bench bench-hub lint format \
+.PHONY: build install demo test test-samples test-ggml test-slow bench bench-hub bench-lora lint format \
         clean build-all test-environment lint-environment llama-cpp
 .NOTPARALLEL:
 
@@ -42,6 +42,9 @@ bench: build-all llama-cpp
 
 bench-hub: build test-environment
 	$(CACHE)/python/tests/bin/python bench/hub_download.py
+
+bench-lora: build test-environment
+	$(CACHE)/python/tests/bin/python bench/lora_merge.py $(BENCH_OPTIONS)
 
 lint: build-all lint-environment
 	@scripts/lint.sh

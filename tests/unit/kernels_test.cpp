@@ -150,6 +150,26 @@ TEST(Kernels, MeasurementsMatchTheirTwins) {
   }
 }
 
+TEST(Kernels, LowRankUpdatesMatchTheirTwinAndStayInTheirRectangle) {
+  constexpr std::size_t rows = 7;
+  constexpr std::size_t rank = 5;
+  constexpr std::size_t columns = 64 + 16 + 3;
+  constexpr std::size_t stride = columns + 2;
+  const std::vector<float> left = gaussian(rows * rank, 1);
+  const std::vector<float> right = gaussian(rank * stride, 2);
+  const std::vector<float> before = gaussian((rows + 1) * stride, 3);
+  const auto updated = [&](const KernelSet& set) {
+    std::vector<float> out = before;
+    set.add_product({left.data(), rank, right.data(), stride, out.data(), stride, rows, rank, columns, 0.3F});
+    return out;
+  };
+  const std::vector<float> expected = updated(plain());
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    EXPECT_EQ(expected[i] != before[i], i < rows * stride && i % stride < columns) << i;
+  }
+  for (const KernelSet& set : available_kernels()) EXPECT_EQ(updated(set), expected) << set.name;
+}
+
 TEST(Kernels, NonFiniteValuesAreCountedAndLeftOutOfTheSums) {
   std::vector<float> a(32, 1);
   std::vector<float> b(32, 1);
