@@ -3,6 +3,7 @@ project(weightcast VERSION 0.1.0 LANGUAGES CXX)
 
 option(WEIGHTCAST_TESTS "Build the unit tests" OFF)
 option(WEIGHTCAST_BENCHMARKS "Build the kernel benchmark" OFF)
+option(WEIGHTCAST_PYTHON "Build the Python module" ${SKBUILD})
 option(WEIGHTCAST_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -58,7 +59,12 @@ add_executable(weightcast_command ${command_sources})
 set_target_properties(weightcast_command PROPERTIES OUTPUT_NAME weightcast)
 target_link_libraries(weightcast_command PRIVATE weightcast weightcast_internals CLI11::CLI11)
 
-include(cmake/install.cmake)
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
+if(WEIGHTCAST_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(WEIGHTCAST_TESTS)
   enable_testing()

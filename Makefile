@@ -23,7 +23,7 @@ demo: build
 
 test: build-all test-environment
 	build/tests/unit/unit_tests --gtest_brief=1
-	$(PYTEST) tests/reference
+	$(PYTEST) tests/reference tests/python
 
 SAMPLES ?= ../shared/samples
 test-samples: build test-environment
@@ -55,9 +55,10 @@ format: lint-environment
 clean:
 	rm -rf build
 
-build-all:
+build-all: test-environment
 	@scripts/install-packages.sh build test
 	@scripts/build.sh all $(JOBS) -DWEIGHTCAST_TESTS=ON -DWEIGHTCAST_BENCHMARKS=ON \
+	  -DWEIGHTCAST_PYTHON=ON -DPython_EXECUTABLE="$(CACHE)/python/tests/bin/python" \
 	  -DWEIGHTCAST_WERROR=$(if $(CI),ON,OFF)
 
 test-environment:

@@ -4,7 +4,7 @@ set -euo pipefail
 clang=$WEIGHTCAST_CACHE/conda/clang/bin
 python=$WEIGHTCAST_CACHE/python/lint/bin
 
-mapfile -t sources < <(find include src tests bench -name '*.h' -o -name '*.cpp' | sort)
+mapfile -t sources < <(find include src python tests bench -name '*.h' -o -name '*.cpp' | sort)
 
 if [[ ${1:-} == --fix ]]; then
   "$clang/clang-format" -i "${sources[@]}"
@@ -15,6 +15,7 @@ fi
 "$clang/clang-format" --dry-run --Werror "${sources[@]}"
 "$python/ruff" format --check
 "$python/ruff" check
-"$python/mypy" --cache-dir "$WEIGHTCAST_CACHE/mypy"
+"$python/mypy" --cache-dir "$WEIGHTCAST_CACHE/mypy" \
+  --python-executable "$WEIGHTCAST_CACHE/python/tests/bin/python"
 "$python/python" scripts/check_layers.py
 "$python/python" scripts/tidy.py "$clang/clang-tidy" "$WEIGHTCAST_CACHE/tidy"

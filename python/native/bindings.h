@@ -1,0 +1,56 @@
+#pragma once
+
+// The library as Python sees it, with the C++ names. What makes it pleasant is in ../weightcast.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <exception>
+
+#include "weightcast/weightcast.h"
+
+namespace weightcast::python {
+
+namespace nb = nanobind;
+
+/// How one call runs: Python's side of a `Context`.
+struct Run {
+  unsigned threads = 0;
+  nb::object on_warning;
+  nb::object on_progress;
+  std::vector<std::filesystem::path> families;
+
+  /// Does the work without the GIL. Whatever a callback or a signal handler raises cancels it, and
+  /// is raised again once it has cleaned up.
+  template <typename Work>
+  auto operator()(const Work& work) const {
+    std::exception_ptr raised;
+    try {
+      const nb::gil_scoped_release released;
+      return work(context(raised));
+    } catch (const Cancelled&) {
+      if (raised) std::rethrow_exception(raised);
+      throw;
+    }
+  }
+
+ private:
+  Context context(std::exception_ptr& raised) const;
+};
+
+/// Text from a file, in which bytes that are not UTF-8 become U+FFFD.
+nb::str text_of(std::string_view text);
+
+void bind_run(nb::module_& module);
+void bind_tensors(nb::module_& module);
+void bind_models(nb::module_& module);
+void bind_options(nb::module_& module);
+void bind_operations(nb::module_& module);
+
+}  // namespace weightcast::python

@@ -1,0 +1,12 @@
+#include "bindings.h"
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+NB_MODULE(_core, module) {
+  using namespace weightcast::python;
+  module.attr("version") = weightcast::version();
+  bind_run(module);
+  bind_tensors(module);
+  bind_models(module);
+  bind_options(module);
+  bind_operations(module);
+}

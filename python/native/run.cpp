@@ -1,0 +1,69 @@
+#include "bindings.h"
+
+namespace weightcast::python {
+namespace {
+
+template <typename Kind>
+bool is_a(const Error& error) {
+  return dynamic_cast<const Kind*>(&error) != nullptr;
+}
+
+const char* class_of(const Error& error) {
+  if (is_a<HubError>(error)) return "HubError";
+  if (is_a<IoError>(error)) return "IoError";
+  if (is_a<FormatError>(error)) return "FormatError";
+  if (is_a<UnsupportedError>(error)) return "UnsupportedError";
+  if (is_a<ValueError>(error)) return "WeightError";
+  return is_a<UsageError>(error) ? "UsageError" : "Error";
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object kind = nb::module_::import_("weightcast.errors").attr(class_of(error));
+    PyErr_SetObject(kind.ptr(), text_of(error.what()).ptr());
+  }
+}
+
+}  // namespace
+
+nb::str text_of(std::string_view text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
+Context Run::context(std::exception_ptr& raised) const {
+  const auto in_python = [&raised](const auto& call) {
+    const nb::gil_scoped_acquire held;
+    try {
+      if (!raised) call();
+    } catch (const nb::python_error&) {
+      raised = std::current_exception();
+    }
+  };
+  Context context{.threads = threads};
+  context.on_warning = [=, this](const std::string& message) {
+    in_python([&] { on_warning(text_of(message)); });
+  };
+  context.on_progress = [=, this](const Progress& progress) {
+    in_python([&] {
+      if (!on_progress.is_none()) on_progress(progress.activity, progress.done, progress.total);
+    });
+  };
+  context.cancelled = [=, &raised] {
+    in_python([] {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    });
+    return raised != nullptr;
+  };
+  for (const std::filesystem::path& file : families) context.families.push_back(load_family(file, context));
+  return context;
+}
+
+void bind_run(nb::module_& module) {
+  nb::register_exception_translator(translate);
+  nb::class_<Run>(module, "Run")
+      .def(nb::init<unsigned, nb::object, nb::object, std::vector<std::filesystem::path>>(), nb::arg("threads"), nb::arg("on_warning"), nb::arg("on_progress").none(), nb::arg("families"));
+}
+
+}  // namespace weightcast::python

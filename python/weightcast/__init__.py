@@ -1,0 +1,61 @@
+"""Opens model weights in any format safely, and converts, quantizes and loads them.
+
+weights = weightcast.load("model.gguf", framework="torch")
+weightcast.convert("model.safetensors", "model.gguf", type="q4_k_m")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from weightcast import _core, lora
+from weightcast.errors import (
+    Error,
+    FormatError,
+    HubError,
+    IoError,
+    UnsupportedError,
+    UsageError,
+    WeightError,
+)
+from weightcast.hub import card, pull, push
+from weightcast.loading import load, save
+from weightcast.model import Model, Tally, Tensor, open
+from weightcast.operations import convert, diff, inspect, verify
+
+if TYPE_CHECKING:
+    from weightcast.torch import calibrate, load_model
+
+__version__ = _core.version
+__all__ = [
+    "Error",
+    "FormatError",
+    "HubError",
+    "IoError",
+    "Model",
+    "Tally",
+    "Tensor",
+    "UnsupportedError",
+    "UsageError",
+    "WeightError",
+    "calibrate",
+    "card",
+    "convert",
+    "diff",
+    "inspect",
+    "load",
+    "load_model",
+    "lora",
+    "open",
+    "pull",
+    "push",
+    "save",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """torch is imported only by what needs it."""
+    if name not in ("torch", "calibrate", "load_model"):
+        raise AttributeError(f"module 'weightcast' has no attribute {name!r}")
+    module = import_module("weightcast.torch")
+    return module if name == "torch" else getattr(module, name)

@@ -1,0 +1,108 @@
+"""Tensors between the library and the frameworks. Neither way copies what is contiguous in RAM."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weightcast import _core
+from weightcast.errors import UnsupportedError, UsageError
+
+Framework = Literal["numpy", "torch", "paddle"]
+Bytes = NDArray[np.uint8]
+
+# NumPy with ml_dtypes, torch and Paddle agree on these names.
+FRAMEWORK_NAMES = {
+    "BOOL": "bool",
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
+    "C64": "complex64",
+    "C128": "complex128",
+}
+OUR_NAMES = {theirs: ours for ours, theirs in FRAMEWORK_NAMES.items()}
+_FLOAT8 = {name for name in FRAMEWORK_NAMES if name.startswith("F8")}
+# What a framework lacks is widened to F32.
+_LACKING = {"numpy": {"BF16", *_FLOAT8}, "torch": set(), "paddle": _FLOAT8}
+
+
+def type_name(dtype: object) -> str | None:
+    """Ours, for the name of an element type or a framework's object for it."""
+    text = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else str(dtype)
+    text = text.lower().rpartition(".")[2]
+    text = {"fp16": "f16", "fp32": "f32", "fp64": "f64", "half": "f16"}.get(text, text)
+    return text.upper() if text.upper() in FRAMEWORK_NAMES else OUR_NAMES.get(text)
+
+
+def check_framework(framework: str) -> None:
+    if framework not in _LACKING:
+        raise UsageError(f"framework must be numpy, torch or paddle, not {framework!r}")
+
+
+def as_held(tensor: _core.Tensor, framework: Framework, dtype: str | None) -> _core.Tensor:
+    """With floats in `dtype`, and in a type that the framework has. Integers are never cast."""
+    if dtype is not None and dtype != tensor.dtype and (tensor.is_floating or tensor.is_quantized):
+        widens = dtype == "F32" and tensor.dtype != "F64"
+        tensor = tensor.decoded() if widens else tensor.recoded(dtype)
+    if tensor.dtype in _LACKING[framework] and dtype in _LACKING[framework]:
+        raise UsageError(f"{framework} has no {FRAMEWORK_NAMES[tensor.dtype]}")
+    return tensor.decoded() if tensor.is_quantized or tensor.dtype in _LACKING[framework] else tensor
+
+
+def allocate(size: int) -> Bytes:
+    """NumPy asks for huge pages, which makes filling them much faster."""
+    alignment = 64
+    padded = np.empty(size + alignment, np.uint8)
+    start = -padded.ctypes.data % alignment
+    return padded[start : start + size]
+
+
+def read_bytes(tensors: Mapping[str, _core.Tensor], run: _core.Run) -> dict[str, Bytes]:
+    places = {name: allocate(tensor.bytes) for name, tensor in tensors.items()}
+    _core.read([(name, tensor, places[name]) for name, tensor in tensors.items()], run)
+    return places
+
+
+def array_of(data: Bytes, tensor: _core.Tensor, framework: Framework) -> Any:
+    """The framework's view of a tensor's bytes."""
+    if tensor.dtype not in FRAMEWORK_NAMES:
+        raise UnsupportedError(f"{framework} has no type for {tensor.dtype}")
+    if framework == "numpy":
+        return data.view(FRAMEWORK_NAMES[tensor.dtype]).reshape(tensor.shape)
+    module = __import__(framework)
+    if math.prod(tensor.shape) == 0:
+        return module.empty(tensor.shape, dtype=getattr(module, FRAMEWORK_NAMES[tensor.dtype]))
+    return module.from_dlpack(_core.typed(data, tensor.dtype, tensor.shape))
+
+
+def bytes_of_torch(tensor: Any) -> Bytes:
+    import torch
+
+    flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous().reshape(-1)
+    # A lone element counts as contiguous whatever its stride, which view does not accept.
+    flat = flat.as_strided(flat.shape, (1,))
+    return np.from_dlpack(flat.view(torch.uint8)) if len(flat) else np.empty(0, np.uint8)
+
+
+def tensor_of(array: Any) -> _core.Tensor:
+    """A view of a framework's tensor, which it keeps alive."""
+    if hasattr(array, "blocks"):
+        return _core.borrow(bytes_of_torch(array.blocks), array.packed_type, list(array.shape))
+    if not hasattr(array, "dtype"):
+        array = np.asarray(array)
+    dtype = type_name(array.dtype)
+    if dtype is None:
+        raise UnsupportedError(f"no weight has the type {array.dtype}")
+    if hasattr(array, "resolve_conj"):
+        return _core.borrow(bytes_of_torch(array), dtype, list(array.shape))
+    values = np.asarray(array.numpy() if hasattr(array, "numpy") else array)
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(-1)
+    return _core.borrow(values.view(np.uint8), dtype, list(array.shape))

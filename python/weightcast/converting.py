@@ -1,0 +1,105 @@
+"""The options that change a model on its way to a file or into memory."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from weightcast import _core
+from weightcast.model import Source, native_model
+from weightcast.options import (
+    Globs,
+    PathLike,
+    Reading,
+    filled,
+    for_another_file,
+    hub_of,
+    limit_of,
+    listed,
+    overrides_of,
+    run_of,
+    size_of,
+    typed_text,
+)
+
+Pairs = Mapping[str, str] | Iterable[tuple[str, str]]
+Lora = Source | tuple[Source, float] | tuple[Source, float, float]
+"""An adapter, alone or with its strength and then that in the text encoders."""
+Loras = Lora | list[Lora] | Mapping[PathLike, float]
+
+
+class Transforming(Reading, total=False):
+    rules: Pairs
+    clamp: bool | float
+    loras: Loras | None
+    allow_unmatched: bool
+    layout: str | None
+    like: PathLike | None
+    include: Globs
+    exclude: Globs
+    rename: Pairs
+
+
+class Converting(Transforming, total=False):
+    type: str | None
+    target: str | None
+    """The command's --for."""
+    set: Mapping[str, Any]
+    format: str | None
+    shard_size: int | str | None
+    force: bool
+
+
+def _with_strengths(path: str) -> tuple[Any, ...]:
+    """The command's FILE[:STRENGTH[:TEXT]]."""
+    strengths: list[float] = []
+    while len(strengths) < 2 and not os.path.exists(path):
+        start, _, last = path.rpartition(":")
+        try:
+            strengths.insert(0, float(last))
+        except ValueError:
+            break
+        path = start
+    return (path, *strengths)
+
+
+def native_loras(loras: Loras | None, options: Mapping[str, Any]) -> list[_core.Lora]:
+    entries: list[Any] = [] if loras is None else [loras]
+    if isinstance(loras, list):
+        entries = loras
+    elif isinstance(loras, Mapping) and all(isinstance(v, int | float) for v in loras.values()):
+        entries = list(loras.items())
+    elif isinstance(loras, tuple) and not any(isinstance(each, int | float) for each in loras):
+        entries = list(loras)
+    opened = []
+    for entry in entries:
+        entry = _with_strengths(entry) if isinstance(entry, str) else entry
+        source, strength, text = (*(entry if isinstance(entry, tuple) else [entry]), None, None)[:3]
+        weights = native_model(source, for_another_file(options))
+        opened.append(_core.Lora(weights, 1.0 if strength is None else strength, text))
+    return opened
+
+
+def _pairs(pairs: Pairs) -> Iterable[tuple[str, str]]:
+    return pairs.items() if isinstance(pairs, Mapping) else pairs
+
+
+def converting_of(options: Converting) -> _core.ConvertOptions:
+    names = ("type", "target", "layout", "format", "force", "allow_unmatched")
+    native = filled(_core.ConvertOptions(), options, *names)
+    native.include, native.exclude = listed(options.get("include")), listed(options.get("exclude"))
+    native.overrides = overrides_of(options)
+    native.loras = native_loras(options.get("loras"), options)
+    if like := options.get("like"):
+        others = for_another_file(options)
+        native.like = _core.fetch_like_folder(like, hub_of(others), run_of(others))
+    if size := options.get("shard_size"):
+        native.shard_size = size_of("shard_size", size)
+    if clamp := options.get("clamp"):
+        native.set_clamp(limit_of(clamp))
+    for pattern, kind in _pairs(options.get("rules", ())):
+        native.add_rule(pattern, kind)
+    for old, new in _pairs(options.get("rename", ())):
+        native.add_rename(old, new)
+    for key, value in options.get("set", {}).items():
+        native.set_metadata(key, *typed_text(value))
+    return native

@@ -1,0 +1,128 @@
+"""Whole models between files and dicts of arrays."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, Unpack
+
+from weightcast import _core, arrays
+from weightcast.converting import Converting, Transforming, converting_of
+from weightcast.errors import Error, UsageError
+from weightcast.model import Model, Source, Tensor, native_model
+from weightcast.operations import convert
+from weightcast.options import PathLike, Report, check_names, log, run_of
+
+# What is in RAM at once on the way to another device.
+_BATCH_BYTES = 1 << 29
+
+
+def transformed(native: _core.Model, options: Converting) -> Model:
+    result = _core.transform(native, converting_of(options), run_of(options))
+    for note in result.notes[len(native.notes) :]:
+        log.info("%s", note)
+    return Model(result)
+
+
+def split_type(dtype: object) -> tuple[str | None, str | None]:
+    """A `dtype` argument is an element type, or else one of the command's --type."""
+    element = None if dtype is None else arrays.type_name(dtype)
+    if element is not None and not element.startswith(("F", "BF")):
+        raise UsageError(f"weights are cast only to floating-point types, and not to {dtype}")
+    return element, None if dtype is None or element else str(dtype)
+
+
+def batches(sizes: Mapping[str, int], limit: float) -> Iterator[list[str]]:
+    batch: list[str] = []
+    held = 0
+    for name, size in sizes.items():
+        if batch and held + size > limit:
+            yield batch
+            batch, held = [], 0
+        batch.append(name)
+        held += size
+    yield batch
+
+
+def read_tensors(
+    tensors: Mapping[str, Tensor],
+    framework: arrays.Framework,
+    dtypes: Mapping[str, str | None],
+    device: Any,
+    packed: bool,
+    run: _core.Run,
+) -> dict[str, Any]:
+    """Tied tensors of one type are read once, and stay one array."""
+    first_names: dict[object, str] = {}
+    twins: dict[str, str] = {}
+    held: dict[str, _core.Tensor] = {}
+    for name, tensor in tensors.items():
+        twins[name] = first_names.setdefault((tensor.tied_to or tensor.name, dtypes[name]), name)
+        if twins[name] == name:
+            stays = packed and tensor.native.is_quantized
+            try:
+                held[name] = tensor.native if stays else arrays.as_held(tensor.native, framework, dtypes[name])
+            except Error as error:
+                raise type(error)(f"tensor {tensor.name!r}: {error}") from None
+
+    loaded = {}
+    limit = float("inf") if device is None else _BATCH_BYTES
+    for batch in batches({name: tensor.bytes for name, tensor in held.items()}, limit):
+        for name, data in arrays.read_bytes({name: held[name] for name in batch}, run).items():
+            if held[name].is_quantized:
+                from weightcast.torch.packed import PackedTensor
+
+                array = PackedTensor.from_bytes(data, held[name], dtypes[name])
+            else:
+                array = arrays.array_of(data, held[name], framework)
+            loaded[name] = array if device is None else array.to(device)
+    return {name: loaded[twin] for name, twin in twins.items()}
+
+
+def load(
+    source: Source,
+    framework: arrays.Framework = "numpy",
+    dtype: object = None,
+    device: Any = None,
+    *,
+    packed: bool = False,
+    **options: Unpack[Transforming],
+) -> dict[str, Any]:
+    """Reads a model of any format into memory of its own, on all cores.
+
+    Quantized weights become float32, like any type that the framework lacks. `dtype` is a
+    framework's type, to which all floats are cast, or a name that the command's --type takes. With
+    `packed`, torch gets quantized weights as they are, and `dtype` is what they decode to on use.
+    """
+    check_names(options, Transforming)
+    arrays.check_framework(framework)
+    if packed and framework != "torch":
+        raise UsageError("only torch takes packed weights")
+    if framework == "numpy" and device not in (None, "cpu"):
+        raise UsageError(f"NumPy has no device {device!r}")
+    element, recipe = split_type(dtype)
+    # Rules and clamping belong to the choice of types, which then also makes the cast.
+    if element and (options.get("rules") or options.get("clamp")):
+        element, recipe = None, element
+    model = transformed(native_model(source, options), Converting(**options, type=recipe))
+    device = None if framework == "numpy" else device
+    dtypes = dict.fromkeys(model, element)
+    return read_tensors(model, framework, dtypes, device, packed, run_of(options))
+
+
+def save(
+    tensors: Mapping[str, Any],
+    path: PathLike,
+    *,
+    metadata: Mapping[str, Any] | None = None,
+    config: Mapping[str, Any] | None = None,
+    **options: Unpack[Converting],
+) -> Report:
+    """Writes arrays of NumPy, torch or Paddle in the format that the extension of `path` names.
+
+    It takes the options of `convert`. The file appears whole or not at all.
+    """
+    is_open = isinstance(tensors, Model)
+    native = native_model(dict(tensors) if is_open and config is not None else tensors, {})
+    if config is not None:
+        native.config = json.dumps(dict(config), indent=2)
+    options["set"] = {**(metadata or {}), **options.get("set", {})}
+    return convert(Model(native), path, **options)

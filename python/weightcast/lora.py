@@ -1,0 +1,83 @@
+"""The command's `lora` verbs. Each returns the document that the command prints with --json."""
+
+from typing import Unpack
+
+from weightcast import _core
+from weightcast.converting import Loras, native_loras
+from weightcast.model import Source, native_model
+from weightcast.operations import output_path
+from weightcast.options import (
+    PathLike,
+    Reading,
+    Report,
+    check_names,
+    filled,
+    for_another_file,
+    report_of,
+    run_of,
+)
+
+
+class Writing(Reading, total=False):
+    dialect: str | None
+    base: Source | None
+    type: str | None
+    allow_unmatched: bool
+    force: bool
+
+
+def _writing_of(options: Writing) -> _core.LoraOptions:
+    check_names(options, Writing)
+    native = filled(_core.LoraOptions(), options, "dialect", "type", "allow_unmatched", "force")
+    if (base := options.get("base")) is not None:
+        native.base = native_model(base, for_another_file(options))
+    return native
+
+
+def _output(out: PathLike | None) -> str:
+    return "" if out is None else output_path(out)
+
+
+def convert(
+    source: Source, out: PathLike | None = None, *, word: str = "", **options: Unpack[Writing]
+) -> Report:
+    """Writes a LoRA or an embedding in another dialect. `word` is an embedding's token."""
+    writing = _writing_of(options)
+    writing.word, writing.component = word, options.pop("component", None) or ""
+    model = native_model(source, options)
+    return report_of(_core.convert_lora(model, _output(out), writing, run_of(options)))
+
+
+def combine(loras: Loras, out: PathLike, **options: Unpack[Writing]) -> Report:
+    """Writes the exact sum of several."""
+    writing, opened = _writing_of(options), native_loras(loras, options)
+    return report_of(_core.combine_loras(opened, _output(out), writing, run_of(options)))
+
+
+def resize(
+    source: Source,
+    out: PathLike | None = None,
+    *,
+    rank: int | None = None,
+    energy: float | None = None,
+    **options: Unpack[Writing],
+) -> Report:
+    """Gives each module the least rank that keeps `energy`, and at most `rank`."""
+    writing, limit = _writing_of(options), _core.RankLimit(rank, energy)
+    model = native_model(source, options)
+    return report_of(_core.resize_lora(model, _output(out), limit, writing, run_of(options)))
+
+
+def extract(
+    original: Source,
+    tuned: Source,
+    out: PathLike,
+    *,
+    rank: int | None = None,
+    energy: float | None = None,
+    **options: Unpack[Writing],
+) -> Report:
+    """Writes the LoRA that takes `original` nearest to `tuned`."""
+    writing, limit = _writing_of(options), _core.RankLimit(rank, energy)
+    models = native_model(original, options), native_model(tuned, options)
+    return report_of(_core.extract_lora(*models, _output(out), limit, writing, run_of(options)))

@@ -1,0 +1,172 @@
+"""Models as lazy mappings of names to tensors."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from weightcast import _core, arrays
+from weightcast.errors import UsageError
+from weightcast.options import PathLike, Reading, check_names, log, reading_of, run_of
+
+
+class Tensor:
+    """A tensor that has not been read. `np.asarray` and any `from_dlpack` read it."""
+
+    def __init__(self, name: str, native: _core.Tensor, tied_to: str | None = None) -> None:
+        self.name = name
+        self.native = native
+        self.tied_to = tied_to
+        """The first name under which the model holds this very tensor, if this is not it."""
+
+    @property
+    def dtype(self) -> str:
+        """As it is stored: "BF16", "Q4_K", "NF4"."""
+        return self.native.stored_type
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.native.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.native.stored_bytes
+
+    def numpy(self) -> NDArray[Any]:
+        """Types that NumPy lacks become float32."""
+        array: NDArray[Any] = arrays.array_of(*self._read("numpy"), "numpy")
+        return array
+
+    def _read(self, framework: arrays.Framework) -> tuple[arrays.Bytes, _core.Tensor]:
+        held = arrays.as_held(self.native, framework, None)
+        return arrays.read_bytes({self.name: held}, run_of({}))[self.name], held
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        data, held = self._read("torch")
+        return _core.typed(data, held.dtype, held.shape).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (1, 0)  # The CPU.
+
+    def __repr__(self) -> str:
+        return f"<weightcast.Tensor {self.name!r} {self.dtype} {list(self.shape)}>"
+
+
+@dataclass
+class Tally:
+    tensors: int = 0
+    parameters: int = 0
+    bytes: int = 0
+
+
+class Model(Mapping[str, Tensor]):
+    """What `open` returns. Its files stay open while it or one of its tensors lives."""
+
+    def __init__(self, native: _core.Model) -> None:
+        self.native = native
+        self._tensors = {entry[0]: Tensor(*entry) for entry in native.entries()}
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._tensors[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tensors)
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    @property
+    def format(self) -> str:
+        return self.native.format
+
+    @property
+    def notes(self) -> list[str]:
+        """What the reader chose, changed, guessed and left out."""
+        return self.native.notes
+
+    @property
+    def components(self) -> list[str]:
+        """Of a pipeline. The names of a component's tensors start with its own and a slash."""
+        return self.native.components
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        return self.native.metadata()
+
+    @cached_property
+    def config(self) -> dict[str, Any] | None:
+        return None if self.native.config is None else dict(json.loads(self.native.config))
+
+    @property
+    def types(self) -> dict[str, Tally]:
+        types: dict[str, Tally] = {}
+        for tensor in self.values():
+            tally = types.setdefault(tensor.dtype, Tally())
+            tally.tensors += 1
+            tally.parameters += tensor.size
+            tally.bytes += tensor.nbytes
+        return types
+
+    def parameters(self, prefix: str = "") -> int:
+        """How many weights the tensors have whose names start with `prefix`."""
+        return sum(tensor.size for name, tensor in self.items() if name.startswith(prefix))
+
+    def __repr__(self) -> str:
+        return f"<weightcast.Model {self.format}, {len(self)} tensors, {self.parameters():,} weights>"
+
+
+Source = PathLike | Mapping[str, Any]
+
+
+def open(source: PathLike, **options: Unpack[Reading]) -> Model:
+    """Opens a file, a folder, a shard or `hf://owner/name[@revision][/path]`, by its content.
+
+    Only headers are read, and nothing in the file is ever executed.
+    """
+    check_names(options, Reading)
+    return Model(native_model(source, options))
+
+
+def native_model(source: Source, options: Reading) -> _core.Model:
+    """`source` may also be an open model, or a mapping of arrays."""
+    if isinstance(source, str | os.PathLike):
+        native = _core.open(source, reading_of(options), run_of(options))
+        for note in native.notes:
+            log.info("%s", note)
+        return native
+    for name in ("component", "variant", "root", "ema"):
+        if options.get(name):
+            raise UsageError(f"{name} applies when a path is opened, so pass it to open")
+    if isinstance(source, Model):
+        return source.native
+    if not isinstance(source, Mapping):
+        raise TypeError(f"expected a path or a mapping of tensors, not {type(source).__name__}")
+    native = _core.Model()
+    # Arrays that are the same memory stay one tensor, and so tied.
+    seen: dict[object, _core.Tensor] = {}
+    for name, array in source.items():
+        identity = _identity_of(array)
+        if identity not in seen:
+            seen[identity] = array.native if isinstance(array, Tensor) else arrays.tensor_of(array)
+        native.add(name, seen[identity])
+    return native
+
+
+def _identity_of(array: Any) -> object:
+    stored = getattr(array, "blocks", array)
+    if not hasattr(stored, "untyped_storage") or stored.is_conj() or stored.is_neg():
+        return id(array)
+    return (stored.device, stored.data_ptr(), stored.dtype, array.shape, stored.stride())

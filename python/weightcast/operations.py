@@ -1,0 +1,69 @@
+"""The command's verbs. Each returns the document that the command prints with --json."""
+
+import os
+from typing import Unpack
+
+from weightcast import _core
+from weightcast.converting import Converting, converting_of
+from weightcast.errors import UsageError
+from weightcast.model import Source, native_model
+from weightcast.options import (
+    PathLike,
+    Reading,
+    Report,
+    check_names,
+    for_another_file,
+    reading_of,
+    report_of,
+    run_of,
+)
+
+
+def output_path(out: PathLike) -> str:
+    """A Path cannot end in a slash, so one without an extension means a folder."""
+    text = os.fspath(out)
+    is_folder = not isinstance(out, str) and (os.path.isdir(text) or not os.path.splitext(text)[1])
+    return os.path.join(text, "") if is_folder else text
+
+
+def convert(
+    source: Source, out: PathLike, *, dry_run: bool = False, **options: Unpack[Converting]
+) -> Report:
+    """Converts, quantizes and merges in one streaming pass. `out`'s extension picks the format."""
+    check_names(options, Converting)
+    model, converting = native_model(source, options), converting_of(options)
+    return report_of(_core.convert(model, output_path(out), converting, dry_run, run_of(options)))
+
+
+def inspect(
+    source: Source,
+    *,
+    prefix: str = "",
+    hash: bool = False,
+    stats: bool = False,
+    **options: Unpack[Reading],
+) -> Report:
+    """Describes a model. Weights are read only for hashes and statistics."""
+    check_names(options, Reading)
+    model = native_model(source, options)
+    return report_of(_core.inspect(model, prefix, hash, stats, run_of(options)))
+
+
+def diff(a: Source, b: Source, *, tolerance: float = 0, **options: Unpack[Reading]) -> Report:
+    """Compares values by name; "matches" is the verdict.
+
+    Options that pick part of a model apply to `a`, and to `b` if it has such a part.
+    """
+    check_names(options, Reading)
+    first = native_model(a, options)
+    try:
+        second = native_model(b, options | Reading(paddle_layout=False))
+    except UsageError:
+        second = native_model(b, for_another_file(options))
+    return report_of(_core.diff(first, second, tolerance, run_of(options)))
+
+
+def verify(source: PathLike, *, target: str | None = None, **options: Unpack[Reading]) -> Report:
+    """Reads every byte; "ok" is the verdict, and "findings" are the reasons."""
+    check_names(options, Reading)
+    return report_of(_core.verify(source, target or "", reading_of(options), run_of(options)))

@@ -1,0 +1,145 @@
+"""The keyword arguments that many functions share. They have the command's names."""
+
+import difflib
+import json
+import logging
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypedDict, TypeVar
+
+import numpy as np
+
+from weightcast import _core
+from weightcast.errors import UsageError
+
+PathLike = str | os.PathLike[str]
+Globs = str | Iterable[str]
+Report = dict[str, Any]
+Native = TypeVar("Native")
+
+log = logging.getLogger("weightcast")
+
+
+class Running(TypedDict, total=False):
+    threads: int | None
+    progress: Callable[[str, int, int], object] | None
+    """Called with the activity, the bytes done and their total. What it raises cancels the work."""
+    family: PathLike | Iterable[PathLike]
+
+
+class Reaching(Running, total=False):
+    token: str | None
+    revision: str | None
+    cache_dir: PathLike | None
+    force_download: bool
+    offline: bool
+
+
+class Reading(Reaching, total=False):
+    component: str | None
+    variant: str | None
+    root: str | None
+    ema: bool
+    raw: bool
+    paddle_layout: bool
+    linear: Globs
+    not_linear: Globs
+    no_cache: bool
+
+
+def check_names(options: Mapping[str, object], kind: type) -> None:
+    """Python does not hold keyword arguments to a TypedDict."""
+    known = list(kind.__annotations__)
+    for name in options:
+        if name not in known:
+            hint = "".join(f"; try {each!r}" for each in difflib.get_close_matches(name, known, 1))
+            raise TypeError(f"unexpected keyword argument {name!r}{hint}")
+
+
+def only(options: Mapping[str, Any], kind: type) -> Any:
+    return {name: value for name, value in options.items() if name in kind.__annotations__}
+
+
+def for_another_file(options: Mapping[str, Any]) -> Reading:
+    """A revision or a component is that of the main source alone."""
+    others: Reading = only(options, Reaching)
+    others.pop("revision", None)
+    return others
+
+
+def listed(items: Any) -> list[Any]:
+    if items is None:
+        return []
+    return [items] if isinstance(items, str | os.PathLike) else list(items)
+
+
+def filled(native: Native, options: Mapping[str, Any], *names: str) -> Native:
+    for name in names:
+        if options.get(name) is not None:
+            try:
+                setattr(native, name, options[name])
+            except TypeError:
+                raise TypeError(f"{name} cannot be {options[name]!r}") from None
+    return native
+
+
+def run_of(options: Running) -> _core.Run:
+    threads = options.get("threads") or 0
+    if not 0 <= threads <= 1024:
+        raise UsageError(f"threads must be from 1 to 1024, not {threads}")
+    return _core.Run(threads, log.warning, options.get("progress"), listed(options.get("family")))
+
+
+def hub_of(options: Reaching) -> _core.HubOptions:
+    # huggingface_hub's token=True means the stored one, which is the default here.
+    given = {**options, "token": None} if isinstance(options.get("token"), bool) else options
+    names = ("token", "revision", "cache_dir", "force_download", "offline")
+    return filled(_core.HubOptions(), given, *names)
+
+
+def overrides_of(options: Reading) -> _core.LinearOverrides:
+    return _core.LinearOverrides(listed(options.get("linear")), listed(options.get("not_linear")))
+
+
+def reading_of(options: Reading) -> _core.OpenOptions:
+    names = ("component", "variant", "root", "ema", "raw", "paddle_layout", "no_cache")
+    native = filled(_core.OpenOptions(), options, *names)
+    native.hub, native.overrides = hub_of(options), overrides_of(options)
+    return native
+
+
+def size_of(name: str, size: int | str) -> int:
+    return _core.parse_size(name, str(size))
+
+
+def typed_text(value: object) -> tuple[str, str]:
+    """A metadata value's type and text. Python's numbers get the widths that GGUF's readers expect
+    where those hold them, and NumPy's keep their own."""
+    if isinstance(value, str):
+        return "str", value
+    array = np.asarray(value)
+    kind, suffix = array.dtype.kind, "[]" * array.ndim
+    if kind not in "Ubiuf" or array.ndim > 1:
+        return "str", json.dumps(value)
+    if kind in "Ub":
+        return ("str" if kind == "U" else "bool") + suffix, json.dumps(array.tolist())
+    if not isinstance(value, np.generic | np.ndarray):
+        narrow = np.float32 if kind == "f" else np.int32 if array.ndim else np.uint32
+        with np.errstate(over="ignore"):
+            shorter = array.astype(narrow)
+        if np.array_equal(shorter.astype(str).astype(array.dtype), array):
+            array = shorter
+    bits = max(8 * array.itemsize, 32 if kind == "f" else 8)
+    return f"{array.dtype.kind}{bits}{suffix}", str(array.tolist())
+
+
+def limit_of(clamp: bool | float) -> float:
+    return math.inf if clamp is True else clamp
+
+
+def report_of(document: str) -> Report:
+    report: Report = json.loads(document)
+    for note in report.get("notes", []):
+        log.info("%s", note)
+    return report

@@ -1,0 +1,129 @@
+"""Records how much each input of each Linear layer matters, for `convert(imatrix=...)`."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from weightcast.errors import UsageError, WeightError
+from weightcast.loading import save
+from weightcast.options import PathLike
+from weightcast.torch.samples import Sampler
+
+
+@dataclass
+class ImportanceMatrix:
+    """By the name of a weight: its squared inputs summed over all tokens, and how many those were."""
+
+    sums: dict[str, torch.Tensor] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+    samples: int = 0
+    origin: str = "samples"
+
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """In llama.cpp's GGUF format, under the module's names."""
+        tensors = {}
+        for name, total in self.sums.items():
+            tensors[f"{name}.in_sum2"] = total.float()[None]
+            tensors[f"{name}.counts"] = torch.tensor([[float(self.counts[name])]])
+        metadata = {
+            "general.type": "imatrix",
+            "imatrix.datasets": [self.origin],
+            "imatrix.chunk_count": self.samples,
+            "imatrix.chunk_size": max(self.counts.values()) // self.samples,
+        }
+        save(tensors, path, metadata=metadata, format="gguf", layout="keep", force=force)
+
+    def _record(self, name: str, _layer: nn.Module, args: Any, kwargs: Any) -> None:
+        inputs = args[0] if args else next(iter(kwargs.values()))
+        rows = inputs.detach().reshape(-1, inputs.shape[-1]).float()
+        total = rows.square().sum(0).cpu().double()
+        if not total.isfinite().all():
+            raise WeightError(f"the inputs of {name} are not finite; calibrate in a wider type")
+        self.sums[name] = self.sums.get(name, 0) + total
+        self.counts[name] = self.counts.get(name, 0) + len(rows)
+
+
+def _watched(model: Any, component: str | None) -> nn.Module:
+    if isinstance(model, nn.Module):
+        return model.get_submodule(component or "")
+    for name in [component] if component else ["transformer", "unet"]:
+        if isinstance(part := getattr(model, name, None), nn.Module):
+            return part
+    raise UsageError(f"{type(model).__name__} is no module, and has no {component or 'denoiser'}")
+
+
+def _call(model: Any, device: torch.device, sample: Any, **options: Any) -> None:
+    def placed(value: Any) -> Any:
+        return value.to(device) if isinstance(value, torch.Tensor) else value
+
+    if isinstance(sample, Mapping):
+        model(**{key: placed(value) for key, value in sample.items()}, **options)
+    else:
+        model(*map(placed, sample if isinstance(sample, tuple | list) else [sample]), **options)
+
+
+def calibrate(
+    module: Any,
+    samples: str | PathLike | Iterable[Any],
+    out: PathLike | None = None,
+    *,
+    processor: Any = None,
+    count: int | None = None,
+    length: int = 512,
+    component: str | None = None,
+    location: PathLike | None = None,
+    forward: Callable[[Any], object] | None = None,
+    force: bool = False,
+    **options: Any,
+) -> ImportanceMatrix:
+    """Runs a module, or a diffusers pipeline, on samples, and writes the result to `out` if given.
+
+    `samples` is an iterable, a text file, or the name of a public set, which `location` can point
+    at a local copy of. A dict is passed as keywords and a tuple as arguments. Text, pictures and
+    sound go through `processor`, a tokenizer or a processor of transformers, and a pipeline takes
+    text as its prompt. `forward` replaces the call, and other keywords are added to it.
+
+    `count` limits the samples, by default to 128 of a file or a set, and `length` the tokens of
+    each. Of a pipeline, the denoiser is recorded unless `component` names another part.
+    """
+    watched = _watched(module, component)
+    device = next(watched.parameters()).device
+    sampler = Sampler(module, processor, length, location)
+    matrix = ImportanceMatrix()
+    if not isinstance(samples, Iterable) or isinstance(samples, str):
+        matrix.origin, count = sampler.title_of(samples), count or 128
+        inputs = sampler.named(samples, count)
+    else:
+        inputs = iter(samples) if forward else map(sampler.prepared, samples)
+
+    modes = {layer: layer.training for layer in watched.modules()}
+    watched.eval()
+    try:
+        for sample in itertools.islice(inputs, count):
+            # Only around the call, since making a sample may itself run the model.
+            with torch.no_grad(), _recording(watched, matrix):
+                (forward or partial(_call, module, device, **options))(sample)
+            matrix.samples += 1
+    finally:
+        for layer, was_training in modes.items():
+            layer.training = was_training
+    if not matrix.sums:
+        raise UsageError("no Linear layer was run" if matrix.samples else "there are no samples")
+    if out is not None:
+        matrix.save(out, force=force)
+    return matrix
+
+
+def _recording(module: nn.Module, matrix: ImportanceMatrix) -> ExitStack:
+    hooks = ExitStack()
+    for name, layer in module.named_modules():
+        if isinstance(layer, nn.Linear) or type(layer).__name__ == "Conv1D":
+            record = partial(matrix._record, f"{name}.weight".lstrip("."))
+            hooks.enter_context(layer.register_forward_pre_hook(record, with_kwargs=True))
+    return hooks

@@ -1,0 +1,191 @@
+"""Weights into a module that already exists."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Unpack
+
+import torch
+from torch import nn
+from torch.utils.hooks import RemovableHandle
+
+from weightcast import _core, arrays
+from weightcast.converting import Converting, Transforming
+from weightcast.errors import Error, UsageError
+from weightcast.loading import batches, read_tensors, split_type, transformed
+from weightcast.model import Model, Source, Tensor, native_model
+from weightcast.options import Running, check_names, log, only, run_of
+from weightcast.torch.packed import PackedTensor
+
+# What is in RAM at once besides the module.
+_BATCH_BYTES = 1 << 27
+
+
+class Loaded(NamedTuple):
+    missing: list[str]
+    """The module's names that nothing filled."""
+    unexpected: list[str]
+    """The source's names that the module lacks."""
+
+
+@dataclass
+class _Slot:
+    """One tensor of the module, under all the names that are to stay tied."""
+
+    names: list[str]
+    current: torch.Tensor
+    source: Tensor
+    dtype: str | None = None
+
+
+def _views(model: Model, module: nn.Module, options: Transforming) -> Iterator[Mapping[str, Tensor]]:
+    """The model under its own names, and then under others that the module may have."""
+    namings = [model]
+    if not options.get("layout") and model.native.recognised(run_of(options)):
+        for layout in ("diffusers", "original"):
+            try:
+                converting = Converting(layout=layout, **only(options, Running))
+                namings.append(transformed(model.native, converting))
+            except Error as error:
+                log.debug("not in the layout %s: %s", layout, error)
+    wrappers = {"model.diffusion_model.", "text_model.", f"{getattr(module, 'base_model_prefix', '')}."}
+    for naming in namings:
+        yield naming
+        for prefix in sorted(wrappers):
+            yield {name.removeprefix(prefix): tensor for name, tensor in naming.items()}
+            yield {prefix + name: tensor for name, tensor in naming.items()}
+
+
+def _are_equal(a: Tensor, b: Tensor) -> bool:
+    if (a.tied_to or a.name) == (b.tied_to or b.name):
+        return True
+    return a.shape == b.shape and torch.equal(*(torch.from_numpy(t.numpy()) for t in (a, b)))
+
+
+def _slots(state: Mapping[str, torch.Tensor], tensors: Mapping[str, Tensor]) -> Iterator[_Slot]:
+    tied: dict[int, list[str]] = defaultdict(list)
+    for name, current in state.items():
+        tied[id(current)].append(name)
+    for names in tied.values():
+        given = [name for name in names if name in tensors]
+        if not given:
+            continue
+        # A tie of the module gives way where the source has other values.
+        apart = [name for name in given[1:] if not _are_equal(tensors[given[0]], tensors[name])]
+        yield _Slot([name for name in names if name not in apart], state[names[0]], tensors[given[0]])
+        for name in apart:
+            log.warning("untied %s from %s, as their weights differ", name, given[0])
+            yield _Slot([name], torch.empty_like(state[name]), tensors[name])
+
+
+def _fitted(slot: _Slot) -> Tensor:
+    """Formats add and drop axes of length 1."""
+    wanted, found = list(slot.current.shape), list(slot.source.shape)
+    if [n for n in wanted if n != 1] != [n for n in found if n != 1]:
+        raise UsageError(f"{slot.names[0]} has the shape {wanted}, and the source's has {found}")
+    return Tensor(slot.names[0], slot.source.native.reshaped(wanted))
+
+
+def _assign(module: nn.Module, names: list[str], value: torch.Tensor) -> None:
+    for name in names:
+        path, _, attribute = name.rpartition(".")
+        owner = module.get_submodule(path)
+        old = getattr(owner, attribute)
+        if isinstance(old, nn.Parameter) and not isinstance(value, nn.Parameter):
+            learns = old.requires_grad and not isinstance(value, PackedTensor)
+            value = nn.Parameter(value, learns and value.is_floating_point())
+        setattr(owner, attribute, value)
+
+
+def fill(
+    module: nn.Module,
+    tensors: Mapping[str, Tensor],
+    dtypes: Mapping[str, str | None],
+    device: Any,
+    packed: bool,
+    run: _core.Run,
+) -> Loaded:
+    """Nothing changes unless every shape fits. A name without a type keeps the module's."""
+    state = module.state_dict(keep_vars=True)
+    slots = {slot.names[0]: slot for slot in _slots(state, tensors)}
+    for name, slot in slots.items():
+        slot.source = _fitted(slot)
+        if slot.current.is_floating_point():
+            slot.dtype = dtypes.get(name) or arrays.type_name(slot.current.dtype)
+
+    for batch in batches({k: 4 * slot.source.size for k, slot in slots.items()}, _BATCH_BYTES):
+        sources = {name: slots[name].source for name in batch}
+        types = {name: slots[name].dtype for name in batch}
+        for name, value in read_tensors(sources, "torch", types, None, packed, run).items():
+            current = slots[name].current
+            is_plain = not isinstance(value, PackedTensor) and not isinstance(current, PackedTensor)
+            stays = value.dtype == current.dtype or not current.is_floating_point()
+            place = torch.device(device or ("cpu" if current.is_meta else current.device))
+            if is_plain and stays and current.device == place:
+                current.detach().copy_(value)
+                value = current
+            _assign(module, slots[name].names, value.to(place))
+
+    filled = {name for slot in slots.values() for name in slot.names}
+    return Loaded([k for k in state if k not in filled], [k for k in tensors if k not in state])
+
+
+def load_into(
+    module: nn.Module,
+    source: Source,
+    *,
+    dtype: object = None,
+    device: Any = None,
+    packed: bool = False,
+    strict: bool = False,
+    **options: Unpack[Transforming],
+) -> Loaded:
+    """Fills a module by dotted name, from any format and either naming of its family.
+
+    Tensors are filled in place. Those on the meta device are replaced, as are those that `dtype`,
+    `device` or `packed` change, and ties are kept. With `strict`, a missing or unexpected name is
+    an error, and nothing is changed.
+    """
+    check_names(options, Transforming)
+    element, recipe = split_type(dtype)
+    model = transformed(native_model(source, options), Converting(**options, type=recipe))
+    state = module.state_dict(keep_vars=True)
+    tensors: Mapping[str, Tensor] = model
+    if not state.keys() <= model.keys():
+        tensors = max(_views(model, module, options), key=lambda each: len(state.keys() & each))
+    reached = {id(state[name]) for name in tensors if name in state}
+    missing = [name for name, current in state.items() if id(current) not in reached]
+    unexpected = [name for name in tensors if name not in state]
+    if not reached or (strict and (missing or unexpected)):
+        raise UsageError(
+            f"the source does not fit {type(module).__name__}: it lacks {some(missing)}, "
+            f"and the module lacks {some(unexpected)}"
+        )
+    if missing:
+        log.warning("nothing in the source fills %s", some(missing))
+    return fill(module, tensors, dict.fromkeys(state, element), device, packed, run_of(options))
+
+
+def some(names: list[str]) -> str:
+    shown = 3
+    more = f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(map(repr, names[:shown])) + more or "nothing"
+
+
+def clamp_activations(module: nn.Module, limit: float = 32768) -> list[RemovableHandle]:
+    """Keeps what each layer and block returns in float16 within ±`limit`, so that it is finite.
+
+    Models trained in bfloat16, such as Flux and T5, overflow there. Removing the handles undoes it.
+    """
+
+    def clamped(output: Any) -> Any:
+        if type(output) in (tuple, list):
+            return type(output)(map(clamped, output))
+        is_half = isinstance(output, torch.Tensor) and output.dtype == torch.float16
+        return output.clamp(-limit, limit) if is_half else output
+
+    layers = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+    chosen = {each for each in module.modules() if isinstance(each, layers)}
+    for each in module.modules():
+        chosen.update(each if isinstance(each, nn.ModuleList) else ())
+    return [each.register_forward_hook(lambda _m, _in, out: clamped(out)) for each in chosen]

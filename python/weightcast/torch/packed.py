@@ -1,0 +1,129 @@
+"""Weights that keep their GGUF blocks, and are decoded each time that they are used."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.nn import functional
+from torch.utils._pytree import tree_map_only
+
+from weightcast import _core, arrays
+from weightcast.errors import UsageError
+from weightcast.options import run_of
+from weightcast.torch.decoders import DECODERS
+
+aten: Any = torch.ops.aten
+
+
+def decode(blocks: torch.Tensor, packed_type: str) -> torch.Tensor:
+    """Whole blocks as a vector of float32, on their device."""
+    weights, size = _core.block_of(packed_type)
+    count = blocks.numel() // size * weights
+    if count == 0 or blocks.is_meta:
+        return blocks.new_empty(count, dtype=torch.float32)
+    if not blocks.is_cpu and packed_type in DECODERS:
+        return DECODERS[packed_type](blocks.reshape(-1, size)).reshape(-1)
+    values = torch.empty(count, dtype=torch.float32, device="cpu")
+    source = _core.borrow(arrays.bytes_of_torch(blocks), packed_type, [count]).decoded()
+    run = run_of({"threads": torch.get_num_threads()})
+    _core.read([(packed_type, source, arrays.bytes_of_torch(values))], run)
+    return values.to(blocks.device)
+
+
+class PackedTensor(torch.Tensor):
+    """Has the weight's true shape, and for `dtype` the type that it decodes to.
+
+    Moving, casting, copying and saving keep it packed. Any other operation sees the decoded
+    values, and none may change them.
+    """
+
+    blocks: torch.Tensor
+    """Of uint8."""
+    packed_type: str
+    """Such as "Q4_K"."""
+
+    @staticmethod
+    def __new__(
+        cls, blocks: torch.Tensor, packed_type: str, shape: Sequence[int], dtype: torch.dtype
+    ) -> "PackedTensor":
+        return torch.Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=blocks.device)
+
+    def __init__(
+        self, blocks: torch.Tensor, packed_type: str, shape: Sequence[int], dtype: torch.dtype
+    ) -> None:
+        self.blocks = blocks
+        self.packed_type = packed_type
+
+    @staticmethod
+    def from_bytes(data: arrays.Bytes, tensor: _core.Tensor, dtype: str | None) -> "PackedTensor":
+        decoded_type = getattr(torch, arrays.FRAMEWORK_NAMES[dtype or "F32"])
+        return PackedTensor(torch.from_numpy(data), tensor.dtype, tensor.shape, decoded_type)
+
+    def dequantize(self) -> torch.Tensor:
+        return decode(self.blocks, self.packed_type).reshape(self.shape).to(self.dtype)
+
+    def rows(self, indices: torch.Tensor) -> torch.Tensor:
+        """Decodes only these."""
+        if self.shape[1] % _core.block_of(self.packed_type)[0]:
+            return functional.embedding(indices, self.dequantize())
+        chosen = self.blocks.reshape(len(self), -1).index_select(0, indices.reshape(-1))
+        return decode(chosen, self.packed_type).reshape(*indices.shape, self.shape[1]).to(self.dtype)
+
+    def _with(self, blocks: torch.Tensor, dtype: torch.dtype | None = None) -> "PackedTensor":
+        return PackedTensor(blocks, self.packed_type, self.shape, dtype or self.dtype)
+
+    def __repr__(self, *, tensor_contents: object = None) -> str:
+        return f"PackedTensor({self.packed_type}, {list(self.shape)}, {self.dtype}, {self.device})"
+
+    def __tensor_flatten__(self) -> tuple[list[str], tuple[str, torch.dtype]]:
+        """With this and the next, Module.to swaps the parameter and does not just set its data."""
+        return ["blocks"], (self.packed_type, self.dtype)
+
+    @staticmethod
+    def __tensor_unflatten__(
+        inner: dict[str, torch.Tensor], kinds: tuple[str, torch.dtype], shape: Any, _strides: Any
+    ) -> "PackedTensor":
+        return PackedTensor(inner["blocks"], kinds[0], shape, kinds[1])
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        # Further down, a Linear layer would transpose its weight first.
+        if func is functional.linear:
+            args, kwargs = tree_map_only(cls, cls.dequantize, (args, kwargs))
+        with torch._C.DisableTorchFunctionSubclass():
+            return func(*args, **(kwargs or {}))
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        kwargs = kwargs or {}
+        first = args[0]
+        if isinstance(first, cls):
+            result = first._without_decoding(func, args[1:], kwargs)
+            if result is not None:
+                return result
+        for value, argument in zip(args, func._schema.arguments, strict=False):
+            if isinstance(value, cls) and argument.alias_info and argument.alias_info.is_write:
+                raise UsageError(f"{func} would change a packed weight; load it with packed=False")
+        args, kwargs = tree_map_only(cls, cls.dequantize, (args, kwargs))
+        return func(*args, **kwargs)
+
+    def _without_decoding(self, func: Any, args: Any, kwargs: Any) -> torch.Tensor | None:
+        if func in (aten.detach.default, aten.alias.default):
+            return self._with(self.blocks)
+        if func is aten.clone.default:
+            return self._with(self.blocks.clone())
+        if func is aten.embedding.default:
+            return self.rows(args[0])
+        if func is aten._to_copy.default and (kwargs.get("dtype") or self.dtype).is_floating_point:
+            device, eager = kwargs.get("device") or self.device, kwargs.get("non_blocking", False)
+            return self._with(self.blocks.to(device, non_blocking=eager), kwargs.get("dtype"))
+        other = args[0] if func is aten.copy_.default else None
+        if isinstance(other, PackedTensor) and (other.packed_type, other.shape) == (self.packed_type, self.shape):
+            self.blocks.copy_(other.blocks)
+            return self
+        return None
+
+
+torch.serialization.add_safe_globals([PackedTensor])

@@ -1,0 +1,167 @@
+"""Models of diffusers and transformers from any source, by those libraries' public calls."""
+
+import json
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar, Unpack, cast
+
+from torch import nn
+
+from weightcast import arrays
+from weightcast.converting import Converting, Transforming
+from weightcast.errors import UsageError
+from weightcast.loading import read_tensors, split_type, transformed
+from weightcast.model import Model, Source, native_model
+from weightcast.options import check_names, log, only, run_of, Reaching, Running
+from weightcast.torch.modules import fill, some
+
+Built = TypeVar("Built")
+
+
+def _in_library_naming(source: Source, options: Converting) -> Model:
+    native = native_model(source, options)
+    if native.recognised(run_of(options)) and not options.get("layout"):
+        options = options | Converting(layout="diffusers")
+    return transformed(native, options)
+
+
+def _component_for(cls: type, source: Source, options: Converting) -> str | None:
+    """Of a pipeline or a checkpoint, the one component that is of this class."""
+    whole = native_model(source, options)
+    names = whole.components or [each[0] for each in whole.recognised(run_of(options))]
+    if len(names) < 2 and not whole.components:
+        return None
+    fitting = []
+    for name in names:
+        alone = Converting(**only(options, Reaching), component=name, variant=options.get("variant"))
+        config = _in_library_naming(source, alone).config or {}
+        if cls.__name__ in [config.get("_class_name"), *(config.get("architectures") or [])]:
+            fitting.append(name)
+    if len(fitting) != 1:
+        raise UsageError(f"pass subfolder= one of {', '.join(fitting or names)}")
+    return fitting[0]
+
+
+def _usual_type(model: Model) -> str:
+    """That of most weights; float32 if they are quantized."""
+    counts = Counter({name: tally.parameters for name, tally in model.types.items()})
+    usual = counts.most_common(1)[0][0] if counts else None
+    return usual if usual in ("F16", "BF16") else "F32"
+
+
+def _types(cls: type, model: Model, dtype: str, is_diffusers: bool) -> dict[str, str | None]:
+    """Each library names the modules that must stay in float32, and has its rule for when."""
+    applies = is_diffusers or dtype == "F16"
+    wide = {*((applies and getattr(cls, "_keep_in_fp32_modules", None)) or ())}
+    wide.update(getattr(cls, "_keep_in_fp32_modules_strict", None) or ())
+    return {name: "F32" if wide.intersection(name.split(".")) else dtype for name in model}
+
+
+@contextmanager
+def _without_weights() -> Iterator[None]:
+    """Parameters that this thread registers go to the meta device. Buffers are computed as usual,
+    since files lack some of them."""
+    thread = threading.get_ident()
+
+    def to_meta(_module: nn.Module, _name: str, parameter: nn.Parameter) -> nn.Parameter | None:
+        if threading.get_ident() != thread or parameter.is_meta:
+            return None
+        return nn.Parameter(parameter.to("meta"), parameter.requires_grad)
+
+    handle = nn.modules.module.register_module_parameter_registration_hook(to_meta)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        handle.remove()
+
+
+def _diffusers_config(cls: Any, config: Any, options: Converting) -> dict[str, Any]:
+    if isinstance(config, str | os.PathLike):
+        hub = {name: options.get(name) for name in ("token", "cache_dir")}
+        is_pipeline = not os.path.exists(os.path.join(config, "config.json")) and not os.path.isfile(config)
+        subfolder = options.get("component") if is_pipeline else None
+        config = cls.load_config(config, subfolder=subfolder, **hub)
+    return {key: value for key, value in config.items() if key != "quantization_config"}
+
+
+def _transformers_config(cls: Any, config: Any) -> Any:
+    import transformers
+
+    if isinstance(config, str | os.PathLike):
+        config = transformers.AutoConfig.from_pretrained(config, trust_remote_code=False)
+    if isinstance(config, Mapping):
+        fields = {key: value for key, value in config.items() if key != "quantization_config"}
+        kind = getattr(cls, "config_class", None) or transformers.CONFIG_MAPPING[fields["model_type"]]
+        config = kind.from_dict(fields)
+    return config
+
+
+def _from_transformers(cls: Any, config: Any, model: Model, weights: dict[str, Any], dtype: str) -> tuple[Any, list[str]]:
+    """Its own loader knows its renamings and ties, and takes the tensors without copying them."""
+    import torch
+    import transformers
+
+    built, found = cls.from_pretrained(
+        None,
+        config=config,
+        state_dict=weights,
+        dtype=getattr(torch, arrays.FRAMEWORK_NAMES[dtype]),
+        output_loading_info=True,
+    )
+    if (text := model.native.side_file("generation_config.json")) and built.can_generate():
+        built.generation_config = transformers.GenerationConfig.from_dict(json.loads(text))
+    return built, sorted(found["missing_keys"])
+
+
+def load_model(
+    cls: type[Built],
+    source: Source,
+    *,
+    dtype: object = None,
+    config: Any = None,
+    subfolder: str | None = None,
+    device: Any = None,
+    packed: bool = False,
+    **options: Unpack[Transforming],
+) -> Built:
+    """Builds a model of diffusers or transformers from any file or Hub source, in either naming.
+
+    `config` is a dict, a config object, a folder or a repository; by default it is the source's,
+    or what its shapes show. `subfolder` picks a component of a pipeline or a checkpoint, where the
+    class does not. A weight that the source lacks is an error. The model is in evaluation mode.
+    """
+    check_names(options, Transforming)
+    element, recipe = split_type(dtype)
+    converting = Converting(**options, type=recipe)
+    converting["component"] = subfolder or options.get("component") or _component_for(cls, source, converting)
+    model = _in_library_naming(source, converting)
+    config = model.config if config is None else config
+    if config is None:
+        raise UsageError("the source has no config, and its shapes do not show one; pass config=")
+
+    kind: Any = cls
+    is_diffusers = hasattr(cls, "load_config")
+    element = element or _usual_type(model)
+    run = run_of(only(options, Running))
+    if is_diffusers:
+        with _without_weights():
+            built = kind.from_config(_diffusers_config(cls, config, converting))
+        types = _types(type(built), model, element, True)
+        missing, unexpected = fill(built, model, types, device, packed, run)
+        if unexpected:
+            log.warning("%s has no use for %s", cls.__name__, some(unexpected))
+    else:
+        config = _transformers_config(cls, config)
+        if hasattr(cls, "_model_mapping"):
+            kind = kind._model_mapping[type(config)]
+        weights = read_tensors(model, "torch", _types(kind, model, element, False), None, packed, run)
+        built, missing = _from_transformers(kind, config, model, weights, element)
+    if missing:
+        raise UsageError(f"the source lacks {some(missing)}, which {cls.__name__} needs")
+    for parameter in built.parameters():
+        if hasattr(parameter, "blocks"):
+            parameter.requires_grad_(False)
+    return cast(Built, (built if device is None else built.to(device)).eval())

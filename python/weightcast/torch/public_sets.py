@@ -1,0 +1,87 @@
+"""Public sets of calibration samples, read through the optional datasets package."""
+
+import io
+import itertools
+import os
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from weightcast.errors import IoError, UsageError
+from weightcast.options import PathLike, log
+
+
+@dataclass(frozen=True)
+class PublicSet:
+    repository: str
+    text: str
+    """The column that has it, as `picture` and `sound` are."""
+    split: str = "train"
+    picture: str | None = None
+    sound: str | None = None
+    joiner: str | None = None
+    """If set, rows are joined with it into one text, which is then cut to equal lengths."""
+    arguments: dict[str, str] = field(default_factory=dict)
+
+
+_C4 = PublicSet("allenai/c4", "text", arguments={"data_files": "en/c4-train.00000-of-01024.json.gz"})
+PUBLIC_SETS = {
+    "wikitext2": PublicSet("Salesforce/wikitext", "text", joiner="", arguments={"name": "wikitext-2-raw-v1"}),
+    "c4": _C4,
+    "c4-new": replace(_C4, joiner=" "),
+    "conceptual_captions": PublicSet("google-research-datasets/conceptual_captions", "caption", picture="image_url"),
+    "laion/220k-GPT4Vision-captions-from-LIVIS": PublicSet("laion/220k-GPT4Vision-captions-from-LIVIS", "caption", picture="url"),
+    "laion/filtered-wit": PublicSet("laion/filtered-wit", "caption", picture="url"),
+    "contextual": PublicSet("ucla-contextual/contextual_test", "instruction", "test", picture="image_url"),
+    "librispeech": PublicSet("openslr/librispeech_asr", "text", "validation", sound="audio", arguments={"name": "clean"}),
+}
+
+
+def rows_of(chosen: PublicSet, location: PathLike | None) -> Iterator[dict[str, Any]]:
+    """Streamed, so that only what is used is downloaded."""
+    try:
+        import datasets
+    except ImportError:
+        raise UsageError("public sets need the datasets package: pip install datasets") from None
+    if location is None:
+        rows = datasets.load_dataset(chosen.repository, split=chosen.split, streaming=True, **chosen.arguments)
+    else:
+        splits = datasets.load_dataset(os.fspath(location), streaming=True)
+        rows = splits[chosen.split if chosen.split in splits else next(iter(splits))]
+    if chosen.sound:
+        rows = rows.decode(False)  # Its own decoder needs FFmpeg.
+    yield from rows
+
+
+def with_pictures(rows: Iterator[dict[str, Any]], chosen: PublicSet) -> Iterator[dict[str, Any]]:
+    """These sets hold links, many of which have died."""
+    from PIL import Image
+
+    most_failures, most_bytes, timeout = 50, 1 << 25, 10
+    failures = itertools.count(1)
+    for row in rows:
+        url = row[chosen.picture or ""]
+        try:
+            if not url.startswith(("http://", "https://")):
+                raise ValueError("not a web address")
+            with urllib.request.urlopen(url, timeout=timeout) as reply:
+                picture = Image.open(io.BytesIO(reply.read(most_bytes))).convert("RGB")
+        except (OSError, ValueError) as error:
+            log.info("skipped the picture %r: %s", url, error)
+            if next(failures) == most_failures:
+                raise IoError(f"{most_failures} pictures in a row could not be fetched") from error
+            continue
+        failures = itertools.count(1)
+        yield {"text": row[chosen.text], "image": picture}
+
+
+def with_sound(row: dict[str, Any], chosen: PublicSet) -> dict[str, Any]:
+    try:
+        import soundfile
+    except ImportError:
+        raise UsageError("speech needs the soundfile package: pip install soundfile") from None
+    stored = row[chosen.sound or ""]
+    data = io.BytesIO(stored["bytes"]) if stored["bytes"] else stored["path"]
+    wave, rate = soundfile.read(data, dtype="float32")
+    return {"text": row[chosen.text], "audio": wave, "sampling_rate": rate}
