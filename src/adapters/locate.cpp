@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/fail.h"
+#include "core/pattern.h"
 #include "core/text.h"
 #include "families/roles.h"
 #include "families/translate.h"
@@ -72,8 +73,9 @@ struct Locator::Index {
     for (const Patch* patch : {patches.front(), patches[patches.size() / 2], patches.back()}) {
       const std::size_t end = patch->module.find(patch->is_flat ? '_' : '.');
       const std::string first = patch->module.substr(0, end);
-      if (end != std::string::npos &&
-          (region.part == nullptr || first == "model" || first == "transformer")) {
+      static const Pattern names_a_part("vis|text|audio|language|coder");
+      const bool may_wrap = region.part == nullptr && !is_whole && !names_a_part.found_in(first);
+      if (end != std::string::npos && (may_wrap || first == "model" || first == "transformer")) {
         shifts.insert({first + ".", ""});
       }
       const std::string ending = "_" + flattened(patch->module) + "_weight";

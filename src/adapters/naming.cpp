@@ -22,7 +22,15 @@ Change shaped_like(const Change& change, Shape weight) {
   if (const auto* both = std::get_if<Hadamard>(&change)) {
     return Hadamard{shaped(both->first), shaped(both->second)};
   }
-  return change;
+  const auto* kronecker = std::get_if<Kronecker>(&change);
+  const std::uint64_t across = kronecker != nullptr ? shape_of(as_change(kronecker->left))[1] : 0;
+  if (across == 0 || weight[1] % across != 0) return change;
+  weight[1] /= across;
+  if (const auto* right = std::get_if<Product>(&kronecker->right))
+    return Kronecker{kronecker->left, shaped(*right)};
+  const Tensor& right = std::get<Dense>(kronecker->right).values;
+  weight.front() = right.shape().front();
+  return Kronecker{kronecker->left, Dense{right.reshaped(weight)}};
 }
 
 bool is_table(std::string_view module) {
@@ -105,6 +113,7 @@ void Namer::settle_by_base(std::vector<Patch>& patches, std::vector<Skipped>& un
     if (is_factored(patch.change)) patch.is_turned = locations[i].is_turned;
     if (!patch.is_turned) patch.change = shaped_like(patch.change, site->shape);
     patch.has_its_axes = true;
+    patch.is_layer &= site->name.ends_with("weight");
     if (region.part != nullptr) {
       patch.side = site->side;
       known_[patch.owner] = {region.part->family, region.map.get(), region.part};

@@ -87,8 +87,8 @@ class Reader {
       if (const std::optional<Tensor> values = tensors.take(piece)) {
         Patch& patch = adapter_.patches.emplace_back(patch_with(Dense{*values}));
         patch.is_bias = piece == Piece::diff_bias;
-        if (piece == Piece::diff_modulation)
-          patch.module += patch.is_flat ? "_modulation" : ".modulation";
+        patch.is_layer = piece != Piece::diff_modulation;
+        if (!patch.is_layer) patch.module += patch.is_flat ? "_modulation" : ".modulation";
       }
     }
     tensors.take(Piece::redundant);

@@ -285,7 +285,7 @@ class Writer {
         {name + ".up.weight", own(with_rank(product.up, product.down.shape().size())), {}, true});
   }
 
-  void add_config(Owner owner, const Json& config) {
+  void add_config(Owner owner, Json config) {
     const std::string component = component_of(owner);
     if (dialect_.scales == Dialect::Scales::in_config) {
       const bool is_alone = owners_.size() == 1;
@@ -293,6 +293,14 @@ class Writer {
       model_.side_files.push_back(
           json_file(path_from_text(is_alone ? "" : component) / peft_config_file, config));
     } else if (dialect_.has_dora) {
+      // PEFT matches the ends of names, and only some versions of transformers have this start.
+      const Family* family = namer_.family(owner);
+      const std::string optional =
+          family != nullptr ? family->description.value("optional_prefix", "") : "";
+      for (Json& module : config["target_modules"]) {
+        const auto name = module.get<std::string>();
+        if (name.starts_with(optional)) module = name.substr(optional.size());
+      }
       for (const auto& [field, value] : config.items())
         metadata_[component.empty() ? field : component + "." + field] = value;
     }
