@@ -89,7 +89,8 @@ def test_llama_cpp_translates_with_flan_t5_small():
     convert(folder, "t5.gguf", "--type", "q8_0", "--for", "llamacpp")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     for text in TEXTS[:3]:
-        assert tokens_in("t5.gguf", text) == tokenizer(text).input_ids
+        # llama-tokenize adds special tokens only for a model that starts with one.
+        assert tokens_in("t5.gguf", text) == tokenizer(text, add_special_tokens=False).input_ids
     prompt = "translate English to German: The house is wonderful."
     options = ["-n", 12, "--temp", 0, "-no-cnv", "-t", 1]
     assert "Das Haus ist" in llama_cpp("llama-completion", "-m", "t5.gguf", "-p", prompt, *options)

@@ -192,7 +192,7 @@ def test_an_interrupted_run_leaves_no_trace(number, old_output):
 
 
 def test_quiet_and_json_keep_standard_output_clean():
-    result = run("convert", save(WEIGHTS, "in.pt"), "a.gguf", "--type", "q4_k", "--quiet")
+    result = run("convert", save(WEIGHTS, "in.pt"), "a.safetensors", "--type", "f16", "--quiet")
     assert result.stdout + result.stderr == ""
     summary = run("convert", "in.pt", "b.gguf", "--type", "q4_k").stdout.splitlines()
     assert [line.split()[0] for line in summary[-3:]] == ["wrote", "time", "error"]

@@ -110,7 +110,7 @@ def test_vectors_become_f32_and_the_command_says_so():
 def test_what_ggml_cannot_load_is_written_whole_with_a_note():
     weights = {"x" * 64: randn(2), "patch": randn(1, 2, 1, 2, 2)}
     notes = convert(save(weights, "in.safetensors"), "out.gguf")["notes"]
-    assert ["63 bytes" in notes[0], "4 dimensions" in notes[1]] == [True, True]
+    assert ["63 bytes" in notes[-2], "4 dimensions" in notes[-1]] == [True, True]
     assert_same(load("out.gguf"), weights)
 
 

@@ -139,7 +139,7 @@ def test_rows_that_do_not_fit_go_down_the_ladder(asked, fallback):
     summary = convert("in.safetensors", "out.gguf", "--type", asked)
     assert dtypes("out.gguf") == {"a.weight": fallback, "b.weight": "F16", "huge.weight": "F32"}
     assert torch.equal(load("out.gguf")["huge.weight"], huge)
-    assert "rows do not fill" in summary["notes"][0]
+    assert "rows do not fill" in summary["notes"][-1]
 
 
 LAYERS = [
@@ -226,7 +226,7 @@ def test_quantized_weights_leave_gguf_only_with_a_type():
     convert(save({"a.weight": randn(8, 256)}, "in.safetensors"), "q.gguf", "--type", "q4_k")
     assert "--type f32" in refused("convert", "q.gguf", "out.safetensors")
     assert "write gguf" in refused("convert", "in.safetensors", "out.safetensors", "--type", "q4_k")
-    assert "second time" in convert("q.gguf", "again.gguf", "--type", "q2_k")["notes"][0]
+    assert "second time" in convert("q.gguf", "again.gguf", "--type", "q2_k")["notes"][-1]
     assert gguf_fields("again.gguf")["general.file_type"] == gguf.LlamaFileType.MOSTLY_Q2_K
 
 

@@ -13,7 +13,7 @@ def test_a_model_survives_the_tour_of_all_formats(repository):
     original = load(folder / "model.safetensors")
     previous = folder
     for stop in ["tour.pt", "tour.gguf", "tour.npz", "tour.pdparams", "tour.safetensors"]:
-        notes = convert(previous, stop)["notes"]
+        notes = convert(previous, stop, "--layout", "keep")["notes"]
         assert not any("guessed" in note for note in notes)
         loaded = load(stop)
         if stop.endswith("pdparams"):
@@ -35,7 +35,7 @@ def test_a_model_survives_the_tour_of_all_formats(repository):
 
 def test_flan_t5_small_still_translates_after_q4_k_m():
     folder = download("google/flan-t5-small", *TOKENIZER_FILES)
-    convert(folder, "q.gguf", "--type", "q4_k_m")
+    convert(folder, "q.gguf", "--type", "q4_k_m", "--layout", "keep")
     assert report("diff", folder, "q.gguf", "--tolerance", 0.08)["relative_error"] > 0.05
     convert("q.gguf", "back/", "--type", "f32")
     assert_same(load("back/model.safetensors"), load("q.gguf"))
