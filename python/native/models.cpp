@@ -30,14 +30,17 @@ nb::dict metadata_of(const Model& model) {
 nb::list entries_of(const Model& model) {
   nb::list entries;
   for (const NamedTensor& entry : model.tensors()) {
-    entries.append(nb::make_tuple(text_of(entry.name), Tensor(entry.tensor), entry.tied_to ? nb::object(text_of(*entry.tied_to)) : nb::none()));
+    entries.append(
+        nb::make_tuple(text_of(entry.name), Tensor(entry.tensor),
+                       entry.tied_to ? nb::object(text_of(*entry.tied_to)) : nb::none()));
   }
   return entries;
 }
 
 nb::list recognised_in(const Model& model, const Run& run) {
   nb::list found;
-  for (const Recognised& each : run([&](const Context& context) { return recognise(model, context); })) {
+  for (const Recognised& each :
+       run([&](const Context& context) { return recognise(model, context); })) {
     found.append(nb::make_tuple(each.component, each.family, each.naming));
   }
   return found;
@@ -49,11 +52,13 @@ void bind_models(nb::module_& module) {
   using Path = std::filesystem::path;
   nb::class_<Model>(module, "Model")
       .def(nb::init())
-      .def("add", [](Model& model, const std::string& name, const Tensor& tensor) { model.add(name, tensor); })
+      .def("add", [](Model& model, const std::string& name,
+                     const Tensor& tensor) { model.add(name, tensor); })
       .def("entries", entries_of)
       .def("metadata", metadata_of)
       .def("recognised", recognised_in)
-      .def("side_file", [](const Model& model, const Path& path) { return SideFiles{model.side_files}.text(path); })
+      .def("side_file", [](const Model& model,
+                           const Path& path) { return SideFiles{model.side_files}.text(path); })
       .def_rw("config", &Model::config)
       .def_prop_ro("format", [](const Model& model) { return model.origin.format; })
       .def_prop_ro("path", [](const Model& model) { return model.origin.path; })

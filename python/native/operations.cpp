@@ -16,14 +16,16 @@ void def(nb::module_& module, const char* name, Function function) {
   });
 }
 
-std::string convert_model(const Model& model, const Path& output, const ConvertOptions& options, bool dry_run, const Run& run) {
+std::string convert_model(const Model& model, const Path& output, const ConvertOptions& options,
+                          bool dry_run, const Run& run) {
   return run([&](const Context& context) {
     const Plan planned = plan(model, output, options, context);
     return dry_run ? to_json(planned) : to_json(planned, execute(planned, context));
   });
 }
 
-Inspection inspect_model(const Model& model, const std::string& prefix, bool hash, bool stats, const Context& context) {
+Inspection inspect_model(const Model& model, const std::string& prefix, bool hash, bool stats,
+                         const Context& context) {
   return inspect(model, {prefix, hash, stats}, context);
 }
 
@@ -31,8 +33,10 @@ Diff diff_models(const Model& a, const Model& b, double tolerance, const Context
   return diff(a, b, {tolerance}, context);
 }
 
-Verification verify_model(const Path& path, const std::string& target, const OpenOptions& options, const Context& context) {
-  return target.empty() ? verify(path, options, context) : verify_for(target, path, options, context);
+Verification verify_model(const Path& path, const std::string& target, const OpenOptions& options,
+                          const Context& context) {
+  return target.empty() ? verify(path, options, context)
+                        : verify_for(target, path, options, context);
 }
 
 Card card_for(const Path& model, const CardOptions& options, bool dry_run, const Context& context) {

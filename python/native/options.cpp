@@ -30,7 +30,9 @@ void bind_reading(nb::module_& module) {
 
 void bind_converting(nb::module_& module) {
   using Options = ConvertOptions;
-  nb::class_<Lora>(module, "Lora").def(nb::init<Model, double, std::optional<double>>(), nb::arg(), nb::arg(), nb::arg().none());
+  nb::class_<Lora>(module, "Lora")
+      .def(nb::init<Model, double, std::optional<double>>(), nb::arg(), nb::arg(),
+           nb::arg().none());
   nb::class_<Options>(module, "ConvertOptions")
       .def(nb::init())
       .def_rw("type", &Options::type)
@@ -45,10 +47,13 @@ void bind_converting(nb::module_& module) {
       .def_rw("shard_size", &Options::shard_size)
       .def_rw("format", &Options::format)
       .def_rw("force", &Options::force)
-      .def("add_rule", [](Options& options, const std::string& pattern, const std::string& type) { options.rules.push_back({pattern, type}); })
-      .def("add_rename", [](Options& options, const std::string& from, const std::string& to) { options.renames.push_back({from, to}); })
+      .def("add_rule", [](Options& options, const std::string& pattern,
+                          const std::string& type) { options.rules.push_back({pattern, type}); })
+      .def("add_rename", [](Options& options, const std::string& from,
+                            const std::string& to) { options.renames.push_back({from, to}); })
       .def("set_clamp", [](Options& options, double limit) { options.clamp = Clamp{limit}; })
-      .def("set_metadata", [](Options& options, const std::string& key, std::string_view type, std::string_view text) {
+      .def("set_metadata", [](Options& options, const std::string& key, std::string_view type,
+                              std::string_view text) {
         options.set.insert_or_assign(key, parse_setting(key, type, text));
       });
   module.def("parse_size", cli::parse_size);
@@ -65,11 +70,13 @@ void bind_loras(nb::module_& module) {
       .def_rw("allow_unmatched", &LoraOptions::allow_unmatched)
       .def_rw("force", &LoraOptions::force);
   nb::class_<RankLimit>(module, "RankLimit")
-      .def(nb::init<std::optional<std::uint64_t>, std::optional<double>>(), nb::arg().none(), nb::arg().none());
+      .def(nb::init<std::optional<std::uint64_t>, std::optional<double>>(), nb::arg().none(),
+           nb::arg().none());
 }
 
 void bind_hub(nb::module_& module) {
-  nb::class_<CardOptions>(module, "CardOptions").def(nb::init<std::string, std::string, std::string>());
+  nb::class_<CardOptions>(module, "CardOptions")
+      .def(nb::init<std::string, std::string, std::string>());
   nb::class_<PullOptions>(module, "PullOptions")
       .def(nb::init())
       .def_rw("to", &PullOptions::to)

@@ -56,14 +56,17 @@ Context Run::context(std::exception_ptr& raised) const {
     });
     return raised != nullptr;
   };
-  for (const std::filesystem::path& file : families) context.families.push_back(load_family(file, context));
+  for (const std::filesystem::path& file : families)
+    context.families.push_back(load_family(file, context));
   return context;
 }
 
 void bind_run(nb::module_& module) {
   nb::register_exception_translator(translate);
   nb::class_<Run>(module, "Run")
-      .def(nb::init<unsigned, nb::object, nb::object, std::vector<std::filesystem::path>>(), nb::arg("threads"), nb::arg("on_warning"), nb::arg("on_progress").none(), nb::arg("families"));
+      .def(nb::init<unsigned, nb::object, nb::object, std::vector<std::filesystem::path>>(),
+           nb::arg("threads"), nb::arg("on_warning"), nb::arg("on_progress").none(),
+           nb::arg("families"));
 }
 
 }  // namespace weightcast::python

@@ -46,26 +46,44 @@ Tensor borrow(const ConstBytes& bytes, std::string_view type, Shape shape) {
 nb::dlpack::dtype dlpack_type(DType dtype) {
   using Code = nb::dlpack::dtype_code;
   using enum DType;
-  static const std::map<DType, Code> codes{
-      {BOOL, Code::Bool}, {U8, Code::UInt}, {U16, Code::UInt}, {U32, Code::UInt}, {U64, Code::UInt},
-      {I8, Code::Int}, {I16, Code::Int}, {I32, Code::Int}, {I64, Code::Int},
-      {F16, Code::Float}, {F32, Code::Float}, {F64, Code::Float}, {BF16, Code::Bfloat},
-      {F8_E4M3, Code::Float8_E4M3FN}, {F8_E4M3FNUZ, Code::Float8_E4M3FNUZ},
-      {F8_E5M2, Code::Float8_E5M2}, {F8_E5M2FNUZ, Code::Float8_E5M2FNUZ}, {F8_E8M0, Code::Float8_E8M0FNU},
-      {C64, Code::Complex}, {C128, Code::Complex}};
+  static const std::map<DType, Code> codes{{BOOL, Code::Bool},
+                                           {U8, Code::UInt},
+                                           {U16, Code::UInt},
+                                           {U32, Code::UInt},
+                                           {U64, Code::UInt},
+                                           {I8, Code::Int},
+                                           {I16, Code::Int},
+                                           {I32, Code::Int},
+                                           {I64, Code::Int},
+                                           {F16, Code::Float},
+                                           {F32, Code::Float},
+                                           {F64, Code::Float},
+                                           {BF16, Code::Bfloat},
+                                           {F8_E4M3, Code::Float8_E4M3FN},
+                                           {F8_E4M3FNUZ, Code::Float8_E4M3FNUZ},
+                                           {F8_E5M2, Code::Float8_E5M2},
+                                           {F8_E5M2FNUZ, Code::Float8_E5M2FNUZ},
+                                           {F8_E8M0, Code::Float8_E8M0FNU},
+                                           {C64, Code::Complex},
+                                           {C128, Code::Complex}};
   const auto found = codes.find(dtype);
-  if (found == codes.end()) fail<UnsupportedError>("{} is no type of an array; pass packed=True, or leave the tensor out", name_of(dtype));
-  return {static_cast<std::uint8_t>(found->second), static_cast<std::uint8_t>(8 * info(dtype).block_bytes), 1};
+  if (found == codes.end())
+    fail<UnsupportedError>("{} is no type of an array; pass packed=True, or leave the tensor out",
+                           name_of(dtype));
+  return {static_cast<std::uint8_t>(found->second),
+          static_cast<std::uint8_t>(8 * info(dtype).block_bytes), 1};
 }
 
 /// A DLPack view of `bytes`, which it keeps alive.
-nb::ndarray<nb::array_api> typed(nb::handle bytes, std::string_view type, const std::vector<std::size_t>& shape) {
+nb::ndarray<nb::array_api> typed(nb::handle bytes, std::string_view type,
+                                 const std::vector<std::size_t>& shape) {
   const auto array = nb::cast<Bytes>(bytes, false);
   const DType dtype = dtype_named(type);
   if (Tensor(dtype, {shape.begin(), shape.end()}, nullptr).bytes() != array.size()) {
     fail<UsageError>("{} bytes do not make {} {}", array.size(), type, shape);
   }
-  return {array.data(), shape.size(), shape.data(), bytes, nullptr, dlpack_type(dtype), nb::device::cpu::value};
+  return {array.data(), shape.size(),       shape.data(),          bytes,
+          nullptr,      dlpack_type(dtype), nb::device::cpu::value};
 }
 
 void read(const std::vector<std::tuple<std::string, Tensor, nb::object>>& wanted, const Run& run) {
@@ -73,7 +91,8 @@ void read(const std::vector<std::tuple<std::string, Tensor, nb::object>>& wanted
   std::vector<Delivery> deliveries;
   for (const auto& [name, tensor, place] : wanted) {
     const Bytes& bytes = places.emplace_back(nb::cast<Bytes>(place, false));
-    deliveries.push_back({name, tensor, std::as_writable_bytes(std::span(bytes.data(), bytes.size()))});
+    deliveries.push_back(
+        {name, tensor, std::as_writable_bytes(std::span(bytes.data(), bytes.size()))});
   }
   run([&](const Context& context) { read_into(deliveries, context); });
 }
@@ -87,11 +106,16 @@ void bind_tensors(nb::module_& module) {
       .def_prop_ro("bytes", &Tensor::bytes)
       .def_prop_ro("stored_type", &Tensor::stored_type)
       .def_prop_ro("stored_bytes", &Tensor::stored_bytes)
-      .def_prop_ro("is_floating", [](const Tensor& tensor) { return info(tensor.dtype()).kind == Kind::floating; })
-      .def_prop_ro("is_quantized", [](const Tensor& tensor) { return info(tensor.dtype()).kind == Kind::quantized; })
+      .def_prop_ro("is_floating",
+                   [](const Tensor& tensor) { return info(tensor.dtype()).kind == Kind::floating; })
+      .def_prop_ro(
+          "is_quantized",
+          [](const Tensor& tensor) { return info(tensor.dtype()).kind == Kind::quantized; })
       .def("reshaped", &Tensor::reshaped)
       .def("decoded", &decoded)
-      .def("recoded", [](const Tensor& tensor, std::string_view type) { return recode(tensor, dtype_named(type)); });
+      .def("recoded", [](const Tensor& tensor, std::string_view type) {
+        return recode(tensor, dtype_named(type));
+      });
   module.def("block_of", [](std::string_view type) {
     const DTypeInfo& known = info(dtype_named(type));
     return std::pair(known.block_elements, known.block_bytes);

@@ -15,7 +15,8 @@ Model arranged(const Model& model, const ConvertOptions& options, std::vector<st
                const Context& context) {
   const auto in = [&](Container container) {
     std::vector<std::string> more;
-    Model result = arrange(model, options, container, container == Container::folder, more, context).model.value_or(model);
+    Model result = arrange(model, options, container, container == Container::folder, more, context)
+                       .model.value_or(model);
     notes.insert(notes.end(), more.begin(), more.end());
     return result;
   };
@@ -31,7 +32,8 @@ Model arranged(const Model& model, const ConvertOptions& options, std::vector<st
 }  // namespace
 
 Model transform(const Model& model, const ConvertOptions& options, const Context& context) {
-  static const Writer holds_all{.holds = [](DType /*any*/) { return true; }, .holds_encodings = true};
+  static const Writer holds_all{.holds = [](DType /*any*/) { return true; },
+                                .holds_encodings = true};
   static const Format memory{.name = "memory", .writer = &holds_all};
   const io::AmbientContext ambient(context);
   std::vector<std::string> notes = model.origin.notes;
@@ -39,9 +41,11 @@ Model transform(const Model& model, const ConvertOptions& options, const Context
   if (!options.loras.empty()) {
     Merged merged = merge(model, options.loras, options.allow_unmatched, context);
     result = std::move(merged.model);
-    for (const MergeReport& report : merged.reports) notes.insert(notes.end(), report.notes.begin(), report.notes.end());
+    for (const MergeReport& report : merged.reports)
+      notes.insert(notes.end(), report.notes.begin(), report.notes.end());
   }
-  if (!options.include.empty() || !options.exclude.empty()) result = select(result, options.include, options.exclude, context);
+  if (!options.include.empty() || !options.exclude.empty())
+    result = select(result, options.include, options.exclude, context);
   if (!options.layout.empty()) result = arranged(result, options, notes, context);
   if (!options.renames.empty()) result = rename(result, options.renames, context);
   if (!options.type.empty() || !options.rules.empty() || options.clamp) {
@@ -63,11 +67,13 @@ void read_into(std::span<const Delivery> deliveries, const Context& context) {
     on_tensor({}, name, [&] {
       require_readable(tensor);
       if (destination.size() != tensor.bytes()) {
-        fail<UsageError>("it has {}, and its place has {}", counted(tensor.bytes(), "byte"), destination.size());
+        fail<UsageError>("it has {}, and its place has {}", counted(tensor.bytes(), "byte"),
+                         destination.size());
       }
     });
     Subject& subject = subjects.emplace_back(subject_of(tensor));
-    subject.chunk_length *= std::max<std::uint64_t>(1, least_bytes / byte_size(tensor.dtype(), subject.chunk_length));
+    subject.chunk_length *=
+        std::max<std::uint64_t>(1, least_bytes / byte_size(tensor.dtype(), subject.chunk_length));
     elements += subject.elements;
   }
   const auto read = [&](std::size_t i, Range stretch, Workspace& workspace) {
@@ -76,7 +82,8 @@ void read_into(std::span<const Delivery> deliveries, const Context& context) {
     for (Range range : cut(stretch.count, chunk_length(tensor))) {
       range.first += stretch.first;
       on_tensor({}, delivery.name, [&] {
-        tensor.read(range, delivery.destination.subspan(byte_size(tensor.dtype(), range.first)), workspace);
+        tensor.read(range, delivery.destination.subspan(byte_size(tensor.dtype(), range.first)),
+                    workspace);
       });
     }
     return Nothing();
