@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "bindings.h"
+#include "core/derived_tensors.h"
 #include "core/fail.h"
 #include "transforms/amended.h"
 #include "weightcast/load.h"
@@ -79,7 +80,7 @@ nb::ndarray<nb::array_api> typed(nb::handle bytes, std::string_view type,
                                  const std::vector<std::size_t>& shape) {
   const auto array = nb::cast<Bytes>(bytes, false);
   const DType dtype = dtype_named(type);
-  if (Tensor(dtype, {shape.begin(), shape.end()}, nullptr).bytes() != array.size()) {
+  if (unreadable(dtype, {shape.begin(), shape.end()}, "").bytes() != array.size()) {
     fail<UsageError>("{} bytes do not make {} {}", array.size(), type, shape);
   }
   return {array.data(), shape.size(),       shape.data(),          bytes,

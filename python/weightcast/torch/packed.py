@@ -30,11 +30,15 @@ def decode(blocks: torch.Tensor, packed_type: str) -> torch.Tensor:
     return values.to(blocks.device)
 
 
+def _refuse_to_change(operation: object) -> None:
+    raise UsageError(f"{operation} would change a packed weight; load it with packed=False")
+
+
 class PackedTensor(torch.Tensor):
     """Has the weight's true shape, and for `dtype` the type that it decodes to.
 
     Moving, casting, copying and saving keep it packed. Any other operation sees the decoded
-    values, and none may change them.
+    values, and none may change them; a slice is a copy.
     """
 
     blocks: torch.Tensor
@@ -89,6 +93,8 @@ class PackedTensor(torch.Tensor):
     def __torch_function__(
         cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if func is torch.Tensor.__setitem__ and isinstance(args[0], cls):
+            _refuse_to_change("assignment")
         # Further down, a Linear layer would transpose its weight first.
         if func is functional.linear:
             args, kwargs = tree_map_only(cls, cls.dequantize, (args, kwargs))
@@ -103,9 +109,10 @@ class PackedTensor(torch.Tensor):
             result = first._without_decoding(func, args[1:], kwargs)
             if result is not None:
                 return result
-        for value, argument in zip(args, func._schema.arguments, strict=False):
+        for i, argument in enumerate(func._schema.arguments):
+            value = args[i] if i < len(args) else kwargs.get(argument.name)
             if isinstance(value, cls) and argument.alias_info and argument.alias_info.is_write:
-                raise UsageError(f"{func} would change a packed weight; load it with packed=False")
+                _refuse_to_change(func)
         args, kwargs = tree_map_only(cls, cls.dequantize, (args, kwargs))
         return func(*args, **kwargs)
 
