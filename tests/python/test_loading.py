@@ -142,11 +142,11 @@ def test_paddle_gets_and_gives_tensors_without_torch():
 import paddle, sys, weightcast
 loaded = weightcast.load("in.safetensors", "paddle", device="cpu")
 assert loaded["w"].dtype == paddle.bfloat16 and "torch" not in sys.modules
-weightcast.save({name: each + each for name, each in loaded.items()}, "out.safetensors")
+weightcast.save({name: each.flatten() for name, each in loaded.items()}, "out.safetensors")
 """
     environment = os.environ | {"PYTHONPATH": str(ROOT / "build/python")}
     subprocess.run([CACHE / "python/paddle/bin/python", "-c", script], env=environment, check=True)
-    assert_same(load("out.safetensors"), {name: 2 * each for name, each in tensors.items()})
+    assert_same(load("out.safetensors"), {name: each.flatten() for name, each in tensors.items()})
 
 
 def test_loading_takes_no_second_copy():
