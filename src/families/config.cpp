@@ -23,11 +23,12 @@ Config derive_config(const Facts& facts) {
         fmt::format("{} = {}", key, value.size() > 4 ? "the usual list" : dump_json(value)));
   }
   for (const auto& [key, formula] : family["config"].items()) {
-    const Json value = facts(formula);
+    Json value = facts(formula);
     const Json& before = field_of(values, key);
+    if (value.is_null() && before.is_boolean()) value = false;
     const bool are_alike = before.is_number() ? value.is_number() : before.type() == value.type();
     if (are_alike && before != value && !key.starts_with('_')) config.corrected.push_back(key);
-    if (!value.is_null() || !before.is_null()) values[key] = value;
+    if (!value.is_null() || !before.is_null()) values[key] = value == "None" ? Json() : value;
   }
   for (const std::string& key : strings_in(family["needs"])) {
     if (field_of(values, key).is_null()) {

@@ -19,15 +19,15 @@ struct Field {
 };
 
 constexpr auto fields = std::to_array<Field>({
-    {"name", Type::string},         {"title", Type::string},  {"extends", Type::string},
-    {"purpose", Type::string},      {"signs", Type::object},  {"variant", Type::string},
-    {"architecture", Type::string}, {"prefix", Type::string}, {"optional_prefix", Type::string},
-    {"sensitive", Type::array},     {"f32", Type::array},     {"roles", Type::object},
-    {"mixes", Type::object},        {"ranks", Type::object},  {"let", Type::object},
-    {"groups", Type::object},       {"names", Type::array},   {"unnamed", Type::array},
-    {"decoder", Type::array},       {"config", Type::object}, {"assumed", Type::object},
-    {"needs", Type::array},         {"gguf", Type::object},   {"pipeline", Type::object},
-    {"adapters", Type::object},
+    {"name", Type::string},         {"title", Type::string},   {"extends", Type::string},
+    {"purpose", Type::string},      {"signs", Type::object},   {"variant", Type::string},
+    {"architecture", Type::string}, {"prefix", Type::string},  {"optional_prefix", Type::string},
+    {"sensitive", Type::array},     {"f32", Type::array},      {"roles", Type::object},
+    {"mixes", Type::object},        {"ranks", Type::object},   {"let", Type::object},
+    {"groups", Type::object},       {"names", Type::array},    {"unnamed", Type::array},
+    {"decoder", Type::array},       {"config", Type::object},  {"assumed", Type::object},
+    {"needs", Type::array},         {"gguf", Type::object},    {"pipeline", Type::object},
+    {"adapters", Type::object},     {"defining", Type::array},
 });
 
 constexpr auto purposes = std::to_array<std::pair<std::string_view, Purpose>>(

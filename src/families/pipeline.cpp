@@ -55,13 +55,14 @@ Json usual_scheduler(const Rewriter& rewriter, const Part& denoiser) {
                denoiser.prefix)(field_of((*denoiser.family)["pipeline"], "scheduler"));
 }
 
+Json stored_scheduler(const Model& model) {
+  return Json::parse(text_at(model.metadata, component_config_key("scheduler")), nullptr, false);
+}
+
 Json scheduler_for(const Rewriter& rewriter, const Part& denoiser) {
   const Model& model = rewriter.model;
   Json scheduler = rewriter.like.json(scheduler_path);
-  if (!scheduler.is_object()) {
-    scheduler =
-        Json::parse(text_at(model.metadata, component_config_key("scheduler")), nullptr, false);
-  }
+  if (!scheduler.is_object()) scheduler = stored_scheduler(model);
   const bool is_assumed = !scheduler.is_object();
   if (is_assumed) scheduler = usual_scheduler(rewriter, denoiser);
   if (is_assumed && std::ranges::any_of(model.tensors(), [](const NamedTensor& entry) {
@@ -149,11 +150,34 @@ Model as_pipeline(const Rewriter& rewriter) {
   return bundle;
 }
 
+void add_markers(const Rewriter& rewriter, Model& file) {
+  const Model& model = rewriter.model;
+  for (const NamedTensor& entry : model.tensors()) {
+    if (is_sampling_marker(entry.name)) file.add(entry);
+  }
+  Json scheduler = SideFiles{model.side_files}.json(scheduler_path);
+  if (!scheduler.is_object()) scheduler = stored_scheduler(model);
+  const Json usual = usual_scheduler(rewriter, rewriter.parts.front());
+  for (const Marker& marker : markers) {
+    if (field_of(scheduler, marker.key) == marker.value && usual.is_object() &&
+        field_of(usual, marker.key) != marker.value && file.find(marker.tensor) == nullptr) {
+      file.add(marker.tensor, Tensor::from_bytes(DType::F32, {0}, {}));
+      rewriter.notes.push_back(fmt::format("added the marker {} for the scheduler's {}",
+                                           quote(marker.tensor), marker.key));
+    }
+  }
+}
+
 Model as_single_file(const Rewriter& rewriter) {
-  const Part& denoiser = denoiser_of(rewriter);
+  denoiser_of(rewriter);
   Model file;
   file.origin = rewriter.model.origin;
   for (const Part& part : rewriter.parts) {
+    if (part.slot == nullptr && part.family->purpose == Purpose::denoiser) {
+      fail<UnsupportedError>(
+          "a single file has no place for a second denoiser, {}; convert one --component at a time",
+          quote(part.component));
+    }
     if (part.slot == nullptr) continue;
     const Model model = rewriter.in_naming(part, part.slot->side_in_file);
     for (NamedTensor entry : model.tensors()) {
@@ -168,18 +192,7 @@ Model as_single_file(const Rewriter& rewriter) {
   const Json scheduler = SideFiles{rewriter.model.side_files}.json(scheduler_path);
   if (scheduler.is_object())
     file.metadata[component_config_key("scheduler")] = dump_json(scheduler);
-  const Json usual = usual_scheduler(rewriter, denoiser);
-  for (const Marker& marker : markers) {
-    if (field_of(scheduler, marker.key) == marker.value &&
-        field_of(usual, marker.key) != marker.value) {
-      file.add(marker.tensor, Tensor::from_bytes(DType::F32, {0}, {}));
-      rewriter.notes.push_back(fmt::format("added the marker {} for the scheduler's {}",
-                                           quote(marker.tensor), marker.key));
-    }
-  }
-  for (const NamedTensor& entry : rewriter.model.tensors()) {
-    if (is_sampling_marker(entry.name)) file.add(entry);
-  }
+  add_markers(rewriter, file);
   if (dump_json(field_of(scheduler, "_class_name")).starts_with("\"EDM")) {
     rewriter.notes.emplace_back(
         "other programs will not know from this file that it is sampled with EDM");

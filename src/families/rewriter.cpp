@@ -26,8 +26,14 @@ Tensor identity(std::uint64_t size, DType dtype) {
 }
 
 /// Keeps a config's text as its author wrote it, unless the weights contradict it.
-void set_config(Model& model, const Config& config, const Part& part,
+void set_config(Model& model, const Config& config, const Part& part, bool is_borrowed,
                 std::vector<std::string>& notes) {
+  for (const std::string& key : strings_in((*part.family)["defining"])) {
+    if (is_borrowed && std::ranges::count(config.corrected, key) > 0) {
+      fail<UsageError>("the {} of --like is another kind of model: the weights contradict its {}",
+                       printable(part.component), key);
+    }
+  }
   if (model.config && config.corrected.empty()) return;
   model.config = dump_json(config.values, 2) + "\n";
   note_guesses(config, part.component, notes);
@@ -99,7 +105,7 @@ Model Rewriter::for_hub(const Part& part) const {
       const Json scaling = llamacpp::read_rope_scaling(source, config.values);
       if (!scaling.is_null()) config.values["rope_scaling"] = scaling;
     }
-    set_config(result, config, part, notes);
+    set_config(result, config, part, folder_like(part).has_value(), notes);
   }
   if (part.family->purpose == Purpose::text && parts.size() == 1) add_tokenizer_files(result, part);
   llamacpp::erase_description(result.metadata);
@@ -164,10 +170,11 @@ Model Rewriter::for_llamacpp(const Part& part) const {
     notes.emplace_back("left out tensors that llama.cpp computes itself, and would refuse");
   }
   if (folder_like(part)) result.config.reset();
-  if (crosses || result.config)
-    set_config(result, config, part, notes);
-  else
+  if (crosses || result.config) {
+    set_config(result, config, part, folder_like(part).has_value(), notes);
+  } else {
     note_guesses(config, part.component, notes);
+  }
 
   Metadata& metadata = result.metadata;
   const std::string architecture = architecture_of(facts);
@@ -217,8 +224,13 @@ std::optional<std::string> Rewriter::folder_like(const Part& part) const {
 
 Json Rewriter::known(const Part& part) const {
   const std::optional<std::string> folder = folder_like(part);
-  if (!folder) return known_config(model, part);
-  return llamacpp::with_plain_rope(like.json(path_from_text(*folder) / "config.json"));
+  Json own = known_config(model, part);
+  // A text model's own config is never a guess, and the order of its rows depends on it.
+  const bool own_counts = is_llamacpp(part.family->naming(Side::native)) && own.is_object();
+  if (!folder || (own_counts && own.contains("model_type"))) return own;
+  Json borrowed = llamacpp::with_plain_rope(like.json(path_from_text(*folder) / "config.json"));
+  if (own_counts) borrowed.update(own);
+  return borrowed;
 }
 
 SideFiles Rewriter::tokenizer_like(const Part& part) const {

@@ -32,7 +32,8 @@ class Arranger {
   /// The layout that suits the container, or "keep".
   std::string_view usual_layout() const {
     const Origin& origin = model_.origin;
-    if (!model_.components.empty()) return "keep";
+    // Another layout would leave out what is no part of the one known model.
+    if (!model_.components.empty() || (parts_.size() == 1 && is_several())) return "keep";
     const bool is_text = main().family->purpose == Purpose::text;
     const bool has_llamacpp_names = main().naming->name == "llamacpp";
     if (container_ == Container::gguf && is_text) {
@@ -68,7 +69,7 @@ class Arranger {
                       "picks another",
                       main().component));
     }
-    return alone(rewriter.in_naming(main(), *side), *side, notes);
+    return alone(rewriter, *side);
   }
 
  private:
@@ -94,7 +95,7 @@ class Arranger {
       rewriter.notes.push_back(fmt::format("left out what is no part of {}: {}",
                                            main().family->title, quote_some(strays)));
       const Side side = side_for(layout, *main().family).value_or(main().side());
-      return alone(rewriter.in_naming(main(), side), side, rewriter.notes);
+      return alone(rewriter, side);
     }
     if (wants_hub != to_folder_ || (!wants_hub && layout != "original")) {
       fail<UsageError>(
@@ -111,7 +112,9 @@ class Arranger {
   }
 
   /// With the prefix that such a file usually has, and the markers that lay beside it.
-  Model alone(Model model, Side side, std::vector<std::string>& notes) const {
+  Model alone(const Rewriter& rewriter, Side side) const {
+    const Model model = rewriter.in_naming(main(), side);
+    std::vector<std::string>& notes = rewriter.notes;
     const bool has_prefix = container_ == Container::file && side == Side::native;
     const bool keeps_prefix = main().side() == side && !main().prefix.ends_with('/');
     const std::string prefix = !has_prefix    ? ""
@@ -125,13 +128,11 @@ class Arranger {
       entry.name.insert(0, prefix);
       result.add(std::move(entry));
     }
+    if (side == Side::native) add_markers(rewriter, result);
     for (const NamedTensor& entry : model_.tensors()) {
-      if (!is_sampling_marker(entry.name)) continue;
-      if (side == Side::native)
-        result.add(entry);
-      else
-        notes.push_back(fmt::format("the model is marked {}, so set its scheduler accordingly",
-                                    quote(entry.name)));
+      if (side == Side::native || !is_sampling_marker(entry.name)) continue;
+      notes.push_back(fmt::format("the model is marked {}, so set its scheduler accordingly",
+                                  quote(entry.name)));
     }
     return result;
   }

@@ -89,9 +89,12 @@ std::string sealed(std::string_view body) {
                      body, io::continue_crc(0, std::as_bytes(std::span(body))));
 }
 
+bool is_blank(std::string_view body) {
+  return body.find_first_not_of(" \t\r\n") == std::string_view::npos;
+}
+
 bool is_ours_to_write(std::string_view body) {
-  return body.find_first_not_of(" \t\r\n") == std::string_view::npos ||
-         body == sealed(body.substr(0, body.rfind("\n<!--")));
+  return is_blank(body) || body == sealed(body.substr(0, body.rfind("\n<!--")));
 }
 
 }  // namespace
@@ -115,12 +118,15 @@ std::string card_text(CardFacts facts, const CardOptions& options, std::string_v
   const std::string base = base_model_from(options.base_model, notes);
   if (facts.base_model == facts.repository) facts.base_model.clear();
   facts.base_model = settle("base_model", facts.base_model, base);
+  // Without the weights, nothing is known better than an earlier card knew it.
+  const bool is_informed = facts.parameters > 0;
   if (facts.base_model.empty()) {
     notes.emplace_back("the card names no base model; --base-model gives it one");
-  } else if (base.empty() && front.list("base_model").size() > 1) {
+  } else if (base.empty() && front.list("base_model").size() > 1 && !facts.is_lora) {
     settle("base_model_relation", "merge");
   } else {
-    settle("base_model_relation", relation_of(facts), base.empty() ? "" : relation_of(facts));
+    settle("base_model_relation", relation_of(facts),
+           base.empty() || !is_informed ? "" : relation_of(facts));
   }
   facts.prompt = settle("instance_prompt", facts.prompt, options.prompt);
   // "other" would need the licence's own name and link beside it.
@@ -139,7 +145,8 @@ std::string card_text(CardFacts facts, const CardOptions& options, std::string_v
   settle("library_name", facts.library);
   const std::string task = settle("pipeline_tag", family.task);
   front.set_list("tags", with_tags(front.list("tags"), facts, family));
-  if (is_ours_to_write(readme)) return front.text() + sealed(card_body(facts, task));
+  if (is_ours_to_write(readme) && (is_informed || is_blank(readme)))
+    return front.text() + sealed(card_body(facts, task));
   notes.emplace_back("kept the text of README.md, and only filled in its front matter");
   return front.text().append(readme);
 }

@@ -140,11 +140,13 @@ CardFacts facts_of(const Model& model, bool is_whole) {
 }
 
 /// Such as a LoRA at several epochs, or one model in several types.
-CardFacts facts_of_several(const fs::path& folder, const Context& context) {
+CardFacts facts_of_several(const fs::path& folder, const Context& context, const Keys& left_out) {
   std::optional<CardFacts> all;
   for (const std::string& file : io::list_folder(folder)) {
     const std::optional<FileName> name = parse_file_name(file);
-    if (!name || name->is_index || name->shard > 1 || is_training_state(file)) continue;
+    if (!name || name->is_index || name->shard > 1 || is_training_state(file) ||
+        std::ranges::count(left_out, file) > 0)
+      continue;
     CardFacts facts = facts_of(open(folder / path_from_text(file), {}, context), false);
     // A trainer's folder also holds embeddings, and the LoRA is what matters.
     if (!all || (facts.is_lora && !all->is_lora)) {
@@ -162,20 +164,23 @@ CardFacts facts_of_several(const fs::path& folder, const Context& context) {
   return *all;
 }
 
-CardFacts facts_of_folder(const fs::path& folder, const Context& context) {
+CardFacts facts_of_folder(const fs::path& folder, const Context& context, const Keys& left_out) {
   try {
-    return facts_of(open(folder, {}, context), true);
+    CardFacts facts = facts_of(open(folder, {}, context), true);
+    const bool is_there =
+        facts.files.empty() || std::ranges::count(left_out, facts.files.front()) == 0;
+    return is_there ? facts : facts_of_several(folder, context, left_out);
   } catch (const UsageError&) {
-    return facts_of_several(folder, context);
+    return facts_of_several(folder, context, left_out);
   }
 }
 
 }  // namespace
 
-CardFacts facts_about(const fs::path& path, const Context& context) {
+CardFacts facts_about(const fs::path& path, const Context& context, const Keys& left_out) {
   const bool is_folder = io::is_folder(path);
   const OpenOptions options;
-  CardFacts facts = is_folder ? facts_of_folder(path, context)
+  CardFacts facts = is_folder ? facts_of_folder(path, context, left_out)
                               : facts_of(Opening{options, context}.at(path), false);
   const fs::path named = fs::absolute(path / "").lexically_normal().parent_path();
   facts.title = path_text(is_folder ? named.filename() : named.stem());

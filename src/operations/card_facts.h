@@ -41,8 +41,10 @@ struct CardFacts {
   std::function<std::string(const std::string& model)> license_of;
 };
 
-/// Reads the headers of a file, of a model's folder, or of each model that lies in a folder.
-CardFacts facts_about(const std::filesystem::path& path, const Context& context);
+/// Reads the headers of a file, of a model's folder, or of each model that lies in a folder and is
+/// not `left_out`.
+CardFacts facts_about(const std::filesystem::path& path, const Context& context,
+                      const std::vector<std::string>& left_out = {});
 
 /// A card made of `readme`, which may be empty.
 std::string card_text(CardFacts facts, const CardOptions& options, std::string_view readme,

@@ -119,6 +119,11 @@ class FolderReader {
       model = one_model(folder / path_from_text(component));
       model.origin.component = component;
       add_tokenizer(folder / path_from_text(tokenizer_of(component)), model);
+      // Only the scheduler says what a UNet predicts.
+      const fs::path scheduler = folder / "scheduler" / "scheduler_config.json";
+      if (component == "unet" && !opening_.options.raw && files_.exists(scheduler)) {
+        model.metadata[component_config_key("scheduler")] = files_.read_text(scheduler);
+      }
     } else {
       model = files_.exists(folder / "model_index.json") ? pipeline(folder) : one_model(folder);
     }

@@ -72,6 +72,10 @@ Model open_remote(const Opening& opening, const fs::path& address) {
   folder.set_access(bulk);
   if (opening.strict) folder.check_cached_copies(opening.context);
   model.origin.notes.insert(model.origin.notes.end(), snapshot.notes.begin(), snapshot.notes.end());
+  if (options.no_cache) {
+    model.origin.notes.emplace_back(
+        "a streamed file is checked against its hash only if all of it is read, in order");
+  }
   return model;
 }
 

@@ -123,6 +123,8 @@ class Pusher {
     const std::optional<CardFacts> facts = gather_facts();
     if (!facts) return;
     std::optional<std::string> old = card_;
+    if (!old && std::ranges::count(result_.left_out, card_name) > 0)
+      old = io::read_text(source_ / card_name);
     if (!old && is_online_) old = hub::read_text(repository_, std::string(card_name), context_);
     card_ = located(card_name, [&] {
       return card_text(*facts, *options_.card, old.value_or(""), result_.notes);
@@ -137,7 +139,7 @@ class Pusher {
     const CardOptions& given = *options_.card;
     CardFacts facts;
     try {
-      facts = facts_about(source_, context_);
+      facts = facts_about(source_, context_, result_.left_out);
     } catch (const Cancelled&) {
       throw;
     } catch (const Error& error) {

@@ -3,9 +3,11 @@ from pathlib import Path
 import pytest
 from huggingface_hub import ModelCard
 
+from support.adapters import pair
 from support.command import report, run
 from support.hub import STRANGER, TOKEN, sha256
 from support.hub_fixtures import MIB, client, noise, read_folder, weights, write_folder
+from support.libraries import save
 from support.loopback import Reply, cut
 
 FILES = {
@@ -210,3 +212,16 @@ def test_files_that_are_no_model_go_without_a_card(hub):
     result = report("push", write_folder("other", {"notes.txt": b"x"}), "ada/m")
     assert landed(hub) == {"notes.txt": b"x"}
     assert "says nothing of the weights" in result["notes"][0]
+
+
+def test_the_card_names_only_what_goes_and_a_later_picture_leaves_it_alone(hub):
+    Path("loras").mkdir()
+    for name in ("a-private", "b"):
+        save(pair("lora_unet_a", 4, 4)[0], f"loras/{name}.safetensors")
+    run("push", "loras", "ada/m", "--exclude", "a-*", "--base-model", "x/sdxl")
+    card = landed(hub)["README.md"]
+    assert b"b.safetensors" in card
+    assert b"private" not in card
+    Path("sample.png").write_bytes(b"picture")
+    run("push", "sample.png", "ada/m", "--base-model", "x/sdxl")
+    assert landed(hub)["README.md"] == card

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from support import models
-from support.command import convert, dtypes, refused, report, run
+from support.command import convert, dtypes, refused, report, run, tensors
 from support.converters import DENOISER, from_original, under
 from support.libraries import assert_same, gguf_tensors, load, randn, read, save
 from support.models import output_of, weights_of
@@ -218,3 +218,31 @@ def test_diff_finds_a_change_across_namings():
     changed = [each["name"] for each in result["tensors"] if not each["identical"]]
     assert changed == ["transformer_blocks.0.attn.to_k.weight"]
     assert result["only_in_a"] == result["only_in_b"] == []
+
+
+def test_a_unet_without_a_middle_does_not_get_one():
+    model = models.unet(mid_block_type=None)
+    convert(save(weights_of(model), "hub.pt"), "original.safetensors", "--layout", "original")
+    convert("original.safetensors", "back/")
+    assert torch.equal(output_of(type(model).from_pretrained("back")), output_of(model))
+
+
+def test_a_folder_of_another_kind_is_refused_as_a_likeness():
+    convert(models.save_pipeline("sdxl", "sdxl"), "sdxl.safetensors", "--layout", "original")
+    options = ["--layout", "diffusers", "--like", models.save_pipeline("sd1", "sd1")]
+    assert "another kind of model" in refused("convert", "sdxl.safetensors", "out/", *options)
+
+
+@pytest.mark.parametrize("options", [["--for", "comfyui"], ["--component", "unet"]])
+def test_a_denoiser_that_leaves_its_folder_takes_its_prediction_type_along(options):
+    scheduler = diffusers.DDIMScheduler(prediction_type="v_prediction")
+    convert(models.save_pipeline("sd1", "sd1", scheduler), "unet.gguf", *options)
+    assert "v_pred" in tensors("unet.gguf")
+
+
+@pytest.mark.parametrize("output", ["out/", "out.gguf"])
+def test_a_layout_that_nobody_asked_for_drops_nothing(output):
+    backbone = weights_of(models.t5(num_layers=1))
+    weights = {f"backbone.{name}": each for name, each in backbone.items()}
+    convert(save(weights | {"classifier.weight": torch.ones(2, 64)}, "in.pt"), output)
+    assert set(tensors(output)) == {*weights, "classifier.weight"}

@@ -149,3 +149,21 @@ def test_a_gguf_of_ours_gives_its_config_back_unchanged():
     convert("out.gguf", "back/")
     configs = [json.loads(Path(each, "config.json").read_text()) for each in ["model", "back"]]
     assert configs[0] == configs[1]
+
+
+def test_a_likeness_does_not_overrule_a_models_own_heads():
+    model = models.language_model(num_hidden_layers=1)
+    model.save_pretrained("model")
+    sibling = {"num_attention_heads": 8, "num_key_value_heads": 4, "rope_theta": 50.0}
+    models.language_model(num_hidden_layers=1, **sibling).save_pretrained("sibling")
+    for like in ("model", "sibling"):
+        convert("model", "model.gguf", "--like", like)
+        convert("model.gguf", "back/", "--like", like)
+        back = transformers.AutoModelForCausalLM.from_pretrained("back")
+        assert torch.equal(models.output_of(back), models.output_of(model))
+
+
+def test_a_sliding_window_is_not_dropped():
+    kind = transformers.MistralForCausalLM
+    models.language_model(kind, num_hidden_layers=1, sliding_window=2).save_pretrained("model")
+    assert "sliding_window" in refused("convert", "model", "out.gguf", "--for", "transformers")

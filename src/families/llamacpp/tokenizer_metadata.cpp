@@ -231,6 +231,12 @@ Metadata read(const SideFiles& files, std::optional<std::string> sentencepiece, 
   Metadata metadata = std::move(vocabulary).finish();
   const Json& inline_template = field_of(settings, "chat_template");
   if (inline_template.is_string()) metadata[chat_template_key] = inline_template.get<std::string>();
+  for (const Json& named : inline_template.is_array() ? inline_template : Json::array()) {
+    const auto name = named.at("name").get<std::string>();
+    const std::string key =
+        name == "default" ? chat_template_key : fmt::format("{}.{}", chat_template_key, name);
+    metadata[key] = named.at("template").get<std::string>();
+  }
   if (const auto text = files.text("chat_template.jinja")) metadata[chat_template_key] = *text;
   return metadata;
 }
