@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/fail.h"
 #include "core/text.h"
@@ -49,6 +50,19 @@ bool lacks_axes(const Patch& patch) {
          convolution.found_in(flattened(patch.module));
 }
 
+bool holds_bias(const Patch& bias, const std::vector<const Patch*>& patches,
+                const Dialect& dialect) {
+  if (dialect.has_lycoris || !bias.is_sum()) return true;
+  std::set<std::string_view> with_factors;
+  std::set<std::string_view> with_biases;
+  for (const Patch* patch : patches) {
+    if (patch->owner != bias.owner || std::holds_alternative<Replacement>(patch->change)) continue;
+    if (patch->magnitude) return false;
+    (patch->is_bias ? with_biases : with_factors).insert(patch->module);
+  }
+  return with_factors.contains(bias.module) && std::ranges::includes(with_biases, with_factors);
+}
+
 std::string_view adapt(Patch& patch, const Dialect& dialect) {
   if (patch.is_flat && !dialect.is_flat)
     return "no pattern shows where its name has dots; pass --base MODEL";
@@ -59,6 +73,10 @@ std::string_view adapt(Patch& patch, const Dialect& dialect) {
   if (patch.magnitude && !dialect.has_dora) return "the dialect has no DoRA";
   if (patch.magnitude && patch.magnitude->is_per_input != patch.is_embedding)
     return "the dialect has no DoRA along that axis";
+  // Of all its pipelines, only Flux's takes any, and those are norms.
+  const bool is_norm = patch.module.find("norm") != std::string::npos;
+  if (is_replacement && dialect.scales == in_factors && !is_norm)
+    return "the dialect cannot replace a layer";
   if (is_replacement || patch.is_bias)
     return dialect.has_dora ? "" : "the dialect has only pairs of factors";
   if (std::holds_alternative<Product>(patch.change)) return {};

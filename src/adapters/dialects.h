@@ -35,6 +35,11 @@ bool lacks_axes(const Patch& patch);
 /// Rewrites a patch, exactly, in the terms that the dialect has. Returns why it cannot, or nothing.
 std::string_view adapt(Patch& patch, const Dialect& dialect);
 
+/// PEFT adds to a bias only through a pair of factors, and has one switch for all the pairs of a
+/// model. `patches` are those that will be written.
+bool holds_bias(const Patch& bias, const std::vector<const Patch*>& patches,
+                const Dialect& dialect);
+
 /// The tensors, metadata and config of patches that are adapted, and are in the dialect's naming.
 Model write_adapter(const std::vector<Patch>& patches, const Dialect& dialect, const Namer& namer,
                     const Json& peft_config);

@@ -33,10 +33,13 @@ std::optional<Embedding> read_embedding(const Model& model) {
 
   if (const auto vectors = under(pytorch::embedding_key))
     return Embedding{"a1111", token, {*vectors}};
-  if (const auto vectors = under(kohya_key)) return Embedding{"kohya", token, {*vectors}};
-  if (const auto first = under("clip_l"), second = under("clip_g"); first && second) {
-    return Embedding{"kohya", token, {*first, *second}};
+  Embedding keyed{"kohya", token, {}};
+  for (const std::string_view key :
+       {kohya_key, std::string_view("clip_l"), std::string_view("clip_g")}) {
+    if (const auto vectors = under(key)) keyed.vectors.push_back(*vectors);
   }
+  // Another tensor, such as vectors for T5, would be lost.
+  if (!keyed.vectors.empty() && keyed.vectors.size() == model.tensors().size()) return keyed;
   if (model.tensors().size() != 1) return std::nullopt;
   const std::string& name = model.tensors().front().name;
   const auto vectors = under(name);

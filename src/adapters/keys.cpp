@@ -129,6 +129,7 @@ constexpr auto prefixes = std::to_array<Prefix>({
     {"text_encoders.umt5xxl.transformer.", "comfyui", Owner::t5},
     {"unet.", "diffusers", Owner::denoiser},
     {"transformer.", "diffusers", Owner::denoiser},
+    {"transformer_2.", "diffusers", Owner::denoiser},
     {"text_encoder.", "diffusers", Owner::text},
     {"text_encoder_2.", "diffusers", Owner::clip_g},
     {"text_encoder_3.", "diffusers", Owner::t5},
@@ -138,6 +139,14 @@ const Prefix* prefix_of(std::string_view stem) {
   const auto* found = std::ranges::find_if(
       prefixes, [&](const Prefix& prefix) { return stem.starts_with(prefix.text); });
   return found == prefixes.end() ? nullptr : found;
+}
+
+/// Without what DataParallel and torch.compile put in front of names.
+std::string_view unwrapped(std::string_view name) {
+  for (const std::string_view wrapper : {"module.", "_orig_mod."}) {
+    if (name.starts_with(wrapper)) name.remove_prefix(wrapper.size());
+  }
+  return name;
 }
 
 /// Attention processors keep the factors beside the layers, and not in them.
@@ -172,7 +181,12 @@ void leave_processor(Address& address) {
 std::optional<Key> parse_key(std::string_view name) {
   refuse_other_algorithms(name);
   for (const auto& [text, piece, is_old] : suffixes) {
-    if (name.ends_with(text)) return Key{name.substr(0, name.size() - text.size()), piece, is_old};
+    if (!name.ends_with(text)) continue;
+    const std::string_view stem = name.substr(0, name.size() - text.size());
+    // Old diffusers put the alpha after the whole name of the first factor.
+    const std::optional<Key> factor =
+        piece == alpha && stem.ends_with(".weight") ? parse_key(stem) : std::nullopt;
+    return Key{factor ? factor->stem : stem, piece, is_old};
   }
   for (const auto& [pattern, piece, is_old] : spellings()) {
     if (const auto found = pattern.groups_in(name)) return Key{found->front(), piece, is_old};
@@ -192,9 +206,14 @@ Address parse_address(std::string_view stem, bool has_peft_config) {
     if (const Prefix* prefix = prefix_of(address.component + ".")) address.owner = prefix->owner;
     stem.remove_prefix(slash + 1);
   }
+  stem = unwrapped(stem);
   const Prefix* prefix = prefix_of(stem);
   if (prefix != nullptr && !(has_peft_config && prefix->dialect == "diffusers")) {
-    stem.remove_prefix(prefix->text.size());
+    stem = unwrapped(stem.substr(prefix->text.size()));
+    for (const std::string_view again : {std::string_view("base_model.model."), prefix->text}) {
+      if (prefix->owner != Owner::unknown && again != "transformer." && stem.starts_with(again))
+        stem.remove_prefix(again.size());
+    }
     address.dialect = prefix->dialect;
     address.is_flat = prefix->is_flat();
     if (prefix->owner != Owner::unknown) address.owner = prefix->owner;

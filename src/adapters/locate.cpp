@@ -70,12 +70,17 @@ struct Locator::Index {
 
   std::set<Shift> shifts_for(std::span<const Patch* const> patches) const {
     std::set<Shift> shifts{{}};
+    // Where some names match as they are, the others are no more than missing.
+    const auto is_found = [&](const Patch* patch) { return !find(*patch, {}).empty(); };
+    if (std::ranges::all_of(patches, is_found)) return shifts;
+    const bool is_unknown = region.part == nullptr && std::ranges::none_of(patches, is_found);
+    static const Pattern usual_wrapper(R"(^(model|transformer|unet)\.$)");
     for (const Patch* patch : {patches.front(), patches[patches.size() / 2], patches.back()}) {
       const std::size_t end = patch->module.find(patch->is_flat ? '_' : '.');
       const std::string first = patch->module.substr(0, end);
       static const Pattern names_a_part("vis|text|audio|language|coder");
-      const bool may_wrap = region.part == nullptr && !is_whole && !names_a_part.found_in(first);
-      if (end != std::string::npos && (may_wrap || first == "model" || first == "transformer")) {
+      const bool may_wrap = is_unknown && !is_whole && !names_a_part.found_in(first);
+      if (end != std::string::npos && (may_wrap || usual_wrapper.found_in(first + "."))) {
         shifts.insert({first + ".", ""});
       }
       const std::string ending = "_" + flattened(patch->module) + "_weight";
@@ -83,8 +88,9 @@ struct Locator::Index {
         if (!flat.ends_with(ending)) continue;
         const std::string prefix = site.name.substr(0, flat.size() - ending.size() + 1);
         // In a known family, any other would be a block whose layer has the module's name.
-        const bool is_wrapper = region.part == nullptr || prefix == "model." ||
-                                prefix == (*region.part->family)["optional_prefix"];
+        const bool is_wrapper =
+            is_unknown || usual_wrapper.found_in(prefix) ||
+            (region.part != nullptr && prefix == (*region.part->family)["optional_prefix"]);
         if (prefix.ends_with('.') && is_wrapper) shifts.insert({"", prefix});
       }
     }
@@ -239,6 +245,7 @@ std::vector<Locator::Attempt> Locator::attempts(std::span<const Patch* const> pa
     }
     const Side own = index.region.part != nullptr ? index.region.part->side() : Side::hub;
     const Side usual = votes[opposite(own)] > votes[own] ? opposite(own) : own;
+    std::map<const Site*, std::string> claims;
     Attempt& attempt = all.emplace_back(Attempt{&index, {}});
     for (std::size_t i = 0; i < patches.size(); ++i) {
       std::vector<const Site*>& sites = found[i];
@@ -252,6 +259,11 @@ std::vector<Locator::Attempt> Locator::attempts(std::span<const Patch* const> pa
         location = std::ranges::any_of(sites, is_rival)
                        ? Location{.reason = "its name stands for several layers"}
                        : fit(*patches[i], *sites.front());
+      }
+      const std::string module = flattened(patches[i]->module);
+      if (location.site != nullptr && shift != Shift() &&
+          claims.try_emplace(location.site, module).first->second != module) {
+        location = {.reason = "another module fits the same layer"};
       }
       if (location.site != nullptr) {
         ++attempt.fitted;

@@ -5,6 +5,7 @@
 
 #include "adapters/locate.h"
 #include "adapters/patched.h"
+#include "adapters/tied_head.h"
 #include "core/fail.h"
 #include "core/text.h"
 #include "families/translate.h"
@@ -181,12 +182,15 @@ MergeReport apply(const Lora& lora, const Model& base, const Locator& locator, b
 Merged merge(const Model& model, std::span<const Lora> loras, bool allow_unmatched,
              const Context& context) {
   if (model.origin.is_raw) fail<UsageError>("--raw only copies, so it does not go with --lora");
-  const adapters::Locator locator(model, context);
-  adapters::Weights weights(model);
+  const std::optional<Model> with_head = adapters::with_its_head(model);
+  const Model& base = with_head ? *with_head : model;
+  const adapters::Locator locator(base, context);
+  adapters::Weights weights(base);
   std::vector<MergeReport> reports;
   for (const Lora& lora : loras)
-    reports.push_back(adapters::apply(lora, model, locator, allow_unmatched, weights));
-  return {weights.model(context), std::move(reports)};
+    reports.push_back(adapters::apply(lora, base, locator, allow_unmatched, weights));
+  const Model merged = weights.model(context);
+  return {with_head ? adapters::settle_head(merged, context) : merged, std::move(reports)};
 }
 
 }  // namespace weightcast

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "adapters/adapter.h"
 #include "adapters/module_tensors.h"
@@ -48,7 +49,8 @@ class Reader {
 
  private:
   void sort_in(const NamedTensor& entry) {
-    if (entry.name.starts_with("bundle_emb.")) {
+    static const Pattern embedding(R"(^(bundle_emb\.|(emb_params|clip_l|clip_g)$))");
+    if (embedding.found_in(entry.name)) {
       return adapter_.ignored.push_back({entry.name, "an embedding, which changes no weight"});
     }
     const std::optional<Key> key = parse_key(entry.name);
@@ -62,6 +64,13 @@ class Reader {
   void add_patches(const std::string& stem, ModuleTensors& tensors) {
     const Address address = parse_address(stem, configs_.contains(""));
     ++dialects_[address.dialect];
+    if (!is_text(address.owner) && !address.component.empty()) denoisers_.insert(address.component);
+    if (denoisers_.size() > 1) {
+      fail<UnsupportedError>(
+          "the file is for two models, {} and {}; take them apart, with --root or by their folders",
+          quote(*denoisers_.begin()), quote(*denoisers_.rbegin()));
+    }
+    const std::size_t earlier = adapter_.patches.size();
     const auto patch_with = [&](Change change) {
       return Patch{.label = stem,
                    .owner = address.owner,
@@ -92,7 +101,9 @@ class Reader {
       }
     }
     tensors.take(Piece::redundant);
-    tensors.take(Piece::alpha);
+    if (tensors.take(Piece::alpha) && adapter_.patches.size() == earlier) {
+      adapter_.unknown.push_back({stem + ".alpha", "an alpha without factors"});
+    }
     if (!tensors.empty())
       fail<FormatError>("some of its tensors lack the factors that they go with");
   }
@@ -107,11 +118,19 @@ class Reader {
           "--paddle-layout",
           rank);
     }
-    const auto config = configs_.find(address.component);
+    auto config = configs_.find(address.component);
+    std::string_view module = address.module;
+    if (config == configs_.end() && address.component.empty()) {
+      // The metadata has a prefix that no dialect has, and the keys have it too, or have none.
+      config = configs_.find(address.module.substr(0, module.find('.')));
+      if (config != configs_.end())
+        module.remove_prefix(std::min(module.size(), config->first.size() + 1));
+      if (configs_.size() == 1) config = configs_.begin();
+    }
     if (const std::optional<Tensor> alpha = tensors.take(Piece::alpha)) {
       patch.scale = scale_from(*alpha, rank);
     } else if (config != configs_.end()) {
-      patch.scale = config->second.scale_of(address.module, rank);
+      patch.scale = config->second.scale_of(module, rank);
       patch.is_turned = config->second.flag("fan_in_fan_out") && !patch.is_embedding;
     } else if (address.dialect == "peft") {
       lacks_config_ = true;
@@ -191,6 +210,7 @@ class Reader {
   std::map<std::string, ModuleTensors> modules_;
   std::vector<std::string> order_;
   std::map<std::string_view, std::size_t> dialects_;
+  std::set<std::string> denoisers_;
   bool is_old_ = false;
   bool has_zero_alpha_ = false;
   bool lacks_config_ = false;
@@ -231,7 +251,9 @@ Adapter read_adapter(const Model& model) {
       return key && key->piece < Piece::new_weight;
     };
     if (std::ranges::none_of(model.tensors(), is_factor)) {
-      fail<FormatError>("it is no LoRA: no tensor is named as a factor or a patch");
+      fail<FormatError>(
+          "it is no LoRA, as no tensor is named as a factor or a patch, and no embedding of one "
+          "token for CLIP");
     }
     return Reader(model).read();
   });

@@ -125,7 +125,6 @@ class Writer {
     }
     check_is_uniform(patches);
     if (dialect_.scales == Dialect::Scales::in_factors) fold_and_pad(patches);
-    add_missing_biases(patches);
     std::vector<const Patch*> all;
     for (const Patch& patch : patches) all.push_back(&patch);
     for (const Patch& patch : patches) add_as_peft(patch, patches);
@@ -216,22 +215,6 @@ class Writer {
         patch.change = padded(folded(*product, patch.scale), rank);
         patch.scale = 1;
       }
-    }
-  }
-
-  /// If one pair of factors has a bias, PEFT expects one with each.
-  static void add_missing_biases(std::vector<Patch>& patches) {
-    std::set<std::string> have_one;
-    for (const Patch& patch : patches) {
-      if (patch.is_bias && patch.is_sum()) have_one.insert(patch.module);
-    }
-    for (std::size_t i = 0, count = patches.size(); i < count && !have_one.empty(); ++i) {
-      const auto* product = std::get_if<Product>(&patches[i].change);
-      if (product == nullptr || have_one.contains(patches[i].module)) continue;
-      Patch bias = patches[i];
-      bias.change = Dense{zeros(product->up.dtype(), {rows_of(product->up)})};
-      bias.is_bias = true;
-      patches.push_back(std::move(bias));
     }
   }
 

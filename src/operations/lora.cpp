@@ -42,7 +42,7 @@ Product in_type_of(const Product& product, DType dtype) {
 class Rewrite {
  public:
   Rewrite(std::vector<Adapter> adapters, LoraOutput output, const Model* base,
-          const LoraOptions& options, const Context& context)
+          const LoraOptions& options, const Context& context, std::span<const Lora> strengths = {})
       : output_(std::move(output)),
         dialect_(find_dialect(output_.dialect)),
         namer_(adapters, base, context),
@@ -50,11 +50,16 @@ class Rewrite {
         context_(context),
         peft_config_(adapters.front().peft_config) {
     std::map<Owner, std::vector<Patch>> by_owner;
-    for (Adapter& adapter : adapters) {
+    for (std::size_t i = 0; i < adapters.size(); ++i) {
+      Adapter& adapter = adapters[i];
       unmatched_.insert(unmatched_.end(), adapter.unknown.begin(), adapter.unknown.end());
       report_.skipped.insert(report_.skipped.end(), adapter.ignored.begin(), adapter.ignored.end());
       report_.notes.insert(report_.notes.end(), adapter.notes.begin(), adapter.notes.end());
       namer_.settle(adapter.patches, unmatched_);
+      if (i < strengths.size()) {
+        located(path_label(strengths[i].weights.origin.path),
+                [&] { weigh(adapter.patches, strengths[i]); });
+      }
       for (Patch& patch : adapter.patches) by_owner[patch.owner].push_back(std::move(patch));
     }
     for (auto& [owner, patches] : by_owner) {
@@ -89,12 +94,18 @@ class Rewrite {
 
   /// If `is_lossy`, what the dialect cannot hold counts as error, and is no reason to refuse.
   LoraReport write(const Model& source, bool is_lossy) {
+    std::vector<std::string_view> obstacles;
+    std::vector<const Patch*> adapted;
+    for (Patch& patch : patches_) {
+      if (obstacles.emplace_back(adapt(patch, dialect_)).empty()) adapted.push_back(&patch);
+    }
     std::vector<Patch> held;
     for (std::size_t i = 0; i < patches_.size(); ++i) {
-      Patch& patch = patches_[i];
-      std::string_view obstacle = adapt(patch, dialect_);
-      if (obstacle.empty() && lacks_its_factors(patch))
-        obstacle = "the dialect adds to a bias only beside a pair of factors";
+      const Patch& patch = patches_[i];
+      std::string_view obstacle = obstacles[i];
+      if (obstacle.empty() && patch.is_bias && !holds_bias(patch, adapted, dialect_)) {
+        obstacle = "the dialect adds to biases only if every pair of factors has one";
+      }
       if (!obstacle.empty()) {
         (is_lossy ? report_.skipped : unmatched_).push_back({patch.label, std::string(obstacle)});
         count_as_lost(losses_[i].squared_signal);
@@ -121,13 +132,21 @@ class Rewrite {
   }
 
  private:
-  bool lacks_its_factors(const Patch& bias) const {
-    return !dialect_.has_lycoris && bias.is_bias && bias.is_sum() &&
-           std::ranges::none_of(patches_, [&](const Patch& other) {
-             return !other.is_bias && !std::holds_alternative<Replacement>(other.change) &&
-                    other.owner == bias.owner && other.module == bias.module &&
-                    shape_of(other.change).size() > 1;
-           });
+  /// After the patches are settled, since only then are all their owners known.
+  static void weigh(std::vector<Patch>& patches, const Lora& lora) {
+    for (Patch& patch : patches) {
+      const double strength =
+          is_text(patch.owner) ? lora.text_strength.value_or(lora.strength) : lora.strength;
+      if (!std::isfinite(strength)) fail<UsageError>("its strength is not a finite number");
+      if (strength != 1 && strength != 0 && !patch.is_sum()) {
+        fail<UnsupportedError>(
+            "module {} depends on the base, and so does any strength but 1; merge it into the "
+            "base, and take the result out with lora extract",
+            quote(patch.label));
+      }
+      patch.scale *= strength;
+    }
+    std::erase_if(patches, [](const Patch& patch) { return patch.scale == 0; });
   }
 
   void note_unknown_names(Owner owner, const std::vector<Patch>& patches) {
@@ -218,27 +237,11 @@ LoraReport combine_loras(std::span<const Lora> loras, const fs::path& output,
   if (loras.empty()) fail<UsageError>("there is no LoRA to combine");
   const io::AmbientContext ambient(context);
   std::vector<Adapter> adapters;
-  for (const Lora& lora : loras) {
-    for (Patch& patch : adapters.emplace_back(read_adapter(lora.weights)).patches) {
-      const double strength =
-          is_text(patch.owner) ? lora.text_strength.value_or(lora.strength) : lora.strength;
-      if (!std::isfinite(strength))
-        fail<UsageError>("{}: its strength is not a finite number",
-                         path_label(lora.weights.origin.path));
-      if (strength != 1 && strength != 0 && !patch.is_sum()) {
-        fail<UnsupportedError>(
-            "{}: module {} depends on the base, and so does any strength but 1; merge it into the "
-            "base, and take the result out with lora extract",
-            path_label(lora.weights.origin.path), quote(patch.label));
-      }
-      patch.scale *= strength;
-    }
-    std::erase_if(adapters.back().patches, [](const Patch& patch) { return patch.scale == 0; });
-  }
+  for (const Lora& lora : loras) adapters.push_back(read_adapter(lora.weights));
   LoraOutput where = lora_output(loras.front().weights.origin, adapters.front().dialect, output,
                                  options.dialect, "combined");
   return Rewrite(std::move(adapters), std::move(where), options.base ? &*options.base : nullptr,
-                 options, context)
+                 options, context, loras)
       .write(Model(), false);
 }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import lycoris
 import peft
 import pytest
+import safetensors.torch
 import torch
 import transformers
 
@@ -74,9 +75,12 @@ def test_a_peft_folder_merges_as_peft_does_and_so_does_its_kohya_form(kind):
     base, expected = weights_of(model), merged_by_peft(adapted)
     assert_same_change(merged(base, "adapter"), expected, base, 1e-4)
 
-    dialect = "diffusers" if kind == "saved" else "kohya"
-    run("lora", "convert", "adapter", "other.safetensors", "--dialect", dialect)
-    assert_same_change(merged(base, "other.safetensors"), expected, base, 1e-4)
+    command = ["lora", "convert", "adapter", "other.safetensors", "--dialect", "kohya"]
+    if kind == "saved":
+        assert "cannot replace a bias" in refused(*command)
+    else:
+        run(*command)
+        assert_same_change(merged(base, "other.safetensors"), expected, base, 1e-4)
 
     run("lora", "convert", "adapter", "again/", "--base", "base.safetensors")
     again = peft.PeftModel.from_pretrained(copy.deepcopy(model), "again")
@@ -297,6 +301,7 @@ def test_unmatched_modules_are_an_error_unless_allowed():
         ({"lora_unet_a.lora_up.weight": torch.ones(64, 4, dtype=torch.int8)}, "I8"),
         ({"lora_unet_a.alpha": randn(2)}, "alpha is not one number"),
         ({"lora_unet_a.dora_scale": randn(7)}, "magnitude"),
+        ({"lora_unet_b.alpha": randn(1)}, "alpha without factors"),
         ({"lora_unet_b.oft_blocks": randn(2, 2, 2)}, "OFT"),
         ({"lora_unet_b.a1.weight": randn(2, 2)}, "GLoRA"),
     ],
@@ -324,6 +329,45 @@ def test_a_text_towers_adapter_does_not_land_on_another_tower():
     save(lora, "lora.safetensors")
     save(weights_of(model), "base.safetensors")
     assert "none of" in refused("convert", "base.safetensors", "o.pt", "--lora", "lora.safetensors")
+
+
+def test_a_module_that_the_base_lacks_does_not_land_on_its_namesake():
+    lora, change = pair("diffusion_model.blocks.0.q", 8, 8)
+    extra, _ = pair("diffusion_model.side.blocks.0.q", 8, 8)
+    base = {"blocks.0.q.weight": randn(8, 8)}
+    command = ["convert", save(base, "base.safetensors"), "out.pt", "--lora"]
+    assert "no such layer" in refused(*command, save(lora | extra, "both.safetensors"))
+    base["side.blocks.0.q.weight"] = randn(8, 8, seed=1)
+    expected = base | {"blocks.0.q.weight": base["blocks.0.q.weight"] + change}
+    assert_same_change(merged(base, save(lora, "one.safetensors")), expected, base)
+
+    experts = pair("transformer.blocks.0.q", 8, 8)[0] | pair("transformer_2.blocks.0.q", 8, 8)[0]
+    assert "two models" in refused(*command, save(experts, "experts.safetensors"))
+
+
+@pytest.mark.parametrize(
+    ("stem", "component"),
+    [("controlnet.q", "controlnet"), ("q", "transformer"), ("unet._orig_mod.q", "unet")],
+)
+def test_the_scale_in_diffusers_metadata_reaches_keys_under_any_prefix(stem, component):
+    lora, change = pair(stem, 8, 8)
+    config = json.dumps({f"{component}.r": 4, f"{component}.lora_alpha": 12})
+    safetensors.torch.save_file(lora, "lora.safetensors", {"lora_adapter_metadata": config})
+    base = {"q.weight": randn(8, 8)}
+    expected = {"q.weight": base["q.weight"] + 3 * change}
+    assert_same_change(merged(base, "lora.safetensors"), expected, base)
+
+
+@pytest.mark.parametrize("layer", ["embed_tokens", "lm_head", "q_proj"])
+def test_a_tied_head_is_changed_apart_from_its_embedding(layer):
+    model = models.language_model(num_hidden_layers=1, tie_word_embeddings=True)
+    model.save_pretrained("model")
+    adapted = with_peft(model, peft.LoraConfig(target_modules=[layer]))
+    adapted.save_pretrained("adapter", save_embedding_layers=False)
+    convert("model", "merged/", "--lora", "adapter")
+    ours = transformers.AutoModelForCausalLM.from_pretrained("merged")
+    assert ours.config.tie_word_embeddings == (layer == "q_proj")
+    assert relative_error(models.output_of(ours), models.output_of(adapted.base_model.model)) < 1e-5
 
 
 def test_memory_does_not_grow_with_the_model():
