@@ -29,7 +29,7 @@ if(WEIGHTCAST_WERROR)
   add_compile_options(-Werror)
 endif()
 
-set(layers core io hub kernels encodings formats transforms families adapters operations)
+set(layers core io hub kernels encodings formats transforms families adapters graphs operations)
 list(TRANSFORM layers REPLACE ".+" "src/\\0/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${patterns})
 add_library(weightcast ${library_sources})
@@ -50,7 +50,7 @@ target_link_libraries(weightcast_internals INTERFACE fmt::fmt nlohmann_json::nlo
 target_link_libraries(weightcast PRIVATE
   $<BUILD_INTERFACE:weightcast_internals> $<BUILD_INTERFACE:curl_headers>
   fmt::fmt hwy::hwy OpenSSL::Crypto PkgConfig::re2 PkgConfig::utf8proc PkgConfig::yaml
-  Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  pugixml::pugixml Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(weightcast_command ${command_sources})

@@ -3,6 +3,7 @@ find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(hwy 1.0 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(pugixml 1.11 REQUIRED)
 find_package(ZLIB REQUIRED)
 
 # Debian ships no CMake package for these.

@@ -15,6 +15,7 @@ LAYERS = (
     "transforms",
     "families",
     "adapters",
+    "graphs",
     "operations",
     "cli",
 )

@@ -14,6 +14,7 @@ build | libhwy-dev           | Highway 1.0          | has_library libhwy
 build | libfmt-dev           | fmt 9                | has_library fmt
 build | libcli11-dev         | CLI11 2.1            | has_library CLI11
 build | nlohmann-json3-dev   | nlohmann/json 3.11   | has_library nlohmann_json
+build | libpugixml-dev       | pugixml 1.11         | has_library pugixml
 build | libre2-dev           | RE2                  | has_library re2
 build | libutf8proc-dev      | utf8proc             | has_library libutf8proc
 build | libssl-dev           | OpenSSL              | has_library libcrypto

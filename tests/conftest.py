@@ -4,6 +4,9 @@ import pytest
 
 # bitsandbytes would otherwise compile its CPU fallbacks, which takes longer than all that follows.
 os.environ["TORCHDYNAMO_DISABLE"] = "1"
+# ONNX Runtime, OpenVINO and NNCF would otherwise report their use.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["CI"] = "true"
 pytest.register_assert_rewrite("support")
 
 

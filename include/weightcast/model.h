@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,6 +14,8 @@
 #include "weightcast/tensor.h"
 
 namespace weightcast {
+
+struct Graph;
 
 struct NamedTensor {
   std::string name;
@@ -43,6 +46,8 @@ struct Origin {
   bool is_raw = false;
   /// Whether the tensors are the moving average that a checkpoint kept of its weights.
   bool is_ema = false;
+  /// The ONNX or OpenVINO graphs whose weights the tensors are; see graph.h.
+  std::vector<std::shared_ptr<const Graph>> graphs;
 };
 
 /// One model of a pipeline, such as "unet". Its tensors' names start with "unet/".

@@ -14,6 +14,7 @@
 #include "weightcast/diff.h"
 #include "weightcast/dtype.h"
 #include "weightcast/error.h"
+#include "weightcast/graph.h"
 #include "weightcast/hub.h"
 #include "weightcast/inspect.h"
 #include "weightcast/metadata.h"
