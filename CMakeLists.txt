@@ -30,6 +30,7 @@ if(WEIGHTCAST_WERROR)
 endif()
 
 set(layers core io hub kernels encodings formats transforms families adapters graphs operations)
+list(APPEND layers runtime)
 list(TRANSFORM layers REPLACE ".+" "src/\\0/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${patterns})
 add_library(weightcast ${library_sources})

@@ -17,6 +17,7 @@ LAYERS = (
     "adapters",
     "graphs",
     "operations",
+    "runtime",
     "cli",
 )
 

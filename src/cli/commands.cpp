@@ -13,6 +13,7 @@ std::vector<Listing> commands() {
       {"pull", "Download files from the Hugging Face Hub", pull_command},
       {"push", "Upload a model to the Hugging Face Hub, with its card", push_command},
       {"card", "Write a model card", card_command},
+      {"run", "Run an ONNX or OpenVINO graph", run_command},
   };
 }
 

@@ -24,5 +24,6 @@ std::unique_ptr<Command> verify_command();
 std::unique_ptr<Command> pull_command();
 std::unique_ptr<Command> push_command();
 std::unique_ptr<Command> card_command();
+std::unique_ptr<Command> run_command();
 
 }  // namespace weightcast::cli

@@ -30,6 +30,10 @@ std::string environment(const std::string& name) {
   return value == nullptr ? "" : value;
 }
 
+void set_environment_default(const std::string& name, const std::string& value) {
+  ::setenv(name.c_str(), value.c_str(), 0);
+}
+
 std::filesystem::path home_folder() {
   if (const std::string home = environment("HOME"); !home.empty()) return path_from_text(home);
   const passwd* user = ::getpwuid(::getuid());
@@ -48,6 +52,11 @@ void sleep(double seconds, const Context& context) {
 SharedLibrary::SharedLibrary(const std::string& name, int version)
     : file_(library_file(name, version)), handle_(::dlopen(file_.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
   if (handle_ == nullptr) fail<IoError>("cannot load lib{}: {}; install it", name, ::dlerror());
+}
+
+SharedLibrary::SharedLibrary(const std::filesystem::path& file)
+    : file_(path_text(file)), handle_(::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+  if (handle_ == nullptr) throw IoError(::dlerror());
 }
 
 void* SharedLibrary::symbol(const char* name) const {

@@ -12,6 +12,9 @@ namespace weightcast::io {
 /// Empty if the variable is not set.
 std::string environment(const std::string& name);
 
+/// Does nothing if the variable is set, even to nothing.
+void set_environment_default(const std::string& name, const std::string& value);
+
 std::filesystem::path home_folder();
 
 /// Waits, and throws `Cancelled` as soon as the context says so.
@@ -22,6 +25,12 @@ class SharedLibrary {
  public:
   /// By the parts of its file name, such as "curl" and 4. Throws `IoError`.
   SharedLibrary(const std::string& name, int version);
+
+  /// By its path, or by a file name for the loader to look up. The `IoError` holds only the
+  /// loader's reason.
+  explicit SharedLibrary(const std::filesystem::path& file);
+
+  const std::string& file() const { return file_; }
 
   template <typename Function>
   Function* function(const char* name) const {

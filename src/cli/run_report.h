@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "weightcast/session.h"
+
+namespace weightcast::cli {
+
+struct RunReport {
+  GraphInfo graph;
+  SessionProperties properties;
+  bool with_properties = false;
+  double load_seconds = 0;
+  /// Absent if nothing was run.
+  std::optional<Model> outputs{};
+  double first_seconds = 0;
+  /// Of the runs after the first, in rising order.
+  std::vector<double> repeat_seconds{};
+  std::vector<std::string> written{};
+
+  std::string text() const;
+  std::string json() const;
+};
+
+}  // namespace weightcast::cli

@@ -1,0 +1,81 @@
+#include "cli/session_options.h"
+
+#include <charconv>
+
+#include "cli/hub_options.h"
+#include "core/fail.h"
+#include "core/pattern.h"
+#include "core/text.h"
+
+namespace weightcast::cli {
+
+void describe_session(Parser& parser, SessionOptions& options) {
+  parser.group("Runtime");
+  parser.option("--runtime NAME", "onnxruntime or openvino (default: the graph's own)",
+                options.runtime);
+  parser.option("--device NAME", "An execution provider or an OpenVINO device (default: CPU)",
+                options.device);
+  parser.option("--precision TYPE", "f32, f16, bf16 or native (default: f32 on CPU, else native)",
+                options.precision);
+  parser.repeated("--option KEY=VALUE", "A session or provider option, or an OpenVINO property",
+                  [&options](const std::string& text) {
+                    const std::size_t equals = text.find('=');
+                    if (equals == std::string::npos || equals == 0)
+                      fail<UsageError>("expected --option KEY=VALUE, not {}", quote(text));
+                    options.settings[text.substr(0, equals)] = text.substr(equals + 1);
+                  });
+  parser.option(
+      "--compile-cache DIR", "Keep compiled graphs here, to start faster next time",
+      [&options](const std::string& text) { options.compile_cache = path_from_text(text); });
+}
+
+Shape parse_shape(std::string_view option, std::string_view text) {
+  if (text == "scalar") return {};
+  if (!Pattern(R"(^\d{1,9}([x,]\d{1,9})*$)").found_in(text)) {
+    fail<UsageError>("{} takes sizes with an x between them, not {}", option, quote(text));
+  }
+  Shape shape;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto read = std::from_chars(&text[at], text.data() + text.size(), shape.emplace_back());
+    at = static_cast<std::size_t>(read.ptr - text.data());
+  }
+  return shape;
+}
+
+std::string runtime_text(const SessionProperties& properties) {
+  return fmt::format("{} {}, {}, precision {}", properties.runtime, properties.version,
+                     properties.device, properties.precision);
+}
+
+void GraphOpener::describe(Parser& parser) {
+  parser.group("Weights, applied in memory");
+  parser.option("--weights MODEL", "Take the parameters from this checkpoint", weights);
+  parser.repeated("--exclude GLOB", "Do not take the checkpoint's tensors that match", exclude_);
+  parser.flag("--ema", "Take the checkpoint's moving average", reading_.ema);
+  parser.option("--variant NAME", "Prefer the checkpoint's files with this label, such as fp16",
+                reading_.variant);
+  describe_downloading(parser, reading_.hub);
+}
+
+OpenOptions GraphOpener::for_other_files() const {
+  OpenOptions options{.hub = reading_.hub};
+  options.hub.revision.clear();
+  return options;
+}
+
+Model GraphOpener::open(const std::string& path, std::string_view file, Console& console,
+                        const Context& context) const {
+  Model graphs = open_graphs(path_from_text(path), file, {.hub = reading_.hub}, context);
+  if (!weights.empty()) {
+    OpenOptions options = reading_;
+    options.hub = for_other_files().hub;
+    graphs = with_weights(graphs, weightcast::open(path_from_text(weights), options, context),
+                          exclude_, context);
+  } else if (reading_.ema || !reading_.variant.empty() || !exclude_.empty()) {
+    fail<UsageError>("--ema, --variant and --exclude go with --weights");
+  }
+  for (const std::string& note : graphs.origin.notes) console.note(note);
+  return graphs;
+}
+
+}  // namespace weightcast::cli

@@ -1,0 +1,41 @@
+#pragma once
+
+// What `run` and `generate` share.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/console.h"
+#include "cli/parser.h"
+#include "weightcast/session.h"
+
+namespace weightcast::cli {
+
+void describe_session(Parser& parser, SessionOptions& options);
+
+/// Sizes such as "1x3x224x224" or "1,128"; "scalar" has none. Throws `UsageError`.
+Shape parse_shape(std::string_view option, std::string_view text);
+
+/// "openvino 2026.1.0, CPU, precision f32".
+std::string runtime_text(const SessionProperties& properties);
+
+/// Opens graphs, and gives them the weights that the command line names.
+class GraphOpener {
+ public:
+  void describe(Parser& parser);
+
+  Model open(const std::string& path, std::string_view file, Console& console,
+             const Context& context) const;
+
+  /// For other files than the graphs, to which --revision belongs.
+  OpenOptions for_other_files() const;
+
+  std::string weights;
+
+ private:
+  std::vector<std::string> exclude_;
+  OpenOptions reading_;
+};
+
+}  // namespace weightcast::cli

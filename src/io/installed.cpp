@@ -1,0 +1,75 @@
+#include "io/installed.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <memory>
+#include <sstream>
+
+#include "core/pattern.h"
+#include "core/text.h"
+#include "io/input.h"
+
+namespace weightcast::io {
+namespace fs = std::filesystem;
+namespace {
+
+/// The names in a folder that match, ordered so that "3.11" comes before "3.9".
+std::vector<fs::path> newest_first(const fs::path& folder, const Pattern& pattern) {
+  std::vector<std::string> names;
+  std::error_code unreadable;
+  for (fs::directory_iterator entry(folder, unreadable);
+       !unreadable && entry != fs::directory_iterator(); entry.increment(unreadable)) {
+    std::string name = path_text(entry->path().filename());
+    if (pattern.found_in(name)) names.push_back(std::move(name));
+  }
+  std::ranges::sort(names, std::greater{},
+                    [](const std::string& name) { return std::pair(name.size(), name); });
+  std::vector<fs::path> paths;
+  for (const std::string& name : names) paths.push_back(folder / path_from_text(name));
+  return paths;
+}
+
+}  // namespace
+
+std::vector<fs::path> package_folders_in(const fs::path& environment) {
+  std::vector<fs::path> folders = newest_first(environment / "lib", Pattern(R"(^python3\.\d+t?$)"));
+  for (fs::path& folder : folders) folder /= "site-packages";
+  return folders;
+}
+
+std::vector<fs::path> package_folders_of_python() {
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is a constant.
+  std::FILE* python =
+      ::popen("python3 -c 'import sys; print(*sys.path, sep=chr(10))' 2>/dev/null </dev/null", "r");
+  if (python == nullptr) return {};
+  std::string text;
+  for (int byte = std::fgetc(python); byte != EOF; byte = std::fgetc(python))
+    text += static_cast<char>(byte);
+  ::pclose(python);
+
+  std::vector<fs::path> folders;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    // The working folder is on that list, and may be a stranger's download.
+    const fs::path folder = path_from_text(line);
+    if (folder.is_absolute() && is_folder(folder)) folders.push_back(folder);
+  }
+  return folders;
+}
+
+std::vector<fs::path> libraries_in(const fs::path& folder, std::string_view name) {
+  return newest_first(folder,
+                      Pattern(fmt::format(R"(^lib{}(\.so(\.\d+)*|(\.\d+)*\.dylib)$)", name)));
+}
+
+std::vector<std::string> loader_names(std::string_view name) {
+#ifdef __APPLE__
+  return {fmt::format("lib{}.dylib", name)};
+#else
+  return {fmt::format("lib{}.so", name), fmt::format("lib{}.so.1", name)};
+#endif
+}
+
+}  // namespace weightcast::io

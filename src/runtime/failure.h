@@ -1,0 +1,12 @@
+#pragma once
+
+#include "weightcast/error.h"
+
+namespace weightcast::runtime {
+
+/// What a runtime reported, in its own words.
+struct Failure : Error {
+  using Error::Error;
+};
+
+}  // namespace weightcast::runtime

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/backend.h"
+#include "runtime/onnxruntime/api.h"
+
+namespace weightcast::runtime::ort {
+
+/// Sets the provider, threads, shapes and settings, and returns what it set.
+SessionProperties configure(SessionOptions* options, const Compilation& job,
+                            const Context& context);
+
+}  // namespace weightcast::runtime::ort

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "runtime/backend.h"
+#include "runtime/openvino/api.h"
+
+namespace weightcast::runtime::ov {
+
+/// The result may point into the job's bytes.
+Owned<Graph> read_graph(Core* core, Compilation& job);
+
+/// With the job's device, precision, threads, cache and settings.
+Owned<Compiled> compile(Core* core, Graph* graph, const Compilation& job);
+
+SessionProperties properties_of(Core* core, Compiled* compiled, const std::string& device);
+
+}  // namespace weightcast::runtime::ov
