@@ -6,6 +6,7 @@
 //   Model outputs = session.run(open("inputs.npz"));
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -56,6 +57,9 @@ class Session {
   /// are the runtime's.
   explicit Session(const Model& graphs, std::string_view part = {},
                    const SessionOptions& options = {}, const Context& context = {});
+  /// Compiles a graph that is in memory.
+  explicit Session(LoadedGraph graph, const SessionOptions& options = {},
+                   const Context& context = {});
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();
@@ -71,6 +75,8 @@ class Session {
   Model run(const Model& inputs, const std::vector<std::string>& outputs = {});
 
  private:
+  void compile(const std::function<LoadedGraph()>& load, bool has_file, const SessionOptions& options, const Context& context);
+
   GraphInfo graph_;
   std::unique_ptr<runtime::Backend> backend_;
 };

@@ -78,6 +78,16 @@ std::string tensor_lines(const Model& tensors) {
 Session::Session(const Model& graphs, std::string_view part, const SessionOptions& options,
                  const Context& context)
     : graph_(runtime::find_graph(graphs, part)) {
+  const bool has_file = !is_refilled(graphs, graph_.part) && !hub::has_scheme(path_text(graph_.path));
+  compile([&] { return load_graph(graphs, graph_.part, context); }, has_file, options, context);
+}
+
+Session::Session(LoadedGraph graph, const SessionOptions& options, const Context& context)
+    : graph_(graph.info) {
+  compile([&] { return std::move(graph); }, false, options, context);
+}
+
+void Session::compile(const std::function<LoadedGraph()>& load, bool has_file, const SessionOptions& options, const Context& context) {
   const Runtime& chosen = find_runtime(options.runtime, graph_);
   runtime::Compilation job{.graph = graph_,
                            .device = options.device,
@@ -94,9 +104,8 @@ Session::Session(const Model& graphs, std::string_view part, const SessionOption
 
   const fs::path cache_root = take_cache_root(options, job);
   // With a cache, the bytes that are hashed must be the very ones that are compiled.
-  if (is_refilled(graphs, graph_.part) || hub::has_scheme(path_text(graph_.path)) ||
-      !cache_root.empty()) {
-    job.bytes = load_graph(graphs, graph_.part, context);
+  if (!has_file || !cache_root.empty()) {
+    job.bytes = load();
     for (const std::string& note : job.bytes->notes) context.warn(note);
     if (!cache_root.empty()) {
       job.cache = cache_root / hash_of(*job.bytes);
