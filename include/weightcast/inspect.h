@@ -10,6 +10,7 @@
 
 #include "weightcast/context.h"
 #include "weightcast/family.h"
+#include "weightcast/graph.h"
 #include "weightcast/model.h"
 
 namespace weightcast {
@@ -36,6 +37,8 @@ struct InspectedTensor : NamedTensor {
   std::optional<std::string> sha256{};
   /// Absent unless asked for, and for types that weightcast cannot decode.
   std::optional<Stats> stats{};
+  /// Whether it has a graph's type of less than a byte, and is listed and hashed as it is stored.
+  bool is_packed = false;
 };
 
 struct Tally {
@@ -52,6 +55,7 @@ struct Inspection {
   std::optional<std::string> config;
   std::vector<Component> components;
   std::vector<Recognised> recognised;
+  Export exported;
   std::vector<InspectedTensor> tensors;
   /// Over every name. `tied` is the part of it that repeats an earlier tensor.
   Tally total;

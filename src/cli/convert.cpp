@@ -2,15 +2,18 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "cli/commands.h"
 #include "cli/option_values.h"
 #include "cli/reading.h"
 #include "cli/table.h"
 #include "core/text.h"
+#include "formats/graph/graph_file.h"
 #include "operations/like_folder.h"
 #include "operations/open_remote.h"
 #include "operations/plan_tally.h"
+#include "weightcast/graph.h"
 
 namespace weightcast::cli {
 namespace {
@@ -25,7 +28,11 @@ std::string output_text(const Plan& plan) {
       fmt::format("{}: {}, {}{}", name, plan.format, size_text(plan.output_bytes()), files);
   std::uint64_t elements = 0;
   for (const PlannedTensor& planned : plan.tensors) elements += planned.tensor.elements();
-  if (std::ranges::any_of(plan.tensors, &PlannedTensor::recoded) && elements > 0) {
+  const bool is_recoded = std::ranges::any_of(plan.tensors, &PlannedTensor::recoded);
+  // A graph's 4-bit codes are planned as bytes, so its elements are not its weights.
+  if (is_recoded && graphs::graph_format_by_name(plan.format) != nullptr) {
+    text += fmt::format(" (from {})", size_text(plan.input_bytes()));
+  } else if (is_recoded && elements > 0) {
     text +=
         fmt::format(" (from {}), {:.2f} bits per weight", size_text(plan.input_bytes()),
                     8 * static_cast<double>(plan.output_bytes()) / static_cast<double>(elements));
@@ -109,6 +116,8 @@ class Convert final : public Command {
     parser.argument("MODEL", model_help, model_);
     parser.argument("OUT", "Its extension picks the format; a trailing / makes a folder", output_);
     describe_types(parser, options_);
+    parser.option("--weights MODEL", "Fill an ONNX or OpenVINO graph with this model's weights",
+                  weights_);
     describe_layout(parser, options_);
     describe_edits(parser, options_);
     parser.option("--format FORMAT", "safetensors, gguf, pytorch, pdparams, npz or npy",
@@ -130,7 +139,8 @@ class Convert final : public Command {
 
   ExitStatus run(Console& console) override {
     const Context context = context_for(console);
-    const Model model = open(path_from_text(model_), reading_, context);
+    const Model model =
+        weights_.empty() ? open(path_from_text(model_), reading_, context) : refilled(context);
     options_.overrides = reading_.overrides;
     HubOptions for_like = reading_.hub;
     if (is_address(model.origin.path)) for_like.revision.clear();  // That one is MODEL's.
@@ -151,6 +161,15 @@ class Convert final : public Command {
   }
 
  private:
+  Model refilled(const Context& context) {
+    const Model graphs = open_graphs(path_from_text(model_), "", reading_, context);
+    OpenOptions reading{.ema = reading_.ema, .hub = reading_.hub, .no_cache = reading_.no_cache};
+    reading.hub.revision.clear();  // That one is MODEL's.
+    return with_weights(graphs, open(path_from_text(weights_), reading, context),
+                        std::exchange(options_.exclude, {}), context);
+  }
+
+  std::string weights_;
   std::string model_;
   std::string output_;
   ConvertOptions options_;

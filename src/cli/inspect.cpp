@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/export_text.h"
 #include "cli/reading.h"
 #include "cli/table.h"
 #include "cli/tensor_tree.h"
@@ -42,6 +43,9 @@ std::string overview(const Inspection& inspection) {
       {"format", inspection.origin.format + (files > 1 ? ", in " + counted(files, "file") : "")});
   table.add({"family", inspection.recognised.empty() ? "unknown"
                                                      : family_text(inspection.recognised.front())});
+  const Export& exported = inspection.exported;
+  if (!exported.task.empty()) table.add({"task", exported.task});
+  if (!exported.optimum_class.empty()) table.add({"optimum", exported.optimum_class});
   table.add({"tensors", with_commas(inspection.total.tensors)});
   const std::uint64_t tied = inspection.tied.parameters;
   table.add(
@@ -146,8 +150,8 @@ class Inspect final : public Command {
     if (json_) {
       console.print_line(to_json(inspection));
     } else {
-      console.print(overview(inspection) + metadata_table(inspection.metadata) +
-                    globals_table(inspection.origin.globals));
+      console.print(overview(inspection) + graphs_text(inspection.exported) +
+                    metadata_table(inspection.metadata) + globals_table(inspection.origin.globals));
       if (!inspection.tensors.empty()) {
         const bool in_detail = options_.hash || options_.stats;
         console.print(

@@ -7,6 +7,7 @@
 #include "formats/gguf/gguf.h"
 #include "formats/impostors.h"
 #include "formats/numpy/numpy.h"
+#include "formats/onnx/onnx.h"
 #include "formats/paddle/paddle.h"
 #include "formats/pytorch/pytorch.h"
 #include "formats/safetensors/safetensors.h"
@@ -40,6 +41,7 @@ std::span<const Format> formats() {
        true},
       {"npz", {".npz"}, numpy::recognises_npz, numpy::read_npz, &numpy::npz_writer},
       {"npy", {".npy"}, numpy::recognises_npy, numpy::read_npy, &numpy::npy_writer},
+      {"onnx_tensor", {}, onnx::recognises_tensor, onnx::read_tensor},
   };
   return table;
 }
@@ -64,6 +66,7 @@ void fail_unrecognised(std::string_view head) {
   reject_impostor(head);
   std::vector<std::string_view> names;
   for (const Format& format : formats()) names.push_back(format.name);
+  for (const auto& format : graphs::graph_formats()) names.push_back(format.name);
   fail<FormatError>("not a model in a format that weightcast reads ({}); it starts with {}",
                     fmt::join(names, ", "), quote(head.substr(0, 16)));
 }

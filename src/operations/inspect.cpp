@@ -16,7 +16,8 @@ Inspection inspect(const Model& model, const InspectOptions& options, const Cont
                     .metadata = model.metadata,
                     .config = model.config,
                     .components = model.components,
-                    .recognised = recognise(model, context)};
+                    .recognised = recognise(model, context),
+                    .exported = describe_export(model)};
   std::vector<NamedTensor> readable;
   std::vector<std::size_t> positions;
   for (const NamedTensor& entry : model.tensors()) {
@@ -26,6 +27,7 @@ Inspection inspect(const Model& model, const InspectOptions& options, const Cont
       positions.push_back(result.tensors.size());
     }
     result.tensors.push_back({entry});
+    result.tensors.back().is_packed = model.origin.is_raw && entry.tensor.encoding() != nullptr;
     result.total.add(entry.tensor);
     result.types[std::string(entry.tensor.stored_type())].add(entry.tensor);
     if (entry.tied_to && entry.tied_to->starts_with(options.prefix)) result.tied.add(entry.tensor);
@@ -35,7 +37,13 @@ Inspection inspect(const Model& model, const InspectOptions& options, const Cont
   }
 
   if (options.hash) {
-    const auto hashes = sha256_of(readable, model.origin.path, context);
+    std::vector<NamedTensor> stored = readable;
+    for (std::size_t i = 0; i < positions.size(); ++i) {
+      Tensor& tensor = stored[i].tensor;
+      if (result.tensors[positions[i]].is_packed)
+        tensor = Tensor(tensor.encoding()->parts.front().tensor);
+    }
+    const auto hashes = sha256_of(stored, model.origin.path, context);
     for (std::size_t i = 0; i < positions.size(); ++i) {
       result.tensors[positions[i]].sha256 = hashes[i];
     }

@@ -3,6 +3,7 @@
 
 #include "core/json.h"
 #include "core/text.h"
+#include "operations/export_report.h"
 #include "operations/plan_tally.h"
 #include "weightcast/weightcast.h"
 
@@ -55,6 +56,7 @@ Json describe(const std::string& name, const Tensor& tensor) {
 
 Json describe_inspected(const InspectedTensor& entry) {
   Json object = describe(entry.name, entry.tensor);
+  if (entry.is_packed) object["dtype"] = entry.tensor.stored_type();
   if (entry.tensor.encoding() != nullptr) object["encoding"] = entry.tensor.stored_type();
   if (!entry.tensor.source().obstacle().empty()) {
     object["unreadable"] = entry.tensor.source().obstacle();
@@ -125,6 +127,7 @@ std::string to_json(const Inspection& inspection) {
        {"family",
         inspection.recognised.empty() ? Json() : Json(inspection.recognised.front().family)},
        {"recognised", list_of(inspection.recognised, recognised)},
+       {"export", report_of(inspection.exported)},
        {"types", describe(inspection.types)},
        {"tensors", list_of(inspection.tensors, describe_inspected)}},
       indent);

@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "formats/table.h"
 #include "operations/interpret.h"
+#include "operations/open_graph.h"
 #include "operations/open_remote.h"
 #include "operations/opening.h"
 
@@ -23,6 +24,9 @@ Model Opening::file(const fs::path& path) const {
   return located(path_label(path), [&] {
     const std::string head = head_of(*bytes);
     const Format* format = format_by_content(head);
+    if (const auto* kind = format == nullptr ? graphs::graph_format_by_content(head) : nullptr) {
+      return open_graph_file(*this, path, bytes, *kind);
+    }
     if (format == nullptr) fail_unrecognised(head);
     Model model =
         format->read({bytes, path_text(path.filename()), sibling, options, named, strict});
@@ -49,6 +53,12 @@ Model Opening::at(const fs::path& path) const {
     return folder(path.has_parent_path() ? path.parent_path() : ".");
   }
   Model stored = weights(path);
+  if (!stored.origin.graphs.empty()) {
+    if (!options.component.empty() || !graph.value_or("").empty()) {
+      fail<UsageError>("{} is one graph, so there is none to pick in it", path_label(path));
+    }
+    return options.root && !options.raw ? under_root(stored, *options.root) : stored;
+  }
   return located(path_label(path), [&] {
     Model whole = interpret(std::move(stored), options, context);
     if (options.component.empty()) return whole;

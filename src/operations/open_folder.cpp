@@ -10,6 +10,7 @@
 #include "formats/table.h"
 #include "operations/file_names.h"
 #include "operations/interpret.h"
+#include "operations/open_graph.h"
 #include "operations/opening.h"
 
 namespace weightcast {
@@ -245,7 +246,11 @@ class FolderReader {
 
 }  // namespace
 
-Model Opening::folder(const fs::path& path) const { return FolderReader(*this).read(path); }
+Model Opening::folder(const fs::path& path) const {
+  std::optional<Model> exported = open_export(*this, path);
+  if (!exported) return FolderReader(*this).read(path);
+  return options.root && !options.raw ? under_root(*exported, *options.root) : *std::move(exported);
+}
 
 std::optional<std::string> read_config(const fs::path& folder, const io::Files& files) {
   const fs::path path = folder / "config.json";

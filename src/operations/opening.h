@@ -18,6 +18,8 @@ struct Opening {
   /// Whether a folder was asked for, so that even a raw shard stands for its whole set.
   bool in_folder = false;
   const io::Files& files = io::local_files();
+  /// Set where only graphs will do: the one to pick in a folder, or empty for all of them.
+  std::optional<std::string> graph{};
 
   /// Whatever is at a path or an address on the Hub, interpreted.
   Model any(const std::filesystem::path& path) const;
@@ -31,7 +33,7 @@ struct Opening {
   /// A file, with the rest of its set if it is a shard or an index.
   Model weights(const std::filesystem::path& path) const;
 
-  /// One file, by itself.
+  /// One file, by itself. A graph comes interpreted.
   Model file(const std::filesystem::path& path) const;
 };
 

@@ -15,6 +15,7 @@
 #include "operations/file_names.h"
 #include "operations/interpret.h"
 #include "operations/metadata_types.h"
+#include "operations/plan_graph.h"
 #include "operations/replacing.h"
 #include "operations/retype.h"
 #include "operations/stale.h"
@@ -324,6 +325,7 @@ std::uint64_t Plan::output_bytes() const {
 Plan plan(const Model& model, const fs::path& output, const ConvertOptions& options,
           const Context& context) {
   const io::AmbientContext ambient(context);  // Reading a tensor can set off a download.
+  if (writes_graphs(model, output, options)) return plan_graphs(model, output, options);
   return Planner(model, output, options, context).run();
 }
 

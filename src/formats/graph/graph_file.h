@@ -1,0 +1,112 @@
+#pragma once
+
+// What a graph format offers: its net, and a layout of its files with some weights replaced.
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/byte_source.h"
+#include "formats/graph/net.h"
+#include "weightcast/convert.h"
+#include "weightcast/graph.h"
+
+namespace weightcast::graphs {
+
+/// How a weight is stored.
+enum class Form : std::uint8_t {
+  plain,  ///< In the type that its consumers take.
+  half,   ///< In 16 bits, and cast.
+  int8,   ///< Codes with a scale for each output channel.
+  int4,   ///< Codes with a scale for each group along a row of an [out, in] matrix.
+};
+
+inline constexpr std::uint64_t int4_group = 32;
+
+/// A new weight for some inputs of nodes. What fed them before goes, unless others need it.
+struct Replacement {
+  std::vector<Use> uses;
+  std::string name;
+  Form form;
+  /// As the consumers take it.
+  DType dtype;
+  Shape shape;
+  /// For int4, the bytes of [out, groups, 16], with the first of two codes in the low half.
+  Tensor data;
+  std::optional<Tensor> scales{};
+  /// The axis of `shape` along which the output channels lie.
+  std::size_t axis = 0;
+};
+
+/// A product or a sum that is put after a node, where an exporter dropped one by 1 or with 0.
+struct Insertion {
+  std::size_t node;
+  bool is_product;
+  std::string name;
+  Tensor values;
+};
+
+struct Edits {
+  std::vector<Replacement> replacements;
+  /// Those after one node are applied in this order.
+  std::vector<Insertion> insertions;
+};
+
+struct GraphLayout {
+  /// Bare names. The data comes first, and the graph last.
+  std::vector<PlannedFile> files;
+  std::vector<PlannedTensor> tensors;
+  std::vector<LoadedGraph::External> externals;
+  std::vector<std::string> notes;
+};
+
+class GraphFile {
+ public:
+  virtual ~GraphFile() = default;
+
+  /// With `in_one_file`, weights go outside the graph only where the format leaves no choice.
+  virtual GraphLayout lay_out(const Edits& edits, const std::string& file_name,
+                              bool in_one_file) const = 0;
+
+  Net net;
+  /// All that the file itself tells. Its paths are relative to the graph's folder.
+  GraphInfo info;
+  Metadata metadata;
+  std::vector<std::string> notes;
+};
+
+struct GraphInput {
+  SharedBytes bytes;
+  std::string file_name;
+  /// Opens a file by its path from the graph's folder. Throws if there is none, or it lies outside.
+  std::function<SharedBytes(const std::string& name)> beside;
+};
+
+struct GraphFormat {
+  std::string_view name;
+  std::string_view extension;
+  bool (*recognises)(std::string_view head);
+  std::shared_ptr<GraphFile> (*read)(const GraphInput& input);
+  /// Whether 4-bit codes are two's complement, and not offset by 8.
+  bool has_signed_int4;
+  /// The axis of a MatMul's second operand that must be its output for it to take int4.
+  std::size_t int4_axis;
+  /// Absent where the scales must have the type that the MatMul computes in.
+  std::optional<DType> int4_scale_type;
+};
+
+std::span<const GraphFormat> graph_formats();
+
+/// These give null if there is no such format.
+const GraphFormat* graph_format_by_content(std::string_view head);
+const GraphFormat* graph_format_by_name(std::string_view name_or_extension);
+
+/// A tensor that is copied as it is to `offset` of a file of the layout.
+PlannedTensor placed(std::string name, const Tensor& tensor, std::size_t file,
+                     std::uint64_t offset);
+
+}  // namespace weightcast::graphs

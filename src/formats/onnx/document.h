@@ -1,0 +1,19 @@
+#pragma once
+
+#include "formats/graph/graph_file.h"
+#include "formats/onnx/fields.h"
+
+namespace weightcast::onnx {
+
+class Document final : public graphs::GraphFile {
+ public:
+  graphs::GraphLayout lay_out(const graphs::Edits& edits, const std::string& file_name,
+                              bool in_one_file) const override;
+
+  /// A copy of the model with the edits made.
+  Field edited(const graphs::Edits& edits, std::vector<std::string>& changes) const;
+
+  Field model;
+};
+
+}  // namespace weightcast::onnx

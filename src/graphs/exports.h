@@ -1,0 +1,26 @@
+#pragma once
+
+// How optimum and its relatives name the graphs of a folder.
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace weightcast::graphs {
+
+struct GraphName {
+  /// "decoder_model" of "openvino_decoder_model_quantized.xml".
+  std::string stem;
+  /// "quantized".
+  std::string variant;
+};
+
+GraphName parse_graph_name(const std::filesystem::path& file);
+
+/// Empty for a part that is not known.
+std::string_view role_of(std::string_view part);
+
+/// Its constants are vocabularies and patterns, and no weights.
+bool is_tokenizer(std::string_view part);
+
+}  // namespace weightcast::graphs

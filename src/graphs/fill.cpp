@@ -1,0 +1,187 @@
+#include "graphs/fill.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/fail.h"
+#include "core/pattern.h"
+#include "core/text.h"
+#include "graphs/samples.h"
+#include "transforms/transpose.h"
+
+namespace weightcast::graphs {
+namespace {
+
+/// As far apart as quantizing can put two copies of one matrix.
+constexpr double farthest_twin = 0.2;
+
+bool is_weight(const Tensor& tensor) {
+  const Kind kind = info(tensor.dtype()).kind;
+  return kind == Kind::floating || kind == Kind::quantized;
+}
+
+bool varies(const std::vector<float>& sample) {
+  return std::ranges::adjacent_find(sample, std::not_equal_to()) != sample.end();
+}
+
+/// Some norms multiply by 1 + weight, and exporters store that sum.
+bool is_offset_gain(const Binding& binding, const Parameter& parameter, const Tensor& tensor) {
+  if (binding.purpose.duty != Duty::vector || binding.purpose.leaf != "weight") return false;
+  if (binding.operand.name.find(parameter.name) != std::string::npos) return false;
+  const std::vector<float> old = sample_of(binding.as(parameter));
+  std::vector<float> fresh = sample_of(tensor);
+  if (!varies(old) || std::isfinite(drift(old, fresh))) return false;
+  for (float& value : fresh) value += 1;
+  return drift(old, fresh) < farthest_twin;
+}
+
+class Filler {
+ public:
+  Filler(const Graph& graph, const Alignment& alignment)
+      : filling_{graph, alignment},
+        bindings_(filling_.graph.bindings),
+        source_(alignment.source->model) {
+    filling_.graph.insertions.clear();
+    filling_.tensors.resize(bindings_.size());
+  }
+
+  Filling run() && {
+    for (std::size_t i = 0; i < bindings_.size(); ++i) by_name(i);
+    for (std::size_t i = 0; i < bindings_.size(); ++i) by_tie(i);
+    by_values();
+    return std::move(filling_);
+  }
+
+ private:
+  bool is_open(std::size_t index) const {
+    return !filling_.tensors[index] && bindings_[index].original &&
+           bindings_[index].operand.is_float();
+  }
+
+  void by_name(std::size_t index) {
+    if (!is_open(index)) return;
+    Binding& binding = bindings_[index];
+    std::string misfit;
+    for (const Parameter& candidate : binding.candidates) {
+      const std::string name = filling_.alignment.to_source(candidate.name);
+      const Tensor* tensor = source_.find(name);
+      if (tensor == nullptr) continue;
+      const Shape shape = binding.shape_as(candidate);
+      if (squeezed(tensor->shape()) != squeezed(shape) || !is_weight(*tensor)) {
+        if (!misfit.empty()) continue;
+        misfit = fmt::format("{} is {} {}, but the graph takes {} {}", tensor_label(name),
+                             tensor->stored_type(), shape_text(tensor->shape()),
+                             name_of(binding.operand.dtype), shape_text(shape));
+      } else if (!is_offset_gain(binding, candidate, *tensor)) {
+        binding.listed = candidate;
+        filling_.tensors[index] = *tensor;
+        filling_.taken.insert(name);
+        return;
+      }
+    }
+    if (!misfit.empty())
+      fail<UnsupportedError>("{}; the weights are those of another architecture", misfit);
+  }
+
+  /// A checkpoint has a head that is tied to the embedding only under the embedding's name.
+  void by_tie(std::size_t index) {
+    const Binding& head = bindings_[index];
+    if (!is_open(index) || !head.purpose.is_layer_weight() || head.candidates.empty()) return;
+    for (std::size_t other = 0; other < bindings_.size(); ++other) {
+      const Binding& twin = bindings_[other];
+      const bool has_table = head.purpose.duty == Duty::table || twin.purpose.duty == Duty::table;
+      if (!filling_.tensors[other] || !has_table ||
+          twin.shape_as(twin.listed) != head.shape_as(head.listed)) {
+        continue;
+      }
+      const std::vector<float> old = sample_of(twin.as(twin.listed));
+      if (varies(old) && drift(old, sample_of(head.as(head.listed))) < farthest_twin) {
+        filling_.tensors[index] = filling_.tensors[other];
+        return;
+      }
+    }
+  }
+
+  struct Match {
+    std::size_t index;
+    const NamedTensor* entry;
+    bool is_transposed;
+  };
+
+  /// Where no name is left, a fine-tune is still close to what it was tuned from. That tells
+  /// matrices apart anywhere, but vectors only within a module.
+  void by_values() {
+    const std::vector<const NamedTensor*> leftovers = filling_.leftovers();
+    std::map<std::pair<const NamedTensor*, bool>, std::vector<float>> samples;
+    std::vector<Match> matches;
+    for (std::size_t index = 0; index < bindings_.size(); ++index) {
+      if (!is_open(index) || bindings_[index].purpose.duty == Duty::kernel) continue;
+      const Tensor& value = bindings_[index].operand.value;
+      const Shape shape = squeezed(value.shape());
+      std::vector<float> old;
+      for (const NamedTensor* entry : leftovers) {
+        if (shape.size() < 2 && !is_in_module(bindings_[index], entry->name)) continue;
+        for (const bool turns : {false, true}) {
+          const Tensor& tensor = entry->tensor;
+          if (turns && (value.shape().size() != 2 ||
+                        tensor.shape() != Shape{value.shape()[1], value.shape()[0]}))
+            continue;
+          if (turns ? shape.size() != 2 : squeezed(tensor.shape()) != shape) continue;
+          if (old.empty()) old = sample_of(value);
+          std::vector<float>& fresh = samples[{entry, turns}];
+          if (fresh.empty()) fresh = sample_of(turns ? transposed(tensor) : tensor);
+          if (std::isfinite(drift(old, fresh))) matches.push_back({index, entry, turns});
+        }
+      }
+    }
+    for (const Match& match : matches) {
+      const auto is_rival = [&](const Match& other) {
+        const bool is_same_constant =
+            bindings_[other.index].operand.root() == bindings_[match.index].operand.root();
+        return other.index == match.index ? &other != &match
+                                          : other.entry == match.entry && !is_same_constant;
+      };
+      if (std::ranges::none_of(matches, is_rival)) take(match);
+    }
+  }
+
+  bool is_in_module(const Binding& binding, const std::string& name) const {
+    const std::string own = filling_.alignment.to_graph(name);
+    return binding.scope.is_known() && parent_of(own) == binding.scope.module;
+  }
+
+  void take(const Match& match) {
+    Binding& binding = bindings_[match.index];
+    binding.listed = {filling_.alignment.to_graph(match.entry->name), match.is_transposed};
+    binding.candidates = {binding.listed};
+    binding.likeliest = 0;
+    filling_.tensors[match.index] = match.entry->tensor;
+    if (filling_.taken.insert(match.entry->name).second)
+      filling_.by_value.push_back(match.entry->name);
+  }
+
+  Filling filling_;
+  std::vector<Binding>& bindings_;
+  const Model& source_;
+};
+
+}  // namespace
+
+std::vector<const NamedTensor*> Filling::leftovers() const {
+  // What a model works out from its config, and older checkpoints saved all the same.
+  static const Pattern derived(
+      R"((^|\.)(inv_freq|masked_bias|(attn|attention)\.bias|causal_mask|position_ids|(cos|sin)_cached|rope_freqs\.weight)$)");
+  std::vector<const NamedTensor*> found;
+  for (const NamedTensor& entry : alignment.source->model.tensors()) {
+    if (!taken.contains(entry.name) && is_weight(entry.tensor) && !derived.found_in(entry.name)) {
+      found.push_back(&entry);
+    }
+  }
+  return found;
+}
+
+Filling fill(const Graph& graph, const Alignment& alignment) {
+  return Filler(graph, alignment).run();
+}
+
+}  // namespace weightcast::graphs

@@ -1,0 +1,71 @@
+#pragma once
+
+// A graph as it was read, and the tie between each of its constant operands and a tensor of the
+// Model that stands for it.
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graphs/operands.h"
+#include "graphs/operators.h"
+#include "graphs/scopes.h"
+
+namespace weightcast {
+namespace graphs {
+
+struct Parameter {
+  std::string name;
+  /// Whether the operand is the parameter's transpose.
+  bool is_transposed = false;
+
+  bool operator==(const Parameter&) const = default;
+};
+
+struct Binding {
+  Use use;
+  Operand operand;
+  Purpose purpose;
+  Scope scope;
+  /// The parameters that it may be, in the order to look for them in a checkpoint, and the one to
+  /// go by without a checkpoint.
+  std::vector<Parameter> candidates{};
+  std::size_t likeliest = 0;
+  /// What the Model calls it: a parameter or, failing that, the constant. Empty if it is no weight.
+  Parameter listed{};
+  /// The tensor that the Model got from the file. Any other under that name is a new weight.
+  std::optional<Tensor> original{};
+
+  /// The shape that the parameter has in PyTorch.
+  Shape shape_as(const Parameter& parameter) const;
+  /// From the operand to the parameter, and back.
+  Tensor as(const Parameter& parameter) const;
+  Tensor operand_from(const Tensor& tensor) const;
+};
+
+/// Gives each constant operand its candidates.
+std::vector<Binding> bind(const Net& net);
+
+/// What `bind` reads back as this parameter, as the name of a new constant.
+std::string constant_name_for(const Parameter& parameter, const GraphFormat& format);
+
+}  // namespace graphs
+
+struct Graph {
+  const graphs::GraphFormat* format;
+  std::shared_ptr<const graphs::GraphFile> file;
+  GraphInfo info;
+  std::vector<graphs::Binding> bindings{};
+  /// Each takes its values from the Model's tensor of its name.
+  std::vector<graphs::Insertion> insertions{};
+  /// What the names of its tensors start with in a Model of several graphs.
+  std::string prefix{};
+  /// If it was opened as part of a folder: its place there, and that of a config.json that is not
+  /// among the side files.
+  std::filesystem::path place{};
+  std::filesystem::path config_place{};
+};
+
+}  // namespace weightcast

@@ -1,0 +1,24 @@
+#pragma once
+
+// Symmetric weight-only quantization, as lazy tensors. Reading the codes measures the loss.
+
+#include <cstddef>
+#include <optional>
+
+#include "weightcast/values.h"
+
+namespace weightcast::graphs {
+
+struct Quantized {
+  Tensor codes;
+  Tensor scales;
+};
+
+/// I8 codes, and one scale for each index along `axis`.
+Quantized to_int8(const Tensor& weight, std::size_t axis, DType scale_type);
+
+/// The bytes of [rows, groups, 16] and F16 scales of [rows, groups], for a matrix whose rows are
+/// whole groups of 32. The codes are offset by 8, or two's complement.
+Quantized to_int4(const Tensor& matrix, bool is_signed, std::optional<Clamp> clamp);
+
+}  // namespace weightcast::graphs

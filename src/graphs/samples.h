@@ -1,0 +1,27 @@
+#pragma once
+
+// Comparing tensors by a few of their values, where names do not tell whether they are the same.
+
+#include <vector>
+
+#include "weightcast/tensor.h"
+
+namespace weightcast::graphs {
+
+/// Without its extents of 1.
+Shape squeezed(Shape shape);
+
+/// The tensor itself or, if it is in blocks that do not take every shape, its values as F32.
+Tensor in_single_elements(const Tensor& tensor);
+
+/// The two far corners of a matrix, or the two ends of any other tensor.
+std::vector<float> sample_of(const Tensor& tensor);
+
+/// Whether they agree in shape, apart from extents of 1, and in their samples.
+bool look_equal(const Tensor& a, const Tensor& b);
+
+/// How far a sample lies from an older one, relative to the size of that. Infinite unless it could
+/// be a fine-tune of it: near, and neither scaled nor offset by 1 as folding would leave it.
+double drift(const std::vector<float>& old, const std::vector<float>& fresh);
+
+}  // namespace weightcast::graphs

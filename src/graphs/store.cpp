@@ -1,0 +1,232 @@
+#include "graphs/store.h"
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include "core/fail.h"
+#include "core/text.h"
+#include "graphs/quantize.h"
+#include "graphs/samples.h"
+#include "transforms/transpose.h"
+
+namespace weightcast::graphs {
+namespace {
+
+/// Below this, the nodes that decode a weight outweigh what it saves.
+constexpr std::uint64_t fewest_to_quantize = 1024;
+
+std::optional<Form> form_named(std::string_view text) {
+  const std::string name = lowercase(text);
+  if (name.empty() || name == "keep") return {};
+  if (name == "int8" || name == "int4") return name == "int8" ? Form::int8 : Form::int4;
+  const std::optional<DType> dtype = find_dtype(name);
+  if (dtype == DType::F16 || dtype == DType::F32)
+    return dtype == DType::F16 ? Form::half : Form::plain;
+  fail<UsageError>("a graph's weights can be f32, f16, int8 or int4, but not {}", quote(text));
+}
+
+/// Null if it is the one that was read.
+const Tensor* new_tensor(const Graph& graph, const Binding& binding, const Model& model) {
+  if (!binding.original) return nullptr;
+  const std::string name = graph.prefix + binding.listed.name;
+  const Tensor* tensor = model.find(name);
+  if (tensor == nullptr) fail<UsageError>("the graph needs its {}", tensor_label(name));
+  if (&tensor->source() == &binding.original->source()) return nullptr;
+  const Shape shape = binding.shape_as(binding.listed);
+  if (squeezed(tensor->shape()) != squeezed(shape)) {
+    fail<UnsupportedError>("{} is {}, but the graph takes {}", tensor_label(name),
+                           shape_text(tensor->shape()), shape_text(shape));
+  }
+  return tensor;
+}
+
+class Storer {
+ public:
+  Storer(const Graph& graph, const Model& model, const Shrinking& shrinking)
+      : graph_(graph), model_(model), shrinking_(shrinking) {}
+
+  GraphLayout run(const std::string& file_name, bool in_one_file) && {
+    if (has_new_weights(graph_, model_)) require_refillable(graph_);
+    for (const Binding& binding : graph_.bindings) {
+      const Tensor* fresh = new_tensor(graph_, binding, model_);
+      located(tensor_label(binding.listed.name), [&] { consider(binding, fresh); });
+    }
+    for (Insertion insertion : graph_.insertions) {
+      const Tensor tensor = in_single_elements(model_.at(graph_.prefix + insertion.name));
+      insertion.values = cast(tensor.reshaped(insertion.values.shape()), insertion.values.dtype());
+      insertion.name = constant_name_for({insertion.name}, *graph_.format);
+      edits_.insertions.push_back(std::move(insertion));
+    }
+    GraphLayout layout = graph_.file->lay_out(edits_, file_name, in_one_file);
+    for (PlannedTensor& planned : layout.tensors) describe(planned);
+    if (requantized_ > 0) {
+      layout.notes.push_back(fmt::format("quantized {} as the graph had them; --type f16 would not",
+                                         counted(requantized_, "new weight")));
+    }
+    return layout;
+  }
+
+ private:
+  struct Choice {
+    Form form;
+    std::string reason{};
+  };
+
+  struct Lineage {
+    std::string name;
+    std::string source_type;
+    std::uint64_t source_bytes;
+    bool is_recoded;
+    std::string reason;
+  };
+
+  /// The nearest to `wanted` that the consumer can take.
+  Choice feasible(const Binding& binding, Form wanted) const {
+    const Operand& operand = binding.operand;
+    const Shape& shape = operand.value.shape();
+    const std::string& op = graph_.file->net.nodes[binding.use.node].op;
+    const Form half = info(operand.dtype).block_bytes > 2 ? Form::half : Form::plain;
+    if (wanted == Form::plain || wanted == Form::half)
+      return {wanted == Form::half ? half : wanted};
+    if (!binding.purpose.is_layer_weight() || operand.dtype == DType::F64)
+      return {half, "not a layer's weight"};
+    if (operand.value.elements() < fewest_to_quantize) return {half, "too small to quantize"};
+    if (binding.purpose.duty == Duty::matrix && shape.size() > 2)
+      return {half, "a stack of matrices"};
+    if (wanted == Form::int8) return {wanted};
+    const std::size_t axis = binding.purpose.axis;
+    if (!op.starts_with("MatMul") || axis != graph_.format->int4_axis) {
+      return {Form::int8, fmt::format("this {} takes no int4", op)};
+    }
+    if (shape[1 - axis] % int4_group != 0) return {Form::int8, "its rows are not groups of 32"};
+    return {wanted};
+  }
+
+  void consider(const Binding& binding, const Tensor* fresh) {
+    const Operand& operand = binding.operand;
+    if (!operand.is_float() || graph_.file->net.nodes[binding.use.node].is_in_function) {
+      if (fresh != nullptr)
+        fail<UnsupportedError>("the graph holds it where it cannot be replaced");
+      return;
+    }
+    std::optional<Form> wanted = shrinking_.form_for(graph_.prefix + binding.listed.name);
+    if (!binding.purpose.is_layer_weight() && wanted != Form::plain) wanted.reset();
+    if (fresh == nullptr && !wanted) return;
+    const Choice choice = feasible(binding, wanted.value_or(operand.form));
+    const bool keeps_half = operand.form == Form::half && !wanted;
+    const DType half = keeps_half ? operand.value.dtype() : DType::F16;
+    const bool is_as_stored =
+        choice.form == operand.form && (choice.form != Form::half || half == operand.value.dtype());
+    if (fresh == nullptr && is_as_stored) return;
+
+    const Tensor& source = fresh != nullptr ? *fresh : operand.value;
+    const bool is_turned = fresh != nullptr && binding.listed.is_transposed;
+    const std::size_t axis = choice.form >= Form::int8 ? binding.purpose.axis : 0;
+    const auto [entry, is_new] = made_.try_emplace(
+        {&source.source(), is_turned, operand.value.shape(), operand.dtype, choice.form, axis},
+        edits_.replacements.size());
+    if (is_new) {
+      add(binding, fresh != nullptr ? binding.operand_from(source) : source, choice.form, half);
+      const Tensor& data = edits_.replacements.back().data;
+      const Tensor& before = fresh != nullptr ? *fresh : binding.original.value_or(source);
+      lineage_[&data.source()] = {binding.listed.name, std::string(before.stored_type()),
+                                  before.stored_bytes(), before.stored_type() != data.stored_type(),
+                                  choice.reason};
+      requantized_ += !wanted && choice.form >= Form::int8 ? 1 : 0;
+    }
+    edits_.replacements[entry->second].uses.push_back(binding.use);
+  }
+
+  Tensor cast(const Tensor& tensor, DType dtype) const {
+    const bool is_ready =
+        tensor.dtype() == dtype && tensor.encoding() == nullptr && !shrinking_.clamp;
+    return is_ready ? tensor : recode(tensor, dtype, shrinking_.clamp);
+  }
+
+  void add(const Binding& binding, const Tensor& value, Form form, DType half) {
+    const Operand& operand = binding.operand;
+    // A constant that is no known parameter keeps its name, and so must not pass for one later.
+    const std::string name = !binding.candidates.empty()
+                                 ? constant_name_for(binding.listed, *graph_.format)
+                             : operand.is_transposed ? operand.name + "::transposed"
+                                                     : operand.name;
+    Replacement weight{
+        {}, name, form, operand.dtype, value.shape(), value, {}, binding.purpose.axis};
+    if (form == Form::int8) {
+      const Quantized quantized = to_int8(value, weight.axis, operand.dtype);
+      weight.data = quantized.codes;
+      weight.scales = quantized.scales;
+    } else if (form == Form::int4) {
+      const bool is_signed = graph_.format->has_signed_int4;
+      const Quantized quantized =
+          to_int4(weight.axis == 0 ? value : transposed(value), is_signed, shrinking_.clamp);
+      weight.data = quantized.codes;
+      weight.scales =
+          recode(quantized.scales, graph_.format->int4_scale_type.value_or(operand.dtype));
+    } else {
+      weight.data = cast(value, form == Form::half ? half : operand.dtype);
+    }
+    if (weight.scales) lineage_[&weight.scales->source()] = {"", "", 0, false, "scales"};
+    edits_.replacements.push_back(std::move(weight));
+  }
+
+  void describe(PlannedTensor& planned) const {
+    if (const auto found = lineage_.find(&planned.tensor.source()); found != lineage_.end()) {
+      const Lineage& lineage = found->second;
+      if (!lineage.name.empty()) planned.name = lineage.name;
+      planned.source_type = lineage.source_type;
+      planned.source_bytes = lineage.source_bytes;
+      planned.recoded = lineage.is_recoded;
+      planned.reason = lineage.reason;
+    }
+    planned.name.insert(0, graph_.prefix);
+  }
+
+  const Graph& graph_;
+  const Model& model_;
+  const Shrinking& shrinking_;
+  Edits edits_;
+  /// Uses that take the same values in the same way share one constant.
+  std::map<std::tuple<const TensorSource*, bool, Shape, DType, Form, std::size_t>, std::size_t>
+      made_;
+  std::map<const TensorSource*, Lineage> lineage_;
+  std::uint64_t requantized_ = 0;
+};
+
+}  // namespace
+
+Shrinking::Shrinking(const ConvertOptions& options)
+    : clamp(options.clamp), form_(form_named(options.type)) {
+  for (const Rule& rule : options.rules) rules_.emplace_back(rule.pattern, form_named(rule.type));
+}
+
+std::optional<Form> Shrinking::form_for(const std::string& name) const {
+  for (const auto& [pattern, form] : rules_) {
+    if (pattern.found_in(name)) return form;
+  }
+  return form_;
+}
+
+bool has_new_weights(const Graph& graph, const Model& model) {
+  return !graph.insertions.empty() || std::ranges::any_of(graph.bindings, [&](const Binding& each) {
+    return new_tensor(graph, each, model) != nullptr;
+  });
+}
+
+void require_refillable(const Graph& graph) {
+  const std::string obstacle = obstacle_to_refilling(*graph.file);
+  if (obstacle.empty()) return;
+  fail<UnsupportedError>(
+      "the graph cannot take other weights: {}. Start from the export as it was before it was "
+      "quantized or optimized",
+      obstacle);
+}
+
+GraphLayout lay_out(const Graph& graph, const Model& model, const Shrinking& shrinking,
+                    const std::string& file_name, bool in_one_file) {
+  return located(path_label(graph.info.path),
+                 [&] { return Storer(graph, model, shrinking).run(file_name, in_one_file); });
+}
+
+}  // namespace weightcast::graphs

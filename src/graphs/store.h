@@ -1,0 +1,38 @@
+#pragma once
+
+// From a Model's tensors back into its graph.
+
+#include <string>
+#include <vector>
+
+#include "core/pattern.h"
+#include "graphs/graph.h"
+
+namespace weightcast::graphs {
+
+/// What `--type`, `--rule` and `--clamp` ask of a graph's weights.
+class Shrinking {
+ public:
+  /// Throws `UsageError` for a type that graphs do not take.
+  explicit Shrinking(const ConvertOptions& options);
+
+  /// Nothing if the weight is to stay as it is stored.
+  std::optional<Form> form_for(const std::string& name) const;
+
+  std::optional<Clamp> clamp;
+
+ private:
+  std::optional<Form> form_;
+  std::vector<std::pair<Pattern, std::optional<Form>>> rules_;
+};
+
+bool has_new_weights(const Graph& graph, const Model& model);
+
+/// Throws `UnsupportedError` if the graph would compute wrongly with other weights.
+void require_refillable(const Graph& graph);
+
+/// The files of the graph, with each of the model's tensors that is not the one read from it.
+GraphLayout lay_out(const Graph& graph, const Model& model, const Shrinking& shrinking,
+                    const std::string& file_name, bool in_one_file);
+
+}  // namespace weightcast::graphs

@@ -1,0 +1,220 @@
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/pattern.h"
+#include "core/text.h"
+#include "graphs/fill.h"
+#include "graphs/samples.h"
+#include "graphs/store.h"
+#include "io/relay.h"
+#include "transforms/edit.h"
+
+namespace weightcast {
+namespace {
+
+using graphs::Binding;
+using graphs::Filling;
+using graphs::Source;
+
+void leave_out(const std::vector<std::string>& exclude, std::vector<Source>& sources,
+               const Context& context) {
+  if (exclude.empty()) return;
+  Globs globs(exclude);
+  for (Source& source : sources) {
+    source.model = filter(source.model, [&](const std::string& name) {
+      return !globs.match(name) && !globs.match(source.component + "/" + name);
+    });
+  }
+  for (const std::string& glob : globs.unused()) {
+    context.warn(fmt::format("--exclude {} matches none of the weights", quote(glob)));
+  }
+}
+
+class Refiller {
+ public:
+  Refiller(const Model& graphs, const Model& checkpoint, const Context& context)
+      : graphs_(graphs),
+        checkpoint_(checkpoint),
+        context_(context),
+        result_(graphs.without_tensors()) {}
+
+  Model run(const std::vector<std::string>& exclude) && {
+    const auto& all = graphs_.origin.graphs;
+    sources_ = located(path_label(checkpoint_.origin.path), [&] {
+      return graphs::sources_in(checkpoint_, all.front()->info.config, context_);
+    });
+    leave_out(exclude, sources_, context_);
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      located(path_label(all[i]->info.path), [&] { fill(i); });
+    }
+    if (fillings_.empty()) fail_unrelated();
+    for (const auto& [index, filling] : fillings_) {
+      const Filling& each = filling;
+      located(path_label(each.graph.info.path), [&] { check(each); });
+    }
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      const auto found = fillings_.find(i);
+      found == fillings_.end() ? keep(*all[i]) : add(i, found->second);
+    }
+    note_unused();
+    return std::move(result_);
+  }
+
+ private:
+  static bool has_weights(const Graph& graph) {
+    return std::ranges::any_of(graph.bindings,
+                               [](const Binding& each) { return each.original.has_value(); });
+  }
+
+  void fill(std::size_t index) {
+    const auto& all = graphs_.origin.graphs;
+    const Graph& graph = *all[index];
+    if (!has_weights(graph)) return;
+    const bool is_alone =
+        std::ranges::count_if(all, [](const auto& each) { return has_weights(*each); }) == 1;
+    std::optional<graphs::Alignment> alignment = graphs::align(graph, sources_, !is_alone);
+    // A graph that has lost every name may still be recognised by its values.
+    if (!alignment && is_alone && !sources_.empty()) alignment = {&sources_.front(), "", ""};
+    if (!alignment) return;
+    graphs::require_refillable(graph);
+    Filling filling = graphs::fill(graph, *alignment);
+    if (filling.taken.empty()) return;
+    graphs::reinstate_dropped(filling);
+    for (const auto& [other_index, other] : fillings_) {
+      const bool are_apart = graph.place.has_parent_path() &&
+                             graphs::component_of(other.graph) != graphs::component_of(graph);
+      if (are_apart && other.alignment.source == alignment->source &&
+          other.alignment.in_source == alignment->in_source) {
+        fail<UsageError>("the weights fit both it and {}; pick one with --component",
+                         quote(other.graph.info.part));
+      }
+    }
+    taken_[alignment->source].insert(filling.taken.begin(), filling.taken.end());
+    fillings_.emplace(index, std::move(filling));
+  }
+
+  [[noreturn]] void fail_unrelated() const {
+    const auto first = [](const Model& model) {
+      return model.tensors().empty() ? "none" : quote(model.tensors().front().name);
+    };
+    fail<UnsupportedError>("no weight of {} fits {}; their first tensors are {} and {}",
+                           path_label(checkpoint_.origin.path), path_label(graphs_.origin.path),
+                           first(checkpoint_), first(graphs_));
+  }
+
+  void check(const Filling& filling) {
+    const std::vector<std::string> folded = folded_away(filling, taken_[filling.alignment.source]);
+    if (folded.empty()) return;
+    fail<UnsupportedError>(
+        "the graph has no constant for {}, which the export folded into others or left out. "
+        "Export the new weights instead or, where they equal the old ones or are not used, pass "
+        "--exclude for them",
+        quote_some(folded));
+  }
+
+  void put(const std::string& name, const Tensor& tensor) {
+    if (result_.find(name) == nullptr) result_.add(name, tensor);
+  }
+
+  /// The tensors of the graph that `replaced` does not name.
+  void copy(const Graph& graph, const std::set<std::string>& replaced) {
+    for (const NamedTensor& entry : graphs_.tensors()) {
+      if (entry.name.starts_with(graph.prefix) && !replaced.contains(entry.name))
+        put(entry.name, entry.tensor);
+    }
+  }
+
+  void keep(const Graph& graph) {
+    if (!has_weights(graph)) return;
+    copy(graph, {});
+    context_.warn(
+        fmt::format("{} keeps its weights: none of the new ones fit it", quote(graph.info.part)));
+  }
+
+  void add(std::size_t index, const Filling& filling) {
+    const Graph& graph = filling.graph;
+    std::set<std::string> replaced;
+    std::set<std::string> unfilled;
+    for (std::size_t i = 0; i < graph.bindings.size(); ++i) {
+      const Binding& binding = graph.bindings[i];
+      const std::string name = graph.prefix + binding.listed.name;
+      if (const std::optional<Tensor>& tensor = filling.tensors[i]) {
+        const Shape shape = binding.shape_as(binding.listed);
+        const bool keeps_shape =
+            tensor->shape() == shape || binding.purpose.duty == graphs::Duty::unknown;
+        put(name, keeps_shape ? *tensor : graphs::in_single_elements(*tensor).reshaped(shape));
+        replaced.insert(graph.prefix + graphs_.origin.graphs[index]->bindings[i].listed.name);
+      } else if (binding.original) {
+        put(name, graphs_.at(name));
+        const bool is_parameter =
+            !binding.candidates.empty() && name.find('.') != std::string::npos;
+        if (is_parameter || binding.purpose.is_layer_weight()) unfilled.insert(name);
+      }
+    }
+    std::vector<std::string> reinstated;
+    for (const graphs::Insertion& each : graph.insertions) {
+      put(graph.prefix + each.name,
+          filling.alignment.source->model.at(filling.alignment.to_source(each.name)));
+      reinstated.push_back(each.name);
+    }
+    copy(graph, replaced);
+    result_.origin.graphs[index] = std::make_shared<Graph>(graph);
+
+    note(graph, fmt::format("bound {} of {}", counted(filling.taken.size(), "parameter"),
+                            path_label(checkpoint_.origin.path)));
+    if (!filling.by_value.empty())
+      note(graph, "recognised by their values: " + quote_some(filling.by_value));
+    if (!reinstated.empty()) {
+      note(graph,
+           "added nodes for what the export had dropped as all 1 or 0: " + quote_some(reinstated));
+    }
+    if (unfilled.empty()) return;
+    const std::string text =
+        fmt::format("found nothing for {}, and kept the graph's own values: {}",
+                    counted(unfilled.size(), "weight"),
+                    quote_some(std::vector(unfilled.begin(), unfilled.end())));
+    note(graph, text);
+    context_.warn("the graph now mixes old weights with new ones");
+  }
+
+  void note(const Graph& graph, const std::string& text) {
+    result_.origin.notes.push_back(graph.prefix.empty() ? text
+                                                        : printable(graph.info.part) + ": " + text);
+  }
+
+  void note_unused() {
+    std::set<std::string> unused;
+    for (const auto& [index, filling] : fillings_) {
+      for (const NamedTensor* entry : filling.leftovers()) {
+        if (!taken_[filling.alignment.source].contains(entry->name)) unused.insert(entry->name);
+      }
+    }
+    if (unused.empty()) return;
+    result_.origin.notes.push_back(
+        fmt::format("no graph uses {}: {}", counted(unused.size(), "tensor"),
+                    quote_some(std::vector(unused.begin(), unused.end()))));
+  }
+
+  const Model& graphs_;
+  const Model& checkpoint_;
+  const Context& context_;
+  Model result_;
+  std::vector<Source> sources_;
+  std::map<std::size_t, Filling> fillings_;
+  std::map<const Source*, std::set<std::string>> taken_;
+};
+
+}  // namespace
+
+Model with_weights(const Model& graphs, const Model& checkpoint,
+                   const std::vector<std::string>& exclude, const Context& context) {
+  if (graphs.origin.graphs.empty()) {
+    fail<UsageError>("--weights fills an ONNX or OpenVINO graph, and {} is {}",
+                     path_label(graphs.origin.path), graphs.origin.format);
+  }
+  if (graphs.origin.is_raw) fail<UsageError>("--raw only copies, so it does not go with --weights");
+  const io::AmbientContext ambient(context);  // Comparing values can set off a download.
+  return Refiller(graphs, checkpoint, context).run(exclude);
+}
+
+}  // namespace weightcast

@@ -1,0 +1,78 @@
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/text.h"
+#include "graphs/exports.h"
+#include "graphs/store.h"
+#include "io/relay.h"
+#include "operations/chunk_pass.h"
+#include "operations/place.h"
+
+namespace weightcast {
+namespace {
+
+const Graph& find_graph(const Model& model, std::string_view part) {
+  const auto& all = model.origin.graphs;
+  std::vector<std::string> parts;
+  for (const auto& graph : all) {
+    if (graph->info.part == part) return *graph;
+    if (!graphs::is_tokenizer(graph->info.part)) parts.push_back(printable(graph->info.part));
+  }
+  if (all.empty()) fail<UsageError>("{} is not a graph", path_label(model.origin.path));
+  if (part.empty() && parts.size() < 2) return *all.front();
+  fail<UsageError>("{} has {}; pick one of {}", path_label(model.origin.path),
+                   part.empty() ? "several graphs" : "no graph " + quote(part),
+                   fmt::join(parts, ", "));
+}
+
+std::vector<std::vector<std::byte>> in_memory(const graphs::GraphLayout& layout,
+                                              const std::filesystem::path& source,
+                                              const Context& context) {
+  std::vector<std::vector<std::byte>> files;
+  Workspace own;
+  for (const PlannedFile& file : layout.files) {
+    const std::span<std::byte> bytes = files.emplace_back(file.bytes);
+    for (const Piece& piece : file.pieces) {
+      piece.bytes.read({0, piece.bytes.elements()}, bytes.subspan(piece.offset), own);
+    }
+  }
+  std::vector<Subject> subjects;
+  for (const PlannedTensor& planned : layout.tensors)
+    subjects.push_back(subject_of(planned.tensor));
+  chunk_pass<int>(
+      "loading", subjects, context, [&](std::size_t i, Range range, Workspace& workspace) {
+        const PlannedTensor& planned = layout.tensors[i];
+        const std::uint64_t offset =
+            planned.place.offset + byte_size(planned.tensor.dtype(), range.first);
+        on_tensor(source, planned.name, [&] {
+          planned.tensor.read(range, std::span(files[planned.file]).subspan(offset), workspace);
+        });
+        return 0;
+      });
+  return files;
+}
+
+}  // namespace
+
+bool is_refilled(const Model& graphs, std::string_view part) {
+  return graphs::has_new_weights(find_graph(graphs, part), graphs);
+}
+
+LoadedGraph load_graph(const Model& graphs, std::string_view part, const Context& context) {
+  const io::AmbientContext ambient(context);  // Reading a tensor can set off a download.
+  const Graph& graph = find_graph(graphs, part);
+  graphs::GraphLayout layout = graphs::lay_out(
+      graph, graphs, graphs::Shrinking({}), fmt::format("model{}", graph.format->extension), true);
+  std::vector<std::vector<std::byte>> files = in_memory(layout, graph.info.path, context);
+  LoadedGraph loaded{.info = graph.info,
+                     .graph = std::move(files.back()),
+                     .externals = std::move(layout.externals),
+                     .notes = std::move(layout.notes)};
+  if (files.size() > 1) {
+    loaded.data = std::move(files.front());
+    loaded.data_name = path_text(layout.files.front().path);
+  }
+  return loaded;
+}
+
+}  // namespace weightcast

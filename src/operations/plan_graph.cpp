@@ -1,0 +1,143 @@
+#include "operations/plan_graph.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/stored_tensor.h"
+#include "core/text.h"
+#include "graphs/exports.h"
+#include "graphs/store.h"
+#include "io/input.h"
+#include "operations/destination.h"
+
+namespace weightcast {
+namespace fs = std::filesystem;
+namespace {
+
+const graphs::GraphFormat* format_asked(const fs::path& output, const ConvertOptions& options) {
+  return graphs::graph_format_by_name(options.format.empty() ? path_text(output.extension())
+                                                             : options.format);
+}
+
+void check_format(const Model& model, const graphs::GraphFormat& asked) {
+  const Origin& origin = model.origin;
+  if (origin.graphs.empty()) {
+    fail<UsageError>(
+        "{} holds weights but no graph; to put them in an exported one, run convert GRAPH OUT "
+        "--weights {}",
+        path_label(origin.path), path_label(origin.path));
+  }
+  if (asked.name == origin.format) return;
+  fail<UnsupportedError>(
+      "{} is {}, and weightcast does not translate a graph's operators to {}{}",
+      path_label(origin.path), origin.format, asked.name,
+      asked.name == "openvino" ? "; OpenVINO reads ONNX as it is, and its ovc converts it" : "");
+}
+
+void check_options(const Model& model, const ConvertOptions& options) {
+  const std::initializer_list<std::pair<std::string_view, bool>> for_weights{
+      {"--include", !options.include.empty()}, {"--exclude", !options.exclude.empty()},
+      {"--rename", !options.renames.empty()},  {"--set", !options.set.empty()},
+      {"--for", !options.target.empty()},      {"--layout", !options.layout.empty()},
+      {"--like", !options.like.empty()},       {"--shard-size", options.shard_size > 0}};
+  for (const auto& [name, is_given] : for_weights) {
+    if (!is_given) continue;
+    fail<UsageError>(
+        "{} does not apply to a graph; for its weights alone, add --format safetensors", name);
+  }
+  if (model.origin.is_raw && (!options.type.empty() || !options.rules.empty())) {
+    fail<UsageError>("--raw only copies, so it goes with neither --type nor --rule");
+  }
+}
+
+class GraphPlanner {
+ public:
+  GraphPlanner(const Model& model, const fs::path& output, const ConvertOptions& options)
+      : model_(model), shrinking_(options) {
+    plan_.input = model.origin.path;
+    plan_.format = model.origin.format;
+    plan_.folder = !output.has_filename();
+    plan_.output = plan_.folder ? output.parent_path() : output;
+    plan_.force = options.force;
+    plan_.notes = model.origin.notes;
+    // How the weights were listed does not bear on a graph that is written back.
+    std::erase_if(plan_.notes,
+                  [](const std::string& note) { return note.ends_with("as PyTorch has them"); });
+  }
+
+  Plan run() && {
+    if (plan_.output.empty()) fail<UsageError>("the output has no name");
+    plan_.folder ? add_folder() : add_graph(only_graph(), plan_.output);
+    io::check(destination_of(plan_));
+    return std::move(plan_);
+  }
+
+ private:
+  const Graph& only_graph() const {
+    std::vector<std::string> parts;
+    for (const auto& graph : model_.origin.graphs) {
+      if (!graphs::is_tokenizer(graph->info.part)) parts.push_back(printable(graph->info.part));
+    }
+    if (parts.size() > 1) {
+      fail<UsageError>(
+          "{} holds several graphs; pick one of {} with --component, or end the output with / to "
+          "write a folder",
+          path_label(plan_.input), fmt::join(parts, ", "));
+    }
+    return *model_.origin.graphs.front();
+  }
+
+  void add_folder() {
+    for (const SideFile& file : model_.side_files) add_plain_file(file.path, file.bytes);
+    for (const auto& graph : model_.origin.graphs) {
+      if (!graph->config_place.empty()) {
+        add_plain_file(graph->config_place, byte_tensor(graph->info.config.value_or("")));
+      }
+      add_graph(*graph,
+                plan_.output / (graph->place.empty() ? graph->info.path.filename() : graph->place));
+    }
+  }
+
+  void add_plain_file(const fs::path& place, const Tensor& bytes) {
+    if (std::ranges::count(plan_.files, plan_.output / place, &PlannedFile::path) > 0) return;
+    plan_.files.push_back({plan_.output / place, bytes.bytes(), {{0, bytes}}});
+  }
+
+  void add_graph(const Graph& graph, const fs::path& path) {
+    graphs::GraphLayout layout =
+        graphs::lay_out(graph, model_, shrinking_, path_text(path.filename()), false);
+    for (PlannedTensor& tensor : layout.tensors) {
+      tensor.file += plan_.files.size();
+      plan_.tensors.push_back(std::move(tensor));
+    }
+    for (PlannedFile& file : layout.files) {
+      file.path = path.parent_path() / file.path;
+      plan_.files.push_back(std::move(file));
+    }
+    // The old graph goes first, so that no interruption leaves it pointing into the new data.
+    if (layout.files.size() > 1 && io::exists(path)) plan_.superseded.push_back(path);
+    for (const std::string& note : layout.notes) {
+      plan_.notes.push_back(graph.prefix.empty() ? note : printable(graph.info.part) + ": " + note);
+    }
+  }
+
+  const Model& model_;
+  graphs::Shrinking shrinking_;
+  Plan plan_;
+};
+
+}  // namespace
+
+bool writes_graphs(const Model& model, const fs::path& output, const ConvertOptions& options) {
+  const bool keeps_format = !output.has_filename() && options.format.empty() &&
+                            options.target.empty() && options.layout.empty();
+  return format_asked(output, options) != nullptr || (keeps_format && !model.origin.graphs.empty());
+}
+
+Plan plan_graphs(const Model& model, const fs::path& output, const ConvertOptions& options) {
+  if (const graphs::GraphFormat* asked = format_asked(output, options)) check_format(model, *asked);
+  check_options(model, options);
+  return GraphPlanner(model, output, options).run();
+}
+
+}  // namespace weightcast
