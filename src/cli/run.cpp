@@ -85,7 +85,8 @@ class Run final : public Command {
       report.first_seconds = seconds_for([&] { outputs = session->run(inputs, wanted); });
       for (unsigned i = 0; i < repeats_; ++i) {
         context.throw_if_cancelled();
-        report.repeat_seconds.push_back(seconds_for([&] { session->run(inputs, wanted); }));
+        report.repeat_seconds.push_back(
+            seconds_for([&] { outputs = session->run(inputs, wanted); }));
       }
       context.throw_if_cancelled();
       std::ranges::sort(report.repeat_seconds);

@@ -15,7 +15,7 @@ from onnx import TensorProto, helper, numpy_helper
 from support import graphs
 from support.command import CACHE, refused, report, run
 from support.graphs import RUNTIMES, run_in, save_matmul, save_onnx, value
-from support.libraries import DTYPES, assert_same, load, random_bits, save
+from support.libraries import TORCH_TYPES, assert_same, load, random_bits, save
 from support.running import run_graph, runtimes_of_this_environment
 
 __all__ = ["runtimes_of_this_environment"]
@@ -37,10 +37,10 @@ def save_ir(path, outputs, parameters, sinks=()):
     return path
 
 
-def save_ir_matmul(path, weight, rows=-1):
+def save_ir_matmul(path, weight, rows=-1, names=("y",)):
     x = ops.parameter([rows, len(weight)], np.float32, name="x")
     y = ops.matmul(x, ops.constant(weight, name="w"), False, False)
-    y.output(0).set_names({"y", "product"})
+    y.output(0).set_names(set(names))
     return save_ir(path, [y], [x])
 
 
@@ -105,7 +105,7 @@ def test_every_element_type_goes_in_and_comes_out(runtime):
     for name in names:
         spelled = ONNX_NAMES.get(name, name.replace("I", "INT").replace("U", "UINT"))
         kind = getattr(TensorProto, spelled)
-        given[name] = torch.tensor([[1.0, 2, 4], [8, 64, 1]]).to(DTYPES[name])
+        given[name] = torch.tensor([[1.0, 2, 4], [8, 64, 1]]).to(TORCH_TYPES[name])
         # A cast each way shows that the runtime took the bytes for the type that they are.
         nodes += [
             helper.make_node("Cast", [name], [f"{name}.float"], to=TensorProto.FLOAT),
@@ -127,7 +127,9 @@ def test_scalars_and_empty_tensors(runtime, shape):
     x = random_bits(torch.int16, shape).float().numpy()
     ports = [value(name, TensorProto.FLOAT, [None] * len(shape)) for name in "xy"]
     save_onnx("m.onnx", [helper.make_node("Neg", ["x"], ["y"])], ports[:1], ports[1:])
-    assert_close(run_graph("m.onnx", {"x": x}, "--runtime", runtime)["y"], np.asarray(-x))
+    for options in [[], [f"--shape=x={'x'.join(map(str, shape)) or 'scalar'}"]]:
+        outputs = run_graph("m.onnx", {"x": x}, "--runtime", runtime, *options)
+        assert_close(outputs["y"], np.asarray(-x))
 
 
 @pytest.mark.parametrize("suffix", ["npy", "npz", "safetensors", "pt", "gguf", "pb"])
@@ -155,7 +157,7 @@ def test_inputs_and_outputs_go_by_name(runtime):
 
 def test_an_irs_ports_may_have_several_names_or_none():
     np.save("x.npy", X)
-    save_ir_matmul("named.xml", W)
+    save_ir_matmul("named.xml", W, names=["y", "product"])
     run("run", "named.xml", "--input=x.npy", "--output=y=1.npy", "--output=product=2.npy")
     assert_close(np.load("1.npy"), np.load("2.npy"))
 
@@ -166,6 +168,16 @@ def test_an_irs_ports_may_have_several_names_or_none():
     less, minus = run_graph("bare.xml", {"b": 3 * X, "a": X}, "--shape=b=3x64").values()
     assert_close(less, X - 3 * X)
     assert_close(minus, -3 * X)
+
+
+def test_a_stateful_graph_starts_afresh_at_each_run():
+    x = ops.parameter([3, 64], np.float32, name="x")
+    total = ops.add(ops.read_value(ops.constant(0 * X), "total", np.float32, [3, 64]), x)
+    save_ir("m.xml", [total], [x], [ops.assign(total, "total")])
+    request = openvino.Core().compile_model("m.xml", "CPU", graphs.EXACT).create_infer_request()
+    assert_close([request.infer(X)[0] for _ in range(2)][1], 2 * X)
+    (last,) = run_graph("m.xml", {"x": X}, "--repeat=2").values()
+    assert_close(last, X)
 
 
 def test_an_input_with_a_default_may_be_given_or_not():

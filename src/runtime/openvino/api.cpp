@@ -63,6 +63,7 @@ const Api& api() {
 
 void check(int status) {
   if (status == 0) return;
+  if (status == bad_argument) fail<Failure>("OpenVINO refused an argument");
   const Owned<char> message(api().get_last_err_msg(), api().free);
   fail<Failure>("OpenVINO: {}",
                 message ? without_trail(message.get()) : fmt::format("status {}", status));

@@ -41,6 +41,9 @@ struct Devices {
 template <typename T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
 
+/// The one status that comes without a message.
+inline constexpr int bad_argument = -14;
+
 /// Those that return an int return 0 for success.
 struct Api {
   io::SharedLibrary library;

@@ -37,7 +37,9 @@ Tensor tensor_of(Value* value) {
   Extents shape{};
   check(api().tensor_get_element_type(value, &code));
   check(api().tensor_data(value, &data));
-  check(api().tensor_get_shape(value, &shape));
+  // It refuses to make a shape of rank 0.
+  if (const int status = api().tensor_get_shape(value, &shape); status != bad_argument)
+    check(status);
   const std::vector<std::int64_t> extents(shape.sizes, shape.sizes + shape.rank);
   api().shape_free(&shape);
   return copy_of(code, type_codes, extents, data);
@@ -121,12 +123,12 @@ class Running final : public Backend {
   }
 
   void reshape(Graph* graph) const {
-    if (job_.shapes.empty()) return;
     std::deque<std::vector<Interval>> sizes;
     std::vector<PartialShape> shapes;
     std::vector<const char*> names;
     std::vector<std::size_t> places;
     for (const auto& [port, shape] : job_.shapes) {
+      if (shape.empty() && job_.graph.inputs[port].shape) continue;
       std::vector<Interval>& intervals = sizes.emplace_back();
       for (const std::uint64_t size : shape)
         intervals.push_back({static_cast<std::int64_t>(size), static_cast<std::int64_t>(size)});
@@ -134,6 +136,7 @@ class Running final : public Backend {
       names.push_back(input_name(port));
       places.push_back(port);
     }
+    if (shapes.empty()) return;
     check(job_.graph.format == "onnx"
               ? api().model_reshape(graph, names.data(), shapes.data(), shapes.size())
               : api().model_reshape_by_port_indexes(graph, places.data(), shapes.data(),
