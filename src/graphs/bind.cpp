@@ -36,12 +36,13 @@ std::optional<Parameter> own_name(const Operand& operand) {
 bool is_dotted(std::string_view name) { return name.find('.') != std::string_view::npos; }
 
 /// A kernel loses its name when other parameters are multiplied into it. Dynamo keeps the name
-/// even then, but moves the node to the norm's module.
+/// even then, but puts the node down to the call that it absorbed.
 bool is_folded(const Node& node, const Binding& binding, bool has_name) {
-  if (binding.scope.function.find("batch_norm") != std::string::npos) {
-    return node.op != "BatchNormalization";
-  }
-  return node.op.find("Conv") != std::string::npos && !has_name && !binding.purpose.is_grouped;
+  const std::string& function = binding.scope.function;
+  if (function.find("batch_norm") != std::string::npos) return node.op != "BatchNormalization";
+  if (node.op.find("Conv") == std::string::npos) return false;
+  const bool is_other_call = !function.empty() && function.find("conv") == std::string::npos;
+  return is_other_call || (!has_name && !binding.purpose.is_grouped);
 }
 
 /// The parameter that a module of the usual kind would have in this place.

@@ -27,7 +27,7 @@ class Detective {
     const std::string_view module = parent_of(entry.name);
     const auto resembles = [&](const Binding* each) { return may_hold(*each, entry); };
     const bool is_suspect = runs(module) || (!is_taken_elsewhere && runs(parent_of(module))) ||
-                            std::ranges::any_of(unexplained_, resembles);
+                            std::ranges::any_of(unexplained_, resembles) || is_in_a_kernel(entry);
     return is_suspect && !repeats_a_taken_one(entry);
   }
 
@@ -60,6 +60,21 @@ class Detective {
         parent_of(filling_.alignment.to_source(child_of(constant.scope.module, "node"))));
     return is_near_root && is_used_at_root && !shape.empty() && !held.empty() &&
            std::ranges::count(held, shape.back()) > 0;
+  }
+
+  /// A batch norm can vanish without a trace into the convolution beside it.
+  bool is_in_a_kernel(const NamedTensor& entry) const {
+    const std::string_view module = parent_of(entry.name);
+    const bool is_batch_norm =
+        filling_.alignment.source->model.find(child_of(module, "running_var")) != nullptr;
+    if (!is_batch_norm || !entry.name.starts_with(filling_.alignment.in_source) ||
+        is_below_root(parent_of(module))) {
+      return false;
+    }
+    return std::ranges::any_of(filling_.graph.bindings, [&](const Binding& each) {
+      return each.purpose.is_layer_weight() &&
+             each.operand.value.shape()[each.purpose.axis] == entry.tensor.elements();
+    });
   }
 
   bool repeats_a_taken_one(const NamedTensor& entry) const {

@@ -7,15 +7,12 @@ import pytest
 
 from support.command import convert, refused, run, tensors
 
-GRAPH_SUFFIXES = (".onnx", ".pb", ".xml")
-
 
 def pytest_generate_tests(metafunc):
     folder = Path(metafunc.config.getoption("samples")).resolve()
     entries = json.loads((folder / "expected.json").read_text())
-    names = [name for name in entries if not name.endswith(GRAPH_SUFFIXES)]
     readable = metafunc.function is not test_what_has_no_tensors_to_give_is_refused
-    chosen = [name for name in names if (entries[name]["tensors"] is not None) == readable]
+    chosen = [name for name in entries if (entries[name]["tensors"] is not None) == readable]
     assert chosen
     metafunc.parametrize(
         ("path", "expected"),
@@ -32,7 +29,10 @@ def test_stored_tensors_match(path, expected):
 
 def test_the_weights_convert_without_loss(path, expected):
     output = "out.gguf" if path.suffix == ".gguf" else "out.pt"
-    assert convert(path, output)["tensors"] or not expected["tensors"]
+    # No other format has integers of 4 bits.
+    is_packed = any(entry["dtype"] == "I4" for entry in expected["tensors"].values())
+    options = ["--rule", "^i_x$=f32"] if is_packed else []
+    assert convert(path, output, *options)["tensors"] or not expected["tensors"]
     run("diff", path, output)
 
 

@@ -50,7 +50,8 @@ def _text_model(name, **config):
     kind = getattr(transformers, name)
     config = kind.config_class(vocab_size=64, use_cache=False, **config)
     config._attn_implementation = "eager"
-    return kind(config), {"input_ids": torch.randint(3, 64, (2, 6))}
+    ids = torch.randint(3, 64, (2, 6))
+    return kind(config), {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
 
 
 _SIZES = {
@@ -122,12 +123,22 @@ def fresh(make):
     return model.eval(), inputs
 
 
-def tuned(make, path="tuned.safetensors"):
-    """A fine-tune in which no two parameters are equal. It is also saved, without tied copies."""
-    model, _ = fresh(make)
+def _disturbed(model, amount):
     with torch.no_grad():
         for parameter in model.parameters():
-            parameter += 0.05 * torch.randn_like(parameter)
+            parameter += amount * torch.randn_like(parameter)
+    return model
+
+
+def trained(make):
+    """No two of its parameters are equal, so no exporter merges or drops any."""
+    model, inputs = fresh(make)
+    return _disturbed(model, 0.04), inputs
+
+
+def tuned(make, path="tuned.safetensors"):
+    """A fine-tune of the trained model. It is also saved, without tied copies."""
+    model = _disturbed(trained(make)[0], 0.01)
     tensors = dict(model.named_parameters()) | {
         name: buffer for name, buffer in model.named_buffers() if name in model.state_dict()
     }
@@ -173,11 +184,15 @@ def extension(exporter):
     return ".xml" if exporter == "openvino" else ".onnx"
 
 
+def exported(make, exporter, state=fresh, **options):
+    """Made once in a run, so tests must not change it."""
+    return _exported(make, exporter, state, **options)
+
+
 @functools.cache
-def exported(make, exporter, **options):
-    """Made once in a session, so tests must not change it."""
+def _exported(make, exporter, state, **options):
     folder = Path(tempfile.mkdtemp(dir=_exports.name))
-    return export(*fresh(make), exporter, folder / f"model{extension(exporter)}", **options)
+    return export(*state(make), exporter, folder / f"model{extension(exporter)}", **options)
 
 
 def run_in(runtime, path, inputs):
