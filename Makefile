@@ -43,6 +43,10 @@ bench: build-all llama-cpp
 bench-hub: build test-environment
 	$(CACHE)/python/tests/bin/python bench/hub_download.py
 
+.PHONY: bench-run
+bench-run: build test-environment
+	$(CACHE)/python/tests/bin/python bench/run_latency.py
+
 lint: build-all lint-environment
 	@scripts/lint.sh
 

@@ -20,6 +20,7 @@
 #include "weightcast/metadata.h"
 #include "weightcast/model.h"
 #include "weightcast/open.h"
+#include "weightcast/session.h"
 #include "weightcast/tensor.h"
 #include "weightcast/values.h"
 #include "weightcast/verify.h"
