@@ -1,11 +1,18 @@
 #include "runtime/backend.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/fail.h"
 #include "core/sizes.h"
+#include "core/text.h"
 
 namespace weightcast::runtime {
+
+std::filesystem::path moved_to(const io::ScratchFolder& folder, LoadedGraph& bytes) {
+  folder.add(path_from_text(bytes.data_name), std::exchange(bytes.data, {}));
+  return folder.add("graph.onnx", std::exchange(bytes.graph, {}));
+}
 
 int code_of(DType dtype, std::span<const TypeCode> codes) {
   const auto found = std::ranges::find(codes, dtype, &TypeCode::dtype);

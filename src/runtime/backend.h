@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "io/scratch_folder.h"
 #include "weightcast/session.h"
 
 namespace weightcast::runtime {
@@ -44,13 +45,16 @@ struct Compilation {
   unsigned threads = 0;
 };
 
+/// Writes an ONNX graph and its data out, frees them, and returns the graph's path.
+std::filesystem::path moved_to(const io::ScratchFolder& folder, LoadedGraph& bytes);
+
 /// A runtime's number for an element type.
 struct TypeCode {
   DType dtype;
   int code;
 };
 
-/// These throw `UnsupportedError` for a type that only one side has.
+/// These two throw `UnsupportedError` for a type that only one side has.
 int code_of(DType dtype, std::span<const TypeCode> codes);
 
 /// A copy of a runtime's tensor.

@@ -59,6 +59,7 @@ inline constexpr Function<Environment*, const char*, SessionOptions*, Session**>
 inline constexpr Function<Environment*, const void*, std::size_t, SessionOptions*, Session**> create_session_from_array{8};
 inline constexpr Function<Session*, void*, Texts, Value* const*, std::size_t, Texts, std::size_t, Value**> run{9};
 inline constexpr Function<SessionOptions**> create_session_options{10};
+inline constexpr Function<SessionOptions*, SessionOptions**> clone_session_options{12};
 inline constexpr Function<SessionOptions*, int> set_execution_mode{13};
 inline constexpr Function<SessionOptions*> disable_memory_pattern{17};
 inline constexpr Function<SessionOptions*> disable_memory_arena{19};

@@ -3,6 +3,8 @@
 
 #include "core/fail.h"
 #include "core/text.h"
+#include "io/input.h"
+#include "runtime/failure.h"
 #include "runtime/onnxruntime/options.h"
 
 namespace weightcast::runtime {
@@ -32,15 +34,39 @@ Tensor tensor_of(Value* value) {
   return copy_of(code, type_codes, extents, data);
 }
 
-Owned<Session> create_from(LoadedGraph& bytes, SessionOptions* options) {
-  if (!bytes.data.empty()) {
-    const char* name = bytes.data_name.c_str();
-    char* data = reinterpret_cast<char*>(bytes.data.data());
-    const std::size_t size = bytes.data.size();
-    add_files_in_memory(options, &name, &data, &size, 1);
-  }
+Owned<Session> create_from(const std::filesystem::path& path, SessionOptions* options) {
+  return make<Session>(release_session, create_session, library().environment, path.c_str(),
+                       options);
+}
+
+Owned<Session> create_from(const std::vector<std::byte>& graph, SessionOptions* options) {
   return make<Session>(release_session, create_session_from_array, library().environment,
-                       bytes.graph.data(), bytes.graph.size(), options);
+                       graph.data(), graph.size(), options);
+}
+
+/// From memory it takes no tensor above 2 GiB, and looks for those of subgraphs in the working
+/// folder, where a file of that name would hold the old weights. Null in those cases.
+Owned<Session> try_with_data(LoadedGraph& bytes, SessionOptions* options) {
+  if (io::exists(path_from_text(bytes.data_name))) return {nullptr, release_session};
+  const auto with_data =
+      make<SessionOptions>(release_session_options, clone_session_options, options);
+  const char* name = bytes.data_name.c_str();
+  char* data = reinterpret_cast<char*>(bytes.data.data());
+  const std::size_t size = bytes.data.size();
+  add_files_in_memory(with_data.get(), &name, &data, &size, 1);
+  try {
+    return create_from(bytes.graph, with_data.get());
+  } catch (const Failure&) {
+    return {nullptr, release_session};
+  }
+}
+
+Owned<Session> create_for(Compilation& job, SessionOptions* options) {
+  if (!job.bytes) return create_from(job.graph.path, options);
+  if (job.bytes->data.empty()) return create_from(job.bytes->graph, options);
+  if (Owned<Session> session = try_with_data(*job.bytes, options)) return session;
+  const io::ScratchFolder folder;
+  return create_from(moved_to(folder, *job.bytes), options);
 }
 
 class Running final : public Backend {
@@ -48,9 +74,7 @@ class Running final : public Backend {
   Running(Compilation job, const Context& context) : job_(std::move(job)) {
     const auto options = make<SessionOptions>(release_session_options, create_session_options);
     properties_ = configure(options.get(), job_, context);
-    session_ = job_.bytes ? create_from(*job_.bytes, options.get())
-                          : make<Session>(release_session, create_session, library().environment,
-                                          job_.graph.path.c_str(), options.get());
+    session_ = create_for(job_, options.get());
     // It has made its own copy, unless told otherwise by a key like "session.use_..._directly".
     const auto borrows = [](const auto& setting) { return setting.first.ends_with("_directly"); };
     if (std::ranges::none_of(job_.settings, borrows)) job_.bytes.reset();

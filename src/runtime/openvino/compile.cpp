@@ -7,7 +7,6 @@
 
 #include "core/fail.h"
 #include "core/text.h"
-#include "io/scratch_folder.h"
 #include "runtime/failure.h"
 
 namespace weightcast::runtime::ov {
@@ -71,10 +70,7 @@ Owned<Graph> read_graph(Core* core, Compilation& job) {
   if (job.graph.format == "onnx" && !bytes.data.empty()) {
     // OpenVINO takes an ONNX graph's external data from files only.
     const io::ScratchFolder folder;
-    folder.add(path_from_text(bytes.data_name), bytes.data);
-    const std::filesystem::path graph = folder.add("graph.onnx", bytes.graph);
-    job.bytes.reset();
-    return read_file(core, graph);
+    return read_file(core, moved_to(folder, bytes));
   }
   Owned<Value> weights(nullptr, api().tensor_free);
   if (!bytes.data.empty()) {
