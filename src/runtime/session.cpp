@@ -146,7 +146,7 @@ Model Session::run(const Model& inputs, const std::vector<std::string>& outputs)
     tensors = backend_->run(bound, ports);
   } catch (const runtime::Failure& failure) {
     // Most often two inputs disagree about a dimension that the graph leaves open.
-    fail<Error>("{}\nThe inputs were:{}\nThe graph expects:{}", failure.what(),
+    fail<runtime::Failure>("{}\nThe inputs were:{}\nThe graph expects:{}", failure.what(),
                 tensor_lines(inputs), runtime::port_lines(graph_.inputs));
   }
   Model result;
