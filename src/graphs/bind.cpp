@@ -76,7 +76,7 @@ class Binder {
       ++uses_of_root_[operand.root()];
       Purpose purpose = purpose_of(net, use);
       if (purpose.is_layer_weight() && operand.value.shape().size() < 2) purpose = {};
-      bindings_.push_back({use, std::move(operand), purpose, scope_of(net.nodes[use.node])});
+      bindings_.push_back({use, std::move(operand), purpose, scope_of(net, net.nodes[use.node])});
     }
   }
 

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "core/json.h"
+#include "core/pattern.h"
 #include "core/text.h"
 #include "families/parts.h"
 #include "families/shapes.h"
@@ -27,7 +28,15 @@ std::vector<std::size_t> endings_of(std::string_view name) {
   return starts;
 }
 
-std::string_view last_module(std::string_view prefix) { return leaf_of(parent_of(prefix)); }
+/// One side may wrap the other's model, or each may wrap it in its own way. But an "encoder." is
+/// not a "decoder.", however alike their layers are.
+bool can_stand_for(std::string_view own, std::string_view theirs) {
+  static const Pattern wrapper(
+      R"((^|\.)(_?(orig_|base_|auto_)?mod(el|ule)?|transformer|net|backbone)\.$)");
+  if (own.empty() || theirs.empty()) return true;
+  return leaf_of(parent_of(own)) != leaf_of(parent_of(theirs)) &&
+         (wrapper.found_in(own) || wrapper.found_in(theirs));
+}
 
 struct Score {
   std::size_t fitting = 0;
@@ -57,14 +66,7 @@ std::set<Prefixes> likely_prefixes(const Graph& graph, const Model& model) {
           continue;
         const std::string_view own = name.substr(0, start);
         for (const std::string_view theirs : found->second) {
-          // One side wraps the other's model, or each wraps it in its own way. Numbers at the end
-          // of both would only set one block against another.
-          const bool are_blocks =
-              !own.empty() && !theirs.empty() &&
-              last_module(own).find_first_not_of("0123456789") == std::string_view::npos;
-          const bool is_longest =
-              own.empty() || theirs.empty() || last_module(own) != last_module(theirs);
-          if (is_longest && !are_blocks) ++votes[{std::string(own), std::string(theirs)}];
+          if (can_stand_for(own, theirs)) ++votes[{std::string(own), std::string(theirs)}];
         }
       }
     }

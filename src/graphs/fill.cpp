@@ -35,6 +35,20 @@ bool is_offset_gain(const Binding& binding, const Parameter& parameter, const Te
   return drift(old, fresh) < farthest_twin;
 }
 
+/// Only its module's kind says which way round a nameless matrix lies, and if it is square no shape
+/// can object. The values of a fine-tune can.
+Parameter oriented(const Binding& binding, Parameter parameter, const Tensor& tensor) {
+  const Shape& shape = binding.operand.value.shape();
+  const bool is_square = shape.size() == 2 && shape[0] == shape[1] && tensor.shape() == shape;
+  if (!is_square || binding.operand.name.find(parameter.name) != std::string::npos)
+    return parameter;
+  const std::vector<float> fresh = sample_of(tensor);
+  const Parameter other{parameter.name, !parameter.is_transposed};
+  const bool is_other = !std::isfinite(drift(sample_of(binding.as(parameter)), fresh)) &&
+                        std::isfinite(drift(sample_of(binding.as(other)), fresh));
+  return is_other ? other : parameter;
+}
+
 class Filler {
  public:
   Filler(const Graph& graph, const Alignment& alignment)
@@ -73,7 +87,7 @@ class Filler {
                              tensor->stored_type(), shape_text(tensor->shape()),
                              name_of(binding.operand.dtype), shape_text(shape));
       } else if (!is_offset_gain(binding, candidate, *tensor)) {
-        binding.listed = candidate;
+        binding.listed = oriented(binding, candidate, *tensor);
         filling_.tensors[index] = *tensor;
         filling_.taken.insert(name);
         return;

@@ -13,8 +13,9 @@ namespace {
 class Detective {
  public:
   explicit Detective(const Filling& filling) : filling_(filling) {
-    for (const Node& node : filling.graph.file->net.nodes) {
-      add_running(filling.alignment.to_source(child_of(scope_of(node).module, "node")));
+    const Net& net = filling.graph.file->net;
+    for (const Node& node : net.nodes) {
+      add_running(filling.alignment.to_source(child_of(scope_of(net, node).module, "node")));
     }
     for (const std::string& name : filling.taken) add_running(name);
     const std::vector<Binding>& bindings = filling.graph.bindings;

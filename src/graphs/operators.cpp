@@ -83,10 +83,10 @@ const Node* producer_of(const Net& net, const Node& node, std::size_t input) {
 const Node* layer_before(const Net& net, Use use) {
   constexpr int most_steps = 4;
   const Node& node = net.nodes[use.node];
-  const Scope scope = scope_of(node);
+  const Scope scope = scope_of(net, node);
   const Node* before = producer_of(net, node, 1 - use.input);
   for (int step = 0; step < most_steps && before != nullptr; ++step) {
-    const Scope other = scope_of(*before);
+    const Scope other = scope_of(net, *before);
     if (!scope.is_known() || other.module != scope.module || other.function != scope.function)
       break;
     const bool passes_on = before->op == "Reshape" || before->op == "Cast" ||
@@ -107,7 +107,7 @@ Purpose of_arithmetic(const Net& net, Use use) {
     if (layers.found_in(before->op) && !is_product(node)) return bias;
   }
   // `self.weight * x`, as transformers writes an RMSNorm. Those that add 1 have it on the right.
-  const Scope scope = scope_of(node);
+  const Scope scope = scope_of(net, node);
   const bool is_rms_gain = scope.exporter == Exporter::openvino && scope.function == "mul" &&
                            use.input == 0 && norm_module.found_in(scope.module);
   return is_rms_gain ? gain : Purpose();
@@ -122,7 +122,7 @@ Purpose purpose_of(const Net& net, Use use) {
   if (node.op == "InstanceNormalization") {
     const Node* before = producer_of(net, node, 0);
     const bool is_reshaped = before != nullptr && before->op == "Reshape";
-    if (is_reshaped && scope_of(*before).module == scope_of(node).module) return {filler};
+    if (is_reshaped && scope_of(net, *before).module == scope_of(net, node).module) return {filler};
   }
   for (const Row& row : rows) {
     if (row.op != node.op || row.input != use.input) continue;

@@ -42,7 +42,7 @@ class Reinstater {
   void add_norm(std::size_t index) {
     const Node& node = net_.nodes[index];
     if (node.op != "MVN" || node.outputs.size() != 1) return;
-    const Scope scope = scope_of(node);
+    const Scope scope = scope_of(net_, node);
     const ElementType* type = net_.edges[node.outputs.front()].type;
     if (scope.function != "layer_norm" || type == nullptr || !type->dtype) return;
     sites_[scope.module].push_back({index, *type->dtype});

@@ -25,9 +25,23 @@ Scope from_path(std::string_view path) {
   return scope;
 }
 
+/// When OpenVINO takes these ONNX operators apart, only the last piece gets the node's name.
+Scope from_last_piece(const Net& net, const Node* node) {
+  static const Pattern piece(R"(^(MVN|Multiply|\w*BackpropData)_\d+$)");
+  static const Pattern whole(R"(^/(.*/)?(LayerNormalization|ConvTranspose)(_\d+)?$)");
+  for (int step = 0; step < 2 && piece.found_in(node->name); ++step) {
+    if (node->outputs.size() != 1 || node->outputs.front() == none) break;
+    const std::vector<Use>& uses = net.edges[node->outputs.front()].uses;
+    if (uses.size() != 1) break;
+    node = &net.nodes[uses.front().node];
+    if (node->op == "Add" && whole.found_in(node->name)) return from_path(node->name);
+  }
+  return {};
+}
+
 }  // namespace
 
-Scope scope_of(const Node& node) {
+Scope scope_of(const Net& net, const Node& node) {
   // A Python list that ends in the module and the call: "['', 'blocks.0', 'linear_3']".
   static const Pattern dynamo(R"('([^']*)', '_*(\w+?)(_\d+)?'\]$)");
   if (const auto groups = dynamo.groups_in(node.text("pkg.torch.onnx.name_scopes"))) {
@@ -38,7 +52,7 @@ Scope scope_of(const Node& node) {
   if (const auto groups = openvino.groups_in(node.name)) {
     return {Exporter::openvino, std::string((*groups)[0]), std::string((*groups)[1])};
   }
-  return node.name.starts_with('/') ? from_path(node.name) : Scope();
+  return node.name.starts_with('/') ? from_path(node.name) : from_last_piece(net, &node);
 }
 
 std::string_view parent_of(std::string_view name) {

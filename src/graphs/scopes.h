@@ -22,7 +22,7 @@ struct Scope {
   bool is_known() const { return exporter != Exporter::unknown; }
 };
 
-Scope scope_of(const Node& node);
+Scope scope_of(const Net& net, const Node& node);
 
 /// "a.b" and "c" of "a.b.c", and back. A name without a dot has the parent "".
 std::string_view parent_of(std::string_view name);

@@ -102,7 +102,7 @@ def test_a_graph_whose_nodes_tell_nothing():
     onnx.save(graph, "in.onnx")
     model = tuned(graphs.oddities)
     notes = convert("in.onnx", "out.onnx", "--weights", "tuned.safetensors")["notes"]
-    assert "recognised by their values: 'seq.0.weight', 'head.weight'" in notes
+    assert "by their values: 'twice.weight', 'seq.0.weight', 'head.weight'" in notes[-1]
     assert_is("out.onnx", model, graphs.oddities)
 
 
@@ -115,7 +115,7 @@ def test_a_checkpoint_in_the_original_naming_as_gguf():
 
 def test_a_quantized_gguf_gives_its_decoded_values():
     model = tuned(graphs.oddities)
-    assert "Q8_0" in convert("tuned.safetensors", "q.gguf", "--type", "q8_0")["types"]
+    assert "Q8_0" in convert("tuned.safetensors", "q.gguf", "--rule", "(twice|head).weight=q8_0")["types"]
     convert("q.gguf", "decoded.safetensors", "--type", "f32")
     model.load_state_dict(load_file("decoded.safetensors"))
     output = refill(exported(graphs.oddities, "torchscript"), weights="q.gguf")

@@ -7,6 +7,9 @@ import pytest
 
 from support.command import convert, refused, run, tensors
 
+# No other format holds their weights as they are stored.
+QUANTIZED_GRAPHS = ("int4_qdq.onnx", "qlstm_scan.onnx")
+
 
 def pytest_generate_tests(metafunc):
     folder = Path(metafunc.config.getoption("samples")).resolve()
@@ -29,9 +32,7 @@ def test_stored_tensors_match(path, expected):
 
 def test_the_weights_convert_without_loss(path, expected):
     output = "out.gguf" if path.suffix == ".gguf" else "out.pt"
-    # No other format has integers of 4 bits.
-    is_packed = any(entry["dtype"] == "I4" for entry in expected["tensors"].values())
-    options = ["--rule", "^i_x$=f32"] if is_packed else []
+    options = ["--type", "f32"] if path.name in QUANTIZED_GRAPHS else []
     assert convert(path, output, *options)["tensors"] or not expected["tensors"]
     run("diff", path, output)
 

@@ -202,6 +202,8 @@ def run_in(runtime, path, inputs):
         return list(result.values())
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
+    # By default it also rounds the activations of a MatMul whose weight is quantized.
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
     return onnxruntime.InferenceSession(path, options).run(None, inputs)
 
 
