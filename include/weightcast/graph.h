@@ -71,7 +71,8 @@ struct Export {
 };
 
 /// Like `open`, but takes the graphs of a folder that also holds other weights, and throws if there
-/// is none. `file` picks one graph of a folder, by its path there or by the name of its part.
+/// is none. `file` picks one graph of a folder, by its path there or by the name of its part; or
+/// it is "onnx" or "openvino", for all the graphs of that format.
 Model open_graphs(const std::filesystem::path& path, std::string_view file = {},
                   const OpenOptions& options = {}, const Context& context = {});
 

@@ -12,6 +12,7 @@
 #include "formats/graph/graph_file.h"
 #include "operations/like_folder.h"
 #include "operations/open_remote.h"
+#include "operations/plan_graph.h"
 #include "operations/plan_tally.h"
 #include "weightcast/graph.h"
 
@@ -120,7 +121,8 @@ class Convert final : public Command {
                   weights_);
     describe_layout(parser, options_);
     describe_edits(parser, options_);
-    parser.option("--format FORMAT", "safetensors, gguf, pytorch, pdparams, npz or npy",
+    parser.option("--format FORMAT",
+                  "safetensors, gguf, pytorch, pdparams, npz, npy, onnx or openvino",
                   options_.format);
     parser.option("--shard-size BYTES",
                   "Put at most this much of the weights in a file, such as 5GB",
@@ -139,8 +141,7 @@ class Convert final : public Command {
 
   ExitStatus run(Console& console) override {
     const Context context = context_for(console);
-    const Model model =
-        weights_.empty() ? open(path_from_text(model_), reading_, context) : refilled(context);
+    const Model model = open_input(context);
     options_.overrides = reading_.overrides;
     HubOptions for_like = reading_.hub;
     if (is_address(model.origin.path)) for_like.revision.clear();  // That one is MODEL's.
@@ -161,8 +162,17 @@ class Convert final : public Command {
   }
 
  private:
-  Model refilled(const Context& context) {
-    const Model graphs = open_graphs(path_from_text(model_), "", reading_, context);
+  Model open_input(const Context& context) {
+    const std::filesystem::path path = path_from_text(model_);
+    // A folder can hold a checkpoint beside its exports, and then the output tells which is meant.
+    const std::string format = graph_format_asked(path_from_text(output_), options_);
+    if (weights_.empty()) {
+      Model model = open(path, reading_, context);
+      if (format.empty() || format == model.origin.format || !is_from_folder(model.origin))
+        return model;
+      return open_graphs(path, format, reading_, context);
+    }
+    const Model graphs = open_graphs(path, format, reading_, context);
     OpenOptions reading{.ema = reading_.ema, .hub = reading_.hub, .no_cache = reading_.no_cache};
     reading.hub.revision.clear();  // That one is MODEL's.
     return with_weights(graphs, open(path_from_text(weights_), reading, context),

@@ -20,10 +20,6 @@ bool is_weight(const Tensor& tensor) {
   return kind == Kind::floating || kind == Kind::quantized;
 }
 
-bool varies(const std::vector<float>& sample) {
-  return std::ranges::adjacent_find(sample, std::not_equal_to()) != sample.end();
-}
-
 /// Some norms multiply by 1 + weight, and exporters store that sum.
 bool is_offset_gain(const Binding& binding, const Parameter& parameter, const Tensor& tensor) {
   if (binding.purpose.duty != Duty::vector || binding.purpose.leaf != "weight") return false;
@@ -161,7 +157,11 @@ class Filler {
 
   bool is_in_module(const Binding& binding, const std::string& name) const {
     const std::string own = filling_.alignment.to_graph(name);
-    return binding.scope.is_known() && parent_of(own) == binding.scope.module;
+    const std::string& module = binding.scope.module;
+    // BERT's head lends its own bias to the layer inside it.
+    const bool is_lent =
+        binding.purpose.leaf == leaf_of(own) && parent_of(own) == parent_of(module);
+    return binding.scope.is_known() && (parent_of(own) == module || is_lent);
   }
 
   void take(const Match& match) {

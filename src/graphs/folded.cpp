@@ -90,7 +90,9 @@ class Detective {
             return source.find(filling_.alignment.to_source(each.name)) == &entry.tensor;
           });
       const bool is_table = bindings[i].purpose.duty == Duty::table;
-      if ((is_other_name || is_table) && look_equal(*tensor, entry.tensor)) return true;
+      const std::string name = filling_.alignment.to_source(bindings[i].listed.name);
+      const bool is_lent = child_of(parent_of(parent_of(name)), leaf_of(name)) == entry.name;
+      if ((is_other_name || is_table || is_lent) && look_equal(*tensor, entry.tensor)) return true;
     }
     return false;
   }

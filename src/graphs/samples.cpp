@@ -45,6 +45,10 @@ std::vector<float> sample_of(const Tensor& tensor) {
   return values;
 }
 
+bool varies(const std::vector<float>& sample) {
+  return std::ranges::adjacent_find(sample, std::not_equal_to()) != sample.end();
+}
+
 bool look_equal(const Tensor& a, const Tensor& b) {
   return squeezed(a.shape()) == squeezed(b.shape()) && sample_of(a) == sample_of(b);
 }

@@ -17,6 +17,8 @@ Tensor in_single_elements(const Tensor& tensor);
 /// The two far corners of a matrix, or the two ends of any other tensor.
 std::vector<float> sample_of(const Tensor& tensor);
 
+bool varies(const std::vector<float>& sample);
+
 /// Whether they agree in shape, apart from extents of 1, and in their samples.
 bool look_equal(const Tensor& a, const Tensor& b);
 

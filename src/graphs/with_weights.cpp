@@ -30,6 +30,15 @@ void leave_out(const std::vector<std::string>& exclude, std::vector<Source>& sou
   }
 }
 
+/// Masks and rotary tables are not, nor the ones that stand in for the gain of a norm without any.
+bool looks_trained(const Binding& binding) {
+  if (binding.purpose.is_layer_weight()) return true;
+  const std::string& name = binding.listed.name;
+  if (binding.candidates.empty() || name.find('.') == std::string::npos) return false;
+  return binding.operand.name.find(name) != std::string::npos ||
+         graphs::varies(graphs::sample_of(binding.operand.value));
+}
+
 class Refiller {
  public:
   Refiller(const Model& graphs, const Model& checkpoint, const Context& context)
@@ -146,9 +155,7 @@ class Refiller {
         replaced.insert(graph.prefix + graphs_.origin.graphs[index]->bindings[i].listed.name);
       } else if (binding.original) {
         put(name, graphs_.at(name));
-        const bool is_parameter =
-            !binding.candidates.empty() && name.find('.') != std::string::npos;
-        if (is_parameter || binding.purpose.is_layer_weight()) unfilled.insert(name);
+        if (looks_trained(binding)) unfilled.insert(name);
       }
     }
     std::vector<std::string> reinstated;

@@ -54,7 +54,8 @@ Model Opening::at(const fs::path& path) const {
   }
   Model stored = weights(path);
   if (!stored.origin.graphs.empty()) {
-    if (!options.component.empty() || !graph.value_or("").empty()) {
+    const std::string wanted = graph.value_or("");
+    if (!options.component.empty() || (!wanted.empty() && !graphs::graph_format_by_name(wanted))) {
       fail<UsageError>("{} is one graph, so there is none to pick in it", path_label(path));
     }
     return options.root && !options.raw ? under_root(stored, *options.root) : stored;

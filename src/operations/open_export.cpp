@@ -36,8 +36,14 @@ class ExportReader {
     const bool has_model = std::ranges::any_of(
         found_, [](const Found& each) { return !graphs::is_tokenizer(each.part); });
     if (!opening_.graph && (has_other_weights_ || !has_model)) return std::nullopt;
-    const std::string& wanted =
+    std::string wanted =
         opening_.graph && !opening_.graph->empty() ? *opening_.graph : opening_.options.component;
+    if (const graphs::GraphFormat* format =
+            graphs::graph_format_by_name(opening_.graph.value_or(""))) {
+      std::erase_if(found_, [&](const Found& each) { return each.format != format; });
+      if (found_.empty()) fail<UsageError>("{} holds no {} graph", path_label(root_), format->name);
+      wanted = opening_.options.component;
+    }
     if (!wanted.empty()) return assemble({pick(wanted)}, true);
     if (found_.empty()) fail<UsageError>("{} holds no ONNX or OpenVINO graph", path_label(root_));
     return assemble(choose(), false);

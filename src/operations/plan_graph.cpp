@@ -128,6 +128,11 @@ class GraphPlanner {
 
 }  // namespace
 
+std::string graph_format_asked(const fs::path& output, const ConvertOptions& options) {
+  const graphs::GraphFormat* format = format_asked(output, options);
+  return format == nullptr ? "" : std::string(format->name);
+}
+
 bool writes_graphs(const Model& model, const fs::path& output, const ConvertOptions& options) {
   const bool keeps_format = !output.has_filename() && options.format.empty() &&
                             options.target.empty() && options.layout.empty();

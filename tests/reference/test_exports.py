@@ -156,6 +156,9 @@ def test_variants_and_checkpoints_beside_an_export():
     convert("in", "out/", "--weights", "in")
     assert files_in("out") == ["model.onnx"]
     assert_computes("out/model.onnx", {"x": IDENTITY}, -WEIGHT)
+    graph("in/openvino_model.xml")
+    convert("in", "ir/", "--format", "openvino")
+    assert files_in("ir") == ["openvino_model.bin", "openvino_model.xml"]
 
 
 @pytest.mark.parametrize(("name", "library"), [("model.onnx", "ORT"), ("openvino_model.xml", "OV")])

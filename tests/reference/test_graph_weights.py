@@ -70,9 +70,21 @@ def test_a_language_model_with_a_tied_head(exporter):
     assert_is(refill(exported(graphs.llama, exporter, trained)), model, graphs.llama)
 
 
-def test_gpt2_has_its_matrices_the_other_way_round():
-    model = tuned(graphs.gpt2)
-    assert_is(refill(exported(graphs.gpt2, "openvino")), model, graphs.gpt2)
+@pytest.mark.parametrize(("make", "state"), [(graphs.gpt2, fresh), (graphs.bert, trained)])
+def test_matrices_that_lie_the_other_way_and_a_bias_on_loan(make, state):
+    model = tuned(make)
+    assert_is(refill(exported(make, "openvino", state)), model, make)
+
+
+def test_a_square_matrix_is_turned_as_its_values_show():
+    """Its node's name is that of a Linear layer, but the module multiplies by it as it is."""
+    weight = torch.randn(32, 32)
+    node = onnx.helper.make_node("MatMul", ["x", "onnx::MatMul_1"], ["y"], "/mix/MatMul")
+    ports = [[graphs.value(name, weight.numpy())] for name in "xy"]
+    graphs.save_onnx("in.onnx", [node], *ports, {"onnx::MatMul_1": weight.numpy()})
+    save_file({"mix.weight": weight + 0.01}, "new.safetensors")
+    convert("in.onnx", "out.onnx", "--weights", "new.safetensors")
+    assert_computes("out.onnx", {"x": np.eye(32, dtype=np.float32)}, weight.numpy() + 0.01)
 
 
 def test_an_export_without_constant_folding():

@@ -70,6 +70,10 @@ def gemma():
     return _text_model("GemmaForCausalLM", **_SIZES, num_key_value_heads=2, head_dim=16)
 
 
+def bert():
+    return _text_model("BertForMaskedLM", **_SIZES)
+
+
 def gpt2():
     return _text_model("GPT2LMHeadModel", n_embd=32, n_layer=1, n_head=2, n_positions=16)
 
