@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from support import graphs
-from support.command import convert, refused, run
+from support.command import CACHE, convert, refused, report, run
 from support.graphs import (
     EXPORTERS,
     assert_computes,
@@ -274,3 +274,26 @@ def test_rules_and_threads():
     convert(source, "many.onnx", *options, "--threads", "5")
     assert os.path.getsize("one.onnx") == plan["bytes"]
     assert onnx.load("one.onnx") == onnx.load("many.onnx")
+
+
+def test_minilm_goes_back_to_transformers():
+    from transformers import BertModel
+
+    name, files = "Xenova/all-MiniLM-L6-v2", ["onnx/model.onnx", "onnx/model_quantized.onnx"]
+    folder = CACHE / "models" / name
+    for file in ["config.json", *files]:
+        if not (folder / file).exists():
+            run("pull", name, "--include", file, "--to", folder)
+    convert(folder, "out/", "--format", "safetensors")
+    model, loading = BertModel.from_pretrained("out", add_pooling_layer=False, output_loading_info=True)
+    assert not any(loading.values())
+    ids = torch.tensor([[101, 7592, 2088, 2003, 2307, 102]])
+    inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+    with torch.no_grad():
+        expected = model(**inputs)[0].numpy()
+    assert_computes(folder / files[0], {key: each.numpy() for key, each in inputs.items()}, expected)
+
+    # The dynamically quantized export has the same weights, but takes no others.
+    found = report("diff", "out", folder / files[1], "--tolerance", "0.1")
+    assert 0 < found["relative_error"] < 0.03
+    assert "MatMulInteger" in refused("convert", folder / files[1], "q.onnx", "--weights", "out")

@@ -199,15 +199,16 @@ def _exported(make, exporter, state, **options):
     return export(*state(make), exporter, folder / f"model{extension(exporter)}", **options)
 
 
-def run_in(runtime, path, inputs):
+def run_in(runtime, path, inputs, exact=False):
     """The outputs of a graph, by the runtime's Python package."""
     if runtime == "openvino":
         result = openvino.Core().compile_model(str(path), "CPU", EXACT)(inputs)
         return list(result.values())
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    # By default it also rounds the activations of a MatMul whose weight is quantized.
-    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
+    if exact:
+        # Otherwise it also rounds the activations of a MatMul whose weight is quantized.
+        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
     return onnxruntime.InferenceSession(path, options).run(None, inputs)
 
 
@@ -216,7 +217,7 @@ def outputs_everywhere(path, inputs):
     if Path(path).suffix == ".xml":
         return [run_in("openvino", path, inputs)[0]]
     onnx.checker.check_model(path, full_check=True)
-    return [run_in(runtime, path, inputs)[0] for runtime in RUNTIMES]
+    return [run_in(runtime, path, inputs, exact=True)[0] for runtime in RUNTIMES]
 
 
 def assert_computes(path, inputs, expected, tolerance=1e-4):
