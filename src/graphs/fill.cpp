@@ -20,10 +20,6 @@ bool is_weight(const Tensor& tensor) {
   return kind == Kind::floating || kind == Kind::quantized;
 }
 
-bool varies(const std::vector<float>& sample) {
-  return std::ranges::adjacent_find(sample, std::not_equal_to()) != sample.end();
-}
-
 /// Some norms multiply by 1 + weight, and exporters store that sum.
 bool is_offset_gain(const Binding& binding, const Parameter& parameter, const Tensor& tensor) {
   if (binding.purpose.duty != Duty::vector || binding.purpose.leaf != "weight") return false;
@@ -33,6 +29,20 @@ bool is_offset_gain(const Binding& binding, const Parameter& parameter, const Te
   if (!varies(old) || std::isfinite(drift(old, fresh))) return false;
   for (float& value : fresh) value += 1;
   return drift(old, fresh) < farthest_twin;
+}
+
+/// Only its module's kind says which way round a nameless matrix lies, and if it is square no shape
+/// can object. The values of a fine-tune can.
+Parameter oriented(const Binding& binding, Parameter parameter, const Tensor& tensor) {
+  const Shape& shape = binding.operand.value.shape();
+  const bool is_square = shape.size() == 2 && shape[0] == shape[1] && tensor.shape() == shape;
+  if (!is_square || binding.operand.name.find(parameter.name) != std::string::npos)
+    return parameter;
+  const std::vector<float> fresh = sample_of(tensor);
+  const Parameter other{parameter.name, !parameter.is_transposed};
+  const bool is_other = !std::isfinite(drift(sample_of(binding.as(parameter)), fresh)) &&
+                        std::isfinite(drift(sample_of(binding.as(other)), fresh));
+  return is_other ? other : parameter;
 }
 
 class Filler {
@@ -73,7 +83,7 @@ class Filler {
                              tensor->stored_type(), shape_text(tensor->shape()),
                              name_of(binding.operand.dtype), shape_text(shape));
       } else if (!is_offset_gain(binding, candidate, *tensor)) {
-        binding.listed = candidate;
+        binding.listed = oriented(binding, candidate, *tensor);
         filling_.tensors[index] = *tensor;
         filling_.taken.insert(name);
         return;
@@ -147,7 +157,11 @@ class Filler {
 
   bool is_in_module(const Binding& binding, const std::string& name) const {
     const std::string own = filling_.alignment.to_graph(name);
-    return binding.scope.is_known() && parent_of(own) == binding.scope.module;
+    const std::string& module = binding.scope.module;
+    // BERT's head lends its own bias to the layer inside it.
+    const bool is_lent =
+        binding.purpose.leaf == leaf_of(own) && parent_of(own) == parent_of(module);
+    return binding.scope.is_known() && (parent_of(own) == module || is_lent);
   }
 
   void take(const Match& match) {

@@ -13,8 +13,9 @@ namespace {
 class Detective {
  public:
   explicit Detective(const Filling& filling) : filling_(filling) {
-    for (const Node& node : filling.graph.file->net.nodes) {
-      add_running(filling.alignment.to_source(child_of(scope_of(node).module, "node")));
+    const Net& net = filling.graph.file->net;
+    for (const Node& node : net.nodes) {
+      add_running(filling.alignment.to_source(child_of(scope_of(net, node).module, "node")));
     }
     for (const std::string& name : filling.taken) add_running(name);
     const std::vector<Binding>& bindings = filling.graph.bindings;
@@ -89,7 +90,9 @@ class Detective {
             return source.find(filling_.alignment.to_source(each.name)) == &entry.tensor;
           });
       const bool is_table = bindings[i].purpose.duty == Duty::table;
-      if ((is_other_name || is_table) && look_equal(*tensor, entry.tensor)) return true;
+      const std::string name = filling_.alignment.to_source(bindings[i].listed.name);
+      const bool is_lent = child_of(parent_of(parent_of(name)), leaf_of(name)) == entry.name;
+      if ((is_other_name || is_table || is_lent) && look_equal(*tensor, entry.tensor)) return true;
     }
     return false;
   }

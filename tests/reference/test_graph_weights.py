@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from support import graphs
-from support.command import convert, refused, run
+from support.command import CACHE, convert, refused, report, run
 from support.graphs import (
     EXPORTERS,
     assert_computes,
@@ -70,9 +70,21 @@ def test_a_language_model_with_a_tied_head(exporter):
     assert_is(refill(exported(graphs.llama, exporter, trained)), model, graphs.llama)
 
 
-def test_gpt2_has_its_matrices_the_other_way_round():
-    model = tuned(graphs.gpt2)
-    assert_is(refill(exported(graphs.gpt2, "openvino")), model, graphs.gpt2)
+@pytest.mark.parametrize(("make", "state"), [(graphs.gpt2, fresh), (graphs.bert, trained)])
+def test_matrices_that_lie_the_other_way_and_a_bias_on_loan(make, state):
+    model = tuned(make)
+    assert_is(refill(exported(make, "openvino", state)), model, make)
+
+
+def test_a_square_matrix_is_turned_as_its_values_show():
+    """Its node's name is that of a Linear layer, but the module multiplies by it as it is."""
+    weight = torch.randn(32, 32)
+    node = onnx.helper.make_node("MatMul", ["x", "onnx::MatMul_1"], ["y"], "/mix/MatMul")
+    ports = [[graphs.value(name, weight.numpy())] for name in "xy"]
+    graphs.save_onnx("in.onnx", [node], *ports, {"onnx::MatMul_1": weight.numpy()})
+    save_file({"mix.weight": weight + 0.01}, "new.safetensors")
+    convert("in.onnx", "out.onnx", "--weights", "new.safetensors")
+    assert_computes("out.onnx", {"x": np.eye(32, dtype=np.float32)}, weight.numpy() + 0.01)
 
 
 def test_an_export_without_constant_folding():
@@ -102,7 +114,7 @@ def test_a_graph_whose_nodes_tell_nothing():
     onnx.save(graph, "in.onnx")
     model = tuned(graphs.oddities)
     notes = convert("in.onnx", "out.onnx", "--weights", "tuned.safetensors")["notes"]
-    assert "recognised by their values: 'seq.0.weight', 'head.weight'" in notes
+    assert "by their values: 'twice.weight', 'seq.0.weight', 'head.weight'" in notes[-1]
     assert_is("out.onnx", model, graphs.oddities)
 
 
@@ -115,7 +127,7 @@ def test_a_checkpoint_in_the_original_naming_as_gguf():
 
 def test_a_quantized_gguf_gives_its_decoded_values():
     model = tuned(graphs.oddities)
-    assert "Q8_0" in convert("tuned.safetensors", "q.gguf", "--type", "q8_0")["types"]
+    assert "Q8_0" in convert("tuned.safetensors", "q.gguf", "--rule", "(twice|head).weight=q8_0")["types"]
     convert("q.gguf", "decoded.safetensors", "--type", "f32")
     model.load_state_dict(load_file("decoded.safetensors"))
     output = refill(exported(graphs.oddities, "torchscript"), weights="q.gguf")
@@ -262,3 +274,26 @@ def test_rules_and_threads():
     convert(source, "many.onnx", *options, "--threads", "5")
     assert os.path.getsize("one.onnx") == plan["bytes"]
     assert onnx.load("one.onnx") == onnx.load("many.onnx")
+
+
+def test_minilm_goes_back_to_transformers():
+    from transformers import BertModel
+
+    name, files = "Xenova/all-MiniLM-L6-v2", ["onnx/model.onnx", "onnx/model_quantized.onnx"]
+    folder = CACHE / "models" / name
+    for file in ["config.json", *files]:
+        if not (folder / file).exists():
+            run("pull", name, "--include", file, "--to", folder)
+    convert(folder, "out/", "--format", "safetensors")
+    model, loading = BertModel.from_pretrained("out", add_pooling_layer=False, output_loading_info=True)
+    assert not any(loading.values())
+    ids = torch.tensor([[101, 7592, 2088, 2003, 2307, 102]])
+    inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+    with torch.no_grad():
+        expected = model(**inputs)[0].numpy()
+    assert_computes(folder / files[0], {key: each.numpy() for key, each in inputs.items()}, expected)
+
+    # The dynamically quantized export has the same weights, but takes no others.
+    found = report("diff", "out", folder / files[1], "--tolerance", "0.1")
+    assert 0 < found["relative_error"] < 0.03
+    assert "MatMulInteger" in refused("convert", folder / files[1], "q.onnx", "--weights", "out")
