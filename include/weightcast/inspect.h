@@ -11,6 +11,7 @@
 #include "weightcast/context.h"
 #include "weightcast/family.h"
 #include "weightcast/graph.h"
+#include "weightcast/lora.h"
 #include "weightcast/model.h"
 
 namespace weightcast {
@@ -56,6 +57,7 @@ struct Inspection {
   std::vector<Component> components;
   std::vector<Recognised> recognised;
   Export exported;
+  std::optional<LoraDescription> lora;
   std::vector<InspectedTensor> tensors;
   /// Over every name. `tied` is the part of it that repeats an earlier tensor.
   Tally total;

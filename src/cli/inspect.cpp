@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/export_text.h"
+#include "cli/lora_options.h"
 #include "cli/reading.h"
 #include "cli/table.h"
 #include "cli/tensor_tree.h"
@@ -41,8 +42,13 @@ std::string overview(const Inspection& inspection) {
   const std::size_t files = inspection.origin.files.size();
   table.add(
       {"format", inspection.origin.format + (files > 1 ? ", in " + counted(files, "file") : "")});
-  table.add({"family", inspection.recognised.empty() ? "unknown"
-                                                     : family_text(inspection.recognised.front())});
+  if (inspection.lora) {
+    add_description(*inspection.lora, table);
+  } else {
+    table.add({"family", inspection.recognised.empty()
+                             ? "unknown"
+                             : family_text(inspection.recognised.front())});
+  }
   const Export& exported = inspection.exported;
   if (!exported.task.empty()) table.add({"task", exported.task});
   if (!exported.optimum_class.empty()) table.add({"optimum", exported.optimum_class});

@@ -4,6 +4,7 @@
 #include "core/json.h"
 #include "core/text.h"
 #include "operations/export_report.h"
+#include "operations/lora_reports.h"
 #include "operations/plan_tally.h"
 #include "weightcast/weightcast.h"
 
@@ -92,6 +93,7 @@ Json describe(const Plan& plan) {
           {"types", describe(types_in(plan))},
           {"tensors", list_of(plan.tensors, tensor)},
           {"loads_in", plan.loads_in},
+          {"loras", list_of(plan.merges, [](const MergeReport& each) { return json_of(each); })},
           {"notes", plan.notes}};
 }
 
@@ -128,6 +130,7 @@ std::string to_json(const Inspection& inspection) {
         inspection.recognised.empty() ? Json() : Json(inspection.recognised.front().family)},
        {"recognised", list_of(inspection.recognised, recognised)},
        {"export", report_of(inspection.exported)},
+       {"lora", inspection.lora ? json_of(*inspection.lora) : Json()},
        {"types", describe(inspection.types)},
        {"tensors", list_of(inspection.tensors, describe_inspected)}},
       indent);
@@ -146,6 +149,7 @@ std::string to_json(const Plan& plan, const Summary& summary) {
     add_loss(document["tensors"].at(i), summary.losses[i]);
   }
   add_loss(document, summary.total);
+  document["survived"] = summary.survived ? Json(*summary.survived) : Json();
   document["seconds"] = summary.seconds;
   return dump_json(document, indent);
 }

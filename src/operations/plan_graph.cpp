@@ -110,6 +110,7 @@ class GraphPlanner {
       tensor.file += plan_.files.size();
       plan_.tensors.push_back(std::move(tensor));
     }
+    plan_.patched.insert(plan_.patched.end(), layout.patched.begin(), layout.patched.end());
     for (PlannedFile& file : layout.files) {
       file.path = path.parent_path() / file.path;
       plan_.files.push_back(std::move(file));
@@ -139,10 +140,19 @@ bool writes_graphs(const Model& model, const fs::path& output, const ConvertOpti
   return format_asked(output, options) != nullptr || (keeps_format && !model.origin.graphs.empty());
 }
 
-Plan plan_graphs(const Model& model, const fs::path& output, const ConvertOptions& options) {
+Plan plan_graphs(const Model& model, const fs::path& output, const ConvertOptions& options,
+                 const Context& context) {
   if (const graphs::GraphFormat* asked = format_asked(output, options)) check_format(model, *asked);
   check_options(model, options);
-  return GraphPlanner(model, output, options).run();
+  if (options.loras.empty()) return GraphPlanner(model, output, options).run();
+  Merged merged = merge(model, options.loras, options.allow_unmatched, context);
+  Plan planned = GraphPlanner(merged.model, output, options).run();
+  for (const MergeReport& report : merged.reports) {
+    for (const std::string& note : report.notes)
+      planned.notes.push_back(path_label(report.lora) + ": " + note);
+  }
+  planned.merges = std::move(merged.reports);
+  return planned;
 }
 
 }  // namespace weightcast

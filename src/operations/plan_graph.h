@@ -17,6 +17,6 @@ bool writes_graphs(const Model& model, const std::filesystem::path& output,
 
 /// `plan`, for such an output.
 Plan plan_graphs(const Model& model, const std::filesystem::path& output,
-                 const ConvertOptions& options);
+                 const ConvertOptions& options, const Context& context);
 
 }  // namespace weightcast

@@ -23,7 +23,9 @@ def graph(path, layer="proj", inputs=("x",), output="y", **options):
     path = Path(path)
     node = helper.make_node("MatMul", [inputs[0], f"{layer}.weight"], [output])
     ports = [value(name, WEIGHT) for name in inputs], [value(output, WEIGHT)]
-    made = save_onnx(path.with_suffix(".onnx"), [node], *ports, {f"{layer}.weight": WEIGHT}, **options)
+    made = save_onnx(
+        path.with_suffix(".onnx"), [node], *ports, {f"{layer}.weight": WEIGHT}, **options
+    )
     if path.suffix == ".xml":
         openvino.serialize(openvino.Core().read_model(made), path)
         os.remove(made)
@@ -35,7 +37,9 @@ def write(path, **fields):
 
 
 def files_in(folder):
-    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file())
+    return sorted(
+        str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file()
+    )
 
 
 def pipeline(name):
@@ -43,7 +47,9 @@ def pipeline(name):
     write("in/scheduler/scheduler_config.json", steps_offset=1)
     write("in/tokenizer/vocab.json", a=0)
     layers = {"unet": "conv_in", "text_encoder": "fc", "text_encoder_2": "fc"}
-    for part, layer in (layers | {"vae_encoder": "encoder.fc", "vae_decoder": "decoder.fc"}).items():
+    for part, layer in (
+        layers | {"vae_encoder": "encoder.fc", "vae_decoder": "decoder.fc"}
+    ).items():
         graph(f"in/{part}/{name}", layer)
         write(f"in/{part}/config.json", part=part)
 

@@ -71,7 +71,9 @@ BUILDERS = {
 
 
 def families_in(path, *options):
-    return [(each["family"], each["naming"]) for each in report("inspect", path, *options)["recognised"]]
+    return [
+        (each["family"], each["naming"]) for each in report("inspect", path, *options)["recognised"]
+    ]
 
 
 @pytest.mark.parametrize("family", BUILDERS)
@@ -117,7 +119,10 @@ ORIGINALS = {
         "cap_embedder.1.weight",
         "context_refiner.0.attention.qkv.weight",
     ],
-    ("cosmos", None): ["blocks.0.adaln_modulation_cross_attn.1.weight", "blocks.0.mlp.layer1.weight"],
+    ("cosmos", None): [
+        "blocks.0.adaln_modulation_cross_attn.1.weight",
+        "blocks.0.mlp.layer1.weight",
+    ],
 }
 
 
@@ -167,7 +172,9 @@ def test_a_lookalike_is_not_taken_for_a_family(build):
 @pytest.mark.parametrize("family", list(BUILDERS)[:16])
 def test_a_denoiser_s_first_and_last_layers_stay_in_floating_point(family):
     model = BUILDERS[family]()
-    result = convert(save(weights_of(model), "in.safetensors"), "out.gguf", "--type", "q8_0", "--layout", "keep")
+    result = convert(
+        save(weights_of(model), "in.safetensors"), "out.gguf", "--type", "q8_0", "--layout", "keep"
+    )
     reasons = {each["name"]: each["reason"] for each in result["tensors"]}
     packed = [each["name"] for each in result["tensors"] if each["dtype"] == "Q8_0"]
     assert packed
@@ -237,7 +244,9 @@ def test_a_user_describes_a_family_in_json():
     assert gguf_fields("out.gguf")["general.architecture"] == "toy"
 
     convert(source, "split.safetensors", "--layout", "diffusers", *family)
-    assert torch.equal(load("split.safetensors")["blocks.10.to_v.weight"], load(source)["layer.10.kv.weight"][8:])
+    assert torch.equal(
+        load("split.safetensors")["blocks.10.to_v.weight"], load(source)["layer.10.kv.weight"][8:]
+    )
     convert("split.safetensors", "back.safetensors", "--layout", "original", *family)
     assert_same(load("back.safetensors"), load(source))
     run("diff", source, "split.safetensors", *family)

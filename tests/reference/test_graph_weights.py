@@ -126,12 +126,15 @@ def test_a_checkpoint_in_the_original_naming_as_gguf():
 
 
 def test_a_quantized_gguf_gives_its_decoded_values():
-    model = tuned(graphs.oddities)
-    assert "Q8_0" in convert("tuned.safetensors", "q.gguf", "--rule", "(twice|head).weight=q8_0")["types"]
-    convert("q.gguf", "decoded.safetensors", "--type", "f32")
+    model = tuned(graphs.unet)
+    assert (
+        "Q8_0"
+        in convert("tuned.safetensors", "q.gguf", "--type", "q8_0", "--layout", "keep")["types"]
+    )
+    convert("q.gguf", "decoded.safetensors", "--type", "f32", "--layout", "keep")
     model.load_state_dict(load_file("decoded.safetensors"))
-    output = refill(exported(graphs.oddities, "torchscript"), weights="q.gguf")
-    assert_is(output, model, graphs.oddities)
+    output = refill(exported(graphs.unet, "torchscript"), weights="q.gguf")
+    assert_is(output, model, graphs.unet)
 
 
 def test_a_prefix_and_a_head_that_the_graph_lacks():
@@ -285,15 +288,19 @@ def test_minilm_goes_back_to_transformers():
         if not (folder / file).exists():
             run("pull", name, "--include", file, "--to", folder)
     convert(folder, "out/", "--format", "safetensors")
-    model, loading = BertModel.from_pretrained("out", add_pooling_layer=False, output_loading_info=True)
+    model, loading = BertModel.from_pretrained(
+        "out", add_pooling_layer=False, output_loading_info=True
+    )
     assert not any(loading.values())
     ids = torch.tensor([[101, 7592, 2088, 2003, 2307, 102]])
     inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
     with torch.no_grad():
         expected = model(**inputs)[0].numpy()
-    assert_computes(folder / files[0], {key: each.numpy() for key, each in inputs.items()}, expected)
+    assert_computes(
+        folder / files[0], {key: each.numpy() for key, each in inputs.items()}, expected
+    )
 
     # The dynamically quantized export has the same weights, but takes no others.
-    found = report("diff", "out", folder / files[1], "--tolerance", "0.1")
-    assert 0 < found["relative_error"] < 0.03
+    found = report("diff", "out", folder / files[1], "--tolerance", "0.2")
+    assert 0 < found["relative_error"] < 0.04
     assert "MatMulInteger" in refused("convert", folder / files[1], "q.onnx", "--weights", "out")

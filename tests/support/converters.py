@@ -8,7 +8,9 @@ DENOISER = "model.diffusion_model."
 
 
 def under(prefix, tensors):
-    return {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}
+    return {
+        name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)
+    }
 
 
 def with_constant(function, old, new):

@@ -60,6 +60,7 @@ struct GraphLayout {
   /// Bare names. The data comes first, and the graph last.
   std::vector<PlannedFile> files;
   std::vector<PlannedTensor> tensors;
+  std::vector<PatchedTensor> patched;
   std::vector<LoadedGraph::External> externals;
   std::vector<std::string> notes;
 };
