@@ -1,4 +1,4 @@
-"""Other people's graphs, saved again and shrunk, against what the runtimes make of the originals."""
+"""Other people's graphs, saved again and shrunk, against what runtimes make of the originals."""
 
 from pathlib import Path
 
