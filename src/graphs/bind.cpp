@@ -9,7 +9,6 @@
 #include "graphs/graph.h"
 #include "graphs/samples.h"
 #include "transforms/transpose.h"
-#include "weightcast/values.h"
 
 namespace weightcast::graphs {
 namespace {
@@ -171,13 +170,17 @@ class Binder {
   void add_first_call(Binding& binding) {
     if (binding.scope.exporter != Exporter::torchscript || binding.candidates.empty()) return;
     const Parameter name = binding.candidates.front();
-    for (const Parameter& earlier : names_of_root_[binding.operand.root()]) {
-      if (own_name(binding.operand) || !is_later_call(name.name, earlier.name)) continue;
+    if (own_name(binding.operand)) return;
+    for (const Binding& earlier : std::span(bindings_.data(), &binding)) {
+      if (earlier.candidates.empty()) continue;
+      const Parameter& first = earlier.candidates.front();
+      if (first == name || !is_later_call(name.name, first.name) ||
+          !look_equal(earlier.as(first), binding.as(name)))
+        continue;
       if (binding.purpose.is_layer_weight()) binding.likeliest = binding.candidates.size();
-      binding.candidates.push_back({earlier.name, name.is_transposed});
+      binding.candidates.push_back({first.name, name.is_transposed});
       return;
     }
-    names_of_root_[binding.operand.root()].push_back(name);
   }
 
   static bool is_later_call(std::string_view name, std::string_view first) {
@@ -195,7 +198,6 @@ class Binder {
   std::vector<Binding> bindings_;
   std::map<std::size_t, std::vector<std::size_t>> by_node_;
   std::map<std::size_t, std::size_t> uses_of_root_;
-  std::map<std::size_t, std::vector<Parameter>> names_of_root_;
 };
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "kernels/numbers.h"
-#include "weightcast/values.h"
+#include "transforms/amended.h"
 
 namespace weightcast::graphs {
 namespace {
@@ -24,7 +24,9 @@ Shape squeezed(Shape shape) {
 }
 
 Tensor in_single_elements(const Tensor& tensor) {
-  return info(tensor.dtype()).kind == Kind::quantized ? recode(tensor, DType::F32) : tensor;
+  if (info(tensor.dtype()).kind != Kind::quantized) return tensor;
+  const std::optional<Amendment> change = amendment_of(tensor);
+  return change ? amended(decoded(change->original), change->values) : decoded(tensor);
 }
 
 std::vector<float> sample_of(const Tensor& tensor) {

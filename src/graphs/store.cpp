@@ -6,8 +6,10 @@
 
 #include "core/fail.h"
 #include "core/text.h"
+#include "graphs/dequantize.h"
 #include "graphs/quantize.h"
 #include "graphs/samples.h"
+#include "transforms/amended.h"
 #include "transforms/transpose.h"
 
 namespace weightcast::graphs {
@@ -60,6 +62,7 @@ class Storer {
     }
     GraphLayout layout = graph_.file->lay_out(edits_, file_name, in_one_file);
     for (PlannedTensor& planned : layout.tensors) describe(planned);
+    layout.patched = std::move(patched_);
     if (requantized_ > 0) {
       layout.notes.push_back(fmt::format("quantized {} as the graph had them; --type f16 would not",
                                          counted(requantized_, "new weight")));
@@ -130,9 +133,9 @@ class Storer {
       add(binding, fresh != nullptr ? binding.operand_from(source) : source, choice.form, half);
       const Tensor& data = edits_.replacements.back().data;
       const Tensor& before = fresh != nullptr ? *fresh : binding.original.value_or(source);
-      lineage_[&data.source()] = {binding.listed.name, std::string(before.stored_type()),
-                                  before.stored_bytes(), before.stored_type() != data.stored_type(),
-                                  choice.reason};
+      lineage_[&data.source()] = {
+          binding.listed.name, std::string(before.stored_type()), before.stored_bytes(),
+          before.stored_type() != data.stored_type() || amendment_of(before), choice.reason};
       requantized_ += !wanted && choice.form >= Form::int8 ? 1 : 0;
     }
     edits_.replacements[entry->second].uses.push_back(binding.use);
@@ -154,7 +157,7 @@ class Storer {
     Replacement weight{
         {}, name, form, operand.dtype, value.shape(), value, {}, binding.purpose.axis};
     if (form == Form::int8) {
-      const Quantized quantized = to_int8(value, weight.axis, operand.dtype);
+      const Quantized quantized = to_int8(decoded(value), weight.axis, operand.dtype);
       weight.data = quantized.codes;
       weight.scales = quantized.scales;
     } else if (form == Form::int4) {
@@ -168,7 +171,23 @@ class Storer {
       weight.data = cast(value, form == Form::half ? half : operand.dtype);
     }
     if (weight.scales) lineage_[&weight.scales->source()] = {"", "", 0, false, "scales"};
+    record_change(value, weight);
     edits_.replacements.push_back(std::move(weight));
+  }
+
+  /// So that the summary can tell how much of a LoRA's change outlasts the rounding.
+  void record_change(const Tensor& value, const Replacement& weight) {
+    const bool turns = weight.form == Form::int4 && weight.axis == 1;
+    const std::optional<Amendment> change = amendment_of(turns ? transposed(value) : value);
+    if (!change) return;
+    Tensor stored = weight.data;
+    if (weight.form == Form::int4) {
+      stored = recode(change->values, DType::Q4_0, shrinking_.clamp);
+    } else if (weight.scales) {
+      const auto axis = static_cast<std::int64_t>(weight.axis);
+      stored = dequantize_linear(weight.data, *weight.scales, {}, axis, 0).value_or(stored);
+    }
+    patched_.push_back({weight.name, decoded(change->original), change->values, stored});
   }
 
   void describe(PlannedTensor& planned) const {
@@ -191,6 +210,7 @@ class Storer {
   std::map<std::tuple<const TensorSource*, bool, Shape, DType, Form, std::size_t>, std::size_t>
       made_;
   std::map<const TensorSource*, Lineage> lineage_;
+  std::vector<PatchedTensor> patched_;
   std::uint64_t requantized_ = 0;
 };
 

@@ -1,6 +1,8 @@
 #include "weightcast/open.h"
 
+#include "adapters/peft_config.h"
 #include "core/fail.h"
+#include "core/stored_tensor.h"
 #include "core/text.h"
 #include "formats/table.h"
 #include "operations/interpret.h"
@@ -59,6 +61,11 @@ Model Opening::at(const fs::path& path) const {
       fail<UsageError>("{} is one graph, so there is none to pick in it", path_label(path));
     }
     return options.root && !options.raw ? under_root(stored, *options.root) : stored;
+  }
+  // A PEFT adapter's scale is in the config beside it.
+  const fs::path config = path.parent_path() / adapters::peft_config_file;
+  if (path.stem() == "adapter_model" && !options.raw && files.exists(config)) {
+    stored.side_files.push_back({config.filename(), byte_tensor(files.open_lazily(config))});
   }
   return located(path_label(path), [&] {
     Model whole = interpret(std::move(stored), options, context);

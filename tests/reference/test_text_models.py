@@ -47,7 +47,9 @@ def test_transformers_translates_from_our_flan_t5_small():
     notes = convert(folder, "t5.gguf", "--type", "q8_0", "--for", "transformers")["notes"]
     assert any("pass config=" in note for note in notes)
     config = transformers.AutoConfig.from_pretrained(folder)
-    model = transformers.T5ForConditionalGeneration.from_pretrained(".", gguf_file="t5.gguf", config=config)
+    model = transformers.T5ForConditionalGeneration.from_pretrained(
+        ".", gguf_file="t5.gguf", config=config
+    )
     tokenizer = transformers.AutoTokenizer.from_pretrained(".", gguf_file="t5.gguf")
     original = transformers.AutoTokenizer.from_pretrained(folder)
     assert tokenizer(PROMPT).input_ids == original(PROMPT).input_ids
@@ -87,7 +89,9 @@ def test_a_language_model_computes_the_same_from_gguf_and_after_the_way_back(fam
         assert after(text).input_ids == before(text).input_ids
 
 
-@pytest.mark.parametrize("build", [models.t5, models.umt5, lambda: models.t5(feed_forward_proj="relu")])
+@pytest.mark.parametrize(
+    "build", [models.t5, models.umt5, lambda: models.t5(feed_forward_proj="relu")]
+)
 def test_an_encoder_computes_the_same_from_gguf_and_after_the_way_back(build):
     model = build()
     model.save_pretrained("model")
@@ -110,7 +114,9 @@ def test_a_diffusion_program_gets_the_encoder_alone():
 def test_a_pipeline_s_text_encoder_takes_its_tokenizer_along():
     pipeline = Path(models.save_pipeline("flux", "pipeline"))
     vocabulary = [("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), ("▁a", -1.5)]
-    transformers.T5Tokenizer(vocab=vocabulary, extra_ids=0).save_pretrained(pipeline / "tokenizer_2")
+    transformers.T5Tokenizer(vocab=vocabulary, extra_ids=0).save_pretrained(
+        pipeline / "tokenizer_2"
+    )
     convert(pipeline, "t5.gguf", "--component", "text_encoder_2", "--for", "llamacpp")
     assert gguf_fields("t5.gguf")["tokenizer.ggml.tokens"][3] == "▁a"
 
@@ -120,7 +126,9 @@ def test_what_a_bare_llama_does_not_show_is_asked_for():
     model.save_pretrained("model")
     bare = save(weights_of(model), "bare.safetensors")
     assert "--like" in refused("convert", bare, "out.gguf", "--for", "llamacpp")
-    assert "needs the tokenizer" in refused("convert", bare, "out.gguf", "--for", "llamacpp", "--like", "model")
+    assert "needs the tokenizer" in refused(
+        "convert", bare, "out.gguf", "--for", "llamacpp", "--like", "model"
+    )
     assert any("kept the names" in note for note in convert(bare, "out.gguf")["notes"])
     assert_same(load("out.gguf"), load(bare))
 

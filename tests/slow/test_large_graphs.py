@@ -36,7 +36,9 @@ def test_a_graph_that_grows_past_2_gib():
             helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"], f"/layers.{i}/MatMul"),
         ]
     x = random.standard_normal((2, SIDE), np.float32)
-    graphs.save_onnx("in.onnx", nodes, [graphs.value("x0", x)], [graphs.value(f"x{LAYERS}", x)], old)
+    graphs.save_onnx(
+        "in.onnx", nodes, [graphs.value("x0", x)], [graphs.value(f"x{LAYERS}", x)], old
+    )
     save_file(new, "new.safetensors")
     expected = x
     for weight in new.values():
