@@ -46,6 +46,10 @@ bench-hub: build test-environment
 bench-lora: build test-environment
 	$(CACHE)/python/tests/bin/python bench/lora_merge.py $(BENCH_OPTIONS)
 
+.PHONY: bench-run
+bench-run: build test-environment
+	$(CACHE)/python/tests/bin/python bench/run_latency.py
+
 lint: build-all lint-environment
 	@scripts/lint.sh
 

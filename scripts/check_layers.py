@@ -15,7 +15,9 @@ LAYERS = (
     "transforms",
     "families",
     "adapters",
+    "graphs",
     "operations",
+    "runtime",
     "cli",
 )
 

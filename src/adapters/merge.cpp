@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "adapters/each_graph.h"
 #include "adapters/locate.h"
 #include "adapters/patched.h"
 #include "adapters/tied_head.h"
@@ -182,6 +183,9 @@ MergeReport apply(const Lora& lora, const Model& base, const Locator& locator, b
 Merged merge(const Model& model, std::span<const Lora> loras, bool allow_unmatched,
              const Context& context) {
   if (model.origin.is_raw) fail<UsageError>("--raw only copies, so it does not go with --lora");
+  if (adapters::is_cut_into_graphs(model)) {
+    return adapters::merge_into_each_graph(model, loras, allow_unmatched, context);
+  }
   const std::optional<Model> with_head = adapters::with_its_head(model);
   const Model& base = with_head ? *with_head : model;
   const adapters::Locator locator(base, context);

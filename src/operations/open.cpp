@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "formats/table.h"
 #include "operations/interpret.h"
+#include "operations/open_graph.h"
 #include "operations/open_remote.h"
 #include "operations/opening.h"
 
@@ -25,6 +26,9 @@ Model Opening::file(const fs::path& path) const {
   return located(path_label(path), [&] {
     const std::string head = head_of(*bytes);
     const Format* format = format_by_content(head);
+    if (const auto* kind = format == nullptr ? graphs::graph_format_by_content(head) : nullptr) {
+      return open_graph_file(*this, path, bytes, *kind);
+    }
     if (format == nullptr) fail_unrecognised(head);
     Model model =
         format->read({bytes, path_text(path.filename()), sibling, options, named, strict});
@@ -51,6 +55,13 @@ Model Opening::at(const fs::path& path) const {
     return folder(path.has_parent_path() ? path.parent_path() : ".");
   }
   Model stored = weights(path);
+  if (!stored.origin.graphs.empty()) {
+    const std::string wanted = graph.value_or("");
+    if (!options.component.empty() || (!wanted.empty() && !graphs::graph_format_by_name(wanted))) {
+      fail<UsageError>("{} is one graph, so there is none to pick in it", path_label(path));
+    }
+    return options.root && !options.raw ? under_root(stored, *options.root) : stored;
+  }
   // A PEFT adapter's scale is in the config beside it.
   const fs::path config = path.parent_path() / adapters::peft_config_file;
   if (path.stem() == "adapter_model" && !options.raw && files.exists(config)) {

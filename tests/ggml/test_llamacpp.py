@@ -85,7 +85,9 @@ def test_llama_cpp_tokenizes_as_sentencepiece_does():
 
 
 def test_llama_cpp_translates_with_flan_t5_small():
-    folder = download("google/flan-t5-small", "tokenizer.json", "tokenizer_config.json", "spiece.model")
+    folder = download(
+        "google/flan-t5-small", "tokenizer.json", "tokenizer_config.json", "spiece.model"
+    )
     convert(folder, "t5.gguf", "--type", "q8_0", "--for", "llamacpp")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     for text in TEXTS[:3]:
@@ -96,7 +98,9 @@ def test_llama_cpp_translates_with_flan_t5_small():
     assert "Das Haus ist" in llama_cpp("llama-completion", "-m", "t5.gguf", "-p", prompt, *options)
 
 
-@pytest.mark.parametrize("mix", ["Q3_K_S", "Q3_K_M", "Q3_K_L", "Q4_K_S", "Q4_K_M", "Q5_K_S", "Q5_K_M"])
+@pytest.mark.parametrize(
+    "mix", ["Q3_K_S", "Q3_K_M", "Q3_K_L", "Q4_K_S", "Q4_K_M", "Q5_K_S", "Q5_K_M"]
+)
 def test_a_language_model_gets_llama_quantize_s_mix(mix):
     size = {"hidden_size": 256, "intermediate_size": 256, "num_attention_heads": 16}
     model = models.language_model(num_hidden_layers=17, num_key_value_heads=8, **size)
@@ -113,7 +117,16 @@ def test_a_file_that_llama_cpp_refuses_is_explained_and_repaired():
     models.language_model(num_hidden_layers=1).save_pretrained("model")
     vocabularies.save_byte_level("smollm", "model")
     convert("model", "good.gguf", "--type", "q8_0")
-    convert("good.gguf", "bad.gguf", "--rule", "norm=f16", "--set", "llama.block_count:u64=1", "--layout", "keep")
+    convert(
+        "good.gguf",
+        "bad.gguf",
+        "--rule",
+        "norm=f16",
+        "--set",
+        "llama.block_count:u64=1",
+        "--layout",
+        "keep",
+    )
     with pytest.raises(AssertionError):
         last_logits("bad.gguf")
     findings = run("verify", "bad.gguf", "--for", "llamacpp", status=1).stdout

@@ -157,5 +157,7 @@ def test_extracting_from_conv1d_layers_gives_what_peft_loads():
     files = [save(base, "base.safetensors"), save(tuned, "tuned.safetensors"), "adapter/"]
     summary = report("lora", "extract", *files, "--energy", 0.999999)
     assert {each["rank"] for each in summary["modules"]} == {2}
-    assert_same_change(merged_by_peft(peft.PeftModel.from_pretrained(model, "adapter")), tuned, base)
+    assert_same_change(
+        merged_by_peft(peft.PeftModel.from_pretrained(model, "adapter")), tuned, base
+    )
     assert "do not differ" in refused("lora", "extract", files[0], files[0], "none.safetensors")

@@ -144,7 +144,10 @@ def test_a_file_of_diffusers_merges_as_fuse_lora_does(use_dora):
 def test_xlabs_keys_mean_what_diffusers_takes_them_for():
     model = models.flux(num_layers=2, num_single_layers=2)
     lora = {}
-    layers = {"double": ["qkv_lora1", "qkv_lora2", "proj_lora1", "proj_lora2"], "single": ["qkv_lora"]}
+    layers = {
+        "double": ["qkv_lora1", "qkv_lora2", "proj_lora1", "proj_lora2"],
+        "single": ["qkv_lora"],
+    }
     for kind, names in layers.items():
         for seed, name in enumerate(names):
             stem = f"{kind}_blocks.1.processor.{name}"
@@ -229,11 +232,16 @@ def test_text_encoders_take_their_own_strength_in_a_folder_and_in_a_checkpoint()
     base = pipeline_weights("folder")
     expected = dict(base)
     for name, change in changes.items():
-        expected[f"{name}.weight"] = base[f"{name}.weight"] + (0.5 if "unet" in name else 2) * change
+        expected[f"{name}.weight"] = (
+            base[f"{name}.weight"] + (0.5 if "unet" in name else 2) * change
+        )
     lora_convert("lora.safetensors", "adapters/", "peft")
     for source, lora in [("folder", "lora.safetensors"), ("single.safetensors", "adapters")]:
         convert(source, "out/", "--lora", f"{lora}:0.5:2", "--like", "folder")
-        actual = {k.replace("encoder/text_model.", "encoder/"): v for k, v in pipeline_weights("out").items()}
+        actual = {
+            k.replace("encoder/text_model.", "encoder/"): v
+            for k, v in pipeline_weights("out").items()
+        }
         assert_same_change(actual, expected, base)
 
     command = ["convert", "folder/unet", "unet.safetensors", "--force", "--lora"]

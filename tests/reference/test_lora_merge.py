@@ -286,7 +286,9 @@ def test_unmatched_modules_are_an_error_unless_allowed():
     (lora,) = report(*command, "partly.safetensors", "--allow-unmatched")["loras"]
     assert lora["applied"] == ["lora_unet_a"]
     assert {each["module"] for each in lora["skipped"]} == {"lora_unet_b", "lora_unet_c", "odd"}
-    assert_same_change(load("out.safetensors"), base | {"a.weight": base["a.weight"] + change}, base)
+    assert_same_change(
+        load("out.safetensors"), base | {"a.weight": base["a.weight"] + change}, base
+    )
 
     save(strays, "wrong.safetensors")
     assert "none of its" in refused(*command, "wrong.safetensors", "--allow-unmatched", "--force")

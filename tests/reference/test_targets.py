@@ -47,13 +47,17 @@ def test_diffusers_runs_the_gguf_that_names_no_program(family):
     """Not Flux: diffusers splits its fused weights only at the real model's width."""
     model = models.denoiser(family)
     model.save_pretrained("model")
-    assert {"comfyui", "sdcpp", "diffusers"} <= set(convert("model", "out.gguf", "--type", "q8_0")["loads_in"])
+    assert {"comfyui", "sdcpp", "diffusers"} <= set(
+        convert("model", "out.gguf", "--type", "q8_0")["loads_in"]
+    )
     loaded = in_diffusers(type(model), "out.gguf", "model")
     assert 0 < relative_error(output_of(loaded), output_of(model)) < 0.03
 
 
 def test_diffusers_computes_with_k_types_what_they_decode_to():
-    model = models.flux(num_layers=1, num_single_layers=1, attention_head_dim=128, axes_dims_rope=(16, 56, 56))
+    model = models.flux(
+        num_layers=1, num_single_layers=1, attention_head_dim=128, axes_dims_rope=(16, 56, 56)
+    )
     model.save_pretrained("model")
     convert("model", "out.gguf", "--type", "q4_k_m", "--for", "diffusers")
     assert {"Q4_K", "Q5_K"} <= set(dtypes("out.gguf").values())
@@ -62,7 +66,9 @@ def test_diffusers_computes_with_k_types_what_they_decode_to():
     assert relative_error(output_of(loaded), output_of(model)) < 0.005
 
 
-@pytest.mark.parametrize(("family", "architecture"), [("sd2", "sd1"), ("sdxl", "sdxl"), ("flux", "flux")])
+@pytest.mark.parametrize(
+    ("family", "architecture"), [("sd2", "sd1"), ("sdxl", "sdxl"), ("flux", "flux")]
+)
 def test_comfyui_gets_the_denoiser_alone_under_its_architecture(family, architecture):
     models.save_pipeline(family, "pipeline")
     notes = convert("pipeline", "out.gguf", "--for", "comfyui")["notes"]
@@ -135,7 +141,11 @@ def test_a_type_that_the_program_lacks_is_replaced_only_when_asked():
     convert("flux", "plain.gguf")
     arrays = {name: each.numpy() for name, each in load("plain.gguf").items()}
     kind, name = gguf.GGMLQuantizationType.MXFP4, "single_blocks.0.linear1.weight"
-    write_gguf("theirs.gguf", arrays | {name: (gguf.quantize(arrays[name], kind), kind)}, architecture="flux")
+    write_gguf(
+        "theirs.gguf",
+        arrays | {name: (gguf.quantize(arrays[name], kind), kind)},
+        architecture="flux",
+    )
     run("verify", "theirs.gguf", "--for", "comfyui")
     assert "does not know MXFP4" in refused("convert", "theirs.gguf", "out.gguf", "--for", "forge")
     convert("theirs.gguf", "out.gguf", "--for", "forge", "--type", "q8_0")
@@ -151,7 +161,11 @@ def test_a_type_that_the_program_lacks_is_replaced_only_when_asked():
         ("x/", ["--for", "comfyui"], "not from a folder"),
         ("x.gguf", ["--for", "comfyui", "--shard-size", "1MB"], "does not join shards"),
         ("x.gguf", ["--for", "comfyui", "--layout", "diffusers"], "needs Wan's original names"),
-        ("x.gguf", ["--for", "diffusers", "--rule", "scale_shift=q8_0", "--rule", "patch=bf16"], "unpacks only"),
+        (
+            "x.gguf",
+            ["--for", "diffusers", "--rule", "scale_shift=q8_0", "--rule", "patch=bf16"],
+            "unpacks only",
+        ),
         ("x.gguf", ["--for", "comfy"], "choose from comfyui, sdcpp"),
     ],
 )

@@ -7,15 +7,15 @@ import pytest
 
 from support.command import convert, refused, run, tensors
 
-GRAPH_SUFFIXES = (".onnx", ".pb", ".xml")
+# No other format holds their weights as they are stored.
+QUANTIZED_GRAPHS = ("int4_qdq.onnx", "qlstm_scan.onnx")
 
 
 def pytest_generate_tests(metafunc):
     folder = Path(metafunc.config.getoption("samples")).resolve()
     entries = json.loads((folder / "expected.json").read_text())
-    names = [name for name in entries if not name.endswith(GRAPH_SUFFIXES)]
     readable = metafunc.function is not test_what_has_no_tensors_to_give_is_refused
-    chosen = [name for name in names if (entries[name]["tensors"] is not None) == readable]
+    chosen = [name for name in entries if (entries[name]["tensors"] is not None) == readable]
     assert chosen
     metafunc.parametrize(
         ("path", "expected"),
@@ -32,7 +32,8 @@ def test_stored_tensors_match(path, expected):
 
 def test_the_weights_convert_without_loss(path, expected):
     output = "out.gguf" if path.suffix == ".gguf" else "out.pt"
-    assert convert(path, output)["tensors"] or not expected["tensors"]
+    options = ["--type", "f32"] if path.name in QUANTIZED_GRAPHS else []
+    assert convert(path, output, *options)["tensors"] or not expected["tensors"]
     run("diff", path, output)
 
 

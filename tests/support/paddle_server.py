@@ -93,7 +93,10 @@ def lora_changes(path):
         if down.ndim == 2:
             apply, inputs = nn.functional.linear, paddle.eye(down.shape[0])
         else:
-            apply, inputs = nn.functional.conv2d, paddle.eye(down[0].size).reshape([-1, *down.shape[1:]])
+            apply, inputs = (
+                nn.functional.conv2d,
+                paddle.eye(down[0].size).reshape([-1, *down.shape[1:]]),
+            )
         changes[stem] = apply(apply(inputs, down), up).flatten(1).numpy().T.copy()
     return changes
 

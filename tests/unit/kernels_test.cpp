@@ -160,7 +160,8 @@ TEST(Kernels, LowRankUpdatesMatchTheirTwinAndStayInTheirRectangle) {
   const std::vector<float> before = gaussian((rows + 1) * stride, 3);
   const auto updated = [&](const KernelSet& set) {
     std::vector<float> out = before;
-    set.add_product({left.data(), rank, right.data(), stride, out.data(), stride, rows, rank, columns, 0.3F});
+    set.add_product(
+        {left.data(), rank, right.data(), stride, out.data(), stride, rows, rank, columns, 0.3F});
     return out;
   };
   const std::vector<float> expected = updated(plain());

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "weightcast/convert.h"
+#include "weightcast/graph.h"
+
+namespace weightcast {
+
+/// "onnx" or "openvino" if the output's name or the options ask for one of them; else empty.
+std::string graph_format_asked(const std::filesystem::path& output, const ConvertOptions& options);
+
+/// Whether the output is to be a graph or an exported folder, and not weights alone.
+bool writes_graphs(const Model& model, const std::filesystem::path& output,
+                   const ConvertOptions& options);
+
+/// `plan`, for such an output.
+Plan plan_graphs(const Model& model, const std::filesystem::path& output,
+                 const ConvertOptions& options, const Context& context);
+
+}  // namespace weightcast
