@@ -63,8 +63,8 @@ constexpr auto table = std::to_array<DTypeInfo>({
     {IQ2_S, "IQ2_S", Kind::quantized, 256, 82},
     {IQ3_XXS, "IQ3_XXS", Kind::quantized, 256, 98},
     {IQ3_S, "IQ3_S", Kind::quantized, 256, 110},
-    {IQ4_NL, "IQ4_NL", Kind::quantized, 32, 18},
-    {IQ4_XS, "IQ4_XS", Kind::quantized, 256, 136},
+    {IQ4_NL, "IQ4_NL", Kind::quantized, 32, 18, half_max * 113},
+    {IQ4_XS, "IQ4_XS", Kind::quantized, 256, 136, half_max * 31 * 113},
 });
 
 constexpr bool follows_the_enumeration() {

@@ -26,7 +26,7 @@ constexpr auto named_recipes = std::to_array<Recipe>({
 // clang-format on
 
 constexpr auto ladder = std::to_array<std::pair<DType, DType>>(
-    {{Q2_K, Q4_0}, {Q3_K, Q4_0}, {Q4_K, Q5_0}, {Q5_K, Q5_1}, {Q6_K, Q8_0}});
+    {{Q2_K, Q4_0}, {Q3_K, Q4_0}, {Q4_K, Q5_0}, {Q5_K, Q5_1}, {Q6_K, Q8_0}, {IQ4_XS, IQ4_NL}});
 
 }  // namespace
 

@@ -58,6 +58,8 @@ class BitPlane {
     }
   }
 
+  const std::uint8_t* data() const { return bytes_.data(); }
+
  private:
   static constexpr std::size_t layers = 8 / Width;
   static constexpr int mask = (1 << Width) - 1;

@@ -8,6 +8,7 @@
 //
 // A direct block is one group: its scale is `d` and its offset `m`. A K block has many, and for
 // each a small integer `scale` and `min`: the group's scale is d * scale, its offset -(dmin * min).
+// In the IQ4 types, a level from a table takes the place of (code - zero_code).
 
 #include <array>
 #include <cstddef>
@@ -37,6 +38,7 @@ struct BlockShape {
   static constexpr std::size_t group = Group;
   static constexpr std::size_t groups = Elements / Group;
   static constexpr bool has_offset = HasOffset;
+  static constexpr bool has_levels = false;
   static constexpr float top_code = (1 << Bits) - 1;
   static constexpr float zero_code = HasOffset ? 0 : 1 << (Bits - 1);
 };
@@ -160,6 +162,29 @@ class ByteScales {
   std::array<std::int8_t, 16> bytes_;
 };
 
+/// Stored with 32 added: the top two bits in two bytes, then the low four in four bytes.
+class EightSignedScales {
+ public:
+  static constexpr float scale_limit = 32;
+
+  void put(const GroupScale* groups) {
+    bytes_ = {};
+    for (std::size_t j = 0; j < 8; ++j) {
+      const int stored = groups[j].scale + 32;
+      bytes_[j / 4] |= static_cast<std::uint8_t>(stored >> 4 << (j % 4 * 2));
+      bytes_[2 + j / 2] |= static_cast<std::uint8_t>((stored & 15) << (j % 2 * 4));
+    }
+  }
+  GroupScale get(std::size_t j) const {
+    const int high = (bytes_[j / 4] >> (j % 4 * 2)) & 3;
+    const int low = (bytes_[2 + j / 2] >> (j % 2 * 4)) & 15;
+    return {(low | (high << 4)) - 32};
+  }
+
+ private:
+  std::array<std::uint8_t, 6> bytes_;
+};
+
 struct Q2_K : BlockShape<256, 16, 2, true> {
   NibbleScales scales;
   BitPlane<256, 0, 2, 32> low;
@@ -196,10 +221,26 @@ struct Q6_K : BlockShape<256, 16, 6, false> {
   Half d;
 };
 
+inline constexpr std::array<std::int8_t, 16> iq4_levels{-127, -104, -83, -65, -49, -35, -22, -10,
+                                                        1,    13,   25,  38,  53,  69,  89,  113};
+
+struct IQ4_NL : BlockShape<32, 32, 4, false> {
+  static constexpr bool has_levels = true;
+  Half d;
+  BitPlane<32, 0, 4, 16> low;
+};
+
+struct IQ4_XS : BlockShape<256, 32, 4, false> {
+  static constexpr bool has_levels = true;
+  Half d;
+  EightSignedScales scales;
+  BitPlane<256, 0, 4, 16> low;
+};
+
 static_assert(sizeof(Q8_0) == 34 && sizeof(Q4_0) == 18 && sizeof(Q4_1) == 20 &&
               sizeof(Q5_0) == 22 && sizeof(Q5_1) == 24 && sizeof(Q2_K) == 84 &&
               sizeof(Q3_K) == 110 && sizeof(Q4_K) == 144 && sizeof(Q5_K) == 176 &&
-              sizeof(Q6_K) == 210);
+              sizeof(Q6_K) == 210 && sizeof(IQ4_NL) == 18 && sizeof(IQ4_XS) == 136);
 
 template <typename Block>
 concept KBlock = requires(Block block) { block.scales; };
@@ -216,6 +257,13 @@ void get_codes(const Block& block, std::uint8_t* codes) {
   if constexpr (requires { block.get_codes(codes); }) block.get_codes(codes);
   if constexpr (requires { block.low; }) block.low.get(codes);
   if constexpr (requires { block.high; }) block.high.get(codes);
+}
+
+/// What a code multiplies its group's scale by.
+template <typename Block>
+float step_of(std::uint8_t code) {
+  if constexpr (Block::has_levels) return iq4_levels[code];
+  return static_cast<float>(code) - Block::zero_code;
 }
 
 /// The values that a group's codes stand for.

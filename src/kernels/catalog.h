@@ -13,12 +13,24 @@ inline constexpr Codec f32_codec{
     [](const std::byte* in, float* out, std::size_t count) { std::memcpy(out, in, 4 * count); },
     [](const float* in, std::byte* out, std::size_t count) { std::memcpy(out, in, 4 * count); }};
 
+/// For the types that are always searched, if only quickly.
+template <typename Kernels, DType Type>
+Codec searched() {
+  const auto encode = [](const float* in, std::byte* out, std::size_t count) {
+    Kernels::search(in, nullptr, effort_for(Type, Level::quick), out, count);
+  };
+  return {Kernels::decode, encode, Kernels::search};
+}
+
 /// The types that have kernels. `Casts` and `Blocks` are one implementation's, and offer static
-/// `decode` and `encode` functions.
+/// functions named as in `Codec`.
 template <template <Minifloat> class Casts, template <typename> class Blocks>
 std::map<DType, Codec> catalog() {
   const auto both = []<typename Kernels>(Kernels) {
     return Codec{Kernels::decode, Kernels::encode};
+  };
+  const auto direct = []<typename Kernels>(Kernels) {
+    return Codec{Kernels::decode, Kernels::encode, Kernels::search};
   };
   return {
       {DType::F32, f32_codec},
@@ -28,16 +40,18 @@ std::map<DType, Codec> catalog() {
       {DType::F8_E5M2, both(Casts<e5m2>{})},
       {DType::F8_E4M3FNUZ, {Casts<e4m3fnuz>::decode}},
       {DType::F8_E5M2FNUZ, {Casts<e5m2fnuz>::decode}},
-      {DType::Q8_0, both(Blocks<Q8_0>{})},
-      {DType::Q4_0, both(Blocks<Q4_0>{})},
-      {DType::Q4_1, both(Blocks<Q4_1>{})},
-      {DType::Q5_0, both(Blocks<Q5_0>{})},
-      {DType::Q5_1, both(Blocks<Q5_1>{})},
-      {DType::Q2_K, both(Blocks<Q2_K>{})},
-      {DType::Q3_K, both(Blocks<Q3_K>{})},
-      {DType::Q4_K, both(Blocks<Q4_K>{})},
-      {DType::Q5_K, both(Blocks<Q5_K>{})},
-      {DType::Q6_K, both(Blocks<Q6_K>{})},
+      {DType::Q8_0, direct(Blocks<Q8_0>{})},
+      {DType::Q4_0, direct(Blocks<Q4_0>{})},
+      {DType::Q4_1, direct(Blocks<Q4_1>{})},
+      {DType::Q5_0, direct(Blocks<Q5_0>{})},
+      {DType::Q5_1, direct(Blocks<Q5_1>{})},
+      {DType::Q2_K, searched<Blocks<Q2_K>, DType::Q2_K>()},
+      {DType::Q3_K, searched<Blocks<Q3_K>, DType::Q3_K>()},
+      {DType::Q4_K, searched<Blocks<Q4_K>, DType::Q4_K>()},
+      {DType::Q5_K, searched<Blocks<Q5_K>, DType::Q5_K>()},
+      {DType::Q6_K, searched<Blocks<Q6_K>, DType::Q6_K>()},
+      {DType::IQ4_NL, searched<Blocks<IQ4_NL>, DType::IQ4_NL>()},
+      {DType::IQ4_XS, searched<Blocks<IQ4_XS>, DType::IQ4_XS>()},
   };
 }
 

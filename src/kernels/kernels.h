@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "kernels/effort.h"
 #include "kernels/low_rank.h"
 #include "weightcast/dtype.h"
 #include "weightcast/loss.h"
@@ -18,7 +19,13 @@ struct Codec {
   /// Casts overflow to infinity, or to NaN where the type has none. Quantizers must be given finite
   /// values no larger than `DTypeInfo::largest`.
   void (*encode)(const float* in, std::byte* out, std::size_t count) = nullptr;
+  /// Quantizers only. `importance` is null, or has a number for each weight, from
+  /// `least_importance` to 1.
+  void (*search)(const float* in, const float* importance, const Effort& effort, std::byte* out,
+                 std::size_t count) = nullptr;
 };
+
+inline constexpr float least_importance = 0x1p-26F;
 
 /// Every kernel, compiled for one instruction set. All sets give the same bytes.
 struct KernelSet {

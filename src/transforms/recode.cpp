@@ -7,6 +7,7 @@
 
 #include "core/chunks.h"
 #include "core/fail.h"
+#include "core/text.h"
 #include "kernels/kernels.h"
 #include "kernels/loss_sums.h"
 #include "kernels/numbers.h"
@@ -27,17 +28,45 @@ float round_to_odd(double value) {
   return std::bit_cast<float>((std::bit_cast<std::uint32_t>(nearest) - (overshot ? 1 : 0)) | 1);
 }
 
+/// Each matrix's row of importances in the range that the kernels take. Only the proportions within
+/// a row count, and a row of zeros, as for an expert that never ran, says nothing.
+std::vector<float> normalised(std::vector<float> importance, std::uint64_t columns) {
+  for (const Range range : cut(importance.size(), columns)) {
+    const std::span<float> row = std::span(importance).subspan(range.first, range.count);
+    const float most = std::ranges::max(row);
+    for (float& each : row) each = most > 0 ? std::max(each / most, kernels::least_importance) : 1;
+  }
+  return importance;
+}
+
+void check_importance(const std::vector<float>& importance, const Shape& shape) {
+  const std::uint64_t columns = shape.empty() ? 1 : shape.back();
+  if (importance.size() != columns && (shape.size() != 3 || importance.size() != shape[0] * columns)) {
+    fail<UsageError>("{} importances do not fit the shape {}", importance.size(), shape_text(shape));
+  }
+  if (!std::ranges::all_of(importance, [](float each) { return each >= 0 && std::isfinite(each); })) {
+    fail<UsageError>("importances must be finite and not negative");
+  }
+}
+
 /// `T` is wide enough for every value of both types.
 template <typename T>
 class Recoder final : public TensorSource {
  public:
-  Recoder(Tensor original, DType dtype, std::optional<Clamp> clamp)
+  Recoder(Tensor original, DType dtype, std::optional<Clamp> clamp, const Search& search)
       : original_(std::move(original)),
         target_(info(dtype)),
         kernels_(kernels::active_kernels()),
         codec_(kernels_.codec(dtype)),
         clamps_(clamp.has_value()),
-        limit_(static_cast<T>(clamp ? std::min(clamp->limit, target_.largest) : target_.largest)) {}
+        limit_(static_cast<T>(clamp ? std::min(clamp->limit, target_.largest) : target_.largest)) {
+    if (codec_.search == nullptr || (!search.is_thorough && search.importance.empty())) return;
+    effort_ = &kernels::effort_for(
+        dtype, search.is_thorough ? kernels::Level::thorough : kernels::Level::weighted);
+    if (search.importance.empty()) return;
+    check_importance(search.importance, original_.shape());
+    importance_ = normalised(search.importance, original_.shape().back());
+  }
 
   void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
     const DType from = original_.dtype();
@@ -67,7 +96,7 @@ class Recoder final : public TensorSource {
     const bool needs_limiting =
         (clamps_ || target_.kind == Kind::quantized) && !within_limit(values);
     if (needs_limiting) workspace.loss.clamped += limit(values, first, other.span());
-    encode(needs_limiting ? other.span() : values, out, workspace);
+    encode(needs_limiting ? other.span() : values, first, out, workspace);
 
     kernels::decode(target_.dtype, out, other.span());
     const Loss loss = compare(values, other.span());
@@ -106,9 +135,36 @@ class Recoder final : public TensorSource {
     return clamped;
   }
 
-  void encode(std::span<const T> values, std::byte* out, Workspace& workspace) const {
-    if constexpr (std::same_as<T, float>) {
+  /// Fills `out` with the importance of each element from `first` on.
+  void spread_importance(std::uint64_t first, std::span<float> out) const {
+    const std::uint64_t columns = original_.shape().back();
+    const std::uint64_t per_matrix = original_.elements() / (importance_.size() / columns);
+    while (!out.empty()) {
+      const std::uint64_t column = first % columns;
+      const std::uint64_t count = std::min<std::uint64_t>(out.size(), columns - column);
+      std::copy_n(&importance_[first / per_matrix * columns + column], count, out.data());
+      first += count;
+      out = out.subspan(count);
+    }
+  }
+
+  void encode_floats(std::span<const float> values, std::uint64_t first, std::byte* out,
+                     Workspace& workspace) const {
+    if (effort_ == nullptr) {
       codec_.encode(values.data(), out, values.size());
+    } else if (importance_.empty()) {
+      codec_.search(values.data(), nullptr, *effort_, out, values.size());
+    } else {
+      const Scratch<float> importance(workspace, values.size());
+      spread_importance(first, importance.span());
+      codec_.search(values.data(), importance.data(), *effort_, out, values.size());
+    }
+  }
+
+  void encode(std::span<const T> values, std::uint64_t first, std::byte* out,
+              Workspace& workspace) const {
+    if constexpr (std::same_as<T, float>) {
+      encode_floats(values, first, out, workspace);
     } else if (target_.dtype == DType::F64) {
       std::memcpy(out, values.data(), values.size_bytes());
     } else {
@@ -117,7 +173,7 @@ class Recoder final : public TensorSource {
       std::ranges::transform(values, floats.data(), [&](double value) {
         return rounds_again ? round_to_odd(value) : static_cast<float>(value);
       });
-      codec_.encode(floats.data(), out, values.size());
+      encode_floats(floats.span(), first, out, workspace);
     }
   }
 
@@ -141,12 +197,16 @@ class Recoder final : public TensorSource {
   kernels::Codec codec_;
   bool clamps_;
   T limit_;
+  /// Null for the type's usual encoder.
+  const kernels::Effort* effort_ = nullptr;
+  std::vector<float> importance_;
 };
 
 }  // namespace
 
-Tensor recode(const Tensor& tensor, DType dtype, std::optional<Clamp> clamp) {
-  if (const auto amendment = amendment_of(tensor)) return recode(amendment->values, dtype, clamp);
+Tensor recode(const Tensor& tensor, DType dtype, std::optional<Clamp> clamp, const Search& search) {
+  if (const auto amendment = amendment_of(tensor)) {
+ return recode(amendment->values, dtype, clamp, search);}
   const Kind kind = info(tensor.dtype()).kind;
   if (kind != Kind::floating && kind != Kind::quantized) {
     fail<UsageError>("{} tensors are never cast or quantized", name_of(tensor.dtype()));
@@ -157,9 +217,9 @@ Tensor recode(const Tensor& tensor, DType dtype, std::optional<Clamp> clamp) {
   }
   if (clamp && !(clamp->limit > 0)) fail<UsageError>("the limit of --clamp must be above 0");
   if (tensor.dtype() == DType::F64 || dtype == DType::F64) {
-    return {dtype, tensor.shape(), std::make_shared<Recoder<double>>(tensor, dtype, clamp)};
+    return {dtype, tensor.shape(), std::make_shared<Recoder<double>>(tensor, dtype, clamp, search)};
   }
-  return {dtype, tensor.shape(), std::make_shared<Recoder<float>>(tensor, dtype, clamp)};
+  return {dtype, tensor.shape(), std::make_shared<Recoder<float>>(tensor, dtype, clamp, search)};
 }
 
 std::vector<float> to_floats(const Tensor& tensor) {

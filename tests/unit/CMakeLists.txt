@@ -11,3 +11,6 @@ add_test(NAME unit_tests COMMAND unit_tests)
 # Built here too, so that the example is compiled with warnings and seen by clang-tidy.
 add_library(consumer_example OBJECT ../consumer/quantize.cpp)
 target_link_libraries(consumer_example PRIVATE weightcast)
+
+add_executable(kernel_digests ../portable/kernel_digests.cpp)
+target_link_libraries(kernel_digests PRIVATE weightcast weightcast_internals)

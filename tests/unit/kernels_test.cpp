@@ -82,7 +82,7 @@ std::vector<std::vector<float>> awkward_weights(float largest) {
 TEST(Kernels, ThereIsVectorCodeToTest) {
   EXPECT_EQ(plain().name, "plain");
   EXPECT_GT(available_kernels().size(), 1U);
-  EXPECT_EQ(types_with_encoders(Kind::quantized).size(), 10U);
+  EXPECT_EQ(types_with_encoders(Kind::quantized).size(), 12U);
 }
 
 TEST(Kernels, QuantizersMatchTheirTwins) {
@@ -100,6 +100,39 @@ TEST(Kernels, QuantizersMatchTheirTwins) {
       }
       for (const std::uint32_t bits : restored) {
         ASSERT_TRUE(std::isfinite(std::bit_cast<float>(bits))) << name_of(dtype);
+      }
+      ++number;
+    }
+  }
+}
+
+TEST(Kernels, SearchesMatchTheirTwinsAtEveryEffort) {
+  constexpr std::size_t count = 5 * 256;
+  std::vector<float> importance = gaussian(count, 3);
+  for (float& each : importance) {
+    each = std::clamp(std::exp(6 * each - 8), kernels::least_importance, 1.0F);
+  }
+  using enum kernels::Level;
+  const std::vector<std::pair<kernels::Level, const float*>> modes{
+      {weighted, importance.data()}, {thorough, nullptr}, {thorough, importance.data()}};
+  for (const DType dtype : types_with_encoders(Kind::quantized)) {
+    int number = 0;
+    for (const std::vector<float>& values :
+         awkward_weights(static_cast<float>(info(dtype).largest))) {
+      for (const auto& mode : modes) {
+        const auto searched = [&](const KernelSet& set) {
+          std::vector<std::byte> bytes(byte_size(dtype, count) + 2, std::byte{0xAB});
+          set.codec(dtype).search(&values[values.size() - count], mode.second,
+                                  kernels::effort_for(dtype, mode.first), &bytes[1], count);
+          return bytes;
+        };
+        const auto expected = searched(plain());
+        for (const KernelSet& set : available_kernels().first(available_kernels().size() - 1)) {
+          EXPECT_TRUE(searched(set) == expected) << name_of(dtype) << " on " << set.name << ", case " << number;
+        }
+        for (const std::uint32_t bits : decoded_bits(plain(), dtype, &expected[1], count)) {
+          ASSERT_TRUE(std::isfinite(std::bit_cast<float>(bits))) << name_of(dtype);
+        }
       }
       ++number;
     }

@@ -22,7 +22,6 @@ inline float extreme_of(Weights weights) {
 }
 
 template <typename Block>
-  requires(!KBlock<Block>)
 void encode_block(Weights weights, Block& block) {
   constexpr bool is_q8 = std::same_as<Block, Q8_0>;
   float low = 0;

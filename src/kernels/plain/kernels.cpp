@@ -9,7 +9,7 @@
 #include "kernels/catalog.h"
 #include "kernels/loss_sums.h"
 #include "kernels/plain/encode_direct.h"
-#include "kernels/plain/encode_k.h"
+#include "kernels/plain/group_search.h"
 
 namespace weightcast::kernels {
 namespace {
@@ -39,7 +39,7 @@ struct Blocks {
       const auto grids = grids_of(block);
       for (std::size_t i = 0; i < Block::elements; ++i) {
         const Grid grid = grids[i / Block::group];
-        const float scaled = grid.scale * (static_cast<float>(codes[i]) - Block::zero_code);
+        const float scaled = grid.scale * step_of<Block>(codes[i]);
         *out++ = Block::has_offset ? scaled + grid.offset : scaled;
       }
     }
@@ -49,6 +49,15 @@ struct Blocks {
     for (Block& block : std::span(reinterpret_cast<Block*>(out), count / Block::elements)) {
       plain::encode_block({in, Block::elements}, block);
       in += Block::elements;
+    }
+  }
+
+  static void search(const float* in, const float* importance, const Effort& effort, std::byte* out,
+                     std::size_t count) {
+    for (Block& block : std::span(reinterpret_cast<Block*>(out), count / Block::elements)) {
+      search_blocks(plain::GroupSearch<Block>(in, importance), effort, &block);
+      in += Block::elements;
+      if (importance != nullptr) importance += Block::elements;
     }
   }
 };

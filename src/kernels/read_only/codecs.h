@@ -15,7 +15,7 @@ namespace weightcast::kernels {
 inline constexpr std::array<float, 16> e2m1_values{0,     0.5F,  1,  1.5F,  2,  3,  4,  6,
                                                    -0.0F, -0.5F, -1, -1.5F, -2, -3, -4, -6};
 
-/// The IQ types, whose codes are entries of a code book or a table.
+/// The IQ types below four bits, whose codes are entries of a code book.
 std::map<DType, Codec> codebook_codecs();
 
 /// The ternary, one-bit, two-bit and microscaling types.

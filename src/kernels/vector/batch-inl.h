@@ -22,13 +22,20 @@ class Batch {
     HWY_INLINE Floats operator[](std::size_t i) const { return hn::Load(floats, &rows[i][first]); }
   };
 
-  HWY_INLINE explicit Batch(const float* weights) {
+  Batch() = default;
+  HWY_INLINE explicit Batch(const float* weights) { load(weights); }
+
+  HWY_INLINE void load(const float* weights) {
     for (std::size_t j = 0; j < groups; j += 4) {
       for (std::size_t i = 0; i < Block::group; i += 4) turn(weights + j * Block::group + i, i, j);
     }
   }
 
   HWY_INLINE Groups from(std::size_t first) const { return {rows_.data(), first}; }
+
+  HWY_INLINE void set(std::size_t i, std::size_t first, Floats values) {
+    hn::Store(values, floats, &rows_[i][first]);
+  }
 
  private:
   /// Transposes weights i to i + 3 of groups j to j + 3.
@@ -57,6 +64,13 @@ using Groups = Batch<Block>::Groups;
 template <typename Block>
 using PerGroup = Batch<Block>::PerGroup;
 
+template <typename Block>
+HWY_INLINE Floats peak_of(Groups<Block> weights) {
+  Floats peak = hn::Abs(weights[0]);
+  for (std::size_t i = 1; i < Block::group; ++i) peak = hn::Max(peak, hn::Abs(weights[i]));
+  return peak;
+}
+
 /// The first weight of the largest magnitude, with its sign.
 template <typename Block>
 HWY_INLINE Floats extreme_of(Groups<Block> weights) {
@@ -72,7 +86,7 @@ HWY_INLINE Floats extreme_of(Groups<Block> weights) {
 /// Rounds the batch, back in its own order, and packs the codes. `round(weights, j)` gives the
 /// steps from the zero code for a vector of weights of group j.
 template <typename Block, typename Round>
-HWY_INLINE void write_codes(const float* weights, Block* blocks, const Round& round) {
+HWY_INLINE void round_and_pack(const float* weights, Block* blocks, const Round& round) {
   alignas(64) std::array<std::uint8_t, batch_elements> codes;
   for (std::size_t j = 0; j < Batch<Block>::groups; ++j) {
     for (std::size_t lane = 0; lane < Block::group; lane += lanes) {

@@ -21,7 +21,6 @@ struct DirectRounder {
 };
 
 template <typename Block>
-  requires(!KBlock<Block>)
 HWY_INLINE void encode_batch(const float* in, Block* blocks) {
   const Batch<Block> batch(in);
   DirectRounder<Block> rounder;
@@ -42,7 +41,7 @@ HWY_INLINE void encode_batch(const float* in, Block* blocks) {
       store_floats(low, &rounder.lows[j]);
       store_codes<std::uint16_t>(narrow_lanes<f16>(low), &stored_lows[j]);
     } else if constexpr (DirectRounder<Block>::is_q8) {
-      scale = hn::Abs(extreme_of<Block>(weights)) / all(127);
+      scale = peak_of<Block>(weights) / all(127);
     } else {
       scale = extreme_of<Block>(weights) / all(-Block::zero_code);
     }
@@ -57,5 +56,5 @@ HWY_INLINE void encode_batch(const float* in, Block* blocks) {
     blocks[b].d = stored_scales[b];
     if constexpr (Block::has_offset) blocks[b].m = stored_lows[b];
   }
-  write_codes(in, blocks, rounder);
+  round_and_pack(in, blocks, rounder);
 }

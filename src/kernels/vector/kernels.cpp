@@ -14,9 +14,9 @@
 
 #include "core/text.h"
 #include "kernels/catalog.h"
-#include "kernels/k_search.h"
 #include "kernels/loss_sums.h"
 #include "kernels/low_rank.h"
+#include "kernels/search.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/vector/kernels.cpp"
@@ -43,7 +43,9 @@ std::optional<KernelSet> kernel_set() { return std::nullopt; }
 #include "kernels/vector/low_rank-inl.h"
 #include "kernels/vector/batch-inl.h"
 #include "kernels/vector/encode_direct-inl.h"
-#include "kernels/vector/encode_k-inl.h"
+#include "kernels/vector/levels-inl.h"
+#include "kernels/vector/group_search-inl.h"
+#include "kernels/vector/decode-inl.h"
 #include "kernels/vector/blocks-inl.h"
 // clang-format on
 
@@ -65,7 +67,9 @@ HWY_EXPORT(kernel_set);
 
 std::vector<KernelSet> vector_kernels() {
   std::vector<KernelSet> sets;
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+  // The lowest bit is the best. Built for one instruction set, this needs only Highway's headers.
+  for (std::int64_t left = HWY_SUPPORTED_TARGETS & HWY_TARGETS; left != 0; left &= left - 1) {
+    const std::int64_t target = left & -left;
     // A choice of our own, since Highway's global one belongs to the whole process.
     hwy::ChosenTarget choice;
     choice.Update(target);

@@ -1,0 +1,68 @@
+// Prints a digest of what every kernel makes of the F32 values on standard input, for each
+// instruction set. It needs only the kernels and headers, so that it is easy to cross-compile.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdio>
+#include <iostream>
+#include <vector>
+
+#include "kernels/kernels.h"
+
+namespace {
+
+using namespace weightcast;
+
+template <typename T>
+void report(const kernels::KernelSet& set, const std::string& what, const std::vector<T>& data) {
+  std::uint64_t hash = 0xCBF29CE484222325;  // FNV-1a
+  for (const std::byte byte : std::as_bytes(std::span(data))) {
+    hash = (hash ^ static_cast<std::uint64_t>(byte)) * 0x100000001B3;
+  }
+  std::cout << set.name << ' ' << what << ' ' << hash << '\n';
+}
+
+void run_codec(const kernels::KernelSet& set, DType dtype, std::vector<float> values,
+               const std::vector<float>& importance) {
+  const kernels::Codec codec = set.codec(dtype);
+  const std::string name(name_of(dtype));
+  const auto largest = static_cast<float>(info(dtype).largest);
+  for (float& value : values) value = std::clamp(value, -largest, largest);
+  std::vector<std::byte> bytes(byte_size(dtype, values.size()));
+  codec.encode(values.data(), bytes.data(), values.size());
+  report(set, name + "/encode", bytes);
+
+  std::vector<float> restored(values.size());
+  codec.decode(bytes.data(), restored.data(), values.size());
+  report(set, name + "/decode", restored);
+  const Loss loss = set.compare(values.data(), restored.data(), values.size());
+  report(set, name + "/loss", std::vector{loss.squared_signal, loss.squared_error, loss.max_error});
+
+  if (codec.search == nullptr) return;
+  codec.search(values.data(), importance.data(), effort_for(dtype, kernels::Level::weighted),
+               bytes.data(), values.size());
+  report(set, name + "/weighted", bytes);
+  codec.search(values.data(), nullptr, effort_for(dtype, kernels::Level::thorough), bytes.data(),
+               values.size());
+  report(set, name + "/thorough", bytes);
+}
+
+}  // namespace
+
+int main() {
+  std::vector<float> values;
+  for (std::array<float, 256> block{}; std::fread(&block, sizeof block, 1, stdin) == 1;) {
+    values.insert(values.end(), block.begin(), block.end());
+  }
+  std::vector<float> importance(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    importance[i] = std::ldexp(0.7F, -static_cast<int>(i * i % 13));
+  }
+  for (const kernels::KernelSet& set : kernels::available_kernels()) {
+    for (const auto& [dtype, codec] : set.codecs) {
+      if (codec.encode != nullptr) run_codec(set, dtype, values, importance);
+    }
+    report(set, "peak", std::vector{set.peak(values.data(), values.size())});
+  }
+}
