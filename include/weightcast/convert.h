@@ -31,6 +31,13 @@ struct ConvertOptions {
   /// A type ("f16", "q4_k", "fp8_scaled") or a mix ("q4_k_m"), in any letter case. Empty keeps
   /// every value.
   std::string type{};
+  /// In place of `type`: the most bytes that the output may have. Each tensor gets the type that
+  /// makes the best use of them. 0 sets no limit.
+  std::uint64_t size = 0;
+  /// "best" searches harder for the codes of quantized types. Empty is "default".
+  std::string effort{};
+  /// An importance matrix in either of llama.cpp's formats, to weight that search.
+  std::filesystem::path imatrix{};
   /// The first rule that matches a tensor overrides `type` for it.
   std::vector<Rule> rules{};
   std::optional<Clamp> clamp{};
@@ -141,8 +148,8 @@ struct Summary {
 };
 
 /// Decides each tensor's type and place, and refuses whatever the headers show cannot work. It
-/// writes nothing, and reads only the weights that fall back to F16, to see that they fit. An
-/// `output` that ends in a separator is a folder.
+/// writes nothing, and reads only the weights that fall back to F16, to see that they fit, and
+/// samples for `size`. An `output` that ends in a separator is a folder.
 Plan plan(const Model& model, const std::filesystem::path& output,
           const ConvertOptions& options = {}, const Context& context = {});
 

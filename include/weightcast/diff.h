@@ -49,4 +49,8 @@ Diff diff(const Model& a, const Model& b, const DiffOptions& options = {},
 /// The document that `diff --json` prints.
 std::string to_json(const Diff& diff);
 
+/// The page that `diff --html` writes: error and bits per weight by layer, with no script and
+/// nothing to fetch. The titles name the two models.
+std::string to_html(const Diff& diff, const std::string& title_a, const std::string& title_b);
+
 }  // namespace weightcast

@@ -7,6 +7,7 @@
 #include "cli/reading.h"
 #include "cli/table.h"
 #include "core/text.h"
+#include "io/output.h"
 
 namespace weightcast::cli {
 namespace {
@@ -84,6 +85,23 @@ std::pair<Model, Model> open_both(const std::string& first, const std::string& s
   }
 }
 
+io::Destination page_at(const std::string& path, std::uint64_t bytes, bool force) {
+  return {.files = {{path_from_text(path), bytes}}, .replace = force};
+}
+
+void write_page(const std::string& path, const std::string& html, bool force) {
+  io::Output output(page_at(path, html.size(), force));
+  output.file(0).write(0, std::as_bytes(std::span(html)));
+  output.sync();
+  output.publish();
+}
+
+/// The page is made to be passed on, so it does not show the folders above a model.
+std::string title_of(const std::string& model) {
+  const std::filesystem::path path = path_from_text(model);
+  return path_text((path.has_filename() ? path : path.parent_path()).filename());
+}
+
 class Compare final : public Command {
  public:
   void describe(Parser& parser) override {
@@ -92,13 +110,17 @@ class Compare final : public Command {
     parser.number("--tolerance X", "The relative RMS error to accept in each tensor",
                   [this](double tolerance) { options_.tolerance = tolerance; });
     parser.count("--top N", "List only the N worst", everything, top_);
-    parser.examples({"diff model.safetensors model.gguf --tolerance 0.1 --top 10"});
+    parser.option("--html FILE", "Also write a page that plots error and bits by layer", page_);
+    parser.flag("--force", "Replace an existing page", force_);
+    parser.examples({"diff model.safetensors model.gguf --tolerance 0.1 --top 10",
+ "diff model.safetensors model.gguf --html error.html"});
     describe_common(parser);
     describe_reading(parser, reading_);
   }
 
   ExitStatus run(Console& console) override {
     const Context context = context_for(console);
+    if (!page_.empty()) io::check(page_at(page_, 0, force_));
     const auto [a, b] = open_both(a_, b_, reading_, context);
     for (const Model* model : {&a, &b}) {
       for (const std::string& note : model->origin.notes) {
@@ -107,6 +129,7 @@ class Compare final : public Command {
     }
     const Diff result = diff(a, b, options_, context);
     for (const std::string& note : result.notes) console.note(note);
+    if (!page_.empty()) write_page(page_, to_html(result, title_of(a_), title_of(b_)), force_);
     if (json_) {
       console.print_line(to_json(result));
     } else {
@@ -121,6 +144,8 @@ class Compare final : public Command {
 
   std::string a_;
   std::string b_;
+  std::string page_;
+  bool force_ = false;
   DiffOptions options_;
   unsigned top_ = everything;
   OpenOptions reading_;

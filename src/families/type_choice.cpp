@@ -32,10 +32,6 @@ constexpr auto exemptions = std::to_array<Exemption>({
     {Role::convolution, "convolution", DType::F16, true},
 });
 
-bool is_quantized(const Tensor& tensor) {
-  return tensor.encoding() != nullptr || info(tensor.dtype()).kind == Kind::quantized;
-}
-
 TypeChoice floating(DType dtype, std::string reason) {
   return {.dtype = dtype, .reason = std::move(reason), .only_if_it_fits = dtype == DType::F16};
 }
@@ -44,17 +40,13 @@ class Chooser {
  public:
   Chooser(const Model& model, const ConvertOptions& options, const TypeLimits& limits,
           const Context& context)
-      : traits_(model, context), limits_(limits) {
+      : traits_(model, context), limits_(limits), is_sized_(options.size > 0), has_own_head_(has_own_head(model)) {
     if (!options.type.empty()) recipe_ = find_recipe(options.type);
     for (const Rule& rule : options.rules) {
       const bool keeps = lowercase(rule.type) == "keep";
       rules_.push_back({rule.pattern, Pattern(rule.pattern),
                         keeps ? std::nullopt : std::optional(find_recipe(rule.type))});
     }
-    const Roles roles(model);
-    has_own_head_ = std::ranges::any_of(model.tensors(), [&](const NamedTensor& entry) {
-      return !entry.tied_to && roles.of(entry) == Role::head;
-    });
   }
 
   TypeChoice choose(const NamedTensor& entry) {
@@ -84,11 +76,7 @@ class Chooser {
           "{} given a wider type, because rows do not fill the blocks of the one asked for",
           counted(fallbacks_, "tensor")));
     }
-    if (requantized_ > 0) {
-      notes.push_back(
-          fmt::format("{} quantized a second time; the original weights would give less error",
-                      counted(requantized_, "tensor")));
-    }
+    if (requantized_ > 0 && !is_sized_) notes.push_back(requantizing_note(requantized_));
     if (recipe_ && recipe_->quantizes() && eligible_ == 0) {
       context.warn(
           "nothing is quantized: only matrices of more than 1,024 floats are, and --dry-run shows "
@@ -143,7 +131,10 @@ class Chooser {
     }
     if (!recipe_) return {};
     const std::optional<TypeChoice> exempt = exemption(entry, trait, *recipe_, false);
-    return exempt ? *exempt : follow(*recipe_, entry.tensor, trait);
+    if (exempt) return *exempt;
+    TypeChoice choice = follow(*recipe_, entry.tensor, trait);
+    choice.is_free = is_sized_ && choice.dtype == recipe_->base && entry.tensor.shape().back() % info(recipe_->base).block_elements == 0;
+    return choice;
   }
 
   /// F32 keeps every value, and is taken unless the user has asked for a lossy type anyway.
@@ -193,7 +184,6 @@ class Chooser {
   TypeChoice follow(const Recipe& recipe, const Tensor& tensor, Trait trait) {
     if (!recipe.quantizes()) return {recipe.base};
     ++eligible_;
-    // With no head of its own, a model reads its output through the embedding, or is an encoder.
     if (trait.role == Role::token_embedding && !has_own_head_) trait.role = Role::head;
     TypeChoice choice = recipe.is_scaled ? TypeChoice{.dtype = recipe.base, .is_scaled = true}
                                          : down_the_ladder(recipe, tensor, trait);
@@ -220,7 +210,8 @@ class Chooser {
 
   Traits traits_;
   TypeLimits limits_;
-  bool has_own_head_ = false;
+  bool is_sized_;
+  bool has_own_head_;
   std::optional<Recipe> recipe_;
   std::vector<CompiledRule> rules_;
   std::vector<std::string> narrow_vectors_;
@@ -232,6 +223,22 @@ class Chooser {
 };
 
 }  // namespace
+
+bool is_quantized(const Tensor& tensor) {
+  return tensor.encoding() != nullptr || info(tensor.dtype()).kind == Kind::quantized;
+}
+
+bool has_own_head(const Model& model) {
+  const Roles roles(model);
+  return std::ranges::any_of(model.tensors(), [&](const NamedTensor& entry) {
+    return !entry.tied_to && roles.of(entry) == Role::head;
+  });
+}
+
+std::string requantizing_note(std::size_t tensors) {
+  return fmt::format("{} quantized a second time; the original weights would give less error",
+                     counted(tensors, "tensor"));
+}
 
 std::vector<TypeChoice> choose_types(const Model& model, const ConvertOptions& options,
                                      const TypeLimits& limits, std::vector<std::string>& notes,

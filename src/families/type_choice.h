@@ -20,6 +20,8 @@ struct TypeChoice {
   /// F16 was weightcast's choice, not the user's, so it must give way to F32 if a value is too
   /// large.
   bool only_if_it_fits = false;
+  /// No rule or exemption holds it, so `--size` may give it any type.
+  bool is_free = false;
 };
 
 /// What the output's format and its program ask of types.
@@ -30,6 +32,14 @@ struct TypeLimits {
   /// Whether even tensors that are already quantized must give way to the loader.
   bool is_binding = false;
 };
+
+/// In blocks, or in an encoding such as scaled FP8.
+bool is_quantized(const Tensor& tensor);
+
+/// Without one, a model reads its output through the token embedding, or is an encoder.
+bool has_own_head(const Model& model);
+
+std::string requantizing_note(std::size_t tensors);
 
 /// One choice for each tensor, from names and shapes alone. Adds notes on what the user did not ask
 /// for.

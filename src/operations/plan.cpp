@@ -19,6 +19,7 @@
 #include "operations/metadata_types.h"
 #include "operations/replacing.h"
 #include "operations/retype.h"
+#include "operations/size_budget.h"
 #include "operations/stale.h"
 #include "transforms/edit.h"
 #include "weightcast/convert.h"
@@ -83,7 +84,7 @@ class Planner {
     storage_ = {plan_.format, plan_.folder};
   }
 
-  Plan run() {
+  Plan run(SizeBudget* budget = nullptr) {
     check_output_suits_model();
     std::optional<Model> edited;
     if (!options_.loras.empty()) edited = with_loras();
@@ -104,7 +105,7 @@ class Planner {
       edited = rename(edited ? *edited : source_, options_.renames, context_);
     }
     retyped_ =
-        retype(edited ? *edited : source_, format_, options_, loader_, plan_.notes, context_);
+        retype(edited ? *edited : source_, format_, options_, loader_, budget, plan_.notes, context_);
     retyped_.changes_values |= !options_.loras.empty();
     plan_.patched = std::move(retyped_.patched);
     Model& model = retyped_.model;
@@ -347,7 +348,10 @@ std::uint64_t Plan::output_bytes() const {
 Plan plan(const Model& model, const fs::path& output, const ConvertOptions& options,
           const Context& context) {
   const io::AmbientContext ambient(context);  // Reading a tensor can set off a download.
-  return Planner(model, output, options, context).run();
+  if (options.size == 0) return Planner(model, output, options, context).run();
+  return plan_to_size(options, context, [&](const auto& with_type, auto& budget, const auto& told) {
+    return Planner(model, output, with_type, told).run(&budget);
+  });
 }
 
 }  // namespace weightcast

@@ -11,7 +11,9 @@
 #include "kernels/kernels.h"
 #include "kernels/numbers.h"
 #include "operations/chunk_pass.h"
+#include "operations/importance.h"
 #include "operations/place.h"
+#include "operations/size_budget.h"
 #include "transforms/amended.h"
 #include "transforms/scaled_fp8.h"
 
@@ -34,6 +36,24 @@ void check_recipe(std::string_view name, const Format& format) {
   }
   fail<UsageError>("{} cannot hold {}; write {} instead", format.name, recipe.name,
                    fmt::join(others, " or "));
+}
+
+bool is_thorough(std::string_view effort) {
+  const std::string name = lowercase(effort);
+  if (!name.empty() && name != "default" && name != "best") {
+    fail<UsageError>("--effort is default or best, not {}", quote(effort));
+  }
+  return name == "best";
+}
+
+void warn_of_idle_search(const Model& model, const std::vector<TypeChoice>& choices,
+                         const ConvertOptions& options, const Context& context) {
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    if (will_be_quantized(model.tensors()[i].tensor, choices[i])) return;
+  }
+  const std::string why = " changes nothing here: it acts on tensors quantized to GGUF's types";
+  if (is_thorough(options.effort)) context.warn("--effort" + why);
+  if (!options.imatrix.empty()) context.warn("--imatrix" + why);
 }
 
 /// Refuses the tensors that stay as they are stored, if the format cannot hold them so.
@@ -107,12 +127,15 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
 
 /// `stored` is the tensor as it was read, and `oriented` the same after any transposing.
 std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
-                              const TypeChoice& choice, std::optional<Clamp> clamp) {
+                              const TypeChoice& choice, std::optional<Clamp> clamp, const Search& search) {
   if (choice.is_scaled) return to_scaled_fp8(oriented, clamp);
   const DTypeInfo& type = info(stored.dtype());
   const bool is_encoded = stored.encoding() != nullptr;
   if (choice.dtype && (*choice.dtype != type.dtype || is_encoded)) {
-    return recode(oriented, *choice.dtype, clamp);
+    return recode(oriented, *choice.dtype, clamp, search);
+  }
+  if (will_be_quantized(stored, choice) && (search.is_thorough || !search.importance.empty())) {
+    return recode(oriented, type.dtype, clamp, search);
   }
   if (clamp && !is_encoded && type.kind == Kind::floating && type.largest > 0 &&
       (choice.dtype || !choice.by_rule)) {
@@ -137,7 +160,7 @@ void record(Retyped& result, const Tensor& source, const Tensor& tensor, bool wa
 }  // namespace
 
 Retyped retype(const Model& model, const Format& format, const ConvertOptions& options,
-               const Loader* loader, std::vector<std::string>& notes, const Context& context) {
+               const Loader* loader, SizeBudget* budget, std::vector<std::string>& notes, const Context& context) {
   if (options.clamp && !(options.clamp->limit > 0)) {
     fail<UsageError>("the limit of --clamp must be above 0");
   }
@@ -145,7 +168,11 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
     fail<UsageError>(
         "--raw only copies: apart from their scales, stored tensors cannot be cast or quantized");
   }
+  if (budget != nullptr && !format.writer->holds(DType::Q8_0)) {
+    fail<UsageError>("--size chooses among GGUF's types, which {} cannot hold; write a .gguf", format.name);
+  }
   check_recipe(options.type, format);
+  const bool thorough = is_thorough(options.effort);
   for (const Rule& rule : options.rules) check_recipe(rule.type, format);
   const TypeLimits limits{format.writer->wants_f32_parameters, loader, !options.target.empty()};
   std::vector<TypeChoice> choices = choose_types(model, options, limits, notes, context);
@@ -153,6 +180,9 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
     on_tensor(model.origin.path, entry.name, [&] { require_readable(entry.tensor); });
   }
   check_held(model, choices, format);
+  const Importance importance(options.imatrix, model, choices, context);
+  if (budget != nullptr) budget->assign(model, choices, limits, importance, thorough, notes, context);
+  warn_of_idle_search(model, choices, options, context);
   if (!options.clamp || options.clamp->limit > info(DType::F16).largest) {
     widen_what_does_not_fit(model, choices, context);
   }
@@ -164,6 +194,7 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
   }
   const Model& oriented = for_paddle ? *for_paddle : model;
   Retyped result{.model = model.without_tensors()};
+  importance.report(choices, result.model.metadata, notes);
   if (!options.type.empty()) {
     const Recipe recipe = find_recipe(options.type);
     const auto follows_it = [](const TypeChoice& choice) {
@@ -177,7 +208,7 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
     const NamedTensor& turned = oriented.tensors()[i];
     NamedTensor entry = turned;
     const std::optional<Tensor> changed = on_tensor(model.origin.path, entry.name, [&] {
-      return recoded(source, entry.tensor, choices[i], options.clamp);
+      return recoded(source, entry.tensor, choices[i], options.clamp, {thorough, importance.of_columns(i)});
     });
     if (changed) {
       const std::string_view first_name = turned.tied_to ? *turned.tied_to : turned.name;
