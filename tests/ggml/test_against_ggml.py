@@ -9,8 +9,9 @@ from safetensors.numpy import load_file, save_file
 
 from support import ggml
 from support.command import convert, download, run
+from support.importance import uneven, weighted_error, write_imatrix
 from support.libraries import gguf_tensors, load, randn, read, relative_error, save, write_gguf
-from support.weights import DIRECT_TYPES, K_TYPES, distributions
+from support.weights import DIRECT_TYPES, IQ4_TYPES, K_TYPES, degenerate, distributions
 
 
 def real_weights():
@@ -23,24 +24,46 @@ def real_weights():
     }
 
 
-@pytest.mark.parametrize("dtype", K_TYPES)
-def test_k_types_have_no_more_error_than_ggml_s_tensor_by_tensor(dtype):
-    weights = distributions() | real_weights()
+def ours_and_theirs(weights, dtype, *options, importance=None):
+    """Each tensor as it comes back from weightcast's encoder and from ggml's."""
     save_file(weights, "in.safetensors")
-    convert("in.safetensors", "out.gguf", "--type", dtype)
+    convert("in.safetensors", "out.gguf", "--type", dtype, *options)
     for name, tensor in gguf_tensors("out.gguf").items():
-        ours = ggml.dequantize(np.array(tensor.data), dtype)
-        theirs = ggml.dequantize(ggml.quantize(weights[name], dtype), dtype)
+        theirs = ggml.quantize(weights[name], dtype, importance)
+        yield name, ggml.dequantize(np.array(tensor.data), dtype), ggml.dequantize(theirs, dtype)
+
+
+@pytest.mark.parametrize("dtype", K_TYPES + IQ4_TYPES)
+def test_searched_types_have_no_more_error_than_ggml_s_tensor_by_tensor(dtype):
+    # ggml is slow at IQ4.
+    rows = 16 if dtype in IQ4_TYPES else None
+    weights = {name: each[:rows] for name, each in (distributions() | real_weights()).items()}
+    for name, ours, theirs in ours_and_theirs(weights, dtype):
         assert relative_error(ours, weights[name]) <= relative_error(theirs, weights[name]), name
 
 
-@pytest.mark.parametrize("dtype", ["Q2_K", "Q4_K", "Q5_K"])
-def test_weights_of_one_or_two_values_lose_only_the_rounding_of_the_f16_scale(dtype):
-    """Which encoder that rounding favours is chance, so ggml is no measure here."""
-    weights = {"one.weight": torch.full((8, 512), 0.37), "two.weight": randn(8, 512).sign() * 0.02}
-    convert(save(weights, "in.safetensors"), "out.gguf", "--type", dtype)
-    for name, decoded in load("out.gguf").items():
-        assert relative_error(decoded, weights[name]) < 0.002
+@pytest.mark.parametrize("dtype", K_TYPES + IQ4_TYPES)
+def test_degenerate_weights_come_within_a_tenth_of_ggml_s_error(dtype):
+    weights = degenerate()
+    for name, ours, theirs in ours_and_theirs(weights, dtype):
+        error = relative_error(ours, weights[name])
+        assert error <= 1.1 * relative_error(theirs, weights[name]), name
+
+
+@pytest.mark.parametrize("dtype", DIRECT_TYPES + K_TYPES + IQ4_TYPES)
+def test_the_best_effort_has_no_more_error_than_ggml_on_any_weights(dtype):
+    weights = distributions((32, 512)) | degenerate()
+    for name, ours, theirs in ours_and_theirs(weights, dtype, "--effort", "best"):
+        assert relative_error(ours, weights[name]) <= relative_error(theirs, weights[name]), name
+
+
+@pytest.mark.parametrize("dtype", DIRECT_TYPES + K_TYPES + IQ4_TYPES)
+def test_an_importance_matrix_gives_no_more_weighted_error_than_in_ggml(dtype):
+    weights, importance = distributions((32, 512)), uneven(512)
+    options = ["--imatrix", write_imatrix("im.gguf", dict.fromkeys(weights, importance))]
+    for name, *both in ours_and_theirs(weights, dtype, *options, importance=importance):
+        ours, theirs = (weighted_error(each, weights[name], importance) for each in both)
+        assert ours <= theirs, name
 
 
 @pytest.mark.parametrize("dtype", DIRECT_TYPES)
@@ -60,8 +83,6 @@ READ_ONLY = [
     "IQ2_S",
     "IQ3_XXS",
     "IQ3_S",
-    "IQ4_NL",
-    "IQ4_XS",
     "TQ1_0",
     "TQ2_0",
     "MXFP4",
@@ -70,7 +91,7 @@ READ_ONLY = [
 ]
 
 
-@pytest.mark.parametrize("dtype", DIRECT_TYPES + K_TYPES + READ_ONLY)
+@pytest.mark.parametrize("dtype", DIRECT_TYPES + K_TYPES + IQ4_TYPES + READ_ONLY)
 def test_what_ggml_encodes_decodes_as_in_ggml(dtype):
     packed = ggml.quantize(randn(8, 512).numpy(), dtype)
     write_gguf("in.gguf", {"w": (packed, gguf.GGMLQuantizationType[dtype])})

@@ -11,7 +11,7 @@ import transformers
 
 from support import ggml, models, vocabularies
 from support.command import convert, download, dtypes, run
-from support.libraries import relative_error
+from support.libraries import load, relative_error
 from support.vocabularies import TEXTS
 
 PROMPT = "The house is wonderful, and it's 12345 years old. " * 4
@@ -74,6 +74,25 @@ def test_llama_cpp_tokenizes_and_computes_as_transformers_does(kind, splitter, c
     with torch.no_grad():
         expected = model(tokenizer(PROMPT, return_tensors="pt").input_ids).logits[0, -1]
     assert relative_error(last_logits("out.gguf"), expected) < 0.01
+
+
+def test_what_llama_imatrix_writes_guides_a_file_that_llama_cpp_runs():
+    sizes = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 1}
+    models.language_model(**sizes).save_pretrained("model")
+    vocabularies.save_byte_level("smollm", "model")
+    convert("model", "exact.gguf", "--type", "f32", "--for", "llamacpp")
+    Path("text.txt").write_text(PROMPT * 4)
+    decoded = []
+    for suffix in ("gguf", "dat"):
+        options = ["-o", f"im.{suffix}", "--output-format", suffix, "-c", 64, "-t", 1, "--no-ppl"]
+        llama_cpp("llama-imatrix", "-m", "exact.gguf", "-f", "text.txt", *options)
+        options = ["--type", "iq4_xs", "--for", "llamacpp", "--imatrix", f"im.{suffix}"]
+        notes = convert("model", "out.gguf", *options)["notes"]
+        assert any("guides 7 of 9 quantized tensors" in note for note in notes)
+        decoded.append(load("out.gguf")["blk.0.ffn_down.weight"])
+    # The formats round their sums differently, which may tip a few blocks.
+    assert (decoded[0] == decoded[1]).float().mean() > 0.99
+    assert relative_error(last_logits("out.gguf"), last_logits("exact.gguf")) < 0.25
 
 
 def test_llama_cpp_tokenizes_as_sentencepiece_does():

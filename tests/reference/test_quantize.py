@@ -20,7 +20,7 @@ from support.libraries import (
     save,
     write_gguf,
 )
-from support.weights import DIRECT_TYPES, K_TYPES, distributions, edge_cases
+from support.weights import DIRECT_TYPES, IQ4_TYPES, K_TYPES, distributions, edge_cases
 
 
 @pytest.mark.parametrize("dtype", DIRECT_TYPES)
@@ -35,7 +35,7 @@ def test_direct_types_are_byte_identical_to_the_gguf_package(dtype):
         assert np.array_equal(written[name].data, expected), name
 
 
-@pytest.mark.parametrize("dtype", DIRECT_TYPES + K_TYPES)
+@pytest.mark.parametrize("dtype", DIRECT_TYPES + K_TYPES + IQ4_TYPES)
 def test_the_gguf_package_decodes_what_we_write_as_we_do(dtype):
     weights = distributions() | edge_cases()
     save_file(weights, "in.safetensors")

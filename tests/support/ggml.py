@@ -20,12 +20,13 @@ def pointer(array):
     return array.ctypes.data_as(ctypes.c_void_p)
 
 
-def quantize(array, dtype):
+def quantize(array, dtype, importance=None):
     kind = gguf.GGMLQuantizationType[dtype]
     packed = np.zeros(gguf.quant_shape_to_byte_shape(array.shape, kind), np.uint8)
     rows, columns = map(ctypes.c_int64, array.shape)
-    importance = np.ones(array.shape[1], np.float32)
-    weighted = pointer(importance) if dtype.startswith(("IQ1", "IQ2")) else None
+    if importance is None and dtype.startswith(("IQ1", "IQ2")):
+        importance = np.ones(array.shape[1], np.float32)
+    weighted = None if importance is None else pointer(importance)
     library().ggml_quantize_chunk(
         kind.value, pointer(array), pointer(packed), ctypes.c_int64(0), rows, columns, weighted
     )

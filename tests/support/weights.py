@@ -4,6 +4,7 @@ import numpy as np
 
 DIRECT_TYPES = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1"]
 K_TYPES = ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
+IQ4_TYPES = ["IQ4_NL", "IQ4_XS"]
 
 
 def distributions(shape=(256, 512)):
@@ -38,5 +39,21 @@ def edge_cases(shape=(8, 512)):
         "just_below_half": np.where(np.arange(shape[1]) % 32 == 0, 127, 0.49999997)
         * np.ones(shape),
         "subnormal": random.standard_normal(shape) * 1e-41,
+    }
+    return {f"{name}.weight": array.astype(np.float32) for name, array in arrays.items()}
+
+
+def degenerate(shape=(8, 512)):
+    """Weights whose error is mostly the rounding of their scales."""
+    random = np.random.default_rng(0)
+    arrays = {
+        "constant": np.full(shape, 0.37),
+        "negative_constant": np.full(shape, -0.123),
+        "two_values": random.choice([-0.02, 0.02], shape),
+        "zero_or_one_value": random.choice([0, 0.7], shape),
+        "three_values": random.choice([-0.3, 0, 0.3], shape),
+        "four_values": random.choice([-1, -0.3, 0.3, 1], shape),
+        "ramp": np.linspace(-1, 1, shape[0] * shape[1]).reshape(shape),
+        "ramp_in_each_row": np.linspace(-1, 1, shape[1]) * np.ones(shape),
     }
     return {f"{name}.weight": array.astype(np.float32) for name, array in arrays.items()}
