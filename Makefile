@@ -7,7 +7,7 @@ export WEIGHTCAST_CACHE := $(CACHE)
 
 PYTEST = $(CACHE)/python/tests/bin/python -m pytest
 
-.PHONY: build install demo test test-samples test-ggml test-slow bench bench-hub bench-lora lint format \
+.PHONY: build install demo test test-samples test-ggml test-slow bench bench-hub bench-lora bench-python wheel lint format \
         clean build-all test-environment lint-environment llama-cpp
 .NOTPARALLEL:
 
@@ -49,6 +49,14 @@ bench-lora: build test-environment
 .PHONY: bench-run
 bench-run: build test-environment
 	$(CACHE)/python/tests/bin/python bench/run_latency.py
+
+bench-python: build-all
+	PYTHONPATH=build/python $(CACHE)/python/tests/bin/python bench/python_loading.py $(BENCH_OPTIONS)
+
+wheel:
+	@scripts/install-packages.sh build test
+	@scripts/python-environment.sh wheel scripts/requirements-wheel.txt
+	@scripts/build-wheel.sh
 
 lint: build-all lint-environment
 	@scripts/lint.sh

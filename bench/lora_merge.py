@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
+
 from whole_process import WEIGHTCAST, Bench, gigabytes, print_row
 
 WIDTH = 3072
@@ -70,7 +71,9 @@ def main() -> None:
         print(f"Starting Python with torch takes {start.seconds:.2f} s of the peer's time.")
 
         results = [folder / "ours.safetensors", folder / "theirs.safetensors"]
-        subprocess.run([WEIGHTCAST, "convert", base, results[0], f"--lora={lora}", "-q"], check=True)
+        subprocess.run(
+            [WEIGHTCAST, "convert", base, results[0], f"--lora={lora}", "-q"], check=True
+        )
         merge_with_torch(str(base), str(lora), str(results[1]))
         subprocess.run([WEIGHTCAST, "diff", *results, "--tolerance=1e-4", "--top=1"], check=True)
 

@@ -66,6 +66,8 @@ struct ConvertOptions {
   std::uint64_t shard_size = 0;
   /// The output format; empty goes by the output's extension.
   std::string format{};
+  /// In a folder, the file name for the one graph, if not its own.
+  std::string graph_name{};
   /// Replace an existing output.
   bool force = false;
 };

@@ -18,6 +18,7 @@
 #include "weightcast/graph.h"
 #include "weightcast/hub.h"
 #include "weightcast/inspect.h"
+#include "weightcast/load.h"
 #include "weightcast/lora.h"
 #include "weightcast/metadata.h"
 #include "weightcast/model.h"

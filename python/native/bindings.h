@@ -52,5 +52,6 @@ void bind_tensors(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_options(nb::module_& module);
 void bind_operations(nb::module_& module);
+void bind_graphs(nb::module_& module);
 
 }  // namespace weightcast::python

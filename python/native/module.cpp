@@ -9,4 +9,5 @@ NB_MODULE(_core, module) {
   bind_models(module);
   bind_options(module);
   bind_operations(module);
+  bind_graphs(module);
 }

@@ -29,8 +29,12 @@ Inspection inspect_model(const Model& model, const std::string& prefix, bool has
   return inspect(model, {prefix, hash, stats}, context);
 }
 
-Diff diff_models(const Model& a, const Model& b, double tolerance, const Context& context) {
-  return diff(a, b, {tolerance}, context);
+/// With titles, also the page.
+std::pair<std::string, std::string> diff_models(const Model& a, const Model& b, double tolerance, const std::vector<std::string>& titles, const Run& run) {
+  return run([&](const Context& context) {
+    const Diff result = diff(a, b, {tolerance}, context);
+    return std::pair(to_json(result), titles.empty() ? "" : to_html(result, titles.front(), titles.back()));
+  });
 }
 
 Verification verify_model(const Path& path, const std::string& target, const OpenOptions& options,
@@ -54,7 +58,7 @@ void bind_operations(nb::module_& module) {
     return run([&](const Context& context) { return fetch_like_folder(like, options, context); });
   });
   def<Model, string, bool, bool>(module, "inspect", inspect_model);
-  def<Model, Model, double>(module, "diff", diff_models);
+  module.def("diff", diff_models);
   def<Path, string, OpenOptions>(module, "verify", verify_model);
   def<Model, Path, LoraOptions>(module, "convert_lora", convert_lora);
   def<std::vector<Lora>, Path, LoraOptions>(module, "combine_loras", combine_loras);

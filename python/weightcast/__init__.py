@@ -21,6 +21,8 @@ from weightcast.hub import card, pull, push
 from weightcast.loading import load, save
 from weightcast.model import Model, Tally, Tensor, open
 from weightcast.operations import convert, diff, inspect, verify
+from weightcast.pipeline import Picture, Pipeline
+from weightcast.session import Session
 
 if TYPE_CHECKING:
     from weightcast.torch import calibrate, load_model
@@ -32,6 +34,9 @@ __all__ = [
     "HubError",
     "IoError",
     "Model",
+    "Picture",
+    "Pipeline",
+    "Session",
     "Tally",
     "Tensor",
     "UnsupportedError",

@@ -54,7 +54,9 @@ def as_held(tensor: _core.Tensor, framework: Framework, dtype: str | None) -> _c
         tensor = tensor.decoded() if widens else tensor.recoded(dtype)
     if tensor.dtype in _LACKING[framework] and dtype in _LACKING[framework]:
         raise UsageError(f"{framework} has no {FRAMEWORK_NAMES[tensor.dtype]}")
-    return tensor.decoded() if tensor.is_quantized or tensor.dtype in _LACKING[framework] else tensor
+    return (
+        tensor.decoded() if tensor.is_quantized or tensor.dtype in _LACKING[framework] else tensor
+    )
 
 
 def allocate(size: int) -> Bytes:

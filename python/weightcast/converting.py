@@ -29,6 +29,8 @@ Loras = Lora | list[Lora] | Mapping[PathLike, float]
 
 class Transforming(Reading, total=False):
     rules: Pairs
+    effort: str | None
+    imatrix: PathLike | None
     clamp: bool | float
     loras: Loras | None
     allow_unmatched: bool
@@ -41,6 +43,10 @@ class Transforming(Reading, total=False):
 
 class Converting(Transforming, total=False):
     type: str | None
+    size: int | str | None
+    weights: Source | None
+    """For a graph, the checkpoint to fill it from."""
+    graph_name: str | None
     target: str | None
     """The command's --for."""
     set: Mapping[str, Any]
@@ -84,14 +90,16 @@ def _pairs(pairs: Pairs) -> Iterable[tuple[str, str]]:
 
 
 def converting_of(options: Converting) -> _core.ConvertOptions:
-    names = ("type", "target", "layout", "format", "force", "allow_unmatched")
-    native = filled(_core.ConvertOptions(), options, *names)
+    native = filled(_core.ConvertOptions(), options, "type", "effort", "imatrix", "allow_unmatched")
+    filled(native, options, "target", "layout", "format", "graph_name", "force")
     native.include, native.exclude = listed(options.get("include")), listed(options.get("exclude"))
     native.overrides = overrides_of(options)
     native.loras = native_loras(options.get("loras"), options)
     if like := options.get("like"):
         others = for_another_file(options)
         native.like = _core.fetch_like_folder(like, hub_of(others), run_of(others))
+    if size := options.get("size"):
+        native.size = size_of("size", size)
     if size := options.get("shard_size"):
         native.shard_size = size_of("shard_size", size)
     if clamp := options.get("clamp"):

@@ -59,7 +59,11 @@ def read_tensors(
         if twins[name] == name:
             stays = packed and tensor.native.is_quantized
             try:
-                held[name] = tensor.native if stays else arrays.as_held(tensor.native, framework, dtypes[name])
+                held[name] = (
+                    tensor.native
+                    if stays
+                    else arrays.as_held(tensor.native, framework, dtypes[name])
+                )
             except Error as error:
                 raise type(error)(f"tensor {tensor.name!r}: {error}") from None
 

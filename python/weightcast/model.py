@@ -125,7 +125,9 @@ class Model(Mapping[str, Tensor]):
         return sum(tensor.size for name, tensor in self.items() if name.startswith(prefix))
 
     def __repr__(self) -> str:
-        return f"<weightcast.Model {self.format}, {len(self)} tensors, {self.parameters():,} weights>"
+        return (
+            f"<weightcast.Model {self.format}, {len(self)} tensors, {self.parameters():,} weights>"
+        )
 
 
 Source = PathLike | Mapping[str, Any]

@@ -1,6 +1,7 @@
 """The command's verbs. Each returns the document that the command prints with --json."""
 
 import os
+from pathlib import Path
 from typing import Unpack
 
 from weightcast import _core
@@ -13,6 +14,7 @@ from weightcast.options import (
     Report,
     check_names,
     for_another_file,
+    listed,
     reading_of,
     report_of,
     run_of,
@@ -26,13 +28,32 @@ def output_path(out: PathLike) -> str:
     return os.path.join(text, "") if is_folder else text
 
 
+def refilled(graphs: _core.Model, options: Converting) -> _core.Model:
+    """With the option `weights`, to whose tensors `exclude` then applies."""
+    if (weights := options.get("weights")) is None:
+        return graphs
+    checkpoint = native_model(weights, for_another_file(options))
+    return _core.with_weights(graphs, checkpoint, listed(options.get("exclude")), run_of(options))
+
+
 def convert(
     source: Source, out: PathLike, *, dry_run: bool = False, **options: Unpack[Converting]
 ) -> Report:
     """Converts, quantizes and merges in one streaming pass. `out`'s extension picks the format."""
     check_names(options, Converting)
-    model, converting = native_model(source, options), converting_of(options)
-    return report_of(_core.convert(model, output_path(out), converting, dry_run, run_of(options)))
+    converting, path, run = converting_of(options), output_path(out), run_of(options)
+    graph_format = _core.graph_format_asked(path, converting)
+    has_weights = options.get("weights") is not None
+    # A folder can hold a checkpoint beside its exports, and then the output tells which is meant.
+    if isinstance(source, str | os.PathLike) and (
+        has_weights or (graph_format and not os.path.isfile(source))
+    ):
+        model = _core.open_graphs(source, graph_format, reading_of(options), run)
+    else:
+        model = native_model(source, options)
+    if has_weights:
+        converting.exclude = []
+    return report_of(_core.convert(refilled(model, options), path, converting, dry_run, run))
 
 
 def inspect(
@@ -49,8 +70,15 @@ def inspect(
     return report_of(_core.inspect(model, prefix, hash, stats, run_of(options)))
 
 
-def diff(a: Source, b: Source, *, tolerance: float = 0, **options: Unpack[Reading]) -> Report:
-    """Compares values by name; "matches" is the verdict.
+def diff(
+    a: Source,
+    b: Source,
+    *,
+    tolerance: float = 0,
+    html: PathLike | None = None,
+    **options: Unpack[Reading],
+) -> Report:
+    """Compares values by name; "matches" is the verdict. `html` gets a page of plots.
 
     Options that pick part of a model apply to `a`, and to `b` if it has such a part.
     """
@@ -60,7 +88,11 @@ def diff(a: Source, b: Source, *, tolerance: float = 0, **options: Unpack[Readin
         second = native_model(b, options | Reading(paddle_layout=False))
     except UsageError:
         second = native_model(b, for_another_file(options))
-    return report_of(_core.diff(first, second, tolerance, run_of(options)))
+    titles = [] if html is None else [first.path.name or "A", second.path.name or "B"]
+    document, page = _core.diff(first, second, tolerance, titles, run_of(options))
+    if html is not None:
+        Path(html).write_text(page, encoding="utf-8")
+    return report_of(document)
 
 
 def verify(source: PathLike, *, target: str | None = None, **options: Unpack[Reading]) -> Report:

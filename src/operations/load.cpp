@@ -49,7 +49,7 @@ Model transform(const Model& model, const ConvertOptions& options, const Context
   if (!options.layout.empty()) result = arranged(result, options, notes, context);
   if (!options.renames.empty()) result = rename(result, options.renames, context);
   if (!options.type.empty() || !options.rules.empty() || options.clamp) {
-    result = retype(result, memory, options, nullptr, notes, context).model;
+    result = retype(result, memory, options, nullptr, nullptr, notes, context).model;
   }
   result.origin.notes = std::move(notes);
   return result;

@@ -39,7 +39,7 @@ void check_options(const Model& model, const ConvertOptions& options) {
       {"--include", !options.include.empty()}, {"--exclude", !options.exclude.empty()},
       {"--rename", !options.renames.empty()},  {"--set", !options.set.empty()},
       {"--for", !options.target.empty()},      {"--layout", !options.layout.empty()},
-      {"--like", !options.like.empty()},       {"--shard-size", options.shard_size > 0}};
+      {"--size", options.size > 0}, {"--effort", !options.effort.empty()}, {"--imatrix", !options.imatrix.empty()}, {"--like", !options.like.empty()},       {"--shard-size", options.shard_size > 0}};
   for (const auto& [name, is_given] : for_weights) {
     if (!is_given) continue;
     fail<UsageError>(
@@ -53,7 +53,7 @@ void check_options(const Model& model, const ConvertOptions& options) {
 class GraphPlanner {
  public:
   GraphPlanner(const Model& model, const fs::path& output, const ConvertOptions& options)
-      : model_(model), shrinking_(options) {
+      : model_(model), graph_name_(path_from_text(options.graph_name)), shrinking_(options) {
     plan_.input = model.origin.path;
     plan_.format = model.origin.format;
     plan_.folder = !output.has_filename();
@@ -93,8 +93,14 @@ class GraphPlanner {
       if (!graph->config_place.empty()) {
         add_plain_file(graph->config_place, byte_tensor(graph->info.config.value_or("")));
       }
-      add_graph(*graph,
-                plan_.output / (graph->place.empty() ? graph->info.path.filename() : graph->place));
+      fs::path place = graph->place.empty() ? graph->info.path.filename() : graph->place;
+      if (!graph_name_.empty() && graph.get() == &only_graph()) {
+        if (graph_name_.has_parent_path() || graph_name_.extension() != place.extension()) {
+          fail<UsageError>("the graph's name must end in {} and have no folder, unlike {}", path_label(place.extension()), path_label(graph_name_));
+        }
+        place = graph_name_;
+      }
+      add_graph(*graph, plan_.output / place);
     }
   }
 
@@ -123,6 +129,7 @@ class GraphPlanner {
   }
 
   const Model& model_;
+  fs::path graph_name_;
   graphs::Shrinking shrinking_;
   Plan plan_;
 };

@@ -13,10 +13,10 @@ import pytest
 import soundfile
 import torch
 import transformers
-import weightcast
 from PIL import Image
 from torch import nn
 
+import weightcast
 from support import models, vocabularies
 from support.libraries import gguf_fields, load, randn, relative_error
 
@@ -102,16 +102,24 @@ def test_a_pipeline_gets_captions_as_prompts():
             self.unet(torch.full((num_inference_steps, 1), float(len(prompt))))
 
     location = local_set({"caption": text, "image_url": ""} for text in ("cat", "a dog"))
-    matrix = weightcast.calibrate(Pipeline(), "conceptual_captions", location=location, num_inference_steps=2)
+    matrix = weightcast.calibrate(
+        Pipeline(), "conceptual_captions", location=location, num_inference_steps=2
+    )
     assert matrix.sums["0.weight"].tolist() == [2 * (9 + 25)]
 
 
 def test_an_image_text_encoder_gets_the_pictures_that_are_still_there(tokenizer):
     Image.new("RGB", (20, 16), "red").save("red.png")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=Path.cwd())
-    size = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+    size = {
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+    }
     config = transformers.CLIPConfig(
-        text_config=size | {"vocab_size": 512}, vision_config=size | {"image_size": 8, "patch_size": 4}
+        text_config=size | {"vocab_size": 512},
+        vision_config=size | {"image_size": 8, "patch_size": 4},
     )
     pictures = transformers.CLIPImageProcessor(size={"shortest_edge": 8}, crop_size=8)
     processor = transformers.CLIPProcessor(pictures, tokenizer)
@@ -119,9 +127,13 @@ def test_an_image_text_encoder_gets_the_pictures_that_are_still_there(tokenizer)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         urls = [f"http://127.0.0.1:{server.server_port}/{name}.png" for name in ("gone", "red")]
         urls.append(Path("red.png").resolve().as_uri())
-        location = local_set({"caption": "red", "instruction": "what?", "url": url, "image_url": url} for url in urls)
+        location = local_set(
+            {"caption": "red", "instruction": "what?", "url": url, "image_url": url} for url in urls
+        )
         for name in ("laion/filtered-wit", "contextual"):
-            matrix = weightcast.calibrate(transformers.CLIPModel(config), name, processor=processor, location=location)
+            matrix = weightcast.calibrate(
+                transformers.CLIPModel(config), name, processor=processor, location=location
+            )
             assert matrix.counts["vision_model.encoder.layers.0.mlp.fc1.weight"] == 5
         server.shutdown()
 
@@ -129,11 +141,19 @@ def test_an_image_text_encoder_gets_the_pictures_that_are_still_there(tokenizer)
 def test_a_speech_model_gets_sound():
     sound = io.BytesIO()
     soundfile.write(sound, np.sin(np.arange(1600) / 5), 16000, format="FLAC")
-    rows = datasets.Dataset.from_dict({"audio": [{"bytes": sound.getvalue(), "path": "a.flac"}], "text": ["A"]})
+    rows = datasets.Dataset.from_dict(
+        {"audio": [{"bytes": sound.getvalue(), "path": "a.flac"}], "text": ["A"]}
+    )
     rows.cast_column("audio", datasets.Audio(decode=False)).to_parquet("set/validation.parquet")
     config = transformers.Wav2Vec2Config(
-        hidden_size=16, num_hidden_layers=1, num_attention_heads=1, intermediate_size=16, conv_dim=(4,) * 7
+        hidden_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=1,
+        intermediate_size=16,
+        conv_dim=(4,) * 7,
     )
     processor = transformers.Wav2Vec2FeatureExtractor()
-    matrix = weightcast.calibrate(transformers.Wav2Vec2Model(config), "librispeech", processor=processor, location="set")
+    matrix = weightcast.calibrate(
+        transformers.Wav2Vec2Model(config), "librispeech", processor=processor, location="set"
+    )
     assert matrix.counts["feature_projection.projection.weight"] == 4

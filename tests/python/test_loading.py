@@ -11,8 +11,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-import weightcast
 
+import weightcast
 from support.command import CACHE, ROOT, convert
 from support.libraries import (
     TORCH_TYPES,
@@ -160,4 +160,6 @@ weightcast.save(weightcast.load("in.safetensors", threads=2), "out.safetensors",
 print((peak() - before) / 1024)
 """
     environment = os.environ | {"PYTHONPATH": str(ROOT / "build/python")}
-    assert 256 < float(subprocess.check_output([sys.executable, "-c", script], env=environment)) < 290
+    assert (
+        256 < float(subprocess.check_output([sys.executable, "-c", script], env=environment)) < 290
+    )

@@ -7,19 +7,21 @@ import diffusers
 import pytest
 import torch
 import transformers
-import weightcast
 from torch import nn
-from weightcast.torch import PackedTensor, load_into
 
+import weightcast
 from support import models
 from support.adapters import mixed_config, with_peft
 from support.command import convert, download
 from support.libraries import assert_same, randn, relative_error, save
 from support.models import output_of, weights_of
+from weightcast.torch import PackedTensor, load_into
 
 
 def tied_net():
-    net = nn.ModuleDict({"table": nn.Embedding(6, 4), "head": nn.Linear(4, 6), "norm": nn.BatchNorm1d(4)})
+    net = nn.ModuleDict(
+        {"table": nn.Embedding(6, 4), "head": nn.Linear(4, 6), "norm": nn.BatchNorm1d(4)}
+    )
     net.head.weight = net.table.weight
     return net
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 import torch
-import weightcast
 
+import weightcast
 from support.adapters import pair
 from support.command import report
-from support.libraries import assert_same, load, randn, relative_error, save
+from support.libraries import randn, relative_error, save
 
 WEIGHTS = {"a.weight": randn(64, 256), "b.weight": randn(64, 256, seed=1), "b.bias": randn(64)}
 
@@ -20,13 +20,34 @@ def test_options_mean_what_the_commands_do():
     save(WEIGHTS, "in.pt")
     save(pair("lora_unet_a", 64, 256)[0], "lora.safetensors")
     theirs = report(
-        *["convert", "in.pt", "out.gguf", "--type", "q4_k", "--rule", "^c=q8_0", "--rename", "b.=c."],
+        *[
+            "convert",
+            "in.pt",
+            "out.gguf",
+            "--type",
+            "q4_k",
+            "--rule",
+            "^c=q8_0",
+            "--rename",
+            "b.=c.",
+        ],
         *["--exclude", "*.bias", "--set", "k=v", "--lora", "lora.safetensors:0.5"],
     )
     expected = Path("out.gguf").read_bytes()
-    options = {"rules": {"^c": "q8_0"}, "rename": {"b.": "c."}, "exclude": "*.bias", "set": {"k": "v"}}
-    for loras in ("lora.safetensors:0.5", [(Path("lora.safetensors"), 0.5)], {"lora.safetensors": 0.5}):
-        ours = weightcast.convert("in.pt", "out.gguf", type="q4_k", loras=loras, force=True, **options)
+    options = {
+        "rules": {"^c": "q8_0"},
+        "rename": {"b.": "c."},
+        "exclude": "*.bias",
+        "set": {"k": "v"},
+    }
+    for loras in (
+        "lora.safetensors:0.5",
+        [(Path("lora.safetensors"), 0.5)],
+        {"lora.safetensors": 0.5},
+    ):
+        ours = weightcast.convert(
+            "in.pt", "out.gguf", type="q4_k", loras=loras, force=True, **options
+        )
         assert ours | {"seconds": 0} == theirs | {"seconds": 0}
         assert Path("out.gguf").read_bytes() == expected
 
@@ -41,10 +62,15 @@ def test_the_lora_verbs_take_files_and_dicts():
     lora, change = pair("lora_unet_a", 64, 256, alpha=2.0)
     weightcast.lora.convert(lora, "comfy.safetensors", dialect="comfyui", base=WEIGHTS)
     weightcast.lora.combine([(lora, 2), "comfy.safetensors"], "three.safetensors")
-    assert weightcast.lora.resize("three.safetensors", "small.safetensors", rank=2)["relative_error"] > 0.1
+    assert (
+        weightcast.lora.resize("three.safetensors", "small.safetensors", rank=2)["relative_error"]
+        > 0.1
+    )
     tuned = weightcast.load(WEIGHTS, "torch", loras="three.safetensors")
     assert relative_error(tuned["a.weight"] - WEIGHTS["a.weight"], 3 * change) < 1e-5
-    assert weightcast.lora.extract(WEIGHTS, tuned, "back.safetensors", rank=4)["relative_error"] < 1e-4
+    assert (
+        weightcast.lora.extract(WEIGHTS, tuned, "back.safetensors", rank=4)["relative_error"] < 1e-4
+    )
 
 
 def test_errors_are_typed():
@@ -87,7 +113,9 @@ def test_progress_is_reported_and_other_threads_run_meanwhile():
     thread = threading.Thread(target=tick)
     thread.start()
     before = len(ticks)
-    weightcast.convert(LARGE, "out.gguf", type="q4_k", threads=1, progress=lambda *each: seen.append(each))
+    weightcast.convert(
+        LARGE, "out.gguf", type="q4_k", threads=1, progress=lambda *each: seen.append(each)
+    )
     during = len(ticks) - before
     done.set()
     thread.join()

@@ -6,21 +6,23 @@ import gguf
 import numpy as np
 import pytest
 import torch
-import weightcast
 from torch import nn
+
+import weightcast
+from support.libraries import load, randn
+from support.models import randomised
 from weightcast.torch import PackedTensor, clamp_activations, load_into
 from weightcast.torch.decoders import DECODERS
 from weightcast.torch.packed import decode
-
-from support.libraries import load, randn
-from support.models import randomised
 
 
 @pytest.mark.parametrize("kind", DECODERS)
 @pytest.mark.parametrize("count", [1, 5])
 def test_torch_operations_and_our_kernels_decode_any_block_as_gguf_does(kind, count):
     theirs = gguf.GGMLQuantizationType[kind]
-    blocks = np.random.default_rng(0).integers(0, 256, (count, gguf.GGML_QUANT_SIZES[theirs][1]), np.uint8)
+    blocks = np.random.default_rng(0).integers(
+        0, 256, (count, gguf.GGML_QUANT_SIZES[theirs][1]), np.uint8
+    )
     with np.errstate(all="ignore"):
         expected = gguf.dequantize(blocks, theirs).reshape(-1)
     np.testing.assert_array_equal(DECODERS[kind](torch.from_numpy(blocks)).reshape(-1), expected)

@@ -212,7 +212,10 @@ BOTH = ["--input=a=a.npy", "--input=b=b.npy"]
         (["--input=a.npy"], "say which input"),
         (["--input=a=two.npz"], "holds 2 tensors"),
         ([*BOTH, "--input=a=b.npy"], "given twice"),
-        (["--input=a=a.npy", "--input=b=short.npy"], "inputs were:\n  a: F32 [3, 64]\n  b: F32 [2,"),
+        (
+            ["--input=a=a.npy", "--input=b=short.npy"],
+            "inputs were:\n  a: F32 [3, 64]\n  b: F32 [2,",
+        ),
         (["--input=a=a.npy", "--input=b=short.npy", "--runtime=openvino"], "expects:\n  a: F32 [n"),
         ([*BOTH, "--output=more=o.npy"], "no output 'more'; the graph has:\n  less: F32"),
         ([*BOTH, "--output=o.npy"], "put NAME= before it"),

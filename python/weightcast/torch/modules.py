@@ -38,7 +38,9 @@ class _Slot:
     dtype: str | None = None
 
 
-def _views(model: Model, module: nn.Module, options: Transforming) -> Iterator[Mapping[str, Tensor]]:
+def _views(
+    model: Model, module: nn.Module, options: Transforming
+) -> Iterator[Mapping[str, Tensor]]:
     """The model under its own names, and then under others that the module may have."""
     namings = [model]
     if not options.get("layout") and model.native.recognised(run_of(options)):
@@ -48,7 +50,11 @@ def _views(model: Model, module: nn.Module, options: Transforming) -> Iterator[M
                 namings.append(transformed(model.native, converting))
             except Error as error:
                 log.debug("not in the layout %s: %s", layout, error)
-    wrappers = {"model.diffusion_model.", "text_model.", f"{getattr(module, 'base_model_prefix', '')}."}
+    wrappers = {
+        "model.diffusion_model.",
+        "text_model.",
+        f"{getattr(module, 'base_model_prefix', '')}.",
+    }
     for naming in namings:
         yield naming
         for prefix in sorted(wrappers):
@@ -72,7 +78,9 @@ def _slots(state: Mapping[str, torch.Tensor], tensors: Mapping[str, Tensor]) -> 
             continue
         # A tie of the module gives way where the source has other values.
         apart = [name for name in given[1:] if not _are_equal(tensors[given[0]], tensors[name])]
-        yield _Slot([name for name in names if name not in apart], state[names[0]], tensors[given[0]])
+        yield _Slot(
+            [name for name in names if name not in apart], state[names[0]], tensors[given[0]]
+        )
         for name in apart:
             log.warning("untied %s from %s, as their weights differ", name, given[0])
             yield _Slot([name], torch.empty_like(state[name]), tensors[name])

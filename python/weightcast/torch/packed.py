@@ -71,7 +71,9 @@ class PackedTensor(torch.Tensor):
         if self.shape[1] % _core.block_of(self.packed_type)[0]:
             return functional.embedding(indices, self.dequantize())
         chosen = self.blocks.reshape(len(self), -1).index_select(0, indices.reshape(-1))
-        return decode(chosen, self.packed_type).reshape(*indices.shape, self.shape[1]).to(self.dtype)
+        return (
+            decode(chosen, self.packed_type).reshape(*indices.shape, self.shape[1]).to(self.dtype)
+        )
 
     def _with(self, blocks: torch.Tensor, dtype: torch.dtype | None = None) -> "PackedTensor":
         return PackedTensor(blocks, self.packed_type, self.shape, dtype or self.dtype)
@@ -127,7 +129,10 @@ class PackedTensor(torch.Tensor):
             device, eager = kwargs.get("device") or self.device, kwargs.get("non_blocking", False)
             return self._with(self.blocks.to(device, non_blocking=eager), kwargs.get("dtype"))
         other = args[0] if func is aten.copy_.default else None
-        if isinstance(other, PackedTensor) and (other.packed_type, other.shape) == (self.packed_type, self.shape):
+        if isinstance(other, PackedTensor) and (other.packed_type, other.shape) == (
+            self.packed_type,
+            self.shape,
+        ):
             self.blocks.copy_(other.blocks)
             return self
         return None

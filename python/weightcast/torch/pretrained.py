@@ -15,7 +15,7 @@ from weightcast.converting import Converting, Transforming
 from weightcast.errors import UsageError
 from weightcast.loading import read_tensors, split_type, transformed
 from weightcast.model import Model, Source, native_model
-from weightcast.options import check_names, log, only, run_of, Reaching, Running
+from weightcast.options import Reaching, Running, check_names, log, only, run_of
 from weightcast.torch.modules import fill, some
 
 Built = TypeVar("Built")
@@ -36,7 +36,9 @@ def _component_for(cls: type, source: Source, options: Converting) -> str | None
         return None
     fitting = []
     for name in names:
-        alone = Converting(**only(options, Reaching), component=name, variant=options.get("variant"))
+        alone = Converting(
+            **only(options, Reaching), component=name, variant=options.get("variant")
+        )
         config = _in_library_naming(source, alone).config or {}
         if cls.__name__ in [config.get("_class_name"), *(config.get("architectures") or [])]:
             fitting.append(name)
@@ -81,7 +83,9 @@ def _without_weights() -> Iterator[None]:
 def _diffusers_config(cls: Any, config: Any, options: Converting) -> dict[str, Any]:
     if isinstance(config, str | os.PathLike):
         hub = {name: options.get(name) for name in ("token", "cache_dir")}
-        is_pipeline = not os.path.exists(os.path.join(config, "config.json")) and not os.path.isfile(config)
+        is_pipeline = not os.path.exists(
+            os.path.join(config, "config.json")
+        ) and not os.path.isfile(config)
         subfolder = options.get("component") if is_pipeline else None
         config = cls.load_config(config, subfolder=subfolder, **hub)
     return {key: value for key, value in config.items() if key != "quantization_config"}
@@ -94,12 +98,16 @@ def _transformers_config(cls: Any, config: Any) -> Any:
         config = transformers.AutoConfig.from_pretrained(config, trust_remote_code=False)
     if isinstance(config, Mapping):
         fields = {key: value for key, value in config.items() if key != "quantization_config"}
-        kind = getattr(cls, "config_class", None) or transformers.CONFIG_MAPPING[fields["model_type"]]
+        kind = (
+            getattr(cls, "config_class", None) or transformers.CONFIG_MAPPING[fields["model_type"]]
+        )
         config = kind.from_dict(fields)
     return config
 
 
-def _from_transformers(cls: Any, config: Any, model: Model, weights: dict[str, Any], dtype: str) -> tuple[Any, list[str]]:
+def _from_transformers(
+    cls: Any, config: Any, model: Model, weights: dict[str, Any], dtype: str
+) -> tuple[Any, list[str]]:
     """Its own loader knows its renamings and ties, and takes the tensors without copying them."""
     import torch
     import transformers
@@ -136,7 +144,9 @@ def load_model(
     check_names(options, Transforming)
     element, recipe = split_type(dtype)
     converting = Converting(**options, type=recipe)
-    converting["component"] = subfolder or options.get("component") or _component_for(cls, source, converting)
+    converting["component"] = (
+        subfolder or options.get("component") or _component_for(cls, source, converting)
+    )
     model = _in_library_naming(source, converting)
     config = model.config if config is None else config
     if config is None:
@@ -157,7 +167,9 @@ def load_model(
         config = _transformers_config(cls, config)
         if hasattr(cls, "_model_mapping"):
             kind = kind._model_mapping[type(config)]
-        weights = read_tensors(model, "torch", _types(kind, model, element, False), None, packed, run)
+        weights = read_tensors(
+            model, "torch", _types(kind, model, element, False), None, packed, run
+        )
         built, missing = _from_transformers(kind, config, model, weights, element)
     if missing:
         raise UsageError(f"the source lacks {some(missing)}, which {cls.__name__} needs")

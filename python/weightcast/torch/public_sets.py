@@ -25,16 +25,28 @@ class PublicSet:
     arguments: dict[str, str] = field(default_factory=dict)
 
 
-_C4 = PublicSet("allenai/c4", "text", arguments={"data_files": "en/c4-train.00000-of-01024.json.gz"})
+_C4 = PublicSet(
+    "allenai/c4", "text", arguments={"data_files": "en/c4-train.00000-of-01024.json.gz"}
+)
 PUBLIC_SETS = {
-    "wikitext2": PublicSet("Salesforce/wikitext", "text", joiner="", arguments={"name": "wikitext-2-raw-v1"}),
+    "wikitext2": PublicSet(
+        "Salesforce/wikitext", "text", joiner="", arguments={"name": "wikitext-2-raw-v1"}
+    ),
     "c4": _C4,
     "c4-new": replace(_C4, joiner=" "),
-    "conceptual_captions": PublicSet("google-research-datasets/conceptual_captions", "caption", picture="image_url"),
-    "laion/220k-GPT4Vision-captions-from-LIVIS": PublicSet("laion/220k-GPT4Vision-captions-from-LIVIS", "caption", picture="url"),
+    "conceptual_captions": PublicSet(
+        "google-research-datasets/conceptual_captions", "caption", picture="image_url"
+    ),
+    "laion/220k-GPT4Vision-captions-from-LIVIS": PublicSet(
+        "laion/220k-GPT4Vision-captions-from-LIVIS", "caption", picture="url"
+    ),
     "laion/filtered-wit": PublicSet("laion/filtered-wit", "caption", picture="url"),
-    "contextual": PublicSet("ucla-contextual/contextual_test", "instruction", "test", picture="image_url"),
-    "librispeech": PublicSet("openslr/librispeech_asr", "text", "validation", sound="audio", arguments={"name": "clean"}),
+    "contextual": PublicSet(
+        "ucla-contextual/contextual_test", "instruction", "test", picture="image_url"
+    ),
+    "librispeech": PublicSet(
+        "openslr/librispeech_asr", "text", "validation", sound="audio", arguments={"name": "clean"}
+    ),
 }
 
 
@@ -45,7 +57,9 @@ def rows_of(chosen: PublicSet, location: PathLike | None) -> Iterator[dict[str, 
     except ImportError:
         raise UsageError("public sets need the datasets package: pip install datasets") from None
     if location is None:
-        rows = datasets.load_dataset(chosen.repository, split=chosen.split, streaming=True, **chosen.arguments)
+        rows = datasets.load_dataset(
+            chosen.repository, split=chosen.split, streaming=True, **chosen.arguments
+        )
     else:
         splits = datasets.load_dataset(os.fspath(location), streaming=True)
         rows = splits[chosen.split if chosen.split in splits else next(iter(splits))]

@@ -41,7 +41,9 @@ class Sampler:
             return self._generated(count)
         if not isinstance(name, str) or name not in PUBLIC_SETS:
             if not os.path.isfile(name):
-                raise UsageError(f"{os.fspath(name)!r} is no file, and none of auto, {', '.join(PUBLIC_SETS)}")
+                raise UsageError(
+                    f"{os.fspath(name)!r} is no file, and none of auto, {', '.join(PUBLIC_SETS)}"
+                )
             lines = _text_in(name).splitlines(keepends=True)
             return map(str.strip, filter(str.strip, lines)) if takes_prompts else self._cut(lines)
         chosen = PUBLIC_SETS[name]
@@ -60,12 +62,20 @@ class Sampler:
         if not isinstance(self.model, nn.Module):
             return sample
         if isinstance(sample, str):
-            return self._with_decoder(self._tokenizer(sample, truncation=True, max_length=self._most_tokens, return_tensors="pt"))
+            return self._with_decoder(
+                self._tokenizer(
+                    sample, truncation=True, max_length=self._most_tokens, return_tensors="pt"
+                )
+            )
         if not isinstance(sample, Mapping) or self.processor is None:
             return sample
         if "audio" in sample:
             extractor = getattr(self.processor, "feature_extractor", self.processor)
-            inputs = dict(extractor(sample["audio"], sampling_rate=sample["sampling_rate"], return_tensors="pt"))
+            inputs = dict(
+                extractor(
+                    sample["audio"], sampling_rate=sample["sampling_rate"], return_tensors="pt"
+                )
+            )
             if self._has_decoder:
                 inputs["decoder_input_ids"] = self.prepared(sample["text"])["input_ids"]
             return self._in_model_type(inputs)
@@ -75,13 +85,20 @@ class Sampler:
         text, limits = sample["text"], {"truncation": True, "max_length": self._most_tokens}
         if getattr(self.processor, "chat_template", None):
             content = [{"type": "image"}, {"type": "text", "text": text}]
-            text = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+            text = self.processor.apply_chat_template(
+                [{"role": "user", "content": content}], add_generation_prompt=True
+            )
             limits = {}  # A picture's own tokens must all stay.
-        return self._in_model_type(self.processor(text=text, images=sample["image"], return_tensors="pt", **limits))
+        return self._in_model_type(
+            self.processor(text=text, images=sample["image"], return_tensors="pt", **limits)
+        )
 
     def _in_model_type(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         dtype = next(self.model.parameters()).dtype
-        return {key: value.to(dtype) if torch.is_tensor(value) and value.is_floating_point() else value for key, value in inputs.items()}
+        return {
+            key: value.to(dtype) if torch.is_tensor(value) and value.is_floating_point() else value
+            for key, value in inputs.items()
+        }
 
     @property
     def _processor(self) -> Any:
@@ -126,8 +143,15 @@ class Sampler:
             raise UsageError("auto needs a language model that can generate")
         vocabulary = self.model.get_input_embeddings().num_embeddings
         for i in range(count):
-            start = torch.tensor([[(2 * i + 1) * vocabulary // (2 * count)]], device=self.model.device)
+            start = torch.tensor(
+                [[(2 * i + 1) * vocabulary // (2 * count)]], device=self.model.device
+            )
             with torch.random.fork_rng():
                 torch.manual_seed(i)
-                tokens = self.model.generate(start, attention_mask=torch.ones_like(start), do_sample=True, max_new_tokens=self._most_tokens - 1)
+                tokens = self.model.generate(
+                    start,
+                    attention_mask=torch.ones_like(start),
+                    do_sample=True,
+                    max_new_tokens=self._most_tokens - 1,
+                )
             yield self._with_decoder({"input_ids": tokens})
