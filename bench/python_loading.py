@@ -69,10 +69,11 @@ def main() -> None:
         size = f"{plain.stat().st_size / 1e9:.1f} GB"
         print("| into torch | time | peer | its time | times as fast |\n|---|---:|---|---:|---:|")
         compare(f"Q4_K GGUF, to {size} of F32", packed, ours, "gguf", with_gguf, options.repeats)
-        for peer, theirs in [
-            ("safetensors", safetensors.torch.load_file),
-            ("safetensors, then a copy", with_safetensors_owned),
-        ]:
+        peers: dict[str, Loader] = {
+            "safetensors": safetensors.torch.load_file,
+            "safetensors, then a copy": with_safetensors_owned,
+        }
+        for peer, theirs in peers.items():
             compare(f"F32 safetensors, {size}", plain, ours, peer, theirs, options.repeats)
 
 

@@ -91,7 +91,7 @@ def bytes_of_torch(tensor: Any) -> Bytes:
     flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous().reshape(-1)
     # A lone element counts as contiguous whatever its stride, which view does not accept.
     flat = flat.as_strided(flat.shape, (1,))
-    return np.from_dlpack(flat.view(torch.uint8)) if len(flat) else np.empty(0, np.uint8)
+    return np.from_dlpack(flat.view(torch.uint8)).view(np.uint8) if len(flat) else allocate(0)
 
 
 def tensor_of(array: Any) -> _core.Tensor:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from weightcast import _core
 from weightcast.model import Source, native_model
@@ -55,6 +55,10 @@ class Converting(Transforming, total=False):
     force: bool
 
 
+def converting_with(options: Mapping[str, Any], **changes: Any) -> Converting:
+    return cast(Converting, {**options, **changes})
+
+
 def _with_strengths(path: str) -> tuple[Any, ...]:
     """The command's FILE[:STRENGTH[:TEXT]]."""
     strengths: list[float] = []
@@ -79,9 +83,10 @@ def native_loras(loras: Loras | None, options: Mapping[str, Any]) -> list[_core.
     opened = []
     for entry in entries:
         entry = _with_strengths(entry) if isinstance(entry, str) else entry
-        source, strength, text = (*(entry if isinstance(entry, tuple) else [entry]), None, None)[:3]
+        source, *strengths = entry if isinstance(entry, tuple) else (entry,)
         weights = native_model(source, for_another_file(options))
-        opened.append(_core.Lora(weights, 1.0 if strength is None else strength, text))
+        strengths = strengths or [1.0]
+        opened.append(_core.Lora(weights, strengths[0], strengths[-1]))
     return opened
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
 from weightcast import _core, arrays
-from weightcast.converting import Converting, Transforming, converting_of
+from weightcast.converting import Converting, Transforming, converting_of, converting_with
 from weightcast.errors import Error, UsageError
 from weightcast.model import Model, Source, Tensor, native_model
 from weightcast.operations import convert
@@ -106,7 +106,7 @@ def load(
     # Rules and clamping belong to the choice of types, which then also makes the cast.
     if element and (options.get("rules") or options.get("clamp")):
         element, recipe = None, element
-    model = transformed(native_model(source, options), Converting(**options, type=recipe))
+    model = transformed(native_model(source, options), converting_with(options, type=recipe))
     device = None if framework == "numpy" else device
     dtypes = dict.fromkeys(model, element)
     return read_tensors(model, framework, dtypes, device, packed, run_of(options))

@@ -28,7 +28,7 @@ Generators = NumpyGenerator | Sequence["Generators"] | Mapping[str, "Generators"
 
 
 def seed_from(generator: Generators) -> int:
-    """Draws once from each, so the next call gets another picture. A dict goes by its sorted keys."""
+    """Draws once from each, so that the next call differs. A dict goes by its sorted keys."""
     if isinstance(generator, np.random.Generator | np.random.RandomState):
         return int.from_bytes(generator.bytes(4), "little")
     members = (
@@ -84,7 +84,7 @@ class Pipeline:
         safety_checker: bool = True,
         **options: Unpack[Compiling],
     ) -> Self:
-        """`embeddings` are textual inversions; as a dict, each is under the word that calls it up."""
+        """`embeddings` are textual inversions; in a dict, each is under its token."""
         graphs, others = graphs_of(source, None, options), for_another_file(options)
         named = (
             embeddings.items()

@@ -59,7 +59,8 @@ def graphs_of(source: PathLike, file_name: str | None, options: Compiling) -> _c
     reading = reading_of(only(options, Converting))
     graphs = _core.open_graphs(source, file_name or "", reading, run_of(options))
     graphs = refilled(graphs, only(options, Converting))
-    merging = Converting(loras=options.get("loras"), **only(options, Reaching))
+    merging: Converting = only(options, Reaching)
+    merging["loras"] = options.get("loras")
     merging["allow_unmatched"] = options.get("allow_unmatched", False)
     return transformed(graphs, merging).native if merging["loras"] else graphs
 
@@ -128,6 +129,6 @@ class Session:
     def save_pretrained(
         self, folder: PathLike, *, file_name: str | None = None, **options: Unpack[Converting]
     ) -> Report:
-        """Writes the graph with its present weights and its side files. It takes `convert`'s options."""
+        """Writes the graph with its present weights and side files, with `convert`'s options."""
         options["graph_name"] = file_name
         return convert(Model(self._graphs), os.path.join(folder, ""), **options)

@@ -18,7 +18,7 @@ from weightcast.torch.samples import Sampler
 
 @dataclass
 class ImportanceMatrix:
-    """By the name of a weight: its squared inputs summed over all tokens, and how many those were."""
+    """By the name of a weight: its squared inputs summed over all tokens, and their number."""
 
     sums: dict[str, torch.Tensor] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)

@@ -21,12 +21,12 @@ def _planes(field: Tensor, bits: int, run: int) -> Tensor:
     """Codes of `bits` bits, where each run of bytes holds one run of codes in its lowest bits, the
     next above those, and so on."""
     shifts = torch.arange(0, 8, bits, dtype=torch.uint8, device=field.device)[:, None]
-    runs = field.unflatten(1, (-1, 1, run))
+    runs = field.reshape(len(field), -1, 1, run)
     return ((runs >> shifts) & ((1 << bits) - 1)).flatten(1)
 
 
 def _groups(codes: Tensor, size: int) -> Tensor:
-    return codes.unflatten(1, (-1, size)).float()
+    return codes.reshape(len(codes), -1, size).float()
 
 
 def _each(scales: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils.hooks import RemovableHandle
 
 from weightcast import _core, arrays
-from weightcast.converting import Converting, Transforming
+from weightcast.converting import Transforming, converting_with
 from weightcast.errors import Error, UsageError
 from weightcast.loading import batches, read_tensors, split_type, transformed
 from weightcast.model import Model, Source, Tensor, native_model
@@ -46,7 +46,7 @@ def _views(
     if not options.get("layout") and model.native.recognised(run_of(options)):
         for layout in ("diffusers", "original"):
             try:
-                converting = Converting(layout=layout, **only(options, Running))
+                converting = converting_with(only(options, Running), layout=layout)
                 namings.append(transformed(model.native, converting))
             except Error as error:
                 log.debug("not in the layout %s: %s", layout, error)
@@ -156,7 +156,7 @@ def load_into(
     """
     check_names(options, Transforming)
     element, recipe = split_type(dtype)
-    model = transformed(native_model(source, options), Converting(**options, type=recipe))
+    model = transformed(native_model(source, options), converting_with(options, type=recipe))
     state = module.state_dict(keep_vars=True)
     tensors: Mapping[str, Tensor] = model
     if not state.keys() <= model.keys():
@@ -193,7 +193,7 @@ def clamp_activations(module: nn.Module, limit: float = 32768) -> list[Removable
         return output.clamp(-limit, limit) if is_half else output
 
     layers = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
-    chosen = {each for each in module.modules() if isinstance(each, layers)}
+    chosen: set[nn.Module] = {each for each in module.modules() if isinstance(each, layers)}
     for each in module.modules():
         chosen.update(each if isinstance(each, nn.ModuleList) else ())
     return [each.register_forward_hook(lambda _m, _in, out: clamped(out)) for each in chosen]

@@ -46,7 +46,6 @@ class PackedTensor(torch.Tensor):
     packed_type: str
     """Such as "Q4_K"."""
 
-    @staticmethod
     def __new__(
         cls, blocks: torch.Tensor, packed_type: str, shape: Sequence[int], dtype: torch.dtype
     ) -> "PackedTensor":
@@ -78,7 +77,7 @@ class PackedTensor(torch.Tensor):
     def _with(self, blocks: torch.Tensor, dtype: torch.dtype | None = None) -> "PackedTensor":
         return PackedTensor(blocks, self.packed_type, self.shape, dtype or self.dtype)
 
-    def __repr__(self, *, tensor_contents: object = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return f"PackedTensor({self.packed_type}, {list(self.shape)}, {self.dtype}, {self.device})"
 
     def __tensor_flatten__(self) -> tuple[list[str], tuple[str, torch.dtype]]:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, Unpack, cast
 from torch import nn
 
 from weightcast import arrays
-from weightcast.converting import Converting, Transforming
+from weightcast.converting import Converting, Transforming, converting_with
 from weightcast.errors import UsageError
 from weightcast.loading import read_tensors, split_type, transformed
 from weightcast.model import Model, Source, native_model
@@ -36,8 +36,8 @@ def _component_for(cls: type, source: Source, options: Converting) -> str | None
         return None
     fitting = []
     for name in names:
-        alone = Converting(
-            **only(options, Reaching), component=name, variant=options.get("variant")
+        alone = converting_with(
+            only(options, Reaching), component=name, variant=options.get("variant")
         )
         config = _in_library_naming(source, alone).config or {}
         if cls.__name__ in [config.get("_class_name"), *(config.get("architectures") or [])]:
@@ -143,7 +143,7 @@ def load_model(
     """
     check_names(options, Transforming)
     element, recipe = split_type(dtype)
-    converting = Converting(**options, type=recipe)
+    converting = converting_with(options, type=recipe)
     converting["component"] = (
         subfolder or options.get("component") or _component_for(cls, source, converting)
     )
