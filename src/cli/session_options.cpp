@@ -3,11 +3,17 @@
 #include <charconv>
 
 #include "cli/hub_options.h"
+#include "cli/lora_options.h"
 #include "core/fail.h"
 #include "core/pattern.h"
 #include "core/text.h"
 
 namespace weightcast::cli {
+
+std::string name_for_the_record(const std::string& path) {
+  const std::filesystem::path normal = path_from_text(path).lexically_normal();
+  return path_text((normal.has_filename() ? normal : normal.parent_path()).filename());
+}
 
 void describe_session(Parser& parser, SessionOptions& options) {
   parser.group("Runtime");
@@ -49,33 +55,47 @@ std::string runtime_text(const SessionProperties& properties) {
 
 void GraphOpener::describe(Parser& parser) {
   parser.group("Weights, applied in memory");
-  parser.option("--weights MODEL", "Take the parameters from this checkpoint", weights);
+  parser.option("--weights MODEL", "Take the parameters from this checkpoint", weights_);
   parser.repeated("--exclude GLOB", "Do not take the checkpoint's tensors that match", exclude_);
   parser.flag("--ema", "Take the checkpoint's moving average", reading_.ema);
   parser.option("--variant NAME", "Prefer the checkpoint's files with this label, such as fp16",
                 reading_.variant);
+  describe_loras(parser, loras_, allow_unmatched_);
   describe_downloading(parser, reading_.hub);
 }
 
-OpenOptions GraphOpener::for_other_files() const {
-  OpenOptions options{.hub = reading_.hub};
-  options.hub.revision.clear();
-  return options;
+OpenOptions GraphOpener::for_other_files() const { return for_another_file(reading_); }
+
+std::vector<std::pair<std::string, std::string>> GraphOpener::settings() const {
+  std::vector<std::pair<std::string, std::string>> named;
+  if (!weights_.empty()) named.emplace_back("Weights", name_for_the_record(weights_));
+  return named;
 }
 
 Model GraphOpener::open(const std::string& path, std::string_view file, Console& console,
                         const Context& context) const {
   Model graphs = open_graphs(path_from_text(path), file, {.hub = reading_.hub}, context);
-  if (!weights.empty()) {
+  // How the weights would read in PyTorch matters to a conversion, and not here.
+  std::erase_if(graphs.origin.notes, [](const std::string& note) { return note.find("PyTorch") != std::string::npos; });
+  if (!weights_.empty()) {
     OpenOptions options = reading_;
     options.hub = for_other_files().hub;
-    graphs = with_weights(graphs, weightcast::open(path_from_text(weights), options, context),
+    graphs = with_weights(graphs, weightcast::open(path_from_text(weights_), options, context),
                           exclude_, context);
   } else if (reading_.ema || !reading_.variant.empty() || !exclude_.empty()) {
     fail<UsageError>("--ema, --variant and --exclude go with --weights");
   }
   for (const std::string& note : graphs.origin.notes) console.note(note);
-  return graphs;
+  if (loras_.empty()) return graphs;
+  Merged merged = merge(graphs, open_loras(loras_, reading_, context), allow_unmatched_, context);
+  for (const MergeReport& report : merged.reports) {
+    const std::string place = path_label(report.lora) + ": ";
+    console.note(place + counted(report.applied.size(), "module") + " applied");
+    for (const std::string& note : report.notes) console.note(place + note);
+    if (report.skipped.empty()) continue;
+    console.warn(fmt::format("{}{} skipped, such as {}: {}", place, counted(report.skipped.size(), "module"), quote(report.skipped.front().module), report.skipped.front().reason));
+  }
+  return std::move(merged.model);
 }
 
 }  // namespace weightcast::cli

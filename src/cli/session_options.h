@@ -12,6 +12,9 @@
 
 namespace weightcast::cli {
 
+/// The last part of a path: a picture that is shared should not show its maker's folders.
+std::string name_for_the_record(const std::string& path);
+
 void describe_session(Parser& parser, SessionOptions& options);
 
 /// Sizes such as "1x3x224x224" or "1,128"; "scalar" has none. Throws `UsageError`.
@@ -31,10 +34,16 @@ class GraphOpener {
   /// For other files than the graphs, to which --revision belongs.
   OpenOptions for_other_files() const;
 
-  std::string weights;
+  const HubOptions& hub() const { return reading_.hub; }
+
+  /// The names of the files that were applied, for the record.
+  std::vector<std::pair<std::string, std::string>> settings() const;
 
  private:
+  std::string weights_;
   std::vector<std::string> exclude_;
+  std::vector<std::string> loras_;
+  bool allow_unmatched_ = false;
   OpenOptions reading_;
 };
 

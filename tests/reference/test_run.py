@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import openvino
 import openvino.opset13 as ops
+import peft
 import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
@@ -357,11 +358,18 @@ def test_a_compile_cache_never_serves_old_weights(graph, option):
     ("exporter", "runtime"),
     [("torchscript", "onnxruntime"), ("torchscript", "openvino"), ("openvino", "openvino")],
 )
-def test_other_weights_are_applied_in_memory(exporter, runtime):
+def test_other_weights_and_a_lora_are_applied_in_memory(exporter, runtime):
     graph = graphs.exported(graphs.unet, exporter)
     before = {path: path.read_bytes() for path in graph.parent.iterdir()}
-    expected = graphs.torch_output(graphs.tuned(graphs.unet), graphs.unet)
-    options = ["--weights=tuned.safetensors", "--runtime", runtime]
+    model = graphs.tuned(graphs.unet)
+    without = graphs.torch_output(model, graphs.unet)
+    layers = ["to_q", "to_v", "conv1", "time_emb_proj"]
+    model.add_adapter(peft.LoraConfig(r=4, lora_alpha=4, target_modules=layers, init_lora_weights=False))
+    save({f"unet.{name}": each for name, each in peft.get_peft_model_state_dict(model).items()}, "lora.safetensors")
+    model.set_adapters("default", 0.7)
+    expected = graphs.torch_output(model, graphs.unet)
+    assert np.abs(expected - without).max() > 0.01
+    options = ["--weights=tuned.safetensors", "--lora=lora.safetensors:0.7", "--runtime", runtime]
     outputs = run_graph(graph, graphs.inputs_of(graphs.unet), *options)
     np.testing.assert_allclose(outputs["out"], expected, atol=1e-4, rtol=0)
     assert {path: path.read_bytes() for path in graph.parent.iterdir()} == before
