@@ -30,7 +30,7 @@ if(WEIGHTCAST_WERROR)
 endif()
 
 set(layers core io hub kernels encodings formats transforms families adapters graphs operations)
-list(APPEND layers runtime)
+list(APPEND layers runtime diffusion)
 list(TRANSFORM layers REPLACE ".+" "src/\\0/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${patterns})
 add_library(weightcast ${library_sources})
@@ -53,6 +53,7 @@ target_link_libraries(weightcast PRIVATE
   $<BUILD_INTERFACE:Eigen3::Eigen>
   fmt::fmt hwy::hwy OpenSSL::Crypto PkgConfig::re2 PkgConfig::utf8proc PkgConfig::yaml
   pugixml::pugixml Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_link_libraries(weightcast PRIVATE PNG::PNG)
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(weightcast_command ${command_sources})

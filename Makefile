@@ -46,9 +46,12 @@ bench-hub: build test-environment
 bench-lora: build test-environment
 	$(CACHE)/python/tests/bin/python bench/lora_merge.py $(BENCH_OPTIONS)
 
-.PHONY: bench-run
+.PHONY: bench-run bench-generate
 bench-run: build test-environment
 	$(CACHE)/python/tests/bin/python bench/run_latency.py
+
+bench-generate: build test-environment
+	$(CACHE)/python/tests/bin/python bench/generate_speed.py $(BENCH_OPTIONS)
 
 lint: build-all lint-environment
 	@scripts/lint.sh
@@ -68,6 +71,8 @@ test-environment:
 	@scripts/install-packages.sh test
 	@scripts/python-environment.sh tests tests/requirements.txt
 	@scripts/python-environment.sh paddle tests/requirements-paddle.txt
+	@scripts/python-environment.sh optimum-onnx tests/requirements-optimum-onnx.txt
+	@scripts/python-environment.sh optimum-intel tests/requirements-optimum-intel.txt
 
 lint-environment:
 	@scripts/install-packages.sh test

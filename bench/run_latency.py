@@ -64,7 +64,10 @@ def compare(runtime: str, shape: tuple[int, int], threads: int, turns: int) -> s
     seconds: dict[object, list[float]] = {ours: [], theirs: []}
     with tempfile.TemporaryDirectory() as folder:
         np.savez(
-            f"{folder}/inputs.npz", input_ids=ids, attention_mask=ids * 0 + 1, token_type_ids=ids * 0
+            f"{folder}/inputs.npz",
+            input_ids=ids,
+            attention_mask=ids * 0 + 1,
+            token_type_ids=ids * 0,
         )
         for turn in range(turns):
             for side in (ours, theirs) if turn % 2 else (theirs, ours):
@@ -81,7 +84,9 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=5)
     options = parser.parse_args()
     if not GRAPH.exists():
-        subprocess.check_output([WEIGHTCAST, "pull", MODEL, "--include=onnx/model.onnx", "--to", FOLDER])
+        subprocess.check_output(
+            [WEIGHTCAST, "pull", MODEL, "--include=onnx/model.onnx", "--to", FOLDER]
+        )
 
     print(f"\nMedian latency on {options.threads} threads, over {options.turns} turns\n")
     print("| runtime | tokens | weightcast | Python | ratio | largest difference |")

@@ -5,6 +5,7 @@ find_package(hwy 1.0 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(pugixml 1.11 REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(PNG REQUIRED)
 
 # Debian ships no CMake package for these.
 find_package(PkgConfig REQUIRED)

@@ -18,6 +18,7 @@ LAYERS = (
     "graphs",
     "operations",
     "runtime",
+    "diffusion",
     "cli",
 )
 

@@ -22,6 +22,7 @@ build | libssl-dev           | OpenSSL              | has_library libcrypto
 build | libcurl4-openssl-dev | libcurl 7.68         | has_library libcurl
 build | libyaml-dev          | LibYAML              | has_library yaml-0.1
 build | zlib1g-dev           | zlib                 | has_library zlib
+build | libpng-dev           | libpng               | has_library libpng
 test  | libgtest-dev         | GoogleTest           | has_library gtest
 test  | libgmock-dev         | GoogleMock           | has_library gmock
 test  | libbenchmark-dev     | Google Benchmark     | has_library benchmark

@@ -19,6 +19,7 @@ std::vector<Listing> commands() {
       {"push", "Upload a model to the Hugging Face Hub, with its card", push_command},
       {"card", "Write a model card", card_command},
       {"run", "Run an ONNX or OpenVINO graph", run_command},
+      {"generate", "Make pictures with an exported pipeline", generate_command},
   };
 }
 

@@ -29,5 +29,6 @@ std::unique_ptr<Command> pull_command();
 std::unique_ptr<Command> push_command();
 std::unique_ptr<Command> card_command();
 std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> generate_command();
 
 }  // namespace weightcast::cli

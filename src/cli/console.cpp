@@ -70,6 +70,21 @@ void Console::show(const Progress& progress) {
   const std::string figures =
       fmt::format("{:3.0f}% of {}  {:>10}/s  {:>6} left", 100 * share, size_text(progress.total),
                   size_text(rate), duration_text(std::ceil(seconds / share - seconds)));
+  draw(share, figures);
+}
+
+void Console::show_steps(std::size_t done, std::size_t total, double seconds) {
+  activity_ = "denoising";
+  const double share = static_cast<double>(done) / static_cast<double>(total);
+  std::string figures = fmt::format("step {} of {}", done, total);
+  if (done > 0) {
+    figures += fmt::format("  {} each  {} left", duration_text(seconds / static_cast<double>(done)),
+                           duration_text(std::ceil(seconds / share - seconds)));
+  }
+  draw(share, figures);
+}
+
+void Console::draw(double share, const std::string& figures) {
   const int columns = columns_.value_or(80) - 1;
   const int width =
       std::clamp(columns - static_cast<int>(activity_.size() + figures.size()) - 4, 0, widest_bar);

@@ -23,6 +23,9 @@ class Console {
   void warn(std::string_view text) { say("warning", "33", text); }
   void error(std::string_view text) { say("error", "31", text); }
 
+  /// Progress that is counted in steps, and not in bytes. Only for a terminal.
+  void show_steps(std::size_t done, std::size_t total, double seconds);
+
   /// Clears the progress bar, and throws if standard output could not be written.
   void finish();
 
@@ -31,6 +34,7 @@ class Console {
 
   void say(std::string_view label, std::string_view colour, std::string_view text);
   void show(const Progress& progress);
+  void draw(double share, const std::string& figures);
   void clear_progress();
 
   std::optional<int> columns_;

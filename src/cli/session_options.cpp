@@ -69,6 +69,9 @@ OpenOptions GraphOpener::for_other_files() const { return for_another_file(readi
 std::vector<std::pair<std::string, std::string>> GraphOpener::settings() const {
   std::vector<std::pair<std::string, std::string>> named;
   if (!weights_.empty()) named.emplace_back("Weights", name_for_the_record(weights_));
+  for (const std::string& lora : loras_)
+    named.emplace_back(fmt::format("LoRA {}", &lora - loras_.data() + 1),
+                       name_for_the_record(lora));
   return named;
 }
 
@@ -76,7 +79,8 @@ Model GraphOpener::open(const std::string& path, std::string_view file, Console&
                         const Context& context) const {
   Model graphs = open_graphs(path_from_text(path), file, {.hub = reading_.hub}, context);
   // How the weights would read in PyTorch matters to a conversion, and not here.
-  std::erase_if(graphs.origin.notes, [](const std::string& note) { return note.find("PyTorch") != std::string::npos; });
+  std::erase_if(graphs.origin.notes,
+                [](const std::string& note) { return note.find("PyTorch") != std::string::npos; });
   if (!weights_.empty()) {
     OpenOptions options = reading_;
     options.hub = for_other_files().hub;
@@ -93,7 +97,9 @@ Model GraphOpener::open(const std::string& path, std::string_view file, Console&
     console.note(place + counted(report.applied.size(), "module") + " applied");
     for (const std::string& note : report.notes) console.note(place + note);
     if (report.skipped.empty()) continue;
-    console.warn(fmt::format("{}{} skipped, such as {}: {}", place, counted(report.skipped.size(), "module"), quote(report.skipped.front().module), report.skipped.front().reason));
+    console.warn(fmt::format("{}{} skipped, such as {}: {}", place,
+                             counted(report.skipped.size(), "module"),
+                             quote(report.skipped.front().module), report.skipped.front().reason));
   }
   return std::move(merged.model);
 }

@@ -78,7 +78,8 @@ std::string tensor_lines(const Model& tensors) {
 Session::Session(const Model& graphs, std::string_view part, const SessionOptions& options,
                  const Context& context)
     : graph_(runtime::find_graph(graphs, part)) {
-  const bool has_file = !is_refilled(graphs, graph_.part) && !hub::has_scheme(path_text(graph_.path));
+  const bool has_file =
+      !is_refilled(graphs, graph_.part) && !hub::has_scheme(path_text(graph_.path));
   compile([&] { return load_graph(graphs, graph_.part, context); }, has_file, options, context);
 }
 
@@ -87,7 +88,8 @@ Session::Session(LoadedGraph graph, const SessionOptions& options, const Context
   compile([&] { return std::move(graph); }, false, options, context);
 }
 
-void Session::compile(const std::function<LoadedGraph()>& load, bool has_file, const SessionOptions& options, const Context& context) {
+void Session::compile(const std::function<LoadedGraph()>& load, bool has_file,
+                      const SessionOptions& options, const Context& context) {
   const Runtime& chosen = find_runtime(options.runtime, graph_);
   runtime::Compilation job{.graph = graph_,
                            .device = options.device,
@@ -147,7 +149,7 @@ Model Session::run(const Model& inputs, const std::vector<std::string>& outputs)
   } catch (const runtime::Failure& failure) {
     // Most often two inputs disagree about a dimension that the graph leaves open.
     fail<runtime::Failure>("{}\nThe inputs were:{}\nThe graph expects:{}", failure.what(),
-                tensor_lines(inputs), runtime::port_lines(graph_.inputs));
+                           tensor_lines(inputs), runtime::port_lines(graph_.inputs));
   }
   Model result;
   for (std::size_t i = 0; i < names.size(); ++i) result.add(names[i], tensors[i]);

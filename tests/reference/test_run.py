@@ -213,7 +213,10 @@ BOTH = ["--input=a=a.npy", "--input=b=b.npy"]
         (["--input=a.npy"], "say which input"),
         (["--input=a=two.npz"], "holds 2 tensors"),
         ([*BOTH, "--input=a=b.npy"], "given twice"),
-        (["--input=a=a.npy", "--input=b=short.npy"], "inputs were:\n  a: F32 [3, 64]\n  b: F32 [2,"),
+        (
+            ["--input=a=a.npy", "--input=b=short.npy"],
+            "inputs were:\n  a: F32 [3, 64]\n  b: F32 [2,",
+        ),
         (["--input=a=a.npy", "--input=b=short.npy", "--runtime=openvino"], "expects:\n  a: F32 [n"),
         ([*BOTH, "--output=more=o.npy"], "no output 'more'; the graph has:\n  less: F32"),
         ([*BOTH, "--output=o.npy"], "put NAME= before it"),
@@ -364,8 +367,13 @@ def test_other_weights_and_a_lora_are_applied_in_memory(exporter, runtime):
     model = graphs.tuned(graphs.unet)
     without = graphs.torch_output(model, graphs.unet)
     layers = ["to_q", "to_v", "conv1", "time_emb_proj"]
-    model.add_adapter(peft.LoraConfig(r=4, lora_alpha=4, target_modules=layers, init_lora_weights=False))
-    save({f"unet.{name}": each for name, each in peft.get_peft_model_state_dict(model).items()}, "lora.safetensors")
+    model.add_adapter(
+        peft.LoraConfig(r=4, lora_alpha=4, target_modules=layers, init_lora_weights=False)
+    )
+    save(
+        {f"unet.{name}": each for name, each in peft.get_peft_model_state_dict(model).items()},
+        "lora.safetensors",
+    )
     model.set_adapters("default", 0.7)
     expected = graphs.torch_output(model, graphs.unet)
     assert np.abs(expected - without).max() > 0.01

@@ -46,7 +46,14 @@ def test_outputs_published_as_onnx_tensors(samples, name, runtime):
 def test_outputs_published_as_arrays(samples, name, runtime):
     given, expected = np.load(samples / f"onnx/{name}.io.npz").values()
     np.save("in.npy", given)
-    run("run", samples / f"onnx/{name}.onnx", "--input=in.npy", "--output=out.npy", "--runtime", runtime)
+    run(
+        "run",
+        samples / f"onnx/{name}.onnx",
+        "--input=in.npy",
+        "--output=out.npy",
+        "--runtime",
+        runtime,
+    )
     assert_reproduced(np.load("out.npy"), expected)
 
 

@@ -33,7 +33,11 @@ def test_new_weights_above_2_gib(runtime, tables, data, needs_files, monkeypatch
     for i, name in enumerate(names):
         tensor = TensorProto(name=f"{name}.weight", dims=table.shape, data_type=TensorProto.FLOAT)
         tensor.data_location = TensorProto.EXTERNAL
-        for key, each in {"location": data, "offset": i * table.nbytes, "length": table.nbytes}.items():
+        for key, each in {
+            "location": data,
+            "offset": i * table.nbytes,
+            "length": table.nbytes,
+        }.items():
             tensor.external_data.add(key=key, value=str(each))
         stored.append(tensor)
         nodes.append(helper.make_node("Gather", [tensor.name, "ids"], [name], f"/{name}/Gather"))

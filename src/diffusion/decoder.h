@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "diffusion/part.h"
+
+namespace weightcast::diffusion {
+
+/// The VAE's second half. The oldest exports have no config for it, and are all of SD 1 or 2.
+class Decoder {
+ public:
+  Decoder(const Model& pipeline, const PipelineOptions& options);
+
+  /// Pixels along the side of one latent.
+  std::size_t scale() const { return scale_; }
+
+  std::vector<Picture> decode(Batch latents, const Context& context);
+
+  Part part;
+
+ private:
+  std::size_t scale_ = 8;
+  float scaling_factor_;
+  /// By channel; empty for most.
+  std::vector<float> means_;
+  std::vector<float> deviations_;
+};
+
+}  // namespace weightcast::diffusion

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "diffusion/batch.h"
+#include "diffusion/config.h"
+#include "weightcast/generate.h"
+
+namespace weightcast::diffusion {
+
+using Feed = std::map<std::string, Batch>;
+
+/// One graph of a pipeline. It takes and gives floats, whatever the graph's own types.
+class Part {
+ public:
+  static bool is_in(const Model& pipeline, std::string_view name);
+
+  Part(const Model& pipeline, const std::string& name, const PipelineOptions& options);
+
+  /// For a graph that is not one of the pipeline's files.
+  Part(std::string name, LoadedGraph graph, const PipelineOptions& options);
+
+  const std::string& name() const { return name_; }
+  const GraphInfo& graph() const { return graph_; }
+  Config config() const;
+
+  /// Null if there is none.
+  const Port* input(std::string_view name) const;
+
+  /// An input's extent along an axis, if the graph fixes it.
+  std::optional<std::size_t> fixed(std::string_view input_name, std::size_t axis) const;
+
+  /// Overrules any lower precision that was asked for.
+  void keep_in_f32();
+
+  /// Has the graph changed in memory before each compiling, unless `amend` returns false.
+  void amend_with(bool (*amend)(LoadedGraph&), const Context& context);
+
+  /// Compiles it for inputs like these, unless that is done.
+  void prepare(const Feed& feed, const Context& context);
+
+  /// Throws `ValueError` if an output is not finite.
+  std::vector<Batch> run(const Feed& feed, const std::vector<std::string>& outputs,
+                         const Context& context);
+
+  /// The same for rows that do not depend on each other: one at a time, which saves memory, or as
+  /// many as a static graph takes.
+  std::vector<Batch> run_rows(const Feed& feed, const std::vector<std::string>& outputs,
+                              const Context& context);
+
+  /// Absent until it is compiled.
+  std::optional<SessionProperties> properties() const;
+
+ private:
+  void require_finite(const Batch& output) const;
+
+  const Model* pipeline_ = nullptr;
+  std::string name_;
+  GraphInfo graph_;
+  bool (*amend_)(LoadedGraph&) = nullptr;
+  /// For the next compiling, which uses it up.
+  std::optional<LoadedGraph> loaded_;
+  SessionOptions options_;
+  bool is_static_ = false;
+  std::unique_ptr<Session> session_;
+};
+
+}  // namespace weightcast::diffusion

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "weightcast/graph.h"
+
+namespace weightcast::diffusion {
+
+/// Writes an F32 graph of opset 17 from nothing. What adds a value returns its name.
+class OnnxBuilder {
+ public:
+  using Integers = std::vector<std::int64_t>;
+  using Attributes = std::map<std::string, std::variant<int, float, Integers>>;
+
+  void input(const std::string& name, const Shape& shape);
+  void output(const std::string& name, const std::string& value, const Shape& shape);
+
+  std::string floats(const Tensor& tensor);
+  std::string scalar(float value);
+  std::string integers(const Integers& values);
+
+  std::string node(std::string_view op, const std::vector<std::string>& inputs,
+                   const Attributes& attributes = {});
+
+  /// `path` is what messages will call it.
+  LoadedGraph finish(const std::filesystem::path& path);
+
+ private:
+  std::string constant(std::uint64_t type, const Shape& shape, std::span<const std::byte> data);
+  void add_to_graph(std::uint32_t number, std::string_view message);
+
+  LoadedGraph graph_;
+  std::size_t values_ = 0;
+};
+
+}  // namespace weightcast::diffusion

@@ -1,0 +1,16 @@
+#pragma once
+
+// Each takes a config from which the settings that it does not heed have been removed.
+
+#include "diffusion/schedulers/scheduler.h"
+
+namespace weightcast::diffusion {
+
+std::unique_ptr<Scheduler> make_pndm(const Config& config, std::size_t steps);
+std::unique_ptr<Scheduler> make_ddim(const Config& config, std::size_t steps);
+std::unique_ptr<Scheduler> make_lcm(const Config& config, std::size_t steps);
+std::unique_ptr<Scheduler> make_euler(const Config& config, std::size_t steps);
+std::unique_ptr<Scheduler> make_euler_ancestral(const Config& config, std::size_t steps);
+std::unique_ptr<Scheduler> make_dpm(const Config& config, std::size_t steps);
+
+}  // namespace weightcast::diffusion

@@ -1,0 +1,28 @@
+"""Every scheduler, with every export of every family, on each runtime that reads it."""
+
+import pytest
+
+from support.pipelines import (
+    FAMILIES,
+    SCHEDULERS,
+    assert_same_pictures,
+    exported,
+    original,
+    ours,
+    theirs,
+    with_scheduler,
+)
+from support.running import runtimes_of_this_environment
+
+__all__ = ["runtimes_of_this_environment"]
+
+
+@pytest.mark.parametrize(
+    ("exporter", "runtime"), [("onnx", "onnxruntime"), ("onnx", "openvino"), ("intel", "openvino")]
+)
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_picture_is_that_of_diffusers(family, scheduler, exporter, runtime):
+    options = ["--scheduler", scheduler, "--runtime", runtime]
+    expected = theirs(with_scheduler(original(family), scheduler), steps=8)
+    assert_same_pictures(ours(exported(family, exporter), *options, steps=8), expected)
