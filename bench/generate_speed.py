@@ -25,12 +25,15 @@ from support import pipelines
 folder, width = sys.argv[1], int(sys.argv[2])
 small = pipelines.build("sd1")
 text = small.text_encoder.config.to_dict() | {
-    "hidden_size": 768, "intermediate_size": 3072, "num_attention_heads": 12, "num_hidden_layers": 12
+    "hidden_size": 768, "intermediate_size": 3072,
+    "num_attention_heads": 12, "num_hidden_layers": 12,
 }
 parts = {
     "text_encoder": transformers.CLIPTextModel(transformers.CLIPTextConfig(**text)),
     "unet": diffusers.UNet2DConditionModel(
-        block_out_channels=(width, 2 * width, 4 * width, 4 * width), cross_attention_dim=768, sample_size=32
+        block_out_channels=(width, 2 * width, 4 * width, 4 * width),
+        cross_attention_dim=768,
+        sample_size=32,
     ),
     "vae": diffusers.AutoencoderKL(
         block_out_channels=(32, 64, 128, 128),
@@ -38,7 +41,8 @@ parts = {
         up_block_types=("UpDecoderBlock2D",) * 4,
     ),
 }
-pipelines.save_source(type(small)(**small.components | parts, requires_safety_checker=False), folder)
+pipeline = type(small)(**small.components | parts, requires_safety_checker=False)
+pipelines.save_source(pipeline, folder)
 for exporter in pipelines.EXPORTERS:
     pipelines.export(exporter, folder)
 """
@@ -62,7 +66,9 @@ def note(pipeline, step, timestep, tensors):
     times.append(time.perf_counter())
     return tensors
 generator = torch.Generator().manual_seed(7)
-result = pipeline("a horse", num_inference_steps=int(steps), generator=generator, callback_on_step_end=note)
+result = pipeline(
+    "a horse", num_inference_steps=int(steps), generator=generator, callback_on_step_end=note
+)
 result.images[0].save("theirs.png")
 print(json.dumps({"step_seconds": [b - a for a, b in zip(times, times[1:])]}), flush=True)
 """

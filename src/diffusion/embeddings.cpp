@@ -77,6 +77,7 @@ Model with_table(const Model& pipeline, const Table& table) {
   auto graph = std::make_shared<Graph>(*pipeline.origin.graphs[table.graph]);
   for (graphs::Binding& binding : graph->bindings) {
     if (graph->prefix + binding.listed.name != table.name) continue;
+    binding.operand.shape = table.shape;
     binding.operand.value =
         unreadable(binding.operand.value.dtype(), table.shape, "the model has its values");
   }
