@@ -46,7 +46,7 @@ bench-hub: build test-environment
 bench-lora: build test-environment
 	$(CACHE)/python/tests/bin/python bench/lora_merge.py $(BENCH_OPTIONS)
 
-.PHONY: bench-run
+.PHONY: bench-run bench-generate
 bench-run: build test-environment
 	$(CACHE)/python/tests/bin/python bench/run_latency.py
 
@@ -57,6 +57,9 @@ wheel:
 	@scripts/install-packages.sh build test
 	@scripts/python-environment.sh wheel scripts/requirements-wheel.txt
 	@scripts/build-wheel.sh
+
+bench-generate: build test-environment
+	$(CACHE)/python/tests/bin/python bench/generate_speed.py $(BENCH_OPTIONS)
 
 lint: build-all lint-environment
 	@scripts/lint.sh
@@ -77,6 +80,8 @@ test-environment:
 	@scripts/install-packages.sh test
 	@scripts/python-environment.sh tests tests/requirements.txt
 	@scripts/python-environment.sh paddle tests/requirements-paddle.txt
+	@scripts/python-environment.sh optimum-onnx tests/requirements-optimum-onnx.txt
+	@scripts/python-environment.sh optimum-intel tests/requirements-optimum-intel.txt
 
 lint-environment:
 	@scripts/install-packages.sh test
