@@ -8,7 +8,7 @@ export WEIGHTCAST_CACHE := $(CACHE)
 PYTEST = $(CACHE)/python/tests/bin/python -m pytest
 
 .PHONY: build install demo test test-samples test-ggml test-slow bench bench-hub bench-lora lint format \
-        clean build-all test-environment lint-environment llama-cpp
+        bench-quality clean build-all test-environment lint-environment llama-cpp
 .NOTPARALLEL:
 
 build:
@@ -32,13 +32,17 @@ test-samples: build test-environment
 test-ggml: build test-environment llama-cpp
 	$(PYTEST) tests/ggml
 
-test-slow: build test-environment llama-cpp
+test-slow: build-all test-environment llama-cpp
+	@scripts/install-packages.sh slow
 	$(PYTEST) tests/slow
 
-bench: build-all llama-cpp
-	@scripts/python-environment.sh bench bench/requirements.txt
-	build/bench/kernel_benchmark "$(CACHE)/conda/llama.cpp/lib/libggml-base.so"
-	$(CACHE)/python/bench/bin/python bench/whole_process.py $(BENCH_OPTIONS)
+bench: build-all test-environment llama-cpp
+	$(CACHE)/python/tests/bin/python bench/gguf_decoding.py >build/bench/gguf_decoding.txt
+	build/bench/kernel_benchmark "$(CACHE)/conda/llama.cpp/lib/libggml-base.so" build/bench/gguf_decoding.txt
+	$(CACHE)/python/tests/bin/python bench/whole_process.py $(BENCH_OPTIONS)
+
+bench-quality: build test-environment llama-cpp
+	$(CACHE)/python/tests/bin/python bench/output_quality.py $(BENCH_OPTIONS)
 
 bench-hub: build test-environment
 	$(CACHE)/python/tests/bin/python bench/hub_download.py

@@ -61,16 +61,57 @@ def write_llama(path: Path, size: float) -> None:
     writer.close()
 
 
-def write_safetensors(path: Path, shapes: Shapes) -> None:
+def write_safetensors(path: Path, shapes: Shapes, dtype: str = "F32") -> None:
+    """In F32 or BF16."""
+    width = 4 if dtype == "F32" else 2
     header = {}
     offset = 0
     for name, shape in shapes.items():
-        size = 4 * math.prod(shape)
-        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [offset, offset + size]}
+        size = width * math.prod(shape)
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [offset, offset + size]}
         offset += size
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     with path.open("wb") as file:
         file.write(struct.pack("<Q", len(text)) + text)
-        for chunk in weights(offset // 4):
-            chunk.tofile(file)
+        for chunk in weights(offset // width):
+            file.write((chunk if dtype == "F32" else chunk.view(np.uint16)[1::2].copy()).data)
+
+
+def flux_shapes(double_blocks: int) -> Shapes:
+    """Flux's layers at their true sizes. The whole model has 19 double blocks."""
+    width = 3072
+    linear = {"img_in": (width, 64), "txt_in": (width, 4096), "final_layer.linear": (64, width)}
+    linear["final_layer.adaLN_modulation.1"] = (2 * width, width)
+    for name, inputs in (("time_in", 256), ("vector_in", 768)):
+        linear |= {f"{name}.in_layer": (width, inputs), f"{name}.out_layer": (width, width)}
+    double = {"mod.lin": (6, 1), "attn.qkv": (3, 1), "attn.proj": (1, 1)}
+    double |= {"mlp.0": (4, 1), "mlp.2": (1, 4)}
+    single = {"modulation.lin": (3, 1), "linear1": (7, 1), "linear2": (1, 5)}
+    blocks = {
+        f"double_blocks.{i}.{stream}_": (double, "attn.norm")
+        for i in range(double_blocks)
+        for stream in ("img", "txt")
+    } | {f"single_blocks.{i}.": (single, "norm") for i in range(2 * double_blocks)}
+
+    shapes: Shapes = {}
+    for stem, (layers, norm) in blocks.items():
+        linear |= {stem + name: (a * width, b * width) for name, (a, b) in layers.items()}
+        shapes |= {f"{stem}{norm}.{each}_norm.scale": (128,) for each in ("query", "key")}
+    for name, shape in linear.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    return shapes
+
+
+def write_vocabulary(path: Path, size: int) -> None:
+    """A GGUF with a tokenizer of `size` tokens and as many merges, as Qwen's has."""
+    writer = gguf.GGUFWriter(path, "qwen2")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_token_list([f"t{i}" for i in range(size)])
+    writer.add_token_types([1] * size)
+    writer.add_token_merges([f"t {i}" for i in range(size)])
+    writer.add_tensor("output_norm.weight", np.ones(WIDTH, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

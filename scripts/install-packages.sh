@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the system packages for the given groups (build, test), if any is missing.
+# Installs the system packages for the given groups (build, test, slow), if any is missing.
 # Where there is no apt, it lists what is missing instead.
 set -euo pipefail
 
@@ -29,6 +29,9 @@ test  | time                 | GNU time             | has /usr/bin/time
 test  | openssl              | the openssl command  | has openssl
 test  | libgomp1             | OpenMP, for Paddle   | true
 test  | python3-venv         | Python 3.11 and venv | python3 -c "import ensurepip, venv"
+slow  | g++-aarch64-linux-gnu | g++ for aarch64     | has aarch64-linux-gnu-g++
+slow  | qemu-user            | QEMU for programs    | has qemu-aarch64
+slow  | chromium             | Chromium             | has chromium
 '
 
 has() { command -v "$1"; }

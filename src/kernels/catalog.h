@@ -6,6 +6,7 @@
 #include "kernels/blocks.h"
 #include "kernels/kernels.h"
 #include "kernels/minifloat.h"
+#include "kernels/read_only/low_bit_blocks.h"
 
 namespace weightcast::kernels {
 
@@ -22,9 +23,10 @@ Codec searched() {
   return {Kernels::decode, encode, Kernels::search};
 }
 
-/// The types that have kernels. `Casts` and `Blocks` are one implementation's, and offer static
+/// The types that have kernels. The arguments are one implementation's, and offer static
 /// functions named as in `Codec`.
-template <template <Minifloat> class Casts, template <typename> class Blocks>
+template <template <Minifloat> class Casts, template <typename> class Blocks,
+          template <typename> class LowBits>
 std::map<DType, Codec> catalog() {
   const auto both = []<typename Kernels>(Kernels) {
     return Codec{Kernels::decode, Kernels::encode};
@@ -52,6 +54,12 @@ std::map<DType, Codec> catalog() {
       {DType::Q6_K, searched<Blocks<Q6_K>, DType::Q6_K>()},
       {DType::IQ4_NL, searched<Blocks<IQ4_NL>, DType::IQ4_NL>()},
       {DType::IQ4_XS, searched<Blocks<IQ4_XS>, DType::IQ4_XS>()},
+      {DType::TQ1_0, {LowBits<TQ1_0>::decode}},
+      {DType::TQ2_0, {LowBits<TQ2_0>::decode}},
+      {DType::Q1_0, {LowBits<Q1_0>::decode}},
+      {DType::Q2_0, {LowBits<Q2_0>::decode}},
+      {DType::MXFP4, {LowBits<MXFP4>::decode}},
+      {DType::NVFP4, {LowBits<NVFP4>::decode}},
   };
 }
 

@@ -37,7 +37,7 @@ std::span<const KernelSet> available_kernels() {
     result.push_back(plain_kernels());
     for (KernelSet& set : result) {
       set.codecs.merge(codebook_codecs());
-      set.codecs.merge(low_bit_codecs());
+      set.codecs.merge(microscaling_codecs());
     }
     return result;
   }();

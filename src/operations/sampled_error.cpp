@@ -26,8 +26,8 @@ std::vector<Range> runs_in(const Tensor& matrix) {
   const std::uint64_t count = sampled_elements / stretches.front().count;
   std::vector<Range> runs;
   for (std::uint64_t k = 0; k < count; ++k) {
-    const Range stretch = stretches[count < stretches.size() ? k * stretches.size() / count
-                                                             : k % stretches.size()];
+    const Range stretch =
+        stretches[count < stretches.size() ? k * stretches.size() / count : k % stretches.size()];
     runs.push_back({(2 * k + 1) * rows / (2 * count) * columns + stretch.first, stretch.count});
   }
   return runs;
@@ -45,16 +45,29 @@ Sample sample_of(const Tensor& matrix, std::span<const float> of_columns,
     kernels::read_floats(floats, run.first, std::span(sample.values).last(run.count), workspace);
     if (of_columns.empty() && of_rows.empty()) continue;
     for (std::uint64_t i = run.first; i < run.first + run.count; ++i) {
-      sample.importance.push_back(
-          of_rows.empty() ? of_columns[i / per_expert * columns + i % columns] : of_rows[i / columns]);
+      sample.importance.push_back(of_rows.empty()
+                                      ? of_columns[i / per_expert * columns + i % columns]
+                                      : of_rows[i / columns]);
     }
   }
   // The conversion itself will refuse these, and can say where they are.
   std::ranges::replace_if(sample.values, [](float value) { return !std::isfinite(value); }, 0.0F);
-  if (std::ranges::none_of(sample.importance, [](float each) { return each > 0; })) {
-    sample.importance.clear();
-  }
   return sample;
+}
+
+/// What each error counts for. Trained models have a few inputs that dwarf all others, on a few
+/// tokens only. The search fits their weights well in any type, and if they counted in full, the
+/// whole matrix would seem to need no bits.
+std::vector<float> capped(std::vector<float> importance, std::size_t count) {
+  std::vector<float> sorted = importance;
+  const auto high = sorted.begin() + static_cast<std::ptrdiff_t>(sorted.size() * 98 / 100);
+  std::ranges::nth_element(sorted, high);
+  if (sorted.empty() || *high == 0) {
+    importance.assign(count, 1);
+  } else {
+    for (float& each : importance) each = std::min(each, *high);
+  }
+  return importance;
 }
 
 }  // namespace
@@ -69,6 +82,7 @@ std::vector<double> sampled_errors(const Tensor& matrix, std::span<const DType> 
   Search in_sample{search.is_thorough};
   if (!search.importance.empty()) in_sample.importance = sample.importance;
 
+  const std::vector<float> counts_for = capped(sample.importance, sample.values.size());
   std::vector<double> errors;
   std::vector<float> restored(sample.values.size());
   for (const DType dtype : types) {
@@ -77,7 +91,7 @@ std::vector<double> sampled_errors(const Tensor& matrix, std::span<const DType> 
     double error = 0;
     double signal = 0;
     for (std::size_t i = 0; i < restored.size(); ++i) {
-      const double importance = sample.importance.empty() ? 1 : sample.importance[i];
+      const double importance = counts_for[i];
       const double value = sample.values[i];
       error += importance * (restored[i] - value) * (restored[i] - value);
       signal += importance * value * value;

@@ -42,7 +42,7 @@ std::vector<DType> types_for(const Tensor& tensor, const Trait& trait, const Typ
   // Its own type loses nothing, and so no larger one can do better.
   const DType own = tensor.dtype();
   const bool can_stay = own == F32 || own == F16 || own == BF16 || info(own).kind == Kind::quantized;
-  if (can_stay && is_allowed(own, tensor, trait, limits)) {
+  if (types.empty() || (can_stay && is_allowed(own, tensor, trait, limits))) {
     std::erase_if(types, [&](DType dtype) { return byte_size(dtype, tensor.elements()) >= tensor.bytes(); });
     types.push_back(own);
   }

@@ -40,7 +40,7 @@ std::vector<float> normalised(std::vector<float> importance, std::uint64_t colum
 }
 
 void check_importance(const std::vector<float>& importance, const Shape& shape) {
-  const std::uint64_t columns = shape.empty() ? 1 : shape.back();
+  const std::uint64_t columns = shape.empty() ? 0 : shape.back();
   if (importance.size() != columns && (shape.size() != 3 || importance.size() != shape[0] * columns)) {
     fail<UsageError>("{} importances do not fit the shape {}", importance.size(), shape_text(shape));
   }

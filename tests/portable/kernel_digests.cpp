@@ -23,6 +23,16 @@ void report(const kernels::KernelSet& set, const std::string& what, const std::v
   std::cout << set.name << ' ' << what << ' ' << hash << '\n';
 }
 
+/// Of bytes too small to make an infinite scale, and so a NaN, whose bits differ between
+/// processors.
+void run_decoder(const kernels::KernelSet& set, DType dtype) {
+  std::vector<float> values(1024);
+  std::vector<std::byte> bytes(byte_size(dtype, values.size()));
+  for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<std::byte>(i * i % 109);
+  set.codec(dtype).decode(bytes.data(), values.data(), values.size());
+  report(set, std::string(name_of(dtype)) + "/decode", values);
+}
+
 void run_codec(const kernels::KernelSet& set, DType dtype, std::vector<float> values,
                const std::vector<float>& importance) {
   const kernels::Codec codec = set.codec(dtype);
@@ -61,7 +71,11 @@ int main() {
   }
   for (const kernels::KernelSet& set : kernels::available_kernels()) {
     for (const auto& [dtype, codec] : set.codecs) {
-      if (codec.encode != nullptr) run_codec(set, dtype, values, importance);
+      if (codec.encode != nullptr) {
+        run_codec(set, dtype, values, importance);
+      } else {
+        run_decoder(set, dtype);
+      }
     }
     report(set, "peak", std::vector{set.peak(values.data(), values.size())});
   }

@@ -128,7 +128,8 @@ TEST(Kernels, SearchesMatchTheirTwinsAtEveryEffort) {
         };
         const auto expected = searched(plain());
         for (const KernelSet& set : available_kernels().first(available_kernels().size() - 1)) {
-          EXPECT_TRUE(searched(set) == expected) << name_of(dtype) << " on " << set.name << ", case " << number;
+          EXPECT_TRUE(searched(set) == expected)
+              << name_of(dtype) << " on " << set.name << ", case " << number;
         }
         for (const std::uint32_t bits : decoded_bits(plain(), dtype, &expected[1], count)) {
           ASSERT_TRUE(std::isfinite(std::bit_cast<float>(bits))) << name_of(dtype);
@@ -169,6 +170,26 @@ TEST(Kernels, EveryCodeWidensAsItsTwinDoes) {
   }
 }
 
+TEST(Kernels, AnyBlocksDecodeAsTheirTwinsDo) {
+  constexpr std::size_t count = 37 * 256 + 128;
+  std::mt19937 random(5);
+  std::vector<std::byte> bytes(2 * count);
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
+  // Which NaN comes of two is up to the processor.
+  const auto values = [&](const KernelSet& set, const DTypeInfo& type) {
+    auto bits = decoded_bits(set, type.dtype, &bytes[1], count - count % type.block_elements);
+    std::ranges::replace_if(
+        bits, [](std::uint32_t each) { return std::isnan(std::bit_cast<float>(each)); }, 1U);
+    return bits;
+  };
+  for (const DTypeInfo& type : dtypes()) {
+    if (type.kind != Kind::quantized || plain().codec(type.dtype).decode == nullptr) continue;
+    for (const KernelSet& set : available_kernels()) {
+      EXPECT_TRUE(values(set, type) == values(plain(), type)) << type.name << " on " << set.name;
+    }
+  }
+}
+
 TEST(Kernels, MeasurementsMatchTheirTwins) {
   std::vector<float> a = gaussian(2048, 1);
   std::vector<float> b = gaussian(2048, 2);
@@ -193,7 +214,8 @@ TEST(Kernels, LowRankUpdatesMatchTheirTwinAndStayInTheirRectangle) {
   const std::vector<float> before = gaussian((rows + 1) * stride, 3);
   const auto updated = [&](const KernelSet& set) {
     std::vector<float> out = before;
-    set.add_product({left.data(), rank, right.data(), stride, out.data(), stride, rows, rank, columns, 0.3F});
+    set.add_product(
+        {left.data(), rank, right.data(), stride, out.data(), stride, rows, rank, columns, 0.3F});
     return out;
   };
   const std::vector<float> expected = updated(plain());

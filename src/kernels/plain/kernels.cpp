@@ -62,6 +62,20 @@ struct Blocks {
   }
 };
 
+template <typename Block>
+struct LowBits {
+  static void decode(const std::byte* in, float* out, std::size_t count) {
+    for (const Block& block :
+         std::span(reinterpret_cast<const Block*>(in), count / Block::elements)) {
+      std::array<std::uint8_t, Block::elements> codes{};
+      get_codes(block, codes.data());
+      for (std::size_t i = 0; i < Block::elements; ++i) {
+        *out++ = block.scale(i / Block::group) * static_cast<float>(Block::levels[codes[i]]);
+      }
+    }
+  }
+};
+
 float peak(const float* values, std::size_t count) {
   // Without its sign, a float's bits order it as its magnitude does, with NaN above infinity.
   std::uint32_t largest = 0;
@@ -74,7 +88,7 @@ float peak(const float* values, std::size_t count) {
 }  // namespace
 
 KernelSet plain_kernels() {
-  return {"plain", catalog<Casts, Blocks>(), peak, compare_one_by_one<float>,
+  return {"plain", catalog<Casts, Blocks, LowBits>(), peak, compare_one_by_one<float>,
           [](const LowRankUpdate& update) { update_one_by_one(update, 0); }};
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Types that weightcast decodes but does not write. They have plain kernels only, which every
-// instruction set shares.
+// Types that weightcast decodes but does not write. But for those of low_bit_blocks.h, they have
+// plain kernels only, which every instruction set shares.
 
 #include <array>
 #include <map>
@@ -18,8 +18,8 @@ inline constexpr std::array<float, 16> e2m1_values{0,     0.5F,  1,  1.5F,  2,  
 /// The IQ types below four bits, whose codes are entries of a code book.
 std::map<DType, Codec> codebook_codecs();
 
-/// The ternary, one-bit, two-bit and microscaling types.
-std::map<DType, Codec> low_bit_codecs();
+/// The codes and the scales of microscaling, as tensors of their own.
+std::map<DType, Codec> microscaling_codecs();
 
 /// The codec of a `Block` that has `elements` and can `decode` itself.
 template <typename Block>

@@ -94,3 +94,27 @@ struct Decoder<Block> {
     }
   }
 };
+
+template <typename Block>
+struct LowBits {
+  // Unpacking runs well ahead of scaling: a wide load stalls if it follows the narrow stores that
+  // wrote its bytes too closely.
+  static constexpr std::size_t blocks = 512 / Block::elements;
+
+  static HWY_FLATTEN void run(const Block* in, float* __restrict out) {
+    alignas(64) std::array<std::uint8_t, blocks * Block::elements> codes;
+    for (std::size_t b = 0; b < blocks; ++b) get_codes(in[b], &codes[b * Block::elements]);
+    for (std::size_t first = 0; first < codes.size(); first += Block::group) {
+      const Floats scale =
+          all(in[first / Block::elements].scale(first % Block::elements / Block::group));
+      for (std::size_t i = first; i < first + Block::group; i += lanes) {
+        store_floats(scale * look_up<Block::levels>(load_codes<std::uint8_t>(&codes[i])), out + i);
+      }
+    }
+  }
+
+  static void decode(const std::byte* in, float* out, std::size_t count) {
+    in_steps<run, blocks, 1, Block::elements>(reinterpret_cast<const Block*>(in), out,
+                                              count / Block::elements);
+  }
+};

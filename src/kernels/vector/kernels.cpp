@@ -50,8 +50,8 @@ std::optional<KernelSet> kernel_set() { return std::nullopt; }
 // clang-format on
 
 std::optional<KernelSet> kernel_set() {
-  return KernelSet{lowercase(hwy::TargetName(HWY_TARGET)), catalog<Casts, Blocks>(), peak, compare,
-                   add_product};
+  return KernelSet{lowercase(hwy::TargetName(HWY_TARGET)), catalog<Casts, Blocks, LowBits>(), peak,
+                   compare, add_product};
 }
 
 #endif
