@@ -96,7 +96,9 @@ class Trial:
         best, _ = self.by_weightcast(is_weighted, *options, "--effort=best")
         errors = [f"{each.weight_error / theirs.weight_error:.3f}" for each in (default, best)]
         cells = [f"{theirs.distances.mean():#.3g}", default.against(theirs), best.against(theirs)]
-        return row(self.subject, dtype, is_weighted, *cells, "" if is_weighted else ", ".join(errors))
+        return row(
+            self.subject, dtype, is_weighted, *cells, "" if is_weighted else ", ".join(errors)
+        )
 
     def size_row(self, mix: str, is_weighted: bool) -> str:
         fixed, size = self.by_weightcast(is_weighted, f"--type={mix}")

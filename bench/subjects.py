@@ -20,10 +20,17 @@ from transformers.pytorch_utils import Conv1D
 ROOT = Path(__file__).resolve().parent.parent
 PASSAGE_TOKENS = 64
 TEST_PASSAGES = 16
-TEST_PICTURES = (
-    "astronaut chelsea coffee rocket immunohistochemistry camera coins hubble_deep_field".split()
-)
-CALIBRATION_PICTURES = "retina brick colorwheel clock".split()
+TEST_PICTURES = [
+    "astronaut",
+    "chelsea",
+    "coffee",
+    "rocket",
+    "immunohistochemistry",
+    "camera",
+    "coins",
+    "hubble_deep_field",
+]
+CALIBRATION_PICTURES = ["retina", "brick", "colorwheel", "clock"]
 
 Weights = dict[str, NDArray[np.float32]]
 
@@ -61,12 +68,14 @@ def pictures(names: list[str]) -> torch.Tensor:
         top, left = ((extent - side) // 2 for extent in pixels.shape[1:])
         square = pixels[None, :, top : top + side, left : left + side].expand(1, 3, side, side)
         squares.append(
-            torch.nn.functional.interpolate(square / 127.5 - 1, 224, mode="bilinear", antialias=True)
+            torch.nn.functional.interpolate(
+                square / 127.5 - 1, 224, mode="bilinear", antialias=True
+            )
         )
     return torch.cat(squares)
 
 
-def linear_by_onednn(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
+def linear_by_onednn(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
     """The same in F32, and nearly twice as fast on processors that MKL does not favour."""
     return torch.nn.functional.linear(inputs.to_mkldnn(), layer.weight, layer.bias).to_dense()
 
@@ -120,7 +129,7 @@ class Subject:
         found: Weights = {}
 
         def recorder(name: str) -> Callable[[Any, tuple[torch.Tensor]], None]:
-            def record(_: Any, inputs: tuple[torch.Tensor]) -> None:
+            def record(_: object, inputs: tuple[torch.Tensor]) -> None:
                 found[name] = inputs[0].flatten(0, -2).square().mean(0).numpy()
 
             return record
@@ -160,9 +169,7 @@ def t5() -> Subject:
     folder = download("google/flan-t5-base", "tokenizer.json", "tokenizer_config.json")
     model = transformers.T5EncoderModel.from_pretrained(folder)
     calibration, test = texts(folder)
-    return Subject(
-        "T5", folder, model, calibration, test, lambda ids: model(ids)[0], squared_error
-    )
+    return Subject("T5", folder, model, calibration, test, lambda ids: model(ids)[0], squared_error)
 
 
 def vit() -> Subject:

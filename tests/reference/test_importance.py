@@ -54,7 +54,9 @@ def test_both_formats_give_the_same_file_and_are_recorded():
     for name in ("im.gguf", "im.dat"):
         path = Path(write_imatrix(name, means)).resolve()
         results.append(quantized("in.safetensors", "--imatrix", path))
-        recorded = {key: value for key, value in gguf_fields("out.gguf").items() if "imatrix" in key}
+        recorded = {
+            key: value for key, value in gguf_fields("out.gguf").items() if "imatrix" in key
+        }
         assert recorded == {
             "quantize.imatrix.file": name,
             "quantize.imatrix.dataset": "wiki.txt",
@@ -165,7 +167,9 @@ def test_columns_that_calibration_never_excited_keep_their_values(dtype):
 def test_a_matrix_that_does_not_fit_is_refused(means, message, suffix):
     save({"a.weight": randn(8, 256)}, "in.safetensors")
     path = write_imatrix(f"im.{suffix}", means)
-    assert message in refused("convert", "in.safetensors", "x.gguf", "--type=q4_k", "--imatrix", path)
+    assert message in refused(
+        "convert", "in.safetensors", "x.gguf", "--type=q4_k", "--imatrix", path
+    )
 
 
 def test_other_mistakes_are_named():

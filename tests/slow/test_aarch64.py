@@ -15,8 +15,19 @@ SOURCES = [
     *sorted((ROOT / "src/kernels").glob("*/*.cpp")),
 ]
 # Highway and fmt serve as headers, since their libraries are installed for this processor only.
-FLAGS = """-std=c++20 -O2 -DNDEBUG -ffp-contract=off -static -ffunction-sections -Wl,--gc-sections
-           -DHWY_COMPILE_ONLY_STATIC -DFMT_HEADER_ONLY -idirafter /usr/include""".split()
+FLAGS = [
+    "-std=c++20",
+    "-O2",
+    "-DNDEBUG",
+    "-ffp-contract=off",
+    "-static",
+    "-ffunction-sections",
+    "-Wl,--gc-sections",
+    "-DHWY_COMPILE_ONLY_STATIC",
+    "-DFMT_HEADER_ONLY",
+    "-idirafter",
+    "/usr/include",
+]
 
 
 def digests(command, values):
