@@ -58,16 +58,26 @@ Sample sample_of(const Tensor& matrix, std::span<const float> of_columns,
 /// What each error counts for. Trained models have a few inputs that dwarf all others, on a few
 /// tokens only. The search fits their weights well in any type, and if they counted in full, the
 /// whole matrix would seem to need no bits.
-std::vector<float> capped(std::vector<float> importance, std::size_t count) {
+std::vector<float> capped(std::vector<float> importance) {
   std::vector<float> sorted = importance;
   const auto high = sorted.begin() + static_cast<std::ptrdiff_t>(sorted.size() * 98 / 100);
   std::ranges::nth_element(sorted, high);
-  if (sorted.empty() || *high == 0) {
-    importance.assign(count, 1);
-  } else {
-    for (float& each : importance) each = std::min(each, *high);
-  }
+  if (sorted.empty() || *high == 0) return {};
+  for (float& each : importance) each = std::min(each, *high);
   return importance;
+}
+
+double relative_error(std::span<const float> restored, std::span<const float> values,
+                      std::span<const float> counts_for) {
+  double error = 0;
+  double signal = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const double share = counts_for.empty() ? 1 : counts_for[i];
+    const double value = values[i];
+    error += share * (restored[i] - value) * (restored[i] - value);
+    signal += share * value * value;
+  }
+  return signal > 0 ? error / signal : 0;
 }
 
 }  // namespace
@@ -82,21 +92,16 @@ std::vector<double> sampled_errors(const Tensor& matrix, std::span<const DType> 
   Search in_sample{search.is_thorough};
   if (!search.importance.empty()) in_sample.importance = sample.importance;
 
-  const std::vector<float> counts_for = capped(sample.importance, sample.values.size());
+  const std::vector<float> counts_for = capped(sample.importance);
   std::vector<double> errors;
   std::vector<float> restored(sample.values.size());
   for (const DType dtype : types) {
     // Clamped, a value that is too large for the type shows as a large error.
     kernels::read_floats(recode(original, dtype, Clamp{}, in_sample), 0, restored, workspace);
-    double error = 0;
-    double signal = 0;
-    for (std::size_t i = 0; i < restored.size(); ++i) {
-      const double importance = counts_for[i];
-      const double value = sample.values[i];
-      error += importance * (restored[i] - value) * (restored[i] - value);
-      signal += importance * value * value;
-    }
-    errors.push_back(signal > 0 ? error / signal : 0);
+    // Half of it is unweighted, as calibration sees only some of what the model will meet.
+    errors.push_back((relative_error(restored, sample.values, counts_for) +
+                      relative_error(restored, sample.values, {})) /
+                     2);
   }
   return errors;
 }

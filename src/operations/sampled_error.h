@@ -7,9 +7,9 @@
 
 namespace weightcast {
 
-/// For each type, the squared error that it would give a matrix, over the matrix's own squares. Both
-/// are weighted by the importance of each column (in `search`) or of each row, if there is any.
-/// Measured by quantizing runs that are spread over the matrix.
+/// For each type, the squared error that it would give a matrix, over the matrix's own squares.
+/// Both are partly weighted by the importance of each column (in `search`) or of each row, if there
+/// is any. Measured by quantizing runs that are spread over the matrix.
 std::vector<double> sampled_errors(const Tensor& matrix, std::span<const DType> types,
                                    const Search& search, std::span<const float> row_importance,
                                    Workspace& workspace);
