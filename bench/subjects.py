@@ -75,7 +75,7 @@ def pictures(names: list[str]) -> torch.Tensor:
     return torch.cat(squares)
 
 
-def linear_by_onednn(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
+def linear_by_onednn(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
     """The same in F32, and nearly twice as fast on processors that MKL does not favour."""
     return torch.nn.functional.linear(inputs.to_mkldnn(), layer.weight, layer.bias).to_dense()
 
@@ -129,7 +129,7 @@ class Subject:
         found: Weights = {}
 
         def recorder(name: str) -> Callable[[Any, tuple[torch.Tensor]], None]:
-            def record(_: Any, inputs: tuple[torch.Tensor]) -> None:
+            def record(_: object, inputs: tuple[torch.Tensor]) -> None:
                 found[name] = inputs[0].flatten(0, -2).square().mean(0).numpy()
 
             return record
