@@ -75,7 +75,8 @@ class Session {
   Model run(const Model& inputs, const std::vector<std::string>& outputs = {});
 
  private:
-  void compile(const std::function<LoadedGraph()>& load, bool has_file, const SessionOptions& options, const Context& context);
+  void compile(const std::function<LoadedGraph()>& load, bool has_file,
+               const SessionOptions& options, const Context& context);
 
   GraphInfo graph_;
   std::unique_ptr<runtime::Backend> backend_;

@@ -25,9 +25,12 @@ nb::list list_of(const std::vector<Port>& ports) {
   for (const Port& port : ports) {
     nb::list shape;
     for (const Dimension& each : port.shape.value_or(std::vector<Dimension>())) {
-      shape.append(each.size ? nb::cast(*each.size) : each.name.empty() ? nb::none() : nb::object(text_of(each.name)));
+      shape.append(each.size           ? nb::cast(*each.size)
+                   : each.name.empty() ? nb::none()
+                                       : nb::object(text_of(each.name)));
     }
-    list.append(nb::make_tuple(text_of(port.name), port.type, port.shape ? nb::object(nb::tuple(shape)) : nb::none()));
+    list.append(nb::make_tuple(text_of(port.name), port.type,
+                               port.shape ? nb::object(nb::tuple(shape)) : nb::none()));
   }
   return list;
 }
@@ -54,7 +57,9 @@ void bind_sessions(nb::module_& module) {
 nb::list generate(Pipeline& pipeline, GenerateOptions options, const Run& run) {
   nb::list pictures;
   for (Picture& picture : run([&](const Context& context) {
-         options.on_step = [&](std::size_t done, std::size_t total) { context.on_progress({"denoising", done, total}); };
+         options.on_step = [&](std::size_t done, std::size_t total) {
+           context.on_progress({"denoising", done, total});
+         };
          return pipeline.generate(options, context);
        })) {
     pictures.append(std::move(picture));
@@ -81,11 +86,20 @@ void bind_pipelines(nb::module_& module) {
       .def_ro("height", &Picture::height)
       .def_ro("is_flagged", &Picture::is_flagged)
       .def_ro("settings", &Picture::settings)
-      .def("pixels", [](const Picture& picture) { return nb::bytearray(picture.pixels.data(), picture.pixels.size()); })
+      .def("pixels",
+           [](const Picture& picture) {
+             return nb::bytearray(picture.pixels.data(), picture.pixels.size());
+           })
       .def("save", save_png, nb::call_guard<nb::gil_scoped_release>());
-  nb::class_<Pipeline>(module, "Pipeline").def("generate", generate).def("tokenize", &Pipeline::tokenize);
-  module.def("pipeline", [](const Model& graphs, const SessionOptions& session, bool is_static, bool safety_checker, const HubOptions& hub, const std::vector<std::pair<Model, std::string>>& embeddings, const Run& run) {
-    PipelineOptions options{.session = session, .is_static = is_static, .safety_checker = safety_checker, .hub = hub};
+  nb::class_<Pipeline>(module, "Pipeline")
+      .def("generate", generate)
+      .def("tokenize", &Pipeline::tokenize);
+  module.def("pipeline", [](const Model& graphs, const SessionOptions& session, bool is_static,
+                            bool safety_checker, const HubOptions& hub,
+                            const std::vector<std::pair<Model, std::string>>& embeddings,
+                            const Run& run) {
+    PipelineOptions options{
+        .session = session, .is_static = is_static, .safety_checker = safety_checker, .hub = hub};
     for (const auto& [model, token] : embeddings) {
       const std::optional<Embedding> embedding = read_embedding(model);
       if (!embedding) throw UsageError("one of the embeddings is no textual inversion");
@@ -99,11 +113,14 @@ void bind_pipelines(nb::module_& module) {
 }  // namespace
 
 void bind_graphs(nb::module_& module) {
-  module.def("open_graphs", [](const Path& path, const std::string& file, const OpenOptions& options, const Run& run) {
+  module.def("open_graphs", [](const Path& path, const std::string& file,
+                               const OpenOptions& options, const Run& run) {
     return run([&](const Context& context) { return open_graphs(path, file, options, context); });
   });
-  module.def("with_weights", [](const Model& graphs, const Model& weights, const std::vector<std::string>& exclude, const Run& run) {
-    return run([&](const Context& context) { return with_weights(graphs, weights, exclude, context); });
+  module.def("with_weights", [](const Model& graphs, const Model& weights,
+                                const std::vector<std::string>& exclude, const Run& run) {
+    return run(
+        [&](const Context& context) { return with_weights(graphs, weights, exclude, context); });
   });
   module.def("graph_format_asked", graph_format_asked);
   bind_sessions(module);

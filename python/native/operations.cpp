@@ -30,10 +30,13 @@ Inspection inspect_model(const Model& model, const std::string& prefix, bool has
 }
 
 /// With titles, also the page.
-std::pair<std::string, std::string> diff_models(const Model& a, const Model& b, double tolerance, const std::vector<std::string>& titles, const Run& run) {
+std::pair<std::string, std::string> diff_models(const Model& a, const Model& b, double tolerance,
+                                                const std::vector<std::string>& titles,
+                                                const Run& run) {
   return run([&](const Context& context) {
     const Diff result = diff(a, b, {tolerance}, context);
-    return std::pair(to_json(result), titles.empty() ? "" : to_html(result, titles.front(), titles.back()));
+    return std::pair(to_json(result),
+                     titles.empty() ? "" : to_html(result, titles.front(), titles.back()));
   });
 }
 

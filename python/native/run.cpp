@@ -56,8 +56,9 @@ Context Run::context(std::exception_ptr& raised) const {
     });
     return raised != nullptr;
   };
-  for (const std::filesystem::path& file : families)
+  for (const std::filesystem::path& file : families) {
     context.families.push_back(load_family(file, context));
+  }
   return context;
 }
 

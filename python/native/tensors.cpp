@@ -68,9 +68,10 @@ nb::dlpack::dtype dlpack_type(DType dtype) {
                                            {C64, Code::Complex},
                                            {C128, Code::Complex}};
   const auto found = codes.find(dtype);
-  if (found == codes.end())
+  if (found == codes.end()) {
     fail<UnsupportedError>("{} is no type of an array; pass packed=True, or leave the tensor out",
                            name_of(dtype));
+  }
   return {static_cast<std::uint8_t>(found->second),
           static_cast<std::uint8_t>(8 * info(dtype).block_bytes), 1};
 }

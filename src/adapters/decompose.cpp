@@ -120,9 +120,10 @@ class Rows {
     const std::size_t rank = up.size() / rows_;
     double sum = 0;
     for_each_block([&](Range rows, float* values) {
-      if (rank > 0)
+      if (rank > 0) {
         multiply({up.data() + rows.first * rank, rank, down.data(), columns_, values, columns_,
                   rows.count, rank, columns_, -1});
+      }
       sum +=
           kernels::active_kernels().compare(values, values, rows.count * columns_).squared_signal;
     });
@@ -155,8 +156,9 @@ class Rows {
 Floats random_signs(Index rows, Index columns) {
   std::mt19937 bits(0);  // NOLINT(*-msc32-c, *-msc51-cpp, bugprone-random-generator-seed)
   Floats signs(rows, columns);
-  for (float& sign : std::span(signs.data(), static_cast<std::size_t>(signs.size())))
+  for (float& sign : std::span(signs.data(), static_cast<std::size_t>(signs.size()))) {
     sign = (bits() & 1U) != 0 ? 1 : -1;
+  }
   return signs;
 }
 

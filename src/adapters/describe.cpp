@@ -26,8 +26,9 @@ void add_constant_tags(const Metadata& metadata, std::vector<std::string>& words
     std::size_t taken = 0;
     for (const auto& [tag, count] : tags.items()) {
       const std::size_t start = tag.find_first_not_of(' ');
-      if (count >= least && start != std::string::npos && ++taken <= most_per_folder)
+      if (count >= least && start != std::string::npos && ++taken <= most_per_folder) {
         words.push_back(tag.substr(start));
+      }
     }
   }
 }

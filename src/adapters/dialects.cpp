@@ -64,24 +64,29 @@ bool holds_bias(const Patch& bias, const std::vector<const Patch*>& patches,
 }
 
 std::string_view adapt(Patch& patch, const Dialect& dialect) {
-  if (patch.is_flat && !dialect.is_flat)
+  if (patch.is_flat && !dialect.is_flat) {
     return "no pattern shows where its name has dots; pass --base MODEL";
+  }
   const bool is_replacement = std::holds_alternative<Replacement>(patch.change);
   if (dialect.has_lycoris) {
     return is_replacement && patch.is_bias ? "the dialect cannot replace a bias" : "";
   }
   if (patch.magnitude && !dialect.has_dora) return "the dialect has no DoRA";
-  if (patch.magnitude && patch.magnitude->is_per_input != patch.is_embedding)
+  if (patch.magnitude && patch.magnitude->is_per_input != patch.is_embedding) {
     return "the dialect has no DoRA along that axis";
+  }
   // Of all its pipelines, only Flux's takes any, and those are norms.
   const bool is_norm = patch.module.find("norm") != std::string::npos;
-  if (is_replacement && dialect.scales == in_factors && !is_norm)
+  if (is_replacement && dialect.scales == in_factors && !is_norm) {
     return "the dialect cannot replace a layer";
-  if (is_replacement || patch.is_bias)
+  }
+  if (is_replacement || patch.is_bias) {
     return dialect.has_dora ? "" : "the dialect has only pairs of factors";
+  }
   if (std::holds_alternative<Product>(patch.change)) return {};
-  if (shape_of(patch.change).size() < 2 || !patch.is_layer)
+  if (shape_of(patch.change).size() < 2 || !patch.is_layer) {
     return "the dialect cannot add to a norm or a parameter";
+  }
   if (lacks_axes(patch)) return "the size of its kernel is not in the file; pass --base MODEL";
   patch.change = as_product(patch.change);
   return {};

@@ -48,8 +48,9 @@ double squared_norm(const Tensor& values, Workspace& workspace) {
     const Scratch<float> chunk(workspace, range.count);
     kernels::read_floats(values, range.first, chunk.span(), workspace);
     const kernels::KernelSet& kernels = kernels::active_kernels();
-    if (!std::isfinite(kernels.peak(chunk.data(), range.count)))
+    if (!std::isfinite(kernels.peak(chunk.data(), range.count))) {
       fail<ValueError>("it holds NaN or infinity");
+    }
     sum += kernels.compare(chunk.data(), chunk.data(), range.count).squared_signal;
   }
   return sum;
@@ -74,9 +75,10 @@ Difference difference_of(const Model& base, const Model& tuned, const Context& c
     patches.push_back(patch_for(before, parts, entry.name, entry.tensor));
     bytes += entry.tensor.elements();
   }
-  if (patches.empty())
+  if (patches.empty()) {
     fail<UsageError>("{} and {} have no weight in common", path_label(base.origin.path),
                      path_label(tuned.origin.path));
+  }
 
   std::vector<double> squares(patches.size());
   const auto measure = [&](std::size_t i, Worker& worker) {
@@ -101,9 +103,10 @@ Difference difference_of(const Model& base, const Model& tuned, const Context& c
     patch.is_turned = has_conv1d && is_conv1d_name(patch.label);
     adapter.patches.push_back(std::move(patch));
   }
-  if (adapter.patches.empty())
+  if (adapter.patches.empty()) {
     fail<UsageError>("{} and {} do not differ in any weight that an adapter can change",
                      path_label(base.origin.path), path_label(tuned.origin.path));
+  }
   return result;
 }
 

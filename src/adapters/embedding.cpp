@@ -15,8 +15,10 @@ constexpr std::string_view kohya_key = "emb_params";
 std::optional<Tensor> vectors_in(const Tensor* tensor) {
   // A prompt has no room for more.
   constexpr std::uint64_t most_vectors = 1024;
-  if (tensor == nullptr || info(tensor->dtype()).kind != Kind::floating || tensor->elements() == 0)
+  if (tensor == nullptr || info(tensor->dtype()).kind != Kind::floating ||
+      tensor->elements() == 0) {
     return std::nullopt;
+  }
   const Shape& shape = tensor->shape();
   if (shape.size() == 1) return tensor->reshaped({1, shape[0]});
   return shape.size() == 2 && shape[0] <= most_vectors ? std::optional(*tensor) : std::nullopt;
@@ -31,8 +33,9 @@ std::optional<Embedding> read_embedding(const Model& model) {
   if (token.empty()) token = path_text(file.stem());
   const auto under = [&](std::string_view key) { return vectors_in(model.find(std::string(key))); };
 
-  if (const auto vectors = under(pytorch::embedding_key))
+  if (const auto vectors = under(pytorch::embedding_key)) {
     return Embedding{"a1111", token, {*vectors}};
+  }
   Embedding keyed{"kohya", token, {}};
   for (const std::string_view key :
        {kohya_key, std::string_view("clip_l"), std::string_view("clip_g")}) {

@@ -122,10 +122,12 @@ Patch joined(const Group& group, const std::vector<Range>& rows) {
   std::vector<Tensor> lengths;
   std::vector<Tensor> replacements;
   for (const auto& [i, piece] : group.pieces) {
-    if (piece.magnitude && !piece.magnitude->is_per_input)
+    if (piece.magnitude && !piece.magnitude->is_per_input) {
       lengths.push_back(piece.magnitude->lengths);
-    if (const auto* whole = std::get_if<Replacement>(&piece.change))
+    }
+    if (const auto* whole = std::get_if<Replacement>(&piece.change)) {
       replacements.push_back(whole->values);
+    }
     Patch& patch = padded.emplace_back(piece);
     patch.magnitude.reset();
     const Range own = rows[i];

@@ -211,8 +211,9 @@ Address parse_address(std::string_view stem, bool has_peft_config) {
   if (prefix != nullptr && !(has_peft_config && prefix->dialect == "diffusers")) {
     stem = unwrapped(stem.substr(prefix->text.size()));
     for (const std::string_view again : {std::string_view("base_model.model."), prefix->text}) {
-      if (prefix->owner != Owner::unknown && again != "transformer." && stem.starts_with(again))
+      if (prefix->owner != Owner::unknown && again != "transformer." && stem.starts_with(again)) {
         stem.remove_prefix(again.size());
+      }
     }
     address.dialect = prefix->dialect;
     address.is_flat = prefix->is_flat();

@@ -21,8 +21,9 @@ Shape squeezed(Shape shape) {
 
 /// A 1x1 convolution is a matrix, and LoHa and LoKr may have the kernel among their columns.
 bool is_same_weight(const Patch& patch, const Shape& change, const Shape& weight) {
-  if (squeezed(change) == squeezed(weight))
+  if (squeezed(change) == squeezed(weight)) {
     return !patch.magnitude || (!weight.empty() && change.front() == weight.front());
+  }
   return is_factored(patch.change) && change.size() == 2 && !weight.empty() &&
          change[0] == weight[0] && change[1] == columns_of(weight);
 }
@@ -194,8 +195,9 @@ Locator::Locator(const Model& base, const Context& context)
               [&](std::string_view name) { return name.starts_with(prefix) && is_stray(name); });
   }
   if (base.components.empty()) add_index({base.origin.component, ""}, is_stray);
-  if (!parts_.empty())
+  if (!parts_.empty()) {
     add_index({}, [](std::string_view /*name*/) { return true; }).is_whole = true;
+  }
   std::erase_if(indices_, [](const auto& index) { return index->sites.empty(); });
 }
 
@@ -205,8 +207,9 @@ Location Locator::fit(const Patch& patch, const Site& site) const {
   const Shape change = shape_of(patch.change);
   const Shape& weight = site.shape;
   const Kind kind = info(base_.at(site.tensors.front()).dtype()).kind;
-  if (kind != Kind::floating && kind != Kind::quantized)
+  if (kind != Kind::floating && kind != Kind::quantized) {
     return {.reason = "the base's tensor is not a weight"};
+  }
   const bool are_matrices = change.size() == 2 && weight.size() == 2;
   const bool is_conv1d = has_conv1d_ ? is_conv1d_name(site.name) : patch.is_turned;
   if (is_factored(patch.change) && are_matrices && is_conv1d &&
@@ -284,8 +287,9 @@ std::vector<Location> Locator::locate(std::span<const Patch> patches) const {
     std::vector<Attempt> all;
     for (const auto& index : indices_) {
       if (!index->takes(owner) || claimed.contains(index.get()) ||
-          (index->is_whole && owner != Owner::unknown))
+          (index->is_whole && owner != Owner::unknown)) {
         continue;
+      }
       std::ranges::move(attempts(group, *index), std::back_inserter(all));
     }
     const auto best = std::ranges::max_element(all, {}, &Attempt::score);
@@ -316,8 +320,9 @@ Owner owner_of(const Region& region) {
                         : component == "unet" || component.starts_with("transformer")) {
     return Owner::denoiser;
   }
-  if (family != nullptr && family->purpose == Purpose::text && family->name.ends_with("t5"))
+  if (family != nullptr && family->purpose == Purpose::text && family->name.ends_with("t5")) {
     return Owner::t5;
+  }
   if (component == "text_encoder_2") return Owner::clip_g;
   const bool is_encoder = component.starts_with("text_encoder") ||
                           (family != nullptr && family->purpose == Purpose::text);

@@ -120,8 +120,9 @@ class Weights {
 };
 
 void add_once(std::vector<Skipped>& skipped, const Patch& patch, const std::string& reason) {
-  if (skipped.empty() || skipped.back().module != patch.label)
+  if (skipped.empty() || skipped.back().module != patch.label) {
     skipped.push_back({patch.label, reason});
+  }
 }
 
 MergeReport apply(const Lora& lora, const Model& base, const Locator& locator, bool allow_unmatched,
@@ -133,8 +134,9 @@ MergeReport apply(const Lora& lora, const Model& base, const Locator& locator, b
                      .skipped = adapter.ignored,
                      .notes = adapter.notes};
   located(path_label(report.lora), [&] {
-    if (!std::isfinite(report.strength + report.text_strength))
+    if (!std::isfinite(report.strength + report.text_strength)) {
       fail<UsageError>("its strength is not a finite number");
+    }
     const std::vector<Location> locations = locator.locate(adapter.patches);
     std::vector<Skipped> unmatched = adapter.unknown;
     bool lacks_text_encoder = false;
@@ -154,8 +156,9 @@ MergeReport apply(const Lora& lora, const Model& base, const Locator& locator, b
         lacks_text_encoder |= location.lacks_owner && is_for_text;
       } else {
         located("module " + quote(patch.label), [&] { weights.apply(patch, location, strength); });
-        if (report.applied.empty() || report.applied.back() != patch.label)
+        if (report.applied.empty() || report.applied.back() != patch.label) {
           report.applied.push_back(patch.label);
+        }
       }
     }
     if (std::ranges::none_of(locations,
@@ -191,8 +194,9 @@ Merged merge(const Model& model, std::span<const Lora> loras, bool allow_unmatch
   const adapters::Locator locator(base, context);
   adapters::Weights weights(base);
   std::vector<MergeReport> reports;
-  for (const Lora& lora : loras)
+  for (const Lora& lora : loras) {
     reports.push_back(adapters::apply(lora, base, locator, allow_unmatched, weights));
+  }
   const Model merged = weights.model(context);
   return {with_head ? adapters::settle_head(merged, context) : merged, std::move(reports)};
 }

@@ -26,8 +26,9 @@ Change shaped_like(const Change& change, Shape weight) {
   const std::uint64_t across = kronecker != nullptr ? shape_of(as_change(kronecker->left))[1] : 0;
   if (across == 0 || weight[1] % across != 0) return change;
   weight[1] /= across;
-  if (const auto* right = std::get_if<Product>(&kronecker->right))
+  if (const auto* right = std::get_if<Product>(&kronecker->right)) {
     return Kronecker{kronecker->left, shaped(*right)};
+  }
   const Tensor& right = std::get<Dense>(kronecker->right).values;
   weight.front() = right.shape().front();
   return Kronecker{kronecker->left, Dense{right.reshaped(weight)}};
@@ -65,10 +66,12 @@ Namer::Namer(std::span<const Adapter> adapters, const Model* base, const Context
     const Family* family =
         family_of(patches, is_text(owner) ? Purpose::text : Purpose::denoiser, context);
     // Only SDXL has both a UNet and a second text encoder.
-    if (family != nullptr && family->name == "sd1" && groups.contains(Owner::clip_g))
+    if (family != nullptr && family->name == "sd1" && groups.contains(Owner::clip_g)) {
       family = find_family("sdxl", context);
-    if (family != nullptr)
+    }
+    if (family != nullptr) {
       known_[owner] = {family, usual_maps_.emplace_back(usual_map(*family)).get()};
+    }
   }
 }
 

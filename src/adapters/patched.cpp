@@ -96,8 +96,9 @@ struct Adder {
   void operator()(const Replacement& change) const {
     const Scratch<float> values(workspace, out.size());
     kernels::read_floats(decoded(change.values), first, values.span(), workspace);
-    for (std::size_t i = 0; i < out.size(); ++i)
+    for (std::size_t i = 0; i < out.size(); ++i) {
       out[i] = std::lerp(out[i], values.data()[i], scale);
+    }
   }
 };
 
@@ -110,8 +111,9 @@ class Sum final : public FloatSource {
         cache_(std::move(cache)) {
     if (auto* kronecker = std::get_if<Kronecker>(&change_)) {
       for (Kronecker::Factor* factor : {&kronecker->left, &kronecker->right}) {
-        if (const auto* product = std::get_if<Product>(factor))
+        if (const auto* product = std::get_if<Product>(factor)) {
           *factor = Dense{values_of(*product)};
+        }
       }
     }
   }

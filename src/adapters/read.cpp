@@ -104,8 +104,9 @@ class Reader {
     if (tensors.take(Piece::alpha) && adapter_.patches.size() == earlier) {
       adapter_.unknown.push_back({stem + ".alpha", "an alpha without factors"});
     }
-    if (!tensors.empty())
+    if (!tensors.empty()) {
       fail<FormatError>("some of its tensors lack the factors that they go with");
+    }
   }
 
   void add_factored(Patch patch, const Address& address, ModuleTensors& tensors) {
@@ -123,8 +124,9 @@ class Reader {
     if (config == configs_.end() && address.component.empty()) {
       // The metadata has a prefix that no dialect has, and the keys have it too, or have none.
       config = configs_.find(address.module.substr(0, module.find('.')));
-      if (config != configs_.end())
+      if (config != configs_.end()) {
         module.remove_prefix(std::min(module.size(), config->first.size() + 1));
+      }
       if (configs_.size() == 1) config = configs_.begin();
     }
     if (const std::optional<Tensor> alpha = tensors.take(Piece::alpha)) {

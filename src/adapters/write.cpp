@@ -140,8 +140,9 @@ class Writer {
   /// What a diffusers pipeline calls the owner.
   std::string component_of(Owner owner) const {
     const Family* pipeline = namer_.family(Owner::denoiser);
-    if (owner == Owner::denoiser)
+    if (owner == Owner::denoiser) {
       return pipeline != nullptr && pipeline->slot("unet") != nullptr ? "unet" : "transformer";
+    }
     if (owner == Owner::t5 && pipeline != nullptr) {
       const auto is_t5 = [](const Slot& slot) { return slot.family.ends_with("t5"); };
       const auto slot = std::ranges::find_if(pipeline->slots, is_t5);
@@ -170,8 +171,9 @@ class Writer {
         pipeline != nullptr ? pipeline->slot("text_encoder_2") == nullptr
                             : !owners_.contains(Owner::clip_g) && !owners_.contains(Owner::t5);
     if (patch.owner == Owner::text && has_one_encoder) prefix.kohya = "lora_te_";
-    if (patch.owner == Owner::text && pipeline != nullptr && pipeline->name == "sd2")
+    if (patch.owner == Owner::text && pipeline != nullptr && pipeline->name == "sd2") {
       prefix.comfyui = "text_encoders.clip_h.transformer.";
+    }
     const std::string stem = dialect_.is_flat
                                  ? fmt::format("{}{}", prefix.kohya, flattened(patch.module))
                                  : fmt::format("{}{}", prefix.comfyui, patch.module);
@@ -189,8 +191,9 @@ class Writer {
   static void check_is_uniform(const std::vector<Patch>& patches) {
     std::set<bool> has_magnitude;
     for (const Patch& patch : patches) {
-      if (std::holds_alternative<Product>(patch.change))
+      if (std::holds_alternative<Product>(patch.change)) {
         has_magnitude.insert(patch.magnitude.has_value());
+      }
     }
     if (has_magnitude.size() > 1) {
       fail<UnsupportedError>(
@@ -220,8 +223,9 @@ class Writer {
 
   std::string peft_prefix(Owner owner) const {
     const std::string component = component_of(owner);
-    if (dialect_.scales == Dialect::Scales::in_config)
+    if (dialect_.scales == Dialect::Scales::in_config) {
       return (owners_.size() > 1 ? component + "/" : "") + "base_model.model.";
+    }
     // Without a prefix, the oldest loaders of attention processors take it too.
     const bool is_bare =
         component.empty() ||
@@ -261,8 +265,9 @@ class Writer {
     static const Pattern projection(
         R"(^(.*\.(?:attn\d?|attentions\.\d+))\.(to_[qkv]|to_out|add_[kv]_proj)(?:\.0)?$)");
     std::string name = stem + (is_text(patch.owner) ? ".lora_linear_layer" : ".lora");
-    if (const auto found = projection.groups_in(stem))
+    if (const auto found = projection.groups_in(stem)) {
       name = fmt::format("{}.processor.{}_lora", (*found)[0], (*found)[1]);
+    }
     model_.add({name + ".down.weight", own(product.down), {}, true});
     model_.add(
         {name + ".up.weight", own(with_rank(product.up, product.down.shape().size())), {}, true});
@@ -284,8 +289,9 @@ class Writer {
         const auto name = module.get<std::string>();
         if (name.starts_with(optional)) module = name.substr(optional.size());
       }
-      for (const auto& [field, value] : config.items())
+      for (const auto& [field, value] : config.items()) {
         metadata_[component.empty() ? field : component + "." + field] = value;
+      }
     }
   }
 

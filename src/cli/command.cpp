@@ -14,8 +14,9 @@ void Command::describe_common(Parser& parser) {
 
 Context Command::context_for(Console& console) const {
   Context context = console.context(threads_, quiet_);
-  for (const std::string& file : family_files_)
+  for (const std::string& file : family_files_) {
     context.families.push_back(load_family(path_from_text(file), context));
+  }
   return context;
 }
 

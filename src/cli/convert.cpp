@@ -57,8 +57,9 @@ std::string plan_text(const Plan& plan) {
   for (const auto& path : plan.superseded) {
     text += fmt::format("would replace {}\n", path_label(path));
   }
-  if (!plan.loads_in.empty())
+  if (!plan.loads_in.empty()) {
     text += fmt::format("would load in {}\n", fmt::join(plan.loads_in, ", "));
+  }
   return text + fmt::format("would write {}\n", output_text(plan));
 }
 
@@ -67,8 +68,9 @@ std::string summary_text(const Plan& plan, const Summary& summary) {
                                                std::max(summary.seconds, 1e-6));
   Table table("<<");
   table.add({"wrote", output_text(plan)});
-  if (!plan.loads_in.empty())
+  if (!plan.loads_in.empty()) {
     table.add({"loads in", fmt::to_string(fmt::join(plan.loads_in, ", "))});
+  }
   add_merges(plan.merges, table);
   if (summary.survived) {
     table.add({"survived", percent_text(*summary.survived) + " of the change, after rounding"});
@@ -92,8 +94,10 @@ void describe_types(Parser& parser, ConvertOptions& options) {
                 options.type);
   parser.option("--size BYTES", "Choose each tensor's type to fit this size, such as 8GB",
                 [&options](const std::string& text) { options.size = parse_size("--size", text); });
-  parser.option("--effort LEVEL", "best quantizes with less error, and more slowly", options.effort);
-  parser.option("--imatrix FILE", "An importance matrix, as from llama-imatrix, to guide quantizing",
+  parser.option("--effort LEVEL", "best quantizes with less error, and more slowly",
+                options.effort);
+  parser.option("--imatrix FILE",
+                "An importance matrix, as from llama-imatrix, to guide quantizing",
                 [&options](const std::string& file) { options.imatrix = path_from_text(file); });
   parser.repeated(
       "--rule REGEX=TYPE", "A type, or keep, for the tensors that match; the first match wins",
@@ -184,8 +188,9 @@ class Convert final : public Command {
     const std::string format = graph_format_asked(path_from_text(output_), options_);
     if (weights_.empty()) {
       Model model = open(path, reading_, context);
-      if (format.empty() || format == model.origin.format || !is_from_folder(model.origin))
+      if (format.empty() || format == model.origin.format || !is_from_folder(model.origin)) {
         return model;
+      }
       return open_graphs(path, format, reading_, context);
     }
     const Model graphs = open_graphs(path, format, reading_, context);

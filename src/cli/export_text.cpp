@@ -14,8 +14,9 @@ constexpr std::size_t most_ports = 12;
 
 void add_ports(const std::string& label, const std::vector<Port>& ports, Table& table) {
   for (std::size_t i = 0; i < ports.size(); ++i) {
-    if (i == most_ports)
+    if (i == most_ports) {
       return table.add({label, fmt::format("and {} more, shown by --json", ports.size() - i)});
+    }
     const Port& port = ports[i];
     table.add({label, fmt::format("{}: {}{}", port.name, to_text(port),
                                   port.is_optional ? ", optional" : "")});
@@ -39,8 +40,9 @@ std::string graphs_text(const Export& exported) {
     table.add({"  file", path_text(graph.path)});
     table.add({"  versions", versions_text(graph)});
     if (!graph.producer.empty()) table.add({"  producer", graph.producer});
-    if (!graph.transformers_version.empty())
+    if (!graph.transformers_version.empty()) {
       table.add({"  transformers", graph.transformers_version});
+    }
     if (graph.format == "openvino") {
       table.add({"  runtime", "ACTIVATIONS_SCALE_FACTOR is " +
                                   graph.activations_scale_factor.value_or("not set")});

@@ -31,8 +31,9 @@ void add_components(const Inspection& inspection, Table& table) {
                      size_text(tally.bytes),
                      found == inspection.recognised.end() ? "" : ", " + family_text(*found))});
   };
-  for (const Component& component : inspection.components)
+  for (const Component& component : inspection.components) {
     add(component.name, component.name + "/");
+  }
   if (!inspection.components.empty() || inspection.recognised.size() < 2) return;
   for (const Recognised& model : inspection.recognised) add(model.component, model.prefix);
 }

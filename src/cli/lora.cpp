@@ -38,8 +38,9 @@ std::string report_text(const LoraReport& report) {
   } else {
     table.add({"error", "none: what is written keeps its change to every weight"});
   }
-  if (report.rounding_error > 0)
+  if (report.rounding_error > 0) {
     table.add({"rounding", percent_text(report.rounding_error) + " RMS in the factors"});
+  }
   return table.text();
 }
 
@@ -48,8 +49,9 @@ class LoraCommand : public Command {
  public:
   ExitStatus run(Console& console) final {
     const Context context = context_for(console);
-    if (!base_.empty())
+    if (!base_.empty()) {
       options_.base = open(path_from_text(base_), for_another_file(reading_), context);
+    }
     const LoraReport report = carry_out(context);
     for (const std::string& note : report.notes) console.note(note);
     if (json_) {

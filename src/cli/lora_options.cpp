@@ -21,12 +21,14 @@ std::string counts_text(const std::map<Key, std::uint64_t>& counts) {
       return fmt::to_string(key);
     }
   };
-  if (counts.size() > most_listed)
+  if (counts.size() > most_listed) {
     return text(counts.begin()->first) + " to " + text(counts.rbegin()->first);
+  }
   std::vector<std::string> items;
-  for (const auto& [key, count] : counts)
+  for (const auto& [key, count] : counts) {
     items.push_back(fmt::format("{} ({})", text(key),
                                 items.empty() ? counted(count, "module") : with_commas(count)));
+  }
   return fmt::to_string(fmt::join(items, ", "));
 }
 
@@ -75,8 +77,9 @@ std::vector<Lora> open_loras(const std::vector<std::string>& loras, const OpenOp
 void add_skipped(const std::vector<Skipped>& skipped, Table& table) {
   std::map<std::string, std::vector<std::string>> by_reason;
   for (const auto& [module, reason] : skipped) by_reason[reason].push_back(module);
-  for (const auto& [reason, modules] : by_reason)
+  for (const auto& [reason, modules] : by_reason) {
     table.add({"skipped", reason + ": " + quote_some(modules)});
+  }
 }
 
 void add_merges(const std::vector<MergeReport>& merges, Table& table) {

@@ -191,8 +191,9 @@ class Run final : public Command {
     std::vector<Plan> plans;
     for (const Binding& each : destinations) {
       Model one;
-      if (!each.name.empty())
+      if (!each.name.empty()) {
         one.add(each.name, outputs.at(graph.outputs[runtime::output_index(graph, each.name)].name));
+      }
       if (each.name.empty() && each.file.extension() == ".npy" && outputs.tensors().size() > 1) {
         fail<UsageError>(".npy holds one tensor; write .npz, or put NAME= before it:{}",
                          runtime::port_lines(graph.outputs));

@@ -63,8 +63,9 @@ void Denoiser::require_fit(const Request& request) const {
   std::string ways = fmt::format("{} at a time", counted(*rows, "picture"));
   if (!takes_guidance()) {
     ways += " with --guidance 1";
-    if (*rows % 2 == 0)
+    if (*rows % 2 == 0) {
       ways = fmt::format("{} with guidance, or {}", counted(*rows / 2, "picture"), ways);
+    }
   }
   fail<UsageError>(
       "the unet was exported for a batch of {}, but {} x {}{} = {}. Ask for {}; or export it with "

@@ -52,8 +52,9 @@ Conditioning TextEncoders::encode(const std::vector<std::string>& prompts, const
     }
     Feed feed{{"input_ids", ids}};
     // diffusers lets the encoder attend to the padding.
-    if (part.input("attention_mask") != nullptr)
+    if (part.input("attention_mask") != nullptr) {
       feed["attention_mask"] = {ids.shape, Floats(1, ids.values.size())};
+    }
     const std::vector<Batch> encoded = part.run_rows(feed, outputs, context);
     result.states = result.states.shape.empty() ? encoded[0] : result.states.beside(encoded[0]);
     if (encoded.size() > 1) result.pooled = encoded[1];

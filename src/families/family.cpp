@@ -86,8 +86,9 @@ Family build(const Json& own, const std::vector<const Family*>& known) {
   Family family{.description = Json::object()};
   if (const Json& parent = field_of(own, "extends"); !parent.is_null()) {
     const auto found = std::ranges::find(known, parent.get<std::string>(), &Family::name);
-    if (found == known.end())
+    if (found == known.end()) {
       fail<FormatError>("it extends {}, which is unknown", dump_json(parent));
+    }
     family.description = (*found)->description;
     for (const char* field : {"name", "title", "signs", "variant"}) family.description.erase(field);
   }

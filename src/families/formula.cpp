@@ -108,8 +108,9 @@ class Parser {
     const std::string_view last = token_;
     const auto found = token.groups_in(rest_);
     token_ = found ? found->front() : "";
-    if (found)
+    if (found) {
       rest_.remove_prefix(static_cast<std::size_t>(token_.data() - rest_.data()) + token_.size());
+    }
     // The parser and what it builds are both recursive.
     if (++tokens_ > most_tokens) fail<FormatError>("the formula {} is too long", quote(text_));
     return last;

@@ -70,8 +70,9 @@ class Aligner {
     }
     if (crosses) {
       Translation translation = translate(theirs, family, map, in_a.side());
-      for (const std::string& name : translation.unknown)
+      for (const std::string& name : translation.unknown) {
         translation.model.add(name, theirs.at(name));
+      }
       skipped_.insert(skipped_.end(), translation.dropped.begin(), translation.dropped.end());
       theirs = std::move(translation.model);
       notes.push_back(fmt::format("lined up {}'s {} names with the {} ones", family.title,

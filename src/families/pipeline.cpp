@@ -71,8 +71,9 @@ Json scheduler_for(const Rewriter& rewriter, const Part& denoiser) {
     fail<UsageError>("the model is sampled with EDM; pass a pipeline with its scheduler to --like");
   }
   for (const Marker& marker : markers) {
-    if (model.find(marker.tensor) == nullptr || field_of(scheduler, marker.key) == marker.value)
+    if (model.find(marker.tensor) == nullptr || field_of(scheduler, marker.key) == marker.value) {
       continue;
+    }
     scheduler[marker.key] = marker.value;
     scheduler.update(marker.more_settings);
   }
@@ -136,8 +137,9 @@ Model as_pipeline(const Rewriter& rewriter) {
   std::vector<std::string> absent;
   for (const Slot& slot : family.slots) {
     for (const std::string& name : {slot.component, tokenizer_of(slot.component)}) {
-      if (!name.empty() && index.emplace(name, Json(2, nullptr)).first->front().is_null())
+      if (!name.empty() && index.emplace(name, Json(2, nullptr)).first->front().is_null()) {
         absent.push_back(name);
+      }
     }
   }
   if (!absent.empty()) {
@@ -190,8 +192,9 @@ Model as_single_file(const Rewriter& rewriter) {
   note_left_out(rewriter);
 
   const Json scheduler = SideFiles{rewriter.model.side_files}.json(scheduler_path);
-  if (scheduler.is_object())
+  if (scheduler.is_object()) {
     file.metadata[component_config_key("scheduler")] = dump_json(scheduler);
+  }
   add_markers(rewriter, file);
   if (dump_json(field_of(scheduler, "_class_name")).starts_with("\"EDM")) {
     rewriter.notes.emplace_back(

@@ -40,7 +40,10 @@ class Chooser {
  public:
   Chooser(const Model& model, const ConvertOptions& options, const TypeLimits& limits,
           const Context& context)
-      : traits_(model, context), limits_(limits), is_sized_(options.size > 0), has_own_head_(has_own_head(model)) {
+      : traits_(model, context),
+        limits_(limits),
+        is_sized_(options.size > 0),
+        has_own_head_(has_own_head(model)) {
     if (!options.type.empty()) recipe_ = find_recipe(options.type);
     for (const Rule& rule : options.rules) {
       const bool keeps = lowercase(rule.type) == "keep";
@@ -133,7 +136,8 @@ class Chooser {
     const std::optional<TypeChoice> exempt = exemption(entry, trait, *recipe_, false);
     if (exempt) return *exempt;
     TypeChoice choice = follow(*recipe_, entry.tensor, trait);
-    choice.is_free = is_sized_ && choice.dtype == recipe_->base && entry.tensor.shape().back() % info(recipe_->base).block_elements == 0;
+    choice.is_free = is_sized_ && choice.dtype == recipe_->base &&
+                     entry.tensor.shape().back() % info(recipe_->base).block_elements == 0;
     return choice;
   }
 
@@ -143,8 +147,9 @@ class Chooser {
     const bool stays_quantized = dtype == tensor.dtype() && is_quantized(tensor);
     if (limits_.loader == nullptr || (stays_quantized && !limits_.is_binding)) return choice;
     const bool is_refused = recipe_ && !choice.dtype && !knows_type(*limits_.loader, dtype);
-    if (!is_refused && objection(*limits_.loader, trait, dtype, tensor.shape()).empty())
+    if (!is_refused && objection(*limits_.loader, trait, dtype, tensor.shape()).empty()) {
       return choice;
+    }
     ++unpacked_;
     const bool may_round = recipe_ && recipe_->quantizes() && tensor.shape().size() > 1 &&
                            trait.role != Role::parameter;

@@ -175,8 +175,9 @@ class Binder {
       if (earlier.candidates.empty()) continue;
       const Parameter& first = earlier.candidates.front();
       if (first == name || !is_later_call(name.name, first.name) ||
-          !look_equal(earlier.as(first), binding.as(name)))
+          !look_equal(earlier.as(first), binding.as(name))) {
         continue;
+      }
       if (binding.purpose.is_layer_weight()) binding.likeliest = binding.candidates.size();
       binding.candidates.push_back({first.name, name.is_transposed});
       return;

@@ -62,8 +62,9 @@ std::set<Prefixes> likely_prefixes(const Graph& graph, const Model& model) {
       for (const std::size_t start : endings_of(name)) {
         const auto found = prefixes_of.find(name.substr(start));
         const bool is_leaf = start > 0 && name.find('.', start) == std::string_view::npos;
-        if (is_leaf || found == prefixes_of.end() || found->second.size() > most_namesakes)
+        if (is_leaf || found == prefixes_of.end() || found->second.size() > most_namesakes) {
           continue;
+        }
         const std::string_view own = name.substr(0, start);
         for (const std::string_view theirs : found->second) {
           if (can_stand_for(own, theirs)) ++votes[{std::string(own), std::string(theirs)}];

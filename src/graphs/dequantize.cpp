@@ -58,8 +58,9 @@ std::optional<Tensor> dequantize_broadcast(const Tensor& codes, const Tensor& sc
   const Shape& shape = codes.shape();
   const std::size_t rank = shape.size();
   if (scales.shape().size() > rank) return {};
-  if (zero_points && zero_points->elements() > 1 && zero_points->shape() != scales.shape())
+  if (zero_points && zero_points->elements() > 1 && zero_points->shape() != scales.shape()) {
     return {};
+  }
   Shape extents = scales.shape();
   extents.insert(extents.begin(), rank - extents.size(), 1);
   std::vector<std::size_t> varying;
@@ -86,8 +87,9 @@ std::optional<Tensor> dequantize_broadcast(const Tensor& codes, const Tensor& sc
 std::optional<Tensor> dequantize_linear(const Tensor& codes, const Tensor& scales,
                                         const std::optional<Tensor>& zero_points, std::int64_t axis,
                                         std::int64_t block) {
-  if (scales.elements() == 1)
+  if (scales.elements() == 1) {
     return scaled(codes, encodings::per_tensor(codes, scales), zero_points);
+  }
   const Shape& shape = codes.shape();
   const std::size_t rank = shape.size();
   const auto along = static_cast<std::size_t>(axis < 0 ? axis + std::ssize(shape) : axis);

@@ -97,8 +97,9 @@ std::string signs_of(const std::vector<GraphInfo>& graphs) {
   for (const GraphInfo& graph : graphs) {
     const Json config = graph.config ? parse_python_json(*graph.config) : Json();
     if (!field_of(config, "pretrained_cfg").is_null()) signs += "timm ";
-    for (const Json& name : field_of(config, "architectures"))
+    for (const Json& name : field_of(config, "architectures")) {
       signs += fmt::format("class:{} ", text_of(name));
+    }
   }
   return signs;
 }

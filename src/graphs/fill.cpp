@@ -36,8 +36,9 @@ bool is_offset_gain(const Binding& binding, const Parameter& parameter, const Te
 Parameter oriented(const Binding& binding, Parameter parameter, const Tensor& tensor) {
   const Shape& shape = binding.operand.value.shape();
   const bool is_square = shape.size() == 2 && shape[0] == shape[1] && tensor.shape() == shape;
-  if (!is_square || binding.operand.name.find(parameter.name) != std::string::npos)
+  if (!is_square || binding.operand.name.find(parameter.name) != std::string::npos) {
     return parameter;
+  }
   const std::vector<float> fresh = sample_of(tensor);
   const Parameter other{parameter.name, !parameter.is_transposed};
   const bool is_other = !std::isfinite(drift(sample_of(binding.as(parameter)), fresh)) &&
@@ -89,8 +90,9 @@ class Filler {
         return;
       }
     }
-    if (!misfit.empty())
+    if (!misfit.empty()) {
       fail<UnsupportedError>("{}; the weights are those of another architecture", misfit);
+    }
   }
 
   /// A checkpoint has a head that is tied to the embedding only under the embedding's name.
@@ -134,8 +136,9 @@ class Filler {
         for (const bool turns : {false, true}) {
           const Tensor& tensor = entry->tensor;
           if (turns && (value.shape().size() != 2 ||
-                        tensor.shape() != Shape{value.shape()[1], value.shape()[0]}))
+                        tensor.shape() != Shape{value.shape()[1], value.shape()[0]})) {
             continue;
+          }
           if (turns ? shape.size() != 2 : squeezed(tensor.shape()) != shape) continue;
           if (old.empty()) old = sample_of(value);
           std::vector<float>& fresh = samples[{entry, turns}];
@@ -170,8 +173,9 @@ class Filler {
     binding.candidates = {binding.listed};
     binding.likeliest = 0;
     filling_.tensors[match.index] = match.entry->tensor;
-    if (filling_.taken.insert(match.entry->name).second)
+    if (filling_.taken.insert(match.entry->name).second) {
       filling_.by_value.push_back(match.entry->name);
+    }
   }
 
   Filling filling_;

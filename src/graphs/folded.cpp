@@ -35,8 +35,9 @@ class Detective {
  private:
   /// Records every module above `name`.
   void add_running(std::string_view name) {
-    for (name = parent_of(name); !name.empty() && running_.emplace(name).second;)
+    for (name = parent_of(name); !name.empty() && running_.emplace(name).second;) {
       name = parent_of(name);
+    }
   }
 
   /// That the model itself runs says nothing about its children.
@@ -53,8 +54,9 @@ class Detective {
     if (!entry.name.starts_with(filling_.alignment.in_source)) return false;
     const Shape shape = squeezed(entry.tensor.shape());
     const Shape held = squeezed(constant.operand.value.shape());
-    if (shape.size() > 1 && constant.operand.value.elements() == entry.tensor.elements())
+    if (shape.size() > 1 && constant.operand.value.elements() == entry.tensor.elements()) {
       return true;
+    }
     // Rows of one of the model's own tables, or a parameter of its own that was broadcast.
     const bool is_near_root = !is_below_root(parent_of(parent_of(entry.name)));
     const bool is_used_at_root = !is_below_root(
@@ -109,8 +111,9 @@ std::vector<std::string> folded_away(const Filling& filling,
   const Detective detective(filling);
   std::vector<std::string> names;
   for (const NamedTensor* entry : filling.leftovers()) {
-    if (detective.is_folded(*entry, taken_elsewhere.contains(entry->name)))
+    if (detective.is_folded(*entry, taken_elsewhere.contains(entry->name))) {
       names.push_back(entry->name);
+    }
   }
   return names;
 }

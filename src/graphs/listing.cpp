@@ -52,8 +52,9 @@ class Lister {
     if (!edge.constant || edge.constant->type->bits == 0) return false;
     const Tensor values = edge.constant->values();
     const bool is_float = info(values.dtype()).kind == Kind::floating;
-    if (!has_parameters_)
+    if (!has_parameters_) {
       return edge.is_top_level || values.elements() > (is_float ? 1 : longest_argument);
+    }
     const bool is_codes = edge.constant->type->bits <= 8 && values.dtype() != DType::BOOL;
     return is_float ? values.elements() > 1 : is_codes && values.elements() > longest_argument;
   }
@@ -123,8 +124,9 @@ Model stored_constants(const Graph& graph) {
   Model model;
   FreshNames names;
   for (const Edge& edge : graph.file->net.edges) {
-    if (edge.constant && edge.is_top_level)
+    if (edge.constant && edge.is_top_level) {
       model.add(names.like(edge.name), edge.constant->values());
+    }
   }
   return model;
 }

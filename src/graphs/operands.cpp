@@ -36,8 +36,9 @@ std::optional<std::vector<std::int64_t>> integers_of(const Result& operand) {
   if (tensor.dtype() != DType::I64 && tensor.dtype() != DType::I32) return {};
   std::vector<double> numbers(tensor.elements());
   kernels::decode(tensor.dtype(), tensor.read_all().data(), numbers);
-  if (std::ranges::any_of(numbers, [](double each) { return std::abs(each) > max_size; }))
+  if (std::ranges::any_of(numbers, [](double each) { return std::abs(each) > max_size; })) {
     return {};
+  }
   return std::vector<std::int64_t>(numbers.begin(), numbers.end());
 }
 
@@ -151,8 +152,9 @@ class Evaluator {
 
   Result subtract(Operand operand, const Node& node) {
     const Result zeros = at(node.input(1));
-    if (!operand.is_codes || operand.zero_points || !is_number(zeros) || zeros->zero_points)
+    if (!operand.is_codes || operand.zero_points || !is_number(zeros) || zeros->zero_points) {
       return {};
+    }
     operand.zero_points = zeros->value;
     operand.parts.insert(operand.parts.end(), zeros->parts.begin(), zeros->parts.end());
     return operand;

@@ -87,8 +87,9 @@ const Node* layer_before(const Net& net, Use use) {
   const Node* before = producer_of(net, node, 1 - use.input);
   for (int step = 0; step < most_steps && before != nullptr; ++step) {
     const Scope other = scope_of(net, *before);
-    if (!scope.is_known() || other.module != scope.module || other.function != scope.function)
+    if (!scope.is_known() || other.module != scope.module || other.function != scope.function) {
       break;
+    }
     const bool passes_on = before->op == "Reshape" || before->op == "Cast" ||
                            before->op == "Convert" || (is_product(*before) && !is_product(node));
     if (!passes_on) return before;

@@ -62,8 +62,9 @@ class Reinstater {
       }
     } else if (purpose.duty == Duty::matrix || purpose.duty == Duty::kernel) {
       site.channels = purpose.is_grouped ? shape[0] * shape[1] : shape[purpose.axis];
-      if (purpose.duty == Duty::kernel)
+      if (purpose.duty == Duty::kernel) {
         site.later_axes = shape.size() - (purpose.is_grouped ? 3 : 2);
+      }
       sites_[module].push_back(site);
     }
   }

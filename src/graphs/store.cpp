@@ -23,8 +23,9 @@ std::optional<Form> form_named(std::string_view text) {
   if (name.empty() || name == "keep") return {};
   if (name == "int8" || name == "int4") return name == "int8" ? Form::int8 : Form::int4;
   const std::optional<DType> dtype = find_dtype(name);
-  if (dtype == DType::F16 || dtype == DType::F32)
+  if (dtype == DType::F16 || dtype == DType::F32) {
     return dtype == DType::F16 ? Form::half : Form::plain;
+  }
   fail<UsageError>("a graph's weights can be f32, f16, int8 or int4, but not {}", quote(text));
 }
 
@@ -90,13 +91,16 @@ class Storer {
     const Shape& shape = operand.value.shape();
     const std::string& op = graph_.file->net.nodes[binding.use.node].op;
     const Form half = info(operand.dtype).block_bytes > 2 ? Form::half : Form::plain;
-    if (wanted == Form::plain || wanted == Form::half)
+    if (wanted == Form::plain || wanted == Form::half) {
       return {wanted == Form::half ? half : wanted};
-    if (!binding.purpose.is_layer_weight() || operand.dtype == DType::F64)
+    }
+    if (!binding.purpose.is_layer_weight() || operand.dtype == DType::F64) {
       return {half, "not a layer's weight"};
+    }
     if (operand.value.elements() < fewest_to_quantize) return {half, "too small to quantize"};
-    if (binding.purpose.duty == Duty::matrix && shape.size() > 2)
+    if (binding.purpose.duty == Duty::matrix && shape.size() > 2) {
       return {half, "a stack of matrices"};
+    }
     if (wanted == Form::int8) return {wanted};
     const std::size_t axis = binding.purpose.axis;
     if (!op.starts_with("MatMul") || axis != graph_.format->int4_axis) {
@@ -109,8 +113,9 @@ class Storer {
   void consider(const Binding& binding, const Tensor* fresh) {
     const Operand& operand = binding.operand;
     if (!operand.is_float() || graph_.file->net.nodes[binding.use.node].is_in_function) {
-      if (fresh != nullptr)
+      if (fresh != nullptr) {
         fail<UnsupportedError>("the graph holds it where it cannot be replaced");
+      }
       return;
     }
     std::optional<Form> wanted = shrinking_.form_for(graph_.prefix + binding.listed.name);

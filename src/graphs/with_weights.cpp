@@ -128,8 +128,9 @@ class Refiller {
   /// The tensors of the graph that `replaced` does not name.
   void copy(const Graph& graph, const std::set<std::string>& replaced) {
     for (const NamedTensor& entry : graphs_.tensors()) {
-      if (entry.name.starts_with(graph.prefix) && !replaced.contains(entry.name))
+      if (entry.name.starts_with(graph.prefix) && !replaced.contains(entry.name)) {
         put(entry.name, entry.tensor);
+      }
     }
   }
 
@@ -169,8 +170,9 @@ class Refiller {
 
     note(graph, fmt::format("bound {} of {}", counted(filling.taken.size(), "parameter"),
                             path_label(checkpoint_.origin.path)));
-    if (!filling.by_value.empty())
+    if (!filling.by_value.empty()) {
       note(graph, "recognised by their values: " + quote_some(filling.by_value));
+    }
     if (!reinstated.empty()) {
       note(graph,
            "added nodes for what the export had dropped as all 1 or 0: " + quote_some(reinstated));

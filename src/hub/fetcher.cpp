@@ -22,8 +22,9 @@ void Fetcher::fetch(Range range, const Sink& sink, const Context& context) const
   while (next < end) {
     std::optional<std::uint64_t> position;
     Request request{refused_links > 0 ? url_ : location()};
-    if (end - next < file_.size)
+    if (end - next < file_.size) {
       request.headers = {fmt::format("Range: bytes={}-{}", next, end - 1)};
+    }
     request.on_received = [&](const Response& response, std::string_view bytes) {
       if (!position) {
         position = start_of(response, next, range.count == file_.size);

@@ -29,8 +29,9 @@ Listing list(Repository& repository, const std::string& commit, const Context& c
   Listing listing;
   std::set<std::string> visited;
   for (std::string url = repository.api_url("tree", commit) + "?recursive=true"; !url.empty();) {
-    if (!visited.insert(url).second)
+    if (!visited.insert(url).second) {
       fail<HubError>("the pages of its listing go round in a circle");
+    }
     const Response response = repository.client.send({url}, context);
     understood([&] {
       for (const Json& entry : repository.json_of(response)) {

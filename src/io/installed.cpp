@@ -45,8 +45,9 @@ std::vector<fs::path> package_folders_of_python() {
       ::popen("python3 -c 'import sys; print(*sys.path, sep=chr(10))' 2>/dev/null </dev/null", "r");
   if (python == nullptr) return {};
   std::string text;
-  for (int byte = std::fgetc(python); byte != EOF; byte = std::fgetc(python))
+  for (int byte = std::fgetc(python); byte != EOF; byte = std::fgetc(python)) {
     text += static_cast<char>(byte);
+  }
   ::pclose(python);
 
   std::vector<fs::path> folders;

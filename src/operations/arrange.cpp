@@ -59,8 +59,9 @@ class Arranger {
                   std::vector<std::string>& notes) const {
     const Rewriter rewriter{model_, parts_,     like_,
                             notes,  to_folder_, loader != nullptr && !loader->runs_decoders};
-    if (is_several() && (loader == nullptr || loader->takes_whole_pipelines))
+    if (is_several() && (loader == nullptr || loader->takes_whole_pipelines)) {
       return whole(layout, rewriter);
+    }
     const std::optional<Side> side = side_for(layout, *main().family);
     if (!side) fail<UsageError>("{} has no layout {}", main().family->title, quote(layout));
     if (is_several()) {
@@ -120,8 +121,9 @@ class Arranger {
     const std::string prefix = !has_prefix    ? ""
                                : keeps_prefix ? main().prefix
                                               : main().family->description.value("prefix", "");
-    if (prefix != main().prefix && keeps_prefix)
+    if (prefix != main().prefix && keeps_prefix) {
       notes.push_back("dropped the prefix " + quote(main().prefix));
+    }
     Model result = model.without_tensors();
     for (NamedTensor entry : model.tensors()) {
       if (is_sampling_marker(entry.name)) continue;
@@ -171,8 +173,9 @@ Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options,
 void name_architecture(Model& model, bool replaces, const Context& context) {
   const std::vector<Part> parts = find_parts(model, context);
   if (parts.empty() || parts.front().family->purpose != Purpose::denoiser ||
-      !model.components.empty())
+      !model.components.empty()) {
     return;
+  }
   if (!replaces && model.metadata.contains(llamacpp::architecture_key)) return;
   model.metadata[llamacpp::architecture_key] =
       architecture_of(Facts(*parts.front().family, model, {}, parts.front().prefix));

@@ -138,15 +138,17 @@ std::string card_text(CardFacts facts, const CardOptions& options, std::string_v
     facts.license = settle("license", usable(facts.license_of(facts.base_model)));
     if (!facts.license.empty()) notes.push_back("took the base model's licence, " + facts.license);
   }
-  if (facts.license.empty())
+  if (facts.license.empty()) {
     notes.emplace_back("the card names no licence; --license gives it one");
+  }
 
   const TaggedFamily family = family_of(facts);
   settle("library_name", facts.library);
   const std::string task = settle("pipeline_tag", family.task);
   front.set_list("tags", with_tags(front.list("tags"), facts, family));
-  if (is_ours_to_write(readme) && (is_informed || is_blank(readme)))
+  if (is_ours_to_write(readme) && (is_informed || is_blank(readme))) {
     return front.text() + sealed(card_body(facts, task));
+  }
   notes.emplace_back("kept the text of README.md, and only filled in its front matter");
   return front.text().append(readme);
 }

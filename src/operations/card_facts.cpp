@@ -145,8 +145,9 @@ CardFacts facts_of_several(const fs::path& folder, const Context& context, const
   for (const std::string& file : io::list_folder(folder)) {
     const std::optional<FileName> name = parse_file_name(file);
     if (!name || name->is_index || name->shard > 1 || is_training_state(file) ||
-        std::ranges::count(left_out, file) > 0)
+        std::ranges::count(left_out, file) > 0) {
       continue;
+    }
     CardFacts facts = facts_of(open(folder / path_from_text(file), {}, context), false);
     // A trainer's folder also holds embeddings, and the LoRA is what matters.
     if (!all || (facts.is_lora && !all->is_lora)) {
@@ -155,8 +156,9 @@ CardFacts facts_of_several(const fs::path& folder, const Context& context, const
       all->files.push_back(file);
       all->is_gguf = all->is_gguf || facts.is_gguf;
       for (const std::string& type : facts.quantized_types) {
-        if (std::ranges::count(all->quantized_types, type) == 0)
+        if (std::ranges::count(all->quantized_types, type) == 0) {
           all->quantized_types.push_back(type);
+        }
       }
     }
   }

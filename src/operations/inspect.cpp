@@ -41,8 +41,9 @@ Inspection inspect(const Model& model, const InspectOptions& options, const Cont
     std::vector<NamedTensor> stored = readable;
     for (std::size_t i = 0; i < positions.size(); ++i) {
       Tensor& tensor = stored[i].tensor;
-      if (result.tensors[positions[i]].is_packed)
+      if (result.tensors[positions[i]].is_packed) {
         tensor = Tensor(tensor.encoding()->parts.front().tensor);
+      }
     }
     const auto hashes = sha256_of(stored, model.origin.path, context);
     for (std::size_t i = 0; i < positions.size(); ++i) {

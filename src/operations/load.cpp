@@ -41,11 +41,13 @@ Model transform(const Model& model, const ConvertOptions& options, const Context
   if (!options.loras.empty()) {
     Merged merged = merge(model, options.loras, options.allow_unmatched, context);
     result = std::move(merged.model);
-    for (const MergeReport& report : merged.reports)
+    for (const MergeReport& report : merged.reports) {
       notes.insert(notes.end(), report.notes.begin(), report.notes.end());
+    }
   }
-  if (!options.include.empty() || !options.exclude.empty())
+  if (!options.include.empty() || !options.exclude.empty()) {
     result = select(result, options.include, options.exclude, context);
+  }
   if (!options.layout.empty()) result = arranged(result, options, notes, context);
   if (!options.renames.empty()) result = rename(result, options.renames, context);
   if (!options.type.empty() || !options.rules.empty() || options.clamp) {

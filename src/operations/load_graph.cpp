@@ -37,8 +37,9 @@ std::vector<std::vector<std::byte>> in_memory(const graphs::GraphLayout& layout,
     }
   }
   std::vector<Subject> subjects;
-  for (const PlannedTensor& planned : layout.tensors)
+  for (const PlannedTensor& planned : layout.tensors) {
     subjects.push_back(subject_of(planned.tensor));
+  }
   chunk_pass<int>(
       "loading", subjects, context, [&](std::size_t i, Range range, Workspace& workspace) {
         const PlannedTensor& planned = layout.tensors[i];

@@ -257,8 +257,9 @@ LoraReport resize_lora(const Model& lora, const fs::path& output, const RankLimi
   Rewrite rewrite = rewrite_of(lora, output, "resized", options, context);
   rewrite.reduce_ranks(1, [&](Patch& patch, Worker& worker) {
     if (!is_factored(patch.change)) return Loss();
-    if (lacks_axes(patch))
+    if (lacks_axes(patch)) {
       fail<UsageError>("the size of its kernel is not in the file; pass --base MODEL");
+    }
     const Approximation best = truncated(as_product(patch.change), limit);
     const Shape shape = shape_of(patch.change);
     worker.advance(shape.front() * columns_of(shape) * sizeof(float));
@@ -287,8 +288,9 @@ LoraReport extract_lora(const Model& base, const Model& tuned, const fs::path& o
   rewrite.count_as_lost(difference.squared_loss);
   rewrite.reduce_ranks(passes_to_approximate, [&](Patch& patch, Worker& worker) {
     const Tensor values = std::get<Dense>(patch.change).values;
-    if (!patch.is_layer || values.shape().size() < 2)
+    if (!patch.is_layer || values.shape().size() < 2) {
       return Loss{squared_norm(values, worker.workspace)};
+    }
     const Approximation best = approximated(values, capped, worker);
     patch.change = in_type_of(best.product, dtype);
     if (patch.is_turned) patch.change = turned(patch.change);

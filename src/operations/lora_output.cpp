@@ -46,8 +46,9 @@ LoraOutput lora_output(const Origin& input, std::string_view own, fs::path path,
                        std::string_view dialect, std::string_view label) {
   const std::string stem = path_text(file_of(input).stem());
   const bool crosses_over = path.empty() && label.empty() && dialect.empty();
-  if (crosses_over && stem != torch_stem && own != "ppdiffusers")
+  if (crosses_over && stem != torch_stem && own != "ppdiffusers") {
     fail<UsageError>("give an OUT or a --dialect");
+  }
   std::string_view usual = adapters::is_written(own) ? own : own == "lycoris" ? "kohya" : "comfyui";
   if (crosses_over) {
     usual = own == "ppdiffusers" ? "diffusers" : "ppdiffusers";
@@ -68,12 +69,14 @@ LoraOutput lora_output(const Origin& input, std::string_view own, fs::path path,
             : fmt::format("{}.{}", has_usual_name ? (is_paddle ? paddle_stem : torch_stem) : name,
                           is_paddle ? "pdparams" : "safetensors"));
   } else if (chosen == "peft" && path.has_filename()) {
-    if (path.has_extension())
+    if (path.has_extension()) {
       fail<UsageError>("a PEFT adapter is a folder with its config; end OUT with /");
+    }
     path /= "";
   } else if (chosen != "peft" && !path.has_filename()) {
-    if (!chosen.ends_with("diffusers"))
+    if (!chosen.ends_with("diffusers")) {
       fail<UsageError>("a {} adapter is one file; end OUT with .safetensors", chosen);
+    }
     path /= fmt::format("{}.safetensors", torch_stem);
   }
   return {path, chosen};
@@ -86,17 +89,19 @@ LoraOutput embedding_output(const Origin& input, std::string_view own, fs::path 
   std::string_view usual = own == "a1111" || own == "bare" ? "kohya" : own;
   if (extension == ".pt") usual = "a1111";
   if (extension == ".npy") usual = "bare";
-  if (extension == ".bin" || path_text(path.stem()).starts_with("learned_embeds"))
+  if (extension == ".bin" || path_text(path.stem()).starts_with("learned_embeds")) {
     usual = "diffusers";
+  }
   const std::string chosen = with_paddle_rule(path, dialect, usual);
   const std::string_view usual_extension = chosen == "a1111"         ? ".pt"
                                            : chosen == "bare"        ? ".npy"
                                            : chosen == "ppdiffusers" ? ".pdparams"
                                                                      : ".safetensors";
-  if (path.empty())
+  if (path.empty()) {
     return {beside(input, fmt::format("{}.{}{}", path_text(file_of(input).stem()), chosen,
                                       usual_extension)),
             chosen};
+  }
   const bool is_pickle = extension == ".pt" || extension == ".bin";
   if ((chosen == "a1111" && !is_pickle) || (chosen == "bare" && extension != ".npy")) {
     fail<UsageError>("the dialect {} needs an OUT that ends in {}", chosen, usual_extension);

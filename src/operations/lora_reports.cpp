@@ -9,8 +9,9 @@ namespace {
 
 Json json_of(const std::vector<Skipped>& skipped) {
   Json list = Json::array();
-  for (const auto& [module, reason] : skipped)
+  for (const auto& [module, reason] : skipped) {
     list.push_back({{"module", module}, {"reason", reason}});
+  }
   return list;
 }
 

@@ -58,8 +58,9 @@ class ExportReader {
       const fs::path folder = path_from_text(name);
       const bool is_of_format = looks_deeper && graphs::graph_format_by_name(name) != nullptr;
       if (name.starts_with('.') || !(is_pipeline_ || is_of_format) ||
-          !files_.is_folder(root_ / folder))
+          !files_.is_folder(root_ / folder)) {
         continue;
+      }
       look_in(folder, is_pipeline_ ? name : "");
     }
   }
@@ -76,8 +77,9 @@ class ExportReader {
       if (name.starts_with('.')) continue;
       if (is_graph(place)) {
         auto [stem, variant] = graphs::parse_graph_name(place);
-        if (!component.empty())
+        if (!component.empty()) {
           stem = stem == "model" ? component : fmt::format("{}/{}", component, stem);
+        }
         found_.push_back(
             {place, stem, variant, graphs::graph_format_by_name(path_text(place.extension()))});
       } else if (parse_file_name(name) && !is_training_state(name) && !is_data(place)) {
@@ -113,8 +115,9 @@ class ExportReader {
         others.push_back(each.place.generic_string());
       }
     }
-    if (!others.empty())
+    if (!others.empty()) {
       notes_.push_back("left out other variants and formats: " + quote_some(others));
+    }
     return chosen;
   }
 

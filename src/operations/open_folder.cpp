@@ -203,8 +203,9 @@ class FolderReader {
     }
     for (const auto& [name, entry] : index.items()) check_present(folder, name, entry, bundle);
     if (bundle.components.empty()) fail_no_weights(files_, folder);
-    for (const Candidate& candidate : candidates_in(files_, folder))
+    for (const Candidate& candidate : candidates_in(files_, folder)) {
       unlisted.push_back(candidate.file);
+    }
     if (!unlisted.empty()) {
       bundle.origin.notes.push_back("left out what model_index.json does not list: " +
                                     quote_some(unlisted));

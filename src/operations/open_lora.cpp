@@ -29,8 +29,9 @@ Model open_lora(const fs::path& path, const OpenOptions& options, const Context&
   for (const std::string& name : names) {
     const Model part = open(path / path_from_text(name), options, context);
     for (const NamedTensor& entry : part.tensors()) all.add(name + "/" + entry.name, entry.tensor);
-    for (const SideFile& file : part.side_files)
+    for (const SideFile& file : part.side_files) {
       all.side_files.push_back({path_from_text(name) / file.path, file.bytes});
+    }
     all.origin.format = part.origin.format;
   }
   all.origin.path = path.has_filename() ? path : path.parent_path();

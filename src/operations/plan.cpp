@@ -89,8 +89,9 @@ class Planner {
     check_output_suits_model();
     std::optional<Model> edited;
     if (!options_.loras.empty()) edited = with_loras();
-    if (selects())
+    if (selects()) {
       edited = select(edited ? *edited : source_, options_.include, options_.exclude, context_);
+    }
     Arranged arranged = located(path_label(plan_.input), [&] {
       return arrange(edited ? *edited : source_, options_, storage_.container(), plan_.folder,
                      plan_.notes, context_);
@@ -105,8 +106,8 @@ class Planner {
     if (!options_.renames.empty()) {
       edited = rename(edited ? *edited : source_, options_.renames, context_);
     }
-    retyped_ =
-        retype(edited ? *edited : source_, format_, options_, loader_, budget, plan_.notes, context_);
+    retyped_ = retype(edited ? *edited : source_, format_, options_, loader_, budget, plan_.notes,
+                      context_);
     retyped_.changes_values |= !options_.loras.empty();
     plan_.patched = std::move(retyped_.patched);
     Model& model = retyped_.model;
@@ -218,8 +219,9 @@ class Planner {
         fail<UnsupportedError>("{} would not load in {}:\n  {}", path_label(plan_.output),
                                target.title, fmt::join(found, "\n  "));
       }
-      for (const std::string& caution : cautions(target, model, storage_, context_))
+      for (const std::string& caution : cautions(target, model, storage_, context_)) {
         add_note(caution);
+      }
     }
     if (storage_.container() == Container::gguf && retyped_.model.components.empty()) {
       plan_.loads_in = targets_that_load(model, storage_, context_);

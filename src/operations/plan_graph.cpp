@@ -36,10 +36,17 @@ void check_format(const Model& model, const graphs::GraphFormat& asked) {
 
 void check_options(const Model& model, const ConvertOptions& options) {
   const std::initializer_list<std::pair<std::string_view, bool>> for_weights{
-      {"--include", !options.include.empty()}, {"--exclude", !options.exclude.empty()},
-      {"--rename", !options.renames.empty()},  {"--set", !options.set.empty()},
-      {"--for", !options.target.empty()},      {"--layout", !options.layout.empty()},
-      {"--size", options.size > 0}, {"--effort", !options.effort.empty()}, {"--imatrix", !options.imatrix.empty()}, {"--like", !options.like.empty()},       {"--shard-size", options.shard_size > 0}};
+      {"--include", !options.include.empty()},
+      {"--exclude", !options.exclude.empty()},
+      {"--rename", !options.renames.empty()},
+      {"--set", !options.set.empty()},
+      {"--for", !options.target.empty()},
+      {"--layout", !options.layout.empty()},
+      {"--size", options.size > 0},
+      {"--effort", !options.effort.empty()},
+      {"--imatrix", !options.imatrix.empty()},
+      {"--like", !options.like.empty()},
+      {"--shard-size", options.shard_size > 0}};
   for (const auto& [name, is_given] : for_weights) {
     if (!is_given) continue;
     fail<UsageError>(
@@ -96,7 +103,8 @@ class GraphPlanner {
       fs::path place = graph->place.empty() ? graph->info.path.filename() : graph->place;
       if (!graph_name_.empty() && graph.get() == &only_graph()) {
         if (graph_name_.has_parent_path() || graph_name_.extension() != place.extension()) {
-          fail<UsageError>("the graph's name must end in {} and have no folder, unlike {}", path_label(place.extension()), path_label(graph_name_));
+          fail<UsageError>("the graph's name must end in {} and have no folder, unlike {}",
+                           path_label(place.extension()), path_label(graph_name_));
         }
         place = graph_name_;
       }
@@ -155,8 +163,9 @@ Plan plan_graphs(const Model& model, const fs::path& output, const ConvertOption
   Merged merged = merge(model, options.loras, options.allow_unmatched, context);
   Plan planned = GraphPlanner(merged.model, output, options).run();
   for (const MergeReport& report : merged.reports) {
-    for (const std::string& note : report.notes)
+    for (const std::string& note : report.notes) {
       planned.notes.push_back(path_label(report.lora) + ": " + note);
+    }
   }
   planned.merges = std::move(merged.reports);
   return planned;

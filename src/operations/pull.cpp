@@ -24,8 +24,9 @@ constexpr auto graph_weights = std::to_array<std::pair<std::string_view, std::st
 bool belong_together(const fs::path& file, const fs::path& other) {
   if (file.parent_path() != other.parent_path()) return false;
   for (const auto& [graph, weights] : graph_weights) {
-    if (file.extension() == graph && other == fs::path(file).replace_extension(weights))
+    if (file.extension() == graph && other == fs::path(file).replace_extension(weights)) {
       return true;
+    }
   }
   const auto [a, b] = std::pair(parse_file_name(path_text(file.filename())),
                                 parse_file_name(path_text(other.filename())));

@@ -98,8 +98,9 @@ class Pusher {
   }
 
   void find_owner() {
-    if (repository_.settings().offline)
+    if (repository_.settings().offline) {
       fail<HubError>("push needs the network, and offline mode is on");
+    }
     if (repository_.settings().token.empty()) {
       fail<UsageError>(
           "push needs a token that may write; give one with --token, HF_TOKEN or 'hf auth login'");
@@ -123,8 +124,9 @@ class Pusher {
     const std::optional<CardFacts> facts = gather_facts();
     if (!facts) return;
     std::optional<std::string> old = card_;
-    if (!old && std::ranges::count(result_.left_out, card_name) > 0)
+    if (!old && std::ranges::count(result_.left_out, card_name) > 0) {
       old = io::read_text(source_ / card_name);
+    }
     if (!old && is_online_) old = hub::read_text(repository_, std::string(card_name), context_);
     card_ = located(card_name, [&] {
       return card_text(*facts, *options_.card, old.value_or(""), result_.notes);

@@ -41,9 +41,11 @@ std::vector<DType> types_for(const Tensor& tensor, const Trait& trait, const Typ
   std::erase_if(types, [&](DType dtype) { return !is_allowed(dtype, tensor, trait, limits); });
   // Its own type loses nothing, and so no larger one can do better.
   const DType own = tensor.dtype();
-  const bool can_stay = own == F32 || own == F16 || own == BF16 || info(own).kind == Kind::quantized;
+  const bool can_stay =
+      own == F32 || own == F16 || own == BF16 || info(own).kind == Kind::quantized;
   if (types.empty() || (can_stay && is_allowed(own, tensor, trait, limits))) {
-    std::erase_if(types, [&](DType dtype) { return byte_size(dtype, tensor.elements()) >= tensor.bytes(); });
+    std::erase_if(
+        types, [&](DType dtype) { return byte_size(dtype, tensor.elements()) >= tensor.bytes(); });
     types.push_back(own);
   }
   return types;
@@ -91,7 +93,9 @@ void measure(std::vector<Item>& items, const Model& model, const Importance& imp
       return sampled_errors(entry.tensor, types, {is_thorough, importance.of_columns(i)},
                             importance.of_rows(i), worker.workspace);
     });
-    for (std::size_t t = 0; t < errors.size(); ++t) item.options[t].cost = item.sensitivity * errors[t];
+    for (std::size_t t = 0; t < errors.size(); ++t) {
+      item.options[t].cost = item.sensitivity * errors[t];
+    }
     worker.advance(sampled_elements);
   };
   io::run({"sampling", items.size(), items.size() * sampled_elements, measure_one}, context);

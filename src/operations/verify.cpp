@@ -41,8 +41,9 @@ void check_for(const Target& target, const Model& model, const Context& context,
     return result.notes.push_back(fmt::format(
         "convert with --for {} repairs what can be repaired, and keeps the values", target.name));
   }
-  for (const std::string& caution : cautions(target, model, storage, context))
+  for (const std::string& caution : cautions(target, model, storage, context)) {
     result.notes.push_back(caution);
+  }
 }
 
 Verification look_at(const std::filesystem::path& path, const Target* target,

@@ -17,8 +17,9 @@ class VisionModel {
     // transformers 5 dropped one level.
     if (weights.find(root_ + "embeddings.class_embedding") == nullptr) root_ = "vision_model.";
     config_.values = Json(config_["vision_config"]);
-    if (config_.get<std::string>("hidden_act", "quick_gelu") != "quick_gelu")
+    if (config_.get<std::string>("hidden_act", "quick_gelu") != "quick_gelu") {
       config_.refuse("hidden_act", "is not supported");
+    }
   }
 
   LoadedGraph build() {

@@ -81,8 +81,9 @@ void write_hyperparameters(const Facts& facts, const Json& config, bool replace,
     if (number.is_null() && !is_kept) continue;
     const std::string text = is_kept ? text_at(metadata, key.name) : dump_json(number);
     std::optional<Value> value = parse_value(key.type, text);
-    if (!value)
+    if (!value) {
       fail<FormatError>("{} is {}, which is no {}", key.config_name, quote(text), key.type);
+    }
     metadata[key.name] = *std::move(value);
   }
 }

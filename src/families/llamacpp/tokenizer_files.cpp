@@ -48,11 +48,13 @@ class Writer {
     Json result{{"tokenizer_class", "PreTrainedTokenizerFast"},
                 {"model_input_names", Json::array({"input_ids", "attention_mask"})}};
     for (const auto& [gguf, transformers] : special_tokens) {
-      if (const auto id = special_id(gguf))
+      if (const auto id = special_id(gguf)) {
         result[fmt::format("{}_token", transformers)] = tokens_[*id];
+      }
     }
-    if (metadata_.contains(chat_template_key))
+    if (metadata_.contains(chat_template_key)) {
       result["chat_template"] = text_at(metadata_, chat_template_key);
+    }
     return result;
   }
 
@@ -99,8 +101,9 @@ class Writer {
                      {"trim_offsets", false},
                      {"use_regex", splitter->pattern.empty()}};
     Json steps = Json::array();
-    if (splitter->isolates_digits)
+    if (splitter->isolates_digits) {
       steps.push_back({{"type", "Digits"}, {"individual_digits", true}});
+    }
     if (!splitter->pattern.empty()) {
       steps.push_back({{"type", "Split"},
                        {"pattern", {{"Regex", splitter->pattern}}},
@@ -130,8 +133,9 @@ class Writer {
 
   Json unigram() const {
     Json pieces = Json::array();
-    for (std::size_t id = 0; id < tokens_.size(); ++id)
+    for (std::size_t id = 0; id < tokens_.size(); ++id) {
       pieces.push_back(Json::array({tokens_[id], scores_[id]}));
+    }
     Json result = with_spaces_marked(
         {{"type", "Unigram"}, {"unk_id", unknown_id()}, {"vocab", std::move(pieces)}}, "always");
     Json steps = Json::array();
@@ -149,8 +153,9 @@ class Writer {
 
   /// Any two pieces that make a third are a merge, and the third's score ranks it.
   Json sentencepiece_bpe() const {
-    if (kind_ != "llama" || tokens_.empty())
+    if (kind_ != "llama" || tokens_.empty()) {
       fail<UnsupportedError>("its kind, {}, is not known", quote(kind_));
+    }
     const std::unordered_set<std::string_view> known(tokens_.begin(), tokens_.end());
     std::vector<std::size_t> order(tokens_.size());
     std::iota(order.begin(), order.end(), 0);

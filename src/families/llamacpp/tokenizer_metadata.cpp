@@ -113,8 +113,9 @@ class Vocabulary {
     const Json frame =
         field_of(step_in(field_of(tokenizer, "post_processor"), "TemplateProcessing"), "single");
     const auto adds = [&](const char* key, bool at_start, bool usual) {
-      if (tokenizer.is_null())
+      if (tokenizer.is_null()) {
         return field_of(settings, key).is_boolean() ? settings[key].get<bool>() : usual;
+      }
       return !frame.empty() && (at_start ? frame.front() : frame.back()).contains("SpecialToken");
     };
     set("add_bos_token", adds("add_bos_token", true, kind_ == "llama"));
@@ -143,8 +144,9 @@ class Vocabulary {
     set("add_space_prefix", adds_prefix);
     if (kind_ != "t5") return;
     set("remove_extra_whitespaces", squeezes_spaces);
-    if (!map.empty())
+    if (!map.empty()) {
       set("precompiled_charsmap", std::vector<std::uint8_t>(map.begin(), map.end()));
+    }
   }
 
   void put(std::uint64_t id, std::string token, float score, TokenType type) {
@@ -185,8 +187,9 @@ class Vocabulary {
                            : merge.at(0).get<std::string>() + " " + merge.at(1).get<std::string>());
     }
     if (kind_ == "gpt2") {
-      if (const Splitter* splitter = splitter_for(splitting))
+      if (const Splitter* splitter = splitter_for(splitting)) {
         set("pre", std::string(splitter->name));
+      }
       return set("merges", std::move(merges));
     }
     // SentencePiece merges the pair whose union scores highest, so ranks serve as scores.
@@ -219,13 +222,15 @@ Metadata read(const SideFiles& files, std::optional<std::string> sentencepiece, 
     vocabulary.read_tokenizer(tokenizer);
   }
   const Json older_additions = files.json("added_tokens.json");
-  for (const auto& [token, id] : older_additions.items())
+  for (const auto& [token, id] : older_additions.items()) {
     vocabulary.add_token(id, {{"content", token}});
+  }
   for (const auto& [id, token] : field_of(settings, "added_tokens_decoder").items()) {
     vocabulary.add_token(Json::parse(id), token);
   }
-  for (const Json& token : field_of(tokenizer, "added_tokens"))
+  for (const Json& token : field_of(tokenizer, "added_tokens")) {
     vocabulary.add_token(token.at("id"), token);
+  }
   vocabulary.read_settings(settings, tokenizer, config);
 
   Metadata metadata = std::move(vocabulary).finish();

@@ -62,8 +62,9 @@ class Checker {
   std::string refusal() const {
     Names others;
     for (const Container container : {Container::gguf, Container::file, Container::folder}) {
-      if (loader_for(target_, container, model_, parts_) != nullptr)
+      if (loader_for(target_, container, model_, parts_) != nullptr) {
         others.push_back(name_of(container));
+      }
     }
     const std::string what = parts_.empty() ? "models" : parts_.front().family->title;
     if (others.empty()) return fmt::format("{} does not run {}", target_.title, what);
@@ -75,8 +76,9 @@ class Checker {
     if (!lists({"gguf", "safetensors", "pytorch", "mixed"}, storage_.format)) {
       find("{} does not read {}", target_.title, storage_.format);
     }
-    if (storage_.is_sharded && !loader_->takes_shards)
+    if (storage_.is_sharded && !loader_->takes_shards) {
       find("{} does not join shards", target_.title);
+    }
     if (parts_.size() > 1 && !loader_->takes_whole_pipelines) {
       find("{} takes one model from {}, and this holds {}", target_.title,
            name_of(loader_->container), parts_.size());
@@ -153,8 +155,9 @@ class Checker {
 
   void check_shapes() {
     for (const auto& [name, shape] : lost_shapes(model_, parts_)) {
-      if (loader_->needs_true_ranks)
+      if (loader_->needs_true_ranks) {
         find_in(name, "needs dimensions that ggml has dropped or folded");
+      }
     }
     // stable-diffusion.cpp has a second reader for what ggml refuses, but that one cannot skip
     // lists.

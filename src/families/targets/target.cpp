@@ -26,8 +26,9 @@ const Loader* loader_for(const Target& target, Container container, const Model&
   for (const Loader& loader : target.loaders) {
     if (loader.container != container) continue;
     if (family != nullptr && family->is_built_in) {
-      if (loader.families.empty() || std::ranges::count(loader.families, family->name) > 0)
+      if (loader.families.empty() || std::ranges::count(loader.families, family->name) > 0) {
         return &loader;
+      }
       continue;
     }
     // Of any other family, only the general rules can be checked.

@@ -61,8 +61,9 @@ class Editor {
       for (const Use use : replacement.uses) {
         cut.insert(use);
         if (!is_packed_matrix(use)) continue;
-        for (std::size_t input = 2; input < nbits_bias_input; ++input)
+        for (std::size_t input = 2; input < nbits_bias_input; ++input) {
           cut.insert({use.node, input});
+        }
       }
     }
     unused_ = unused_without(net_, cut);

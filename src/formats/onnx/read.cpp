@@ -36,8 +36,9 @@ Port port_of(const Field& field) {
         shape.emplace_back(std::nullopt, std::string(each.bytes(of_type::symbol)));
     const std::vector<std::uint64_t> sizes = each.integers(of_type::size);
     // Some exporters write -1 for what they leave open.
-    if (!sizes.empty() && static_cast<std::int64_t>(sizes.back()) >= 0)
+    if (!sizes.empty() && static_cast<std::int64_t>(sizes.back()) >= 0) {
       dimension.size = sizes.back();
+    }
   }
   return port;
 }

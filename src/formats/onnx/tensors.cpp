@@ -49,8 +49,9 @@ class Varints final : public ByteSource {
     for (std::uint64_t at = run * stride * width_; at < offset + out.size();) {
       std::uint64_t value = read_varint(reader);
       for (std::size_t i = 0; i < width_; ++i, ++at, value >>= 8) {
-        if (at >= offset && at - offset < out.size())
+        if (at >= offset && at - offset < out.size()) {
           out[at - offset] = static_cast<std::byte>(value);
+        }
       }
     }
   }

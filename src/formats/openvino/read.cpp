@@ -58,8 +58,9 @@ Port port_of(pugi::xml_node port, std::string_view names, std::string_view layer
   result.name = chosen == result.aliases.end() ? layer_name : *chosen;
   if (chosen != result.aliases.end()) result.aliases.erase(chosen);
   std::vector<Dimension>& shape = result.shape.emplace();
-  for (const pugi::xml_node each : port.children("dim"))
+  for (const pugi::xml_node each : port.children("dim")) {
     shape.push_back(dimension_of(each.child_value()));
+  }
   return result;
 }
 
@@ -70,8 +71,9 @@ Port input_of(pugi::xml_node layer) {
   if (const auto type = data.attribute("element_type")) result.type = type_name(type.value());
   if (const auto declared = data.attribute("shape")) {
     std::vector<Dimension> shape;
-    for (const std::string& each : split_at_commas(declared.value()))
+    for (const std::string& each : split_at_commas(declared.value())) {
       shape.push_back(dimension_of(each));
+    }
     result.shape = shape;
     if (std::string_view(declared.value()) == "...") result.shape.reset();
   }
@@ -224,8 +226,9 @@ void describe_model(Document& document) {
   add_metadata(net.child("rt_info"), "", document.metadata);
   const std::string version = text_at(document.metadata, "Runtime_version");
   const std::string older = net.child("meta_data").child("MO_version").attribute("value").value();
-  if (!version.empty() || !older.empty())
+  if (!version.empty() || !older.empty()) {
     info.producer = "OpenVINO " + (version.empty() ? older : version);
+  }
   info.transformers_version = text_at(document.metadata, "optimum/transformers_version");
   const auto factor = document.metadata.find("runtime_options/ACTIVATIONS_SCALE_FACTOR");
   if (factor != document.metadata.end()) info.activations_scale_factor = to_text(factor->second);
