@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/fail.h"
 #include "core/pattern.h"
@@ -29,6 +30,23 @@ bool is_offset_gain(const Binding& binding, const Parameter& parameter, const Te
   if (!varies(old) || std::isfinite(drift(old, fresh))) return false;
   for (float& value : fresh) value += 1;
   return drift(old, fresh) < farthest_twin;
+}
+
+/// A fine-tune points the way that the graph's matrix does, and is as long. If it is not as long, the
+/// exporter has multiplied a constant into that matrix.
+void check_not_rescaled(const Binding& binding, const Tensor& tensor) {
+  constexpr double least_cosine = 0.98;
+  constexpr double most_growth = 1.25;
+  if (!binding.purpose.is_layer_weight() || binding.operand.name.find(binding.listed.name) != std::string::npos) return;
+  const std::vector<float> old = sample_of(binding.as(binding.listed));
+  const std::vector<float> fresh = sample_of(tensor);
+  if (old.size() != fresh.size() || !varies(old)) return;
+  const auto dot = [](const auto& a, const auto& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); };
+  const double ratio = std::sqrt(dot(old, old) / dot(fresh, fresh));
+  const double cosine = dot(old, fresh) / (ratio * dot(fresh, fresh));
+  if (cosine > least_cosine && std::max(ratio, 1 / ratio) > most_growth) {
+    fail<UnsupportedError>("{} seems to have been folded with a factor of {:.3g} in the export; --exclude keeps the graph's own", tensor_label(binding.listed.name), ratio);
+  }
 }
 
 /// Only its module's kind says which way round a nameless matrix lies, and if it is square no shape
@@ -60,6 +78,7 @@ class Filler {
     for (std::size_t i = 0; i < bindings_.size(); ++i) by_name(i);
     for (std::size_t i = 0; i < bindings_.size(); ++i) by_tie(i);
     by_values();
+    check_integers();
     return std::move(filling_);
   }
 
@@ -85,6 +104,7 @@ class Filler {
                              name_of(binding.operand.dtype), shape_text(shape));
       } else if (!is_offset_gain(binding, candidate, *tensor)) {
         binding.listed = oriented(binding, candidate, *tensor);
+        check_not_rescaled(binding, *tensor);
         filling_.tensors[index] = *tensor;
         filling_.taken.insert(name);
         return;
@@ -165,6 +185,18 @@ class Filler {
     const bool is_lent =
         binding.purpose.leaf == leaf_of(own) && parent_of(own) == parent_of(module);
     return binding.scope.is_known() && (parent_of(own) == module || is_lent);
+  }
+
+  /// Integers are part of the graph's structure, and are never replaced.
+  void check_integers() const {
+    for (const Edge& edge : filling_.graph.file->net.edges) {
+      const Tensor* given = edge.constant ? source_.find(filling_.alignment.to_source(edge.name)) : nullptr;
+      if (given == nullptr || info(given->dtype()).kind != Kind::integer) continue;
+      const Tensor& own = edge.constant->stored;
+      if (own.dtype() == given->dtype() && own.shape() == given->shape() && own.read_all() != given->read_all()) {
+        fail<UnsupportedError>("{} has other integers than the graph, which cannot take them; --exclude keeps the graph's own", tensor_label(edge.name));
+      }
+    }
   }
 
   void take(const Match& match) {

@@ -9,6 +9,7 @@
 #include "graphs/store.h"
 #include "io/input.h"
 #include "operations/destination.h"
+#include "operations/replacing.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
@@ -127,6 +128,10 @@ class GraphPlanner {
     plan_.patched.insert(plan_.patched.end(), layout.patched.begin(), layout.patched.end());
     for (PlannedFile& file : layout.files) {
       file.path = path.parent_path() / file.path;
+      const auto is_this = [&](const fs::path& data) { return is_same_file(data, file.path); };
+      if (std::ranges::any_of(graph.info.data_files, is_this) && !is_same_file(graph.info.path, path)) {
+        fail<UsageError>("{} holds the weights of {}, and would be replaced; choose another name", path_label(file.path), path_label(graph.info.path));
+      }
       plan_.files.push_back(std::move(file));
     }
     // The old graph goes first, so that no interruption leaves it pointing into the new data.

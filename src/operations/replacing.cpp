@@ -8,20 +8,17 @@
 
 namespace weightcast {
 namespace fs = std::filesystem;
-namespace {
 
-bool is_same(const fs::path& a, const fs::path& b) {
+bool is_same_file(const fs::path& a, const fs::path& b) {
   std::error_code ignored;
   return fs::equivalent(a.empty() ? "." : a, b.empty() ? "." : b, ignored);
 }
-
-}  // namespace
 
 void plan_replacing(const fs::path& folder, const FileName& name, bool is_sharded,
                     const Origin& source, Plan& plan, const Context& context) {
   if (!folder.empty() && !io::is_folder(folder)) return;
   const bool is_source_folder = std::ranges::any_of(
-      source.files, [&](const fs::path& file) { return is_same(file.parent_path(), folder); });
+      source.files, [&](const fs::path& file) { return is_same_file(file.parent_path(), folder); });
   std::vector<std::string> rivals;
   std::vector<std::string> removed;
   for (const std::string& file : io::list_folder(folder)) {
@@ -33,7 +30,7 @@ void plan_replacing(const fs::path& folder, const FileName& name, bool is_sharde
       continue;
     }
     // In a folder the user did not choose the name, and may have been reading another variant.
-    const auto is_this = [&](const fs::path& read) { return is_same(read, path); };
+    const auto is_this = [&](const fs::path& read) { return is_same_file(read, path); };
     if (plan.folder && is_source_folder && !old->is_index &&
         std::ranges::none_of(source.files, is_this)) {
       fail<UsageError>("{} was not read and would be replaced; write to another folder",

@@ -9,6 +9,9 @@
 
 namespace weightcast {
 
+/// False if either is missing.
+bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
+
 /// Adds to the plan the old files that must go when the set `name` is written in `folder`, and
 /// warns of those that stay and could be loaded in its place.
 void plan_replacing(const std::filesystem::path& folder, const FileName& name, bool is_sharded,

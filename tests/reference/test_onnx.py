@@ -9,11 +9,13 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+import torch
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
 from support.command import convert, refused, report, run, tensors
 from support.graphs import assert_computes, run_in, save_matmul, save_onnx, value
+from support.libraries import randn, save
 
 RANDOM = np.random.default_rng(0)
 WEIGHT = RANDOM.normal(size=(64, 48)).astype(np.float32)
@@ -272,3 +274,40 @@ def test_outputs_that_cannot_be_made_are_explained():
     assert "--weights w.safetensors" in refused("convert", "w.safetensors", "out.onnx")
     assert "f16, int8 or int4" in refused("convert", "in.onnx", "out.onnx", "--type", "q4_k")
     assert "--rename does not apply" in refused("convert", "in.onnx", "o.onnx", "--rename", "a=b")
+
+
+def save_layer(path, weight, **options):
+    nodes = [
+        helper.make_node("MatMul", ["x", "onnx::MatMul_1"], ["a"], name="/fc/MatMul"),
+        helper.make_node("Gather", ["a", "order"], ["y"], axis=1, name="/Gather"),
+    ]
+    ports = [[value(name, weight, [1, 32])] for name in "xy"]
+    tensors = {"onnx::MatMul_1": weight, "order": np.arange(32)}
+    return save_onnx(path, nodes, *ports, tensors, **options)
+
+
+def test_a_folded_factor_and_other_integers_are_refused():
+    weight = randn(32, 32)
+    command = ["convert", save_layer("in.onnx", 0.25 * weight.numpy()), "out.onnx", "--weights"]
+    assert "factor of 0.25" in refused(*command, save({"fc.weight": weight.T}, "scaled.pt"))
+    reordered = {"fc.weight": randn(32, 32, seed=1), "order": torch.arange(32).flip(0)}
+    assert "other integers" in refused(*command, save(reordered, "reordered.pt"))
+
+
+def test_a_new_name_does_not_take_the_data_of_the_source():
+    save_layer(
+        "base.onnx", randn(32, 32).numpy(), save_as_external_data=True, location="model.onnx_data"
+    )
+    assert "holds the weights of" in refused("convert", "base.onnx", "model.onnx", "--force")
+
+
+def test_a_safety_checker_travels_with_its_pipeline():
+    for part in ("unet", "safety_checker"):
+        Path("in", part).mkdir(parents=True)
+    save_layer("in/unet/model.onnx", randn(32, 32).numpy())
+    Path("in/model_index.json").write_text("{}")
+    Path("in/safety_checker/config.json").write_text("{}")
+    checker = Path(save({"concepts": randn(4)}, "in/safety_checker/model.safetensors"))
+    convert("in", "out/", "--type", "f16")
+    assert Path("out/safety_checker", checker.name).read_bytes() == checker.read_bytes()
+    assert Path("out/unet/model.onnx").is_file()
