@@ -1,4 +1,5 @@
 #include "bindings.h"
+#include "encodings/grouping.h"
 #include "families/side_files.h"
 #include "weightcast/load.h"
 
@@ -54,6 +55,8 @@ void bind_models(nb::module_& module) {
       .def(nb::init())
       .def("add", [](Model& model, const std::string& name,
                      const Tensor& tensor) { model.add(name, tensor); })
+      .def("copy", [](const Model& model) { return model; })
+.def("grouped", [](const Model& model) { return encodings::group(model); })
       .def("entries", entries_of)
       .def("metadata", metadata_of)
       .def("recognised", recognised_in)

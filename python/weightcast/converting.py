@@ -103,7 +103,7 @@ def converting_of(options: Converting) -> _core.ConvertOptions:
     if like := options.get("like"):
         others = for_another_file(options)
         native.like = _core.fetch_like_folder(like, hub_of(others), run_of(others))
-    if size := options.get("size"):
+    if (size := options.get("size")) is not None:
         native.size = size_of("size", size)
     if size := options.get("shard_size"):
         native.shard_size = size_of("shard_size", size)

@@ -22,12 +22,23 @@ def transformed(native: _core.Model, options: Converting) -> Model:
     return Model(result)
 
 
-def split_type(dtype: object) -> tuple[str | None, str | None]:
-    """A `dtype` argument is an element type, or else one of the command's --type."""
+def split_type(dtype: object, options: Transforming, packed: bool) -> tuple[str | None, str | None]:
+    """The element type that a `dtype` argument names, and the command's --type to apply first."""
     element = None if dtype is None else arrays.type_name(dtype)
     if element is not None and not element.startswith(("F", "BF")):
         raise UsageError(f"weights are cast only to floating-point types, and not to {dtype}")
+    # Rules and clamping belong to the choice of types, which would unpack what it casts.
+    if element and (options.get("rules") or options.get("clamp")):
+        if packed:
+            raise UsageError("with packed=True and a dtype, neither rules nor clamp can apply")
+        return None, element
     return element, None if dtype is None or element else str(dtype)
+
+
+def cast_types(model: Mapping[str, Tensor], recipe: str | None) -> dict[str, str | None]:
+    """Where the choice of types has made the cast, the types that it gave."""
+    is_cast = recipe is not None and arrays.type_name(recipe) is not None
+    return {k: v.dtype for k, v in model.items() if is_cast and v.dtype in arrays.FRAMEWORK_NAMES}
 
 
 def batches(sizes: Mapping[str, int], limit: float) -> Iterator[list[str]]:
@@ -102,10 +113,7 @@ def load(
         raise UsageError("only torch takes packed weights")
     if framework == "numpy" and device not in (None, "cpu"):
         raise UsageError(f"NumPy has no device {device!r}")
-    element, recipe = split_type(dtype)
-    # Rules and clamping belong to the choice of types, which then also makes the cast.
-    if element and (options.get("rules") or options.get("clamp")):
-        element, recipe = None, element
+    element, recipe = split_type(dtype, options, packed)
     model = transformed(native_model(source, options), converting_with(options, type=recipe))
     device = None if framework == "numpy" else device
     dtypes = dict.fromkeys(model, element)
@@ -124,8 +132,7 @@ def save(
 
     It takes the options of `convert`. The file appears whole or not at all.
     """
-    is_open = isinstance(tensors, Model)
-    native = native_model(dict(tensors) if is_open and config is not None else tensors, {})
+    native = native_model(tensors, {}).copy()
     if config is not None:
         native.config = json.dumps(dict(config), indent=2)
     options["set"] = {**(metadata or {}), **options.get("set", {})}

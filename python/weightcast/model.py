@@ -157,14 +157,15 @@ def native_model(source: Source, options: Reading) -> _core.Model:
     if not isinstance(source, Mapping):
         raise TypeError(f"expected a path or a mapping of tensors, not {type(source).__name__}")
     native = _core.Model()
-    # Arrays that are the same memory stay one tensor, and so tied.
+    # Arrays that are the same memory stay one tensor, and so tied. All are held at once, or one
+    # that a lazy mapping makes could get the address of an earlier one.
     seen: dict[object, _core.Tensor] = {}
-    for name, array in source.items():
+    for name, array in list(source.items()):
         identity = _identity_of(array)
         if identity not in seen:
             seen[identity] = array.native if isinstance(array, Tensor) else arrays.tensor_of(array)
         native.add(name, seen[identity])
-    return native
+    return native if options.get("raw") else native.grouped()
 
 
 def _identity_of(array: Any) -> object:

@@ -90,6 +90,22 @@ def test_every_type_is_saved_bit_for_bit_whatever_its_strides():
     assert_same(load("out.safetensors"), expected)
 
 
+def test_a_lazy_mapping_is_not_taken_for_ties():
+    np.savez("in.npz", **{f"l{i}": np.full((40, 30), i, ">f4") for i in range(8)})
+    with np.load("in.npz") as lazy:
+        weightcast.save(lazy, "out.safetensors")
+    assert [each[0, 0] for _, each in sorted(load("out.safetensors").items())] == list(range(8))
+
+
+def test_a_dict_keeps_its_scales_and_an_open_model_its_metadata():
+    weights = {"to_q.weight": randn(64, 64)}
+    weightcast.save(weights, "fp8.safetensors", type="fp8_scaled", metadata={"a": "b"})
+    decoded = weightcast.load(load("fp8.safetensors"), "torch")["to_q.weight"]
+    assert relative_error(decoded, weights["to_q.weight"]) < 0.04
+    weightcast.save(weightcast.open("fp8.safetensors"), "again.safetensors", config={})
+    assert weightcast.open("again.safetensors").metadata["a"] == "b"
+
+
 def test_ties_survive_both_ways_and_views_are_not_ties():
     weight = randn(4, 4)
     weightcast.save({"a": weight, "b": weight.detach(), "turned": weight.T}, "out.pt")

@@ -41,6 +41,12 @@ def test_a_module_is_filled_with_its_ties_kept(device):
     assert_same({name: net.state_dict()[name] for name in stored}, stored)
 
 
+def test_a_clamp_applies_to_the_cast():
+    layer = nn.Linear(2, 1, bias=False)
+    load_into(layer, {"weight": torch.tensor([[1e6, 1]])}, dtype=torch.float16, clamp=True)
+    assert_same(layer.state_dict(), {"weight": torch.tensor([[65504, 1]]).half()})
+
+
 def test_a_tie_gives_way_to_different_weights():
     net = tied_net()
     stored = weights_of(net) | {"head.weight": randn(6, 4)}

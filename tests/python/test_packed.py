@@ -93,6 +93,20 @@ def test_it_stays_packed_through_to_deepcopy_and_state_dict(nets):
         assert torch.equal(net(TOKENS), plain(TOKENS))
 
 
+def test_it_stays_packed_in_inference_mode_and_takes_other_packed_data(nets):
+    packed, plain = nets
+    with torch.inference_mode():
+        assert packed_names(packed.state_dict()) == WEIGHTS
+        assert isinstance(packed.linear.weight.half(), PackedTensor)
+        other = Net()
+        load_into(other, "q.gguf", packed=True)
+        assert packed_names(other.named_parameters()) == WEIGHTS
+    kept = packed.linear.weight.data.clone()
+    packed.linear.weight.blocks.zero_()
+    packed.linear.weight.data = kept
+    assert torch.equal(packed(TOKENS), plain(TOKENS))
+
+
 @torch.no_grad()
 def test_a_change_in_place_is_refused_and_not_lost(nets):
     weight = nets[0].linear.weight
@@ -100,6 +114,8 @@ def test_a_change_in_place_is_refused_and_not_lost(nets):
         lambda: weight.add_(1),
         lambda: weight.data.copy_(randn(32, 64)),
         lambda: weight.__setitem__(0, 1),
+        lambda: setattr(weight, "data", randn(32, 64)),
+        lambda: torch._foreach_add_([weight], 1.0),
         lambda: torch.add(randn(32, 64), 1, out=weight),
     ):
         with pytest.raises(weightcast.UsageError, match="packed=False"):

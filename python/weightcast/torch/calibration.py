@@ -1,6 +1,7 @@
 """Records how much each input of each Linear layer matters, for `convert(imatrix=...)`."""
 
 import itertools
+import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -92,6 +93,8 @@ def calibrate(
     `count` limits the samples, by default to 128 of a file or a set, and `length` the tokens of
     each. Of a pipeline, the denoiser is recorded unless `component` names another part.
     """
+    if out is not None and not force and os.path.lexists(out):
+        raise UsageError(f"{os.fspath(out)} exists; pass force=True to replace it")
     watched = _watched(module, component)
     device = next(watched.parameters()).device
     sampler = Sampler(module, processor, length, location)

@@ -12,7 +12,7 @@ from torch.utils.hooks import RemovableHandle
 from weightcast import _core, arrays
 from weightcast.converting import Transforming, converting_with
 from weightcast.errors import Error, UsageError
-from weightcast.loading import batches, read_tensors, split_type, transformed
+from weightcast.loading import batches, cast_types, read_tensors, split_type, transformed
 from weightcast.model import Model, Source, Tensor, native_model
 from weightcast.options import Running, check_names, log, only, run_of
 from weightcast.torch.packed import PackedTensor
@@ -91,6 +91,9 @@ def _fitted(slot: _Slot) -> Tensor:
     wanted, found = list(slot.current.shape), list(slot.source.shape)
     if [n for n in wanted if n != 1] != [n for n in found if n != 1]:
         raise UsageError(f"{slot.names[0]} has the shape {wanted}, and the source's has {found}")
+    native = slot.source.native
+    if slot.current.is_floating_point() and not (native.is_floating or native.is_quantized):
+        raise UsageError(f"{slot.names[0]} is a weight, and the source has {slot.source.dtype}")
     return Tensor(slot.names[0], slot.source.native.reshaped(wanted))
 
 
@@ -155,7 +158,7 @@ def load_into(
     an error, and nothing is changed.
     """
     check_names(options, Transforming)
-    element, recipe = split_type(dtype)
+    element, recipe = split_type(dtype, options, packed)
     model = transformed(native_model(source, options), converting_with(options, type=recipe))
     state = module.state_dict(keep_vars=True)
     tensors: Mapping[str, Tensor] = model
@@ -171,7 +174,11 @@ def load_into(
         )
     if missing:
         log.warning("nothing in the source fills %s", some(missing))
-    return fill(module, tensors, dict.fromkeys(state, element), device, packed, run_of(options))
+    dtypes = dict.fromkeys(state, element) | cast_types(tensors, recipe)
+    loaded = fill(module, tensors, dtypes, device, packed, run_of(options))
+    if unfilled := [k for k, v in module.named_buffers() if v.is_meta and k not in state]:
+        log.warning("%s stay on the meta device, as no file holds them", some(unfilled))
+    return loaded
 
 
 def some(names: list[str]) -> str:

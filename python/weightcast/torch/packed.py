@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch.nn import functional
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from weightcast import _core, arrays
 from weightcast.errors import UsageError
@@ -75,7 +75,8 @@ class PackedTensor(torch.Tensor):
         )
 
     def _with(self, blocks: torch.Tensor, dtype: torch.dtype | None = None) -> "PackedTensor":
-        return PackedTensor(blocks, self.packed_type, self.shape, dtype or self.dtype)
+        with torch.inference_mode(self.is_inference()):
+            return PackedTensor(blocks, self.packed_type, self.shape, dtype or self.dtype)
 
     def __repr__(self) -> str:  # type: ignore[override]
         return f"PackedTensor({self.packed_type}, {list(self.shape)}, {self.dtype}, {self.device})"
@@ -96,6 +97,10 @@ class PackedTensor(torch.Tensor):
     ) -> Any:
         if func is torch.Tensor.__setitem__ and isinstance(args[0], cls):
             _refuse_to_change("assignment")
+        if func == vars(torch._C.TensorBase)["data"].__set__ and isinstance(args[0], cls):
+            if not isinstance(args[1], cls):
+                _refuse_to_change("setting data")
+            args[0].blocks, args[0].packed_type = args[1].blocks, args[1].packed_type
         # Further down, a Linear layer would transpose its weight first.
         if func is functional.linear:
             args, kwargs = tree_map_only(cls, cls.dequantize, (args, kwargs))
@@ -112,7 +117,8 @@ class PackedTensor(torch.Tensor):
                 return result
         for i, argument in enumerate(func._schema.arguments):
             value = args[i] if i < len(args) else kwargs.get(argument.name)
-            if isinstance(value, cls) and argument.alias_info and argument.alias_info.is_write:
+            is_written = argument.alias_info and argument.alias_info.is_write
+            if is_written and any(isinstance(each, cls) for each in tree_leaves(value)):
                 _refuse_to_change(func)
         args, kwargs = tree_map_only(cls, cls.dequantize, (args, kwargs))
         return func(*args, **kwargs)
@@ -120,6 +126,10 @@ class PackedTensor(torch.Tensor):
     def _without_decoding(self, func: Any, args: Any, kwargs: Any) -> torch.Tensor | None:
         if func in (aten.detach.default, aten.alias.default):
             return self._with(self.blocks)
+        # In inference mode, these arrive whole.
+        if func.overloadpacket in (aten.to, aten.contiguous, aten.type_as):
+            result: torch.Tensor = func.decompose(self, *args, **kwargs)
+            return result
         if func is aten.clone.default:
             return self._with(self.blocks.clone())
         if func is aten.embedding.default:

@@ -6,16 +6,27 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar, Unpack, cast
 
 from torch import nn
 
-from weightcast import arrays
+from weightcast import _core, arrays
 from weightcast.converting import Converting, Transforming, converting_with
 from weightcast.errors import UsageError
-from weightcast.loading import read_tensors, split_type, transformed
+from weightcast.loading import cast_types, read_tensors, split_type, transformed
 from weightcast.model import Model, Source, native_model
-from weightcast.options import Reaching, Running, check_names, log, only, run_of
+from weightcast.options import (
+    PathLike,
+    Reaching,
+    Running,
+    check_names,
+    for_another_file,
+    hub_of,
+    log,
+    only,
+    run_of,
+)
 from weightcast.torch.modules import fill, some
 
 Built = TypeVar("Built")
@@ -80,24 +91,33 @@ def _without_weights() -> Iterator[None]:
         handle.remove()
 
 
-def _diffusers_config(cls: Any, config: Any, options: Converting) -> dict[str, Any]:
-    if isinstance(config, str | os.PathLike):
-        hub = {name: options.get(name) for name in ("token", "cache_dir")}
-        is_pipeline = not os.path.exists(
-            os.path.join(config, "config.json")
-        ) and not os.path.isfile(config)
-        subfolder = options.get("component") if is_pipeline else None
-        config = cls.load_config(config, subfolder=subfolder, **hub)
+def _config_at(place: PathLike, options: Converting) -> Any:
+    """A file, or in a folder or a repository that of the component or else its own."""
+    others = for_another_file(options)
+    path = (
+        Path(place)
+        if os.path.exists(place)
+        else _core.fetch_like_folder(place, hub_of(others), run_of(others))
+    )
+    for file in (
+        path,
+        path / (options.get("component") or "") / "config.json",
+        path / "config.json",
+    ):
+        if file.is_file():
+            return json.loads(file.read_bytes())
+    raise UsageError(f"{os.fspath(place)} has no config.json; for a pipeline, pass subfolder=")
+
+
+def _without_quantization(config: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in config.items() if key != "quantization_config"}
 
 
 def _transformers_config(cls: Any, config: Any) -> Any:
     import transformers
 
-    if isinstance(config, str | os.PathLike):
-        config = transformers.AutoConfig.from_pretrained(config, trust_remote_code=False)
     if isinstance(config, Mapping):
-        fields = {key: value for key, value in config.items() if key != "quantization_config"}
+        fields = _without_quantization(config)
         kind = (
             getattr(cls, "config_class", None) or transformers.CONFIG_MAPPING[fields["model_type"]]
         )
@@ -142,24 +162,27 @@ def load_model(
     class does not. A weight that the source lacks is an error. The model is in evaluation mode.
     """
     check_names(options, Transforming)
-    element, recipe = split_type(dtype)
+    element, recipe = split_type(dtype, options, packed)
     converting = converting_with(options, type=recipe)
     converting["component"] = (
         subfolder or options.get("component") or _component_for(cls, source, converting)
     )
     model = _in_library_naming(source, converting)
+    if isinstance(config, str | os.PathLike):
+        config = _config_at(config, converting)
     config = model.config if config is None else config
     if config is None:
         raise UsageError("the source has no config, and its shapes do not show one; pass config=")
 
     kind: Any = cls
     is_diffusers = hasattr(cls, "load_config")
-    element = element or _usual_type(model)
+    element = element or arrays.type_name(recipe) or _usual_type(model)
+    ruled = cast_types(model, recipe) if options.get("rules") else {}
     run = run_of(only(options, Running))
     if is_diffusers:
         with _without_weights():
-            built = kind.from_config(_diffusers_config(cls, config, converting))
-        types = _types(type(built), model, element, True)
+            built = kind.from_config(_without_quantization(config))
+        types = _types(type(built), model, element, True) | ruled
         missing, unexpected = fill(built, model, types, device, packed, run)
         if unexpected:
             log.warning("%s has no use for %s", cls.__name__, some(unexpected))
@@ -168,12 +191,16 @@ def load_model(
         if hasattr(cls, "_model_mapping"):
             kind = kind._model_mapping[type(config)]
         weights = read_tensors(
-            model, "torch", _types(kind, model, element, False), None, packed, run
+            model, "torch", _types(kind, model, element, False) | ruled, None, packed, run
         )
         built, missing = _from_transformers(kind, config, model, weights, element)
     if missing:
         raise UsageError(f"the source lacks {some(missing)}, which {cls.__name__} needs")
-    for parameter in built.parameters():
-        if hasattr(parameter, "blocks"):
-            parameter.requires_grad_(False)
+    still_packed = [
+        each.requires_grad_(False) for each in built.parameters() if hasattr(each, "blocks")
+    ]
+    if packed and len(still_packed) < sum(
+        t.native.is_quantized and not t.tied_to for t in model.values()
+    ):
+        log.warning("%s does not hold every quantized weight as it was packed", cls.__name__)
     return cast(Built, (built if device is None else built.to(device)).eval())
