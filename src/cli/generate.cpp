@@ -154,8 +154,9 @@ class Generate final : public Command {
 
   void take_size(const std::string& text) {
     const Shape sides = parse_shape("--size", text);
-    if (sides.empty() || sides.size() > 2)
+    if (sides.empty() || sides.size() > 2) {
       fail<UsageError>("expected --size WxH, not {}", quote(text));
+    }
     request_.width = sides.front();
     request_.height = sides.back();
   }

@@ -76,8 +76,9 @@ class Run final : public Command {
     const std::vector<Binding> destinations = checked_destinations(graph, context);
     if (runs) located(path_label(graph.path), [&] { runtime::bind_inputs(graph, inputs); });
 
-    std::optional<Session> session;
-    const double seconds = seconds_for([&] { session.emplace(graphs, "", options_, context); });
+    std::unique_ptr<Session> session;
+    const double seconds =
+        seconds_for([&] { session = std::make_unique<Session>(graphs, "", options_, context); });
     RunReport report{session->graph(), session->properties(), properties_, seconds};
     if (runs) {
       const std::vector<std::string> wanted = wanted_outputs(graph, destinations, context);
@@ -191,8 +192,9 @@ class Run final : public Command {
     std::vector<Plan> plans;
     for (const Binding& each : destinations) {
       Model one;
-      if (!each.name.empty())
+      if (!each.name.empty()) {
         one.add(each.name, outputs.at(graph.outputs[runtime::output_index(graph, each.name)].name));
+      }
       if (each.name.empty() && each.file.extension() == ".npy" && outputs.tensors().size() > 1) {
         fail<UsageError>(".npy holds one tensor; write .npz, or put NAME= before it:{}",
                          runtime::port_lines(graph.outputs));

@@ -26,8 +26,9 @@ void describe_session(Parser& parser, SessionOptions& options) {
   parser.repeated("--option KEY=VALUE", "A session or provider option, or an OpenVINO property",
                   [&options](const std::string& text) {
                     const std::size_t equals = text.find('=');
-                    if (equals == std::string::npos || equals == 0)
+                    if (equals == std::string::npos || equals == 0) {
                       fail<UsageError>("expected --option KEY=VALUE, not {}", quote(text));
+                    }
                     options.settings[text.substr(0, equals)] = text.substr(equals + 1);
                   });
   parser.option(
@@ -69,9 +70,10 @@ OpenOptions GraphOpener::for_other_files() const { return for_another_file(readi
 std::vector<std::pair<std::string, std::string>> GraphOpener::settings() const {
   std::vector<std::pair<std::string, std::string>> named;
   if (!weights_.empty()) named.emplace_back("Weights", name_for_the_record(weights_));
-  for (const std::string& lora : loras_)
+  for (const std::string& lora : loras_) {
     named.emplace_back(fmt::format("LoRA {}", &lora - loras_.data() + 1),
                        name_for_the_record(lora));
+  }
   return named;
 }
 

@@ -29,7 +29,7 @@ class Config {
 
   /// The fallback stands for null too.
   template <typename T>
-  T get(std::string_view key, T fallback) const {
+  T get(std::string_view key, const T& fallback) const {
     const Json& value = (*this)[key];
     try {
       return value.is_null() ? fallback : value.get<T>();

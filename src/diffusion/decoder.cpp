@@ -41,8 +41,9 @@ std::vector<Picture> Decoder::decode(Batch latents, const Context& context) {
   const std::size_t channels = latents.shape[1];
   latents.values /= scaling_factor_;
   if (!means_.empty()) {
-    if (means_.size() != channels || deviations_.size() != channels)
+    if (means_.size() != channels || deviations_.size() != channels) {
       part.config().refuse("latents_mean", "and latents_std need a number for each channel");
+    }
     for (std::size_t i = 0; i < latents.values.size(); ++i) {
       const std::size_t channel = i / (latents.row_size() / channels) % channels;
       latents.values[i] = latents.values[i] * deviations_[channel] + means_[channel];

@@ -30,8 +30,8 @@ Floats guidance_embedding(double guidance, std::size_t width) {
   return embedding;
 }
 
-const Model& with_unet(const Model& pipeline) {
-  if (Part::is_in(pipeline, "unet")) return pipeline;
+Part unet_of(const Model& pipeline, const PipelineOptions& options) {
+  if (Part::is_in(pipeline, "unet")) return {pipeline, "unet", options};
   fail<UnsupportedError>(
       "{} has no unet graph; generate takes the folder of an exported SD 1, SD 2, SDXL or "
       "latent-consistency pipeline",
@@ -41,7 +41,7 @@ const Model& with_unet(const Model& pipeline) {
 }  // namespace
 
 Denoiser::Denoiser(const Model& pipeline, const PipelineOptions& options)
-    : part(with_unet(pipeline), "unet", options) {
+    : part(unet_of(pipeline, options)) {
   const Config config = part.config();
   const auto channels = part.fixed("sample", 1).value_or(config.count("in_channels", 4));
   const std::string place = path_label(part.graph().path);
@@ -63,8 +63,9 @@ void Denoiser::require_fit(const Request& request) const {
   std::string ways = fmt::format("{} at a time", counted(*rows, "picture"));
   if (!takes_guidance()) {
     ways += " with --guidance 1";
-    if (*rows % 2 == 0)
+    if (*rows % 2 == 0) {
       ways = fmt::format("{} with guidance, or {}", counted(*rows / 2, "picture"), ways);
+    }
   }
   fail<UsageError>(
       "the unet was exported for a batch of {}, but {} x {}{} = {}. Ask for {}; or export it with "

@@ -50,11 +50,13 @@ NewToken append(const std::string& word, const Tensor& vectors, Table& table) {
         "its vectors are {}, and those of the {} have {} numbers; it is for another family",
         shape_text(vectors.shape()), table.encoder, table.shape[1]);
   }
-  if (!std::ranges::all_of(to_floats(vectors), [](float value) { return std::isfinite(value); }))
+  if (!std::ranges::all_of(to_floats(vectors), [](float value) { return std::isfinite(value); })) {
     fail<ValueError>("it holds NaN or infinity");
+  }
   NewToken token{table.encoder, word, {}};
-  for (std::uint64_t i = 0; i < vectors.shape()[0]; ++i)
+  for (std::uint64_t i = 0; i < vectors.shape()[0]; ++i) {
     token.ids.push_back(static_cast<std::int64_t>(table.shape[0]++));
+  }
   table.pieces.push_back(recode(vectors, DType::F32));
   table.words.push_back(word);
   return token;
@@ -82,8 +84,9 @@ Model with_table(const Model& pipeline, const Table& table) {
         unreadable(binding.operand.value.dtype(), table.shape, "the model has its values");
   }
   result.origin.graphs[table.graph] = std::move(graph);
-  for (const NamedTensor& entry : pipeline.tensors())
+  for (const NamedTensor& entry : pipeline.tensors()) {
     result.add(entry.name, entry.name == table.name ? grown : entry.tensor);
+  }
   return result;
 }
 

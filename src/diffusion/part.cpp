@@ -110,8 +110,9 @@ std::vector<Batch> Part::run_rows(const Feed& feed, const std::vector<std::strin
         fail<FormatError>("{}: output {} is {} for a batch of {}", path_label(graph_.path),
                           quote(outputs[i]), shape_text(results[i].shape), at_once);
       }
-      for (std::size_t row = 0; row < std::min(at_once, rows - first); ++row)
+      for (std::size_t row = 0; row < std::min(at_once, rows - first); ++row) {
         pieces[i].push_back(results[i].picked({row}));
+      }
     }
   }
   std::vector<Batch> batches;

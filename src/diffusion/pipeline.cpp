@@ -21,17 +21,13 @@ constexpr std::size_t most_pictures = 1 << 12;
 constexpr auto usual_guidance = std::to_array<std::pair<std::string_view, double>>(
     {{"XLPipeline", 5.0}, {"LatentConsistencyModelPipeline", 8.5}});
 
-const PipelineOptions& checked(const PipelineOptions& options) {
-  if (options.session.shapes.empty()) return options;
-  fail<UsageError>("a pipeline's parts have different inputs; set is_static, and no shapes");
-}
-
 }  // namespace
 
 std::size_t GenerateOptions::pictures() const {
   if (prompts.empty()) fail<UsageError>("there is no prompt; give one with --prompt");
-  if (images_per_prompt < 1 || images_per_prompt > most_pictures / prompts.size())
+  if (images_per_prompt < 1 || images_per_prompt > most_pictures / prompts.size()) {
     fail<UsageError>("ask for 1 to {} pictures at a time", most_pictures);
+  }
   return prompts.size() * images_per_prompt;
 }
 
@@ -58,8 +54,9 @@ struct Pipeline::Parts {
     Config config(graphs, "scheduler/scheduler_config.json");
     if (!config.exists()) fail<FormatError>("{} is missing", config.label());
     // diffusers corrects these two, which the configs of early models have wrong.
-    if (is_a("StableDiffusionPipeline"))
+    if (is_a("StableDiffusionPipeline")) {
       config.values.update({{"steps_offset", 1}, {"clip_sample", false}});
+    }
     return config;
   }
 
@@ -68,8 +65,9 @@ struct Pipeline::Parts {
     const std::string_view name = axis == 2 ? "height" : "width";
     const std::optional<std::size_t> fixed = denoiser.part.fixed("sample", axis);
     Config config = denoiser.part.config();
-    if (const Json sizes = config["sample_size"]; sizes.is_array() && sizes.size() == 2)
+    if (const Json sizes = config["sample_size"]; sizes.is_array() && sizes.size() == 2) {
       config.values["sample_size"] = sizes[axis - 2];
+    }
     const std::size_t scale = decoder.scale();
     const std::size_t pixels =
         wanted.value_or(scale * fixed.value_or(config.count("sample_size", 64)));
@@ -124,16 +122,18 @@ struct Pipeline::Parts {
       if (rows.back() == texts.size()) texts.push_back(prompt);
     };
     if (request.is_guided) {
-      for (const Picture& each : pictures)
+      for (const Picture& each : pictures) {
         add_row(negative_is_zero ? each.prompt : each.negative_prompt);
+      }
     }
     for (const Picture& each : pictures) add_row(each.prompt);
 
     Conditioning result = text.encode(texts, context);
     const auto spread = [&](Batch& batch) {
       batch = batch.picked(rows);
-      if (request.is_guided && negative_is_zero)
+      if (request.is_guided && negative_is_zero) {
         batch.values[std::slice(0, batch.values.size() / 2, 1)] = 0;
+      }
     };
     spread(result.states);
     if (result.pooled) spread(*result.pooled);
@@ -148,8 +148,9 @@ struct Pipeline::Parts {
       const std::vector<std::string>& negatives = options.negative_prompts;
       Picture& picture = pictures[i] = {request.width, request.height};
       picture.prompt = options.prompts[prompt];
-      if (request.is_guided && !negatives.empty())
+      if (request.is_guided && !negatives.empty()) {
         picture.negative_prompt = negatives[negatives.size() > 1 ? prompt : 0];
+      }
       picture.settings = {{"Steps", std::to_string(request.schedule.steps)},
                           {"Sampler", request.schedule.name},
                           {"CFG scale", fmt::to_string(request.guidance)},
@@ -173,7 +174,10 @@ struct Pipeline::Parts {
 };
 
 Pipeline::Pipeline(const Model& graphs, const PipelineOptions& options, const Context& context)
-    : parts_(std::make_unique<Parts>(graphs, checked(options), context)) {}
+    : parts_(std::make_unique<Parts>(graphs, options, context)) {
+  if (options.session.shapes.empty()) return;
+  fail<UsageError>("a pipeline's parts have different inputs; set is_static, and no shapes");
+}
 
 Pipeline::Pipeline(Pipeline&&) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;
@@ -205,8 +209,9 @@ std::vector<Picture> Pipeline::generate(const GenerateOptions& options, const Co
 
 std::vector<TokenIds> Pipeline::tokenize(std::string_view prompt) const {
   std::vector<TokenIds> ids;
-  for (const TextEncoders::Encoder& encoder : parts_->text.encoders)
+  for (const TextEncoders::Encoder& encoder : parts_->text.encoders) {
     ids.push_back(encoder.tokenizer.encode(prompt).ids);
+  }
   return ids;
 }
 

@@ -46,8 +46,9 @@ bool encode(png_structp png, png_infop info, const Picture& picture, std::string
                 .text = parameters.data()};
   png_set_text(png, info, &text, 1);
   png_write_info(png, info);
-  for (std::size_t row = 0; row < picture.height; ++row)
+  for (std::size_t row = 0; row < picture.height; ++row) {
     png_write_row(png, &picture.pixels[3 * picture.width * row]);
+  }
   png_write_end(png, nullptr);
   return true;
 }

@@ -23,9 +23,25 @@ std::string next_to_last_states(const Part& encoder) {
                          runtime::port_lines(encoder.graph().outputs));
 }
 
+/// OpenVINO would give zeros for a token beyond the table, and say nothing.
+void require_in_table(const TokenIds& ids, const Model& pipeline, const std::string& encoder) {
+  const auto highest = static_cast<std::uint64_t>(std::ranges::max(ids));
+  for (const NamedTensor& entry : pipeline.tensors()) {
+    if (!entry.name.starts_with(encoder + "/") || !entry.name.ends_with("token_embedding.weight")) {
+      continue;
+    }
+    const Shape& shape = entry.tensor.shape();
+    if (shape.size() != 2 || highest < shape.front()) continue;
+    fail<FormatError>(
+        "the tokenizer gave the id {}, and the {} has only {}; they are of different models",
+        highest, encoder, counted(shape.front(), "token"));
+  }
+}
+
 }  // namespace
 
-TextEncoders::TextEncoders(const Model& pipeline, bool is_xl, const PipelineOptions& options) {
+TextEncoders::TextEncoders(const Model& pipeline, bool is_xl, const PipelineOptions& options)
+    : pipeline_(pipeline) {
   for (const std::string suffix : {"", "_2"}) {
     Part part(pipeline, "text_encoder" + suffix, options);
     std::vector<std::string> outputs{is_xl ? next_to_last_states(part) : "last_hidden_state"};
@@ -43,6 +59,7 @@ Conditioning TextEncoders::encode(const std::vector<std::string>& prompts, const
     Batch ids{{prompts.size(), length}, Floats(prompts.size() * length)};
     for (std::size_t i = 0; i < prompts.size(); ++i) {
       const Tokenized tokens = tokenizer.encode(prompts[i]);
+      require_in_table(tokens.ids, pipeline_, part.name());
       // Floats hold every id below 16 million.
       std::ranges::transform(tokens.ids, &ids.values[i * length],
                              [](std::int64_t id) { return static_cast<float>(id); });
@@ -52,8 +69,9 @@ Conditioning TextEncoders::encode(const std::vector<std::string>& prompts, const
     }
     Feed feed{{"input_ids", ids}};
     // diffusers lets the encoder attend to the padding.
-    if (part.input("attention_mask") != nullptr)
+    if (part.input("attention_mask") != nullptr) {
       feed["attention_mask"] = {ids.shape, Floats(1, ids.values.size())};
+    }
     const std::vector<Batch> encoded = part.run_rows(feed, outputs, context);
     result.states = result.states.shape.empty() ? encoded[0] : result.states.beside(encoded[0]);
     if (encoded.size() > 1) result.pooled = encoded[1];

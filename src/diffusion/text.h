@@ -30,6 +30,9 @@ class TextEncoders {
     std::vector<std::string> outputs;
   };
   std::vector<Encoder> encoders;
+
+ private:
+  const Model& pipeline_;
 };
 
 }  // namespace weightcast::diffusion

@@ -13,8 +13,9 @@ namespace {
 bool is_only_converted(const pugi::xml_node& net, const pugi::xml_node& layer, int depth) {
   constexpr int deepest = 8;
   const auto passes = [&](const pugi::xml_node& edge) {
-    if (std::string_view(edge.attribute("from-layer").value()) != layer.attribute("id").value())
+    if (std::string_view(edge.attribute("from-layer").value()) != layer.attribute("id").value()) {
       return true;
+    }
     const pugi::xml_node next =
         net.child("layers").find_child_by_attribute("id", edge.attribute("to-layer").value());
     const std::string_view op = next.attribute("type").value();

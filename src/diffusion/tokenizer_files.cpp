@@ -88,8 +88,9 @@ std::int64_t Tokenizer::special_id(const Json& token, const std::string& fallbac
     fail<FormatError>("the special token {} is not in the vocabulary", quote(content));
   }
   const std::int64_t id = found->second;
-  if (!added_as_typed_.contains(content) && !added_normalized_.contains(normalized(content)))
+  if (!added_as_typed_.contains(content) && !added_normalized_.contains(normalized(content))) {
     read_added(described, id);
+  }
   return id;
 }
 
@@ -101,8 +102,9 @@ void Tokenizer::read_settings(const Model& pipeline, const std::string& folder) 
   if (added.is_null()) {
     settings.values.update(Config(pipeline, folder + "/special_tokens_map.json").values);
     const Config older(pipeline, folder + "/added_tokens.json");
-    for (const auto& [token, id] : older.values.items())
+    for (const auto& [token, id] : older.values.items()) {
       read_added({{"content", token}, {"normalized", true}}, id);
+    }
   }
   const std::string end = "<|endoftext|>";
   start_ = special_id(settings["bos_token"], "<|startoftext|>");

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <memory>
 #include <sstream>
 
 #include "core/pattern.h"
@@ -40,13 +39,14 @@ std::vector<fs::path> package_folders_in(const fs::path& environment) {
 }
 
 std::vector<fs::path> package_folders_of_python() {
-  // NOLINTNEXTLINE(bugprone-command-processor): the command is a constant.
-  std::FILE* python =
-      ::popen("python3 -c 'import sys; print(*sys.path, sep=chr(10))' 2>/dev/null </dev/null", "r");
+  constexpr const char* command =
+      "python3 -c 'import sys; print(*sys.path, sep=chr(10))' 2>/dev/null </dev/null";
+  std::FILE* python = ::popen(command, "r");  // NOLINT(bugprone-command-processor): a constant.
   if (python == nullptr) return {};
   std::string text;
-  for (int byte = std::fgetc(python); byte != EOF; byte = std::fgetc(python))
+  for (int byte = std::fgetc(python); byte != EOF; byte = std::fgetc(python)) {
     text += static_cast<char>(byte);
+  }
   ::pclose(python);
 
   std::vector<fs::path> folders;

@@ -27,8 +27,9 @@ class Search {
       found = std::move(library);
     } catch (const Error& error) {
       std::string_view reason = error.what();
-      if (const std::string lead = path_text(file) + ": "; reason.starts_with(lead))
+      if (const std::string lead = path_text(file) + ": "; reason.starts_with(lead)) {
         reason.remove_prefix(lead.size());
+      }
       tried += fmt::format("\n  {}: {}{}", path_label(file), reason, cure_for(reason, file));
     }
   }

@@ -59,8 +59,9 @@ fs::path take_cache_root(const SessionOptions& options, runtime::Compilation& jo
 
 std::string hash_of(const LoadedGraph& graph) {
   hub::Digest digest = hub::Digest::lfs();
-  for (const auto* bytes : {&graph.graph, &graph.data})
+  for (const auto* bytes : {&graph.graph, &graph.data}) {
     digest.add({reinterpret_cast<const char*>(bytes->data()), bytes->size()});
+  }
   return digest.finish();
 }
 
@@ -129,8 +130,9 @@ Model Session::run(const Model& inputs, const std::vector<std::string>& outputs)
   const std::vector<runtime::BoundInput> bound = runtime::bind_inputs(graph_, inputs);
   std::vector<std::string> names = outputs;
   for (const Port& port : graph_.outputs) {
-    if (outputs.empty() && runtime::is_tensor(port) && std::ranges::count(names, port.name) == 0)
+    if (outputs.empty() && runtime::is_tensor(port) && std::ranges::count(names, port.name) == 0) {
       names.push_back(port.name);
+    }
   }
   if (names.empty()) {
     fail<UnsupportedError>("no output has a type that weightcast can hold:{}",

@@ -176,6 +176,14 @@ def test_token_ids_are_those_of_transformers(files):
     assert 0 < cut == result.stderr.count("is cut: 75 tokens fit")
 
 
+def test_a_token_beyond_the_encoders_table_is_refused():
+    folder = copy_of("sd1", "intel")
+    tokenizer = transformers.CLIPTokenizer.from_pretrained(folder / "tokenizer")
+    tokenizer.add_tokens(["<stray>"])
+    tokenizer.save_pretrained(folder / "tokenizer")
+    assert "has only 700 tokens" in refused(*arguments(folder, prompts=["a <stray>"]))
+
+
 def test_the_png_holds_the_settings_and_a_random_seed_can_be_used_again():
     folder = exported("sd1", "onnx")
     line = ["generate", folder, "--prompt", PROMPTS[4], "--negative-prompt=ugly", "--steps=2"]

@@ -50,8 +50,9 @@ std::unique_ptr<SafetyChecker> SafetyChecker::of(const Model& pipeline,
   const Model weights = open(pipeline.origin.path / folder, {.hub = options.hub}, context);
   PipelineOptions beside_the_rest = options;
   // The graph made here is ONNX, which either runtime takes.
-  if (options.session.runtime.empty() && describe_export(pipeline).graphs.at(0).format != "onnx")
+  if (options.session.runtime.empty() && describe_export(pipeline).graphs.at(0).format != "onnx") {
     beside_the_rest.session.runtime = "openvino";
+  }
   return located(side_label(pipeline, folder), [&] {
     return std::make_unique<SafetyChecker>(SafetyChecker{
         Part(folder, vision_graph(weights, config, context), beside_the_rest), extractor,

@@ -16,8 +16,9 @@ std::size_t side_in(Config config, const std::string& key, std::string_view inne
   if (const Json sizes = config[key]; sizes.is_object()) {
     const Json& side = field_of(sizes, inner);
     const auto differs = [&](const Json& each) { return !each.is_null() && each != side; };
-    if (side.is_null() || std::any_of(sizes.begin(), sizes.end(), differs))
+    if (side.is_null() || std::any_of(sizes.begin(), sizes.end(), differs)) {
       config.refuse(key, "is not supported");
+    }
     config.values[key] = side;
   }
   return config.count(key, 224);
@@ -42,13 +43,15 @@ Picture resized_and_turned(const Picture& picture, std::size_t width) {
     const auto end =
         std::min(static_cast<std::size_t>(std::floor(centre + 2 * stretch + 0.5)), picture.width);
     std::valarray<double> weights(end - first);
-    for (std::size_t i = first; i < end; ++i)
+    for (std::size_t i = first; i < end; ++i) {
       weights[i - first] = cubic((static_cast<double>(i) + 0.5 - centre) / stretch);
+    }
     weights /= weights.sum();
     for (std::size_t line = 0; line < 3 * picture.height; ++line) {
       double sum = 0;
-      for (std::size_t i = first; i < end; ++i)
+      for (std::size_t i = first; i < end; ++i) {
         sum += weights[i - first] * picture.pixels[3 * (line / 3 * picture.width + i) + line % 3];
+      }
       result.pixels[3 * x * picture.height + line] =
           static_cast<std::uint8_t>(std::clamp(std::round(sum), 0.0, 255.0));
     }
@@ -68,8 +71,9 @@ FeatureExtractor::FeatureExtractor(const Config& config)
     if (!config.get(step, true)) config.refuse(step, "is not supported");
   }
   if (config.get("resample", bicubic) != bicubic) config.refuse("resample", "is not supported");
-  if (std::abs(255 * config.get("rescale_factor", 1.0 / 255) - 1) > 1e-6)
+  if (std::abs(255 * config.get("rescale_factor", 1.0 / 255) - 1) > 1e-6) {
     config.refuse("rescale_factor", "is not supported");
+  }
   if (crop_ > shortest_side_) config.refuse("crop_size", "is more than the size");
 }
 

@@ -17,8 +17,9 @@ class VisionModel {
     // transformers 5 dropped one level.
     if (weights.find(root_ + "embeddings.class_embedding") == nullptr) root_ = "vision_model.";
     config_.values = Json(config_["vision_config"]);
-    if (config_.get<std::string>("hidden_act", "quick_gelu") != "quick_gelu")
+    if (config_.get<std::string>("hidden_act", "quick_gelu") != "quick_gelu") {
       config_.refuse("hidden_act", "is not supported");
+    }
   }
 
   LoadedGraph build() {
@@ -32,9 +33,7 @@ class VisionModel {
 
     Name x = norm(embedded(static_cast<std::int64_t>(kernel[2])), "pre_layrnorm");
     for (std::size_t i = 0; i < config_.count("num_hidden_layers", 12); ++i) {
-      const Name layer = fmt::format("encoder.layers.{}.", i);
-      x = graph_.node("Add", {x, attention(norm(x, layer + "layer_norm1"), layer + "self_attn.")});
-      x = graph_.node("Add", {x, perceptron(norm(x, layer + "layer_norm2"), layer + "mlp.")});
+      x = block(x, fmt::format("encoder.layers.{}.", i));
     }
     x = norm(graph_.node("Gather", {x, graph_.integers({0})}), "post_layernorm");
     const Tensor& projection = weights_.at("visual_projection.weight");
@@ -74,6 +73,12 @@ class VisionModel {
                                      turned(reshaped(patches, {width_, -1}), {1, 0})},
                                     {{"axis", 0}});
     return graph_.node("Add", {tokens, weight("embeddings.position_embedding.weight")});
+  }
+
+  Name block(const Name& x, const Name& layer) {
+    const Name y =
+        graph_.node("Add", {x, attention(norm(x, layer + "layer_norm1"), layer + "self_attn.")});
+    return graph_.node("Add", {y, perceptron(norm(y, layer + "layer_norm2"), layer + "mlp.")});
   }
 
   Name attention(const Name& x, const Name& layer) {

@@ -61,8 +61,9 @@ class Euler final : public BySigma {
     // The ancestral kind goes further down, and makes up the difference with new noise.
     const double down = is_ancestral_ ? to * to / from : to;
     sample = mix(1, sample, down - from, slope);
-    if (is_ancestral_)
+    if (is_ancestral_) {
       sample = mix(1, sample, std::sqrt(to * to - down * down), noise.draw(sample.size()));
+    }
   }
 
  private:

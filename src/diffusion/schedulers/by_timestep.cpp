@@ -98,8 +98,9 @@ class Pndm final : public ByTimestep {
          {23. / 12, -16. / 12, 5. / 12},
          {55. / 24, -59. / 24, 37. / 24, -9. / 24}}};
     Floats sum(history_.front().size());
-    for (std::size_t i = 0; i < history_.size(); ++i)
+    for (std::size_t i = 0; i < history_.size(); ++i) {
       sum += static_cast<float>(weights[history_.size() - 1][i]) * history_[i];
+    }
     return sum;
   }
 

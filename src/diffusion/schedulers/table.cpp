@@ -116,8 +116,9 @@ ChosenScheduler make_scheduler(Config config, std::string_view name,
     fail<UsageError>("--steps goes from 1 to {}, not {}", trained - 1, steps);
   }
   ChosenScheduler chosen{std::string(kind.name), steps, kind.make(config, steps)};
-  if (config.get("use_karras_sigmas", false) && !kind.name.ends_with("_karras"))
+  if (config.get("use_karras_sigmas", false) && !kind.name.ends_with("_karras")) {
     chosen.name += "_karras";
+  }
   for (const double timestep : chosen.scheduler->timesteps) {
     if (timestep >= 0 && timestep < static_cast<double>(trained)) continue;
     config.refuse("steps_offset", fmt::format("takes {} steps outside the timesteps", steps));

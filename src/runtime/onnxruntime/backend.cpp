@@ -98,8 +98,9 @@ class Running final : public Backend {
       input_values.push_back(owned.back().get());
     }
     std::vector<const char*> output_names;
-    for (const std::size_t port : outputs)
+    for (const std::size_t port : outputs) {
       output_names.push_back(job_.graph.outputs[port].name.c_str());
+    }
     std::vector<Value*> output_values(outputs.size());
 
     ort::run(session_.get(), nullptr, input_names.data(), input_values.data(), inputs.size(),

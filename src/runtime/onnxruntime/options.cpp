@@ -103,8 +103,9 @@ Settings available_devices() {
   int count = 0;
   available_providers(&names, &count);
   Settings devices;
-  for (const std::string_view name : std::span(names, static_cast<std::size_t>(count)))
+  for (const std::string_view name : std::span(names, static_cast<std::size_t>(count))) {
     devices.emplace(name.substr(0, name.rfind(provider_suffix)), name);
+  }
   release_available_providers(names, count);
   return devices;
 }
@@ -112,8 +113,9 @@ Settings available_devices() {
 std::string find_device(std::string_view wanted, const Settings& devices) {
   std::vector<std::string> names;
   for (const auto& [name, full_name] : devices) {
-    if (lowercase(wanted) == lowercase(name) || lowercase(wanted) == lowercase(full_name))
+    if (lowercase(wanted) == lowercase(name) || lowercase(wanted) == lowercase(full_name)) {
       return name;
+    }
     names.push_back(name);
   }
   fail<UsageError>(
@@ -155,8 +157,9 @@ void fix_shapes(SessionOptions* options, const Compilation& job) {
                        size, shape[axis]);
     }
   }
-  for (const auto& [name, size] : sizes)
+  for (const auto& [name, size] : sizes) {
     fix_dimension(options, name.c_str(), static_cast<std::int64_t>(size));
+  }
 }
 
 /// The types in the graph decide, but for two shortcuts that lose precision.

@@ -38,8 +38,9 @@ Tensor tensor_of(Value* value) {
   check(api().tensor_get_element_type(value, &code));
   check(api().tensor_data(value, &data));
   // It refuses to make a shape of rank 0.
-  if (const int status = api().tensor_get_shape(value, &shape); status != bad_argument)
+  if (const int status = api().tensor_get_shape(value, &shape); status != bad_argument) {
     check(status);
+  }
   const std::vector<std::int64_t> extents(shape.sizes, shape.sizes + shape.rank);
   api().shape_free(&shape);
   return copy_of(code, type_codes, extents, data);
@@ -130,8 +131,9 @@ class Running final : public Backend {
     for (const auto& [port, shape] : job_.shapes) {
       if (shape.empty() && job_.graph.inputs[port].shape) continue;
       std::vector<Interval>& intervals = sizes.emplace_back();
-      for (const std::uint64_t size : shape)
+      for (const std::uint64_t size : shape) {
         intervals.push_back({static_cast<std::int64_t>(size), static_cast<std::int64_t>(size)});
+      }
       shapes.push_back({{std::ssize(shape), std::ssize(shape)}, intervals.data()});
       names.push_back(input_name(port));
       places.push_back(port);

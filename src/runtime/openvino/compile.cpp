@@ -38,8 +38,9 @@ Settings available_devices(Core* core) {
   Devices list{};
   check(api().core_get_available_devices(core, &list));
   Settings devices;
-  for (const char* name : std::span(list.names, list.count))
+  for (const char* name : std::span(list.names, list.count)) {
     devices[name] = property(api().core_get_property, "FULL_DEVICE_NAME", core, name);
+  }
   api().available_devices_free(&list);
   return devices;
 }
@@ -58,8 +59,9 @@ void set_cpu_defaults(Core* core, const Compilation& job) {
   if (job.precision.empty() || job.precision == "f32") defaults = full_precision;
   if (job.settings.contains("EXECUTION_MODE_HINT")) defaults.clear();
   if (job.threads > 0) defaults["INFERENCE_NUM_THREADS"] = std::to_string(job.threads);
-  for (const auto& [key, value] : defaults)
+  for (const auto& [key, value] : defaults) {
     check(api().core_set_property(core, "CPU", key.c_str(), value.c_str()));
+  }
 }
 
 }  // namespace
@@ -88,11 +90,13 @@ Owned<Graph> read_graph(Core* core, Compilation& job) {
 
 Owned<Compiled> compile(Core* core, Graph* graph, const Compilation& job) {
   const std::string device = in_capitals(job.device);
-  if (device.find("CPU") != std::string::npos || device.starts_with("AUTO"))
+  if (device.find("CPU") != std::string::npos || device.starts_with("AUTO")) {
     set_cpu_defaults(core, job);
+  }
   Settings settings = job.settings;
-  if (!job.precision.empty() && job.precision != "native")
+  if (!job.precision.empty() && job.precision != "native") {
     settings.emplace(precision_key, job.precision);
+  }
   if (!job.cache.empty()) settings["CACHE_DIR"] = path_text(job.cache);
 
   // The function is variadic, and reads only as many of these as it is told.
