@@ -30,8 +30,8 @@ Floats guidance_embedding(double guidance, std::size_t width) {
   return embedding;
 }
 
-const Model& with_unet(const Model& pipeline) {
-  if (Part::is_in(pipeline, "unet")) return pipeline;
+Part unet_of(const Model& pipeline, const PipelineOptions& options) {
+  if (Part::is_in(pipeline, "unet")) return {pipeline, "unet", options};
   fail<UnsupportedError>(
       "{} has no unet graph; generate takes the folder of an exported SD 1, SD 2, SDXL or "
       "latent-consistency pipeline",
@@ -41,7 +41,7 @@ const Model& with_unet(const Model& pipeline) {
 }  // namespace
 
 Denoiser::Denoiser(const Model& pipeline, const PipelineOptions& options)
-    : part(with_unet(pipeline), "unet", options) {
+    : part(unet_of(pipeline, options)) {
   const Config config = part.config();
   const auto channels = part.fixed("sample", 1).value_or(config.count("in_channels", 4));
   const std::string place = path_label(part.graph().path);

@@ -21,11 +21,6 @@ constexpr std::size_t most_pictures = 1 << 12;
 constexpr auto usual_guidance = std::to_array<std::pair<std::string_view, double>>(
     {{"XLPipeline", 5.0}, {"LatentConsistencyModelPipeline", 8.5}});
 
-const PipelineOptions& checked(const PipelineOptions& options) {
-  if (options.session.shapes.empty()) return options;
-  fail<UsageError>("a pipeline's parts have different inputs; set is_static, and no shapes");
-}
-
 }  // namespace
 
 std::size_t GenerateOptions::pictures() const {
@@ -179,7 +174,10 @@ struct Pipeline::Parts {
 };
 
 Pipeline::Pipeline(const Model& graphs, const PipelineOptions& options, const Context& context)
-    : parts_(std::make_unique<Parts>(graphs, checked(options), context)) {}
+    : parts_(std::make_unique<Parts>(graphs, options, context)) {
+  if (options.session.shapes.empty()) return;
+  fail<UsageError>("a pipeline's parts have different inputs; set is_static, and no shapes");
+}
 
 Pipeline::Pipeline(Pipeline&&) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;
