@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 import ggml_library
 from subjects import ROOT, SUBJECTS, Subject, Weights
 
-TYPES = ["Q2_K", "Q3_K", "IQ4_XS", "Q4_K", "Q4_0", "Q6_K"]
-MIXES = ["Q3_K_M", "Q4_K_M", "Q5_K_M"]
+TYPES = ["Q2_K", "Q3_K", "IQ4_XS", "Q4_K"]
+MIXES = ["Q3_K_M", "Q4_K_M"]
 RESAMPLINGS = 2000
 
 

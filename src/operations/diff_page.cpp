@@ -26,6 +26,7 @@ svg { width: 100%; } svg text { font-size: 12px; fill: currentColor; }
 svg line { stroke: var(--faint); } .mark:hover { stroke: currentColor; stroke-width: 2; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { padding: .15em .6em; text-align: right; border-bottom: 1px solid var(--faint); }
+th, td + td { white-space: nowrap; }
 th:first-child, td:first-child { text-align: left; padding-left: 0; }
 .key { margin-right: 1.2em; white-space: nowrap; }
 </style>
@@ -99,9 +100,9 @@ class Page {
     std::multimap<std::string, const TensorDiff*> sorted;
     for (const TensorDiff& pair : diff.tensors) sorted.emplace(sort_key(pair.name), &pair);
     for (const auto& [key, pair] : sorted) all_.push_back(pair);
-    // Norms and biases that did not change would only crowd the plots.
+    // Norms, biases and small tables that did not change would only crowd the plots.
     std::ranges::copy_if(all_, std::back_inserter(plotted_), [](const TensorDiff* pair) {
-      return pair->a.shape().size() > 1 || !pair->identical;
+      return !pair->identical || (pair->a.shape().size() > 1 && pair->a.elements() > 1024);
     });
     if (plotted_.empty()) plotted_ = all_;
     for (const TensorDiff* pair : plotted_) colours_[pair->b.stored_type()];

@@ -24,6 +24,7 @@ constexpr double of_other_layers = 1.3;
 // factor of 4 is worth a bit. An untied head gets the two that llama-quantize gives it.
 constexpr double per_embedding_weight = 0.33;
 constexpr double per_head_weight = 16;
+// Most of this comes of a few huge inputs, which an importance matrix takes care of.
 constexpr double per_tied_head_weight = 64;
 
 double of_layer(const NamedTensor& entry, Role role) {
@@ -66,12 +67,13 @@ Role Sensitivity::role_of(const NamedTensor& entry) const {
   return of_family == Role::linear && general > Role::head ? general : of_family;
 }
 
-double Sensitivity::of(const NamedTensor& entry) const {
+double Sensitivity::of(const NamedTensor& entry, bool is_guided) const {
   const Role role = role_of(entry);
   const double at_the_mean = mean_per_weight_ * static_cast<double>(entry.tensor.elements());
   if (role == Role::head) return per_head_weight * at_the_mean;
   if (role == Role::token_embedding) {
-    return (embedding_is_head_ ? per_tied_head_weight : per_embedding_weight) * at_the_mean;
+    if (!embedding_is_head_) return per_embedding_weight * at_the_mean;
+    return (is_guided ? per_head_weight : per_tied_head_weight) * at_the_mean;
   }
   return of_layer(entry, role);
 }

@@ -9,7 +9,8 @@ class Sensitivity {
  public:
   Sensitivity(const Model& model, const Traits& traits);
 
-  double of(const NamedTensor& entry) const;
+  /// `is_guided` if an importance matrix will guide its search.
+  double of(const NamedTensor& entry, bool is_guided) const;
 
  private:
   /// The family's role for it where it has a particular one, and else the general one.

@@ -50,7 +50,7 @@ std::vector<DType> types_for(const Tensor& tensor, const Trait& trait, const Typ
 }
 
 std::vector<Item> items_in(const Model& model, const std::vector<TypeChoice>& choices,
-                           const TypeLimits& limits, const Context& context) {
+                           const TypeLimits& limits, const Importance& importance, const Context& context) {
   const Traits traits(model, context);
   const Sensitivity sensitivity(model, traits);
   std::vector<Item> items;
@@ -69,7 +69,7 @@ std::vector<Item> items_in(const Model& model, const std::vector<TypeChoice>& ch
     }
     Item& item = items[place->second];
     item.tensors.push_back(i);
-    item.sensitivity = std::max(item.sensitivity, sensitivity.of(entry));
+    item.sensitivity = std::max(item.sensitivity, sensitivity.of(entry, !importance.of_columns(i).empty()));
     for (Option& option : item.options) {
       option.bytes += round_up(byte_size(option.dtype, entry.tensor.elements()), gguf_alignment);
     }
@@ -142,7 +142,7 @@ std::vector<std::size_t> allocate(const std::vector<Item>& items, std::uint64_t 
 void SizeBudget::assign(const Model& model, std::vector<TypeChoice>& choices,
                         const TypeLimits& limits, const Importance& importance, bool is_thorough,
                         std::vector<std::string>& notes, const Context& context) {
-  if (!is_measured_) items_ = items_in(model, choices, limits, context);
+  if (!is_measured_) items_ = items_in(model, choices, limits, importance, context);
   if (spare && !is_measured_) {
     measure(items_, model, importance, is_thorough, context);
     is_measured_ = true;

@@ -10,6 +10,7 @@ from support.pages import MARKUP, Page, write_page
 def chromium(*options):
     # The sandbox cannot start as root, which is what CI runs as.
     usual = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    usual.append("--host-resolver-rules=MAP * ~NOTFOUND")
     page = Path("page.html").resolve().as_uri()
     command = ["chromium", *usual, f"--user-data-dir={Path.cwd() / 'profile'}", *options, page]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
