@@ -17,7 +17,7 @@ SOURCES = [
 # Highway and fmt serve as headers, since their libraries are installed for this processor only.
 FLAGS = [
     "-std=c++20",
-    "-O2",
+    "-O3",
     "-DNDEBUG",
     "-ffp-contract=off",
     "-static",

@@ -23,7 +23,8 @@ HWY_NOINLINE Loss compare(const float* original, const float* other, std::size_t
   struct Partial {
     hn::Vec<decltype(doubles)> signal, error, worst;
   };
-  std::array<Partial, LossSums::width / step> partials;
+  // The braces avoid an implicit constructor, which GCC would not compile for NEON.
+  std::array<Partial, LossSums::width / step> partials{};
   partials.fill({hn::Zero(doubles), hn::Zero(doubles), hn::Zero(doubles)});
   for (std::size_t i = 0; i < count;) {
     for (Partial& partial : partials) {
