@@ -84,8 +84,10 @@ void describe_types(Parser& parser, ConvertOptions& options) {
                 options.type);
   parser.option("--size BYTES", "Choose each tensor's type to fit this size, such as 8GB",
                 [&options](const std::string& text) { options.size = parse_size("--size", text); });
-  parser.option("--effort LEVEL", "best quantizes with less error, and more slowly", options.effort);
-  parser.option("--imatrix FILE", "An importance matrix, as from llama-imatrix, to guide quantizing",
+  parser.option("--effort LEVEL", "best quantizes with less error, and more slowly",
+                options.effort);
+  parser.option("--imatrix FILE",
+                "An importance matrix, as from llama-imatrix, to guide quantizing",
                 [&options](const std::string& file) { options.imatrix = path_from_text(file); });
   parser.repeated(
       "--rule REGEX=TYPE", "A type, or keep, for the tensors that match; the first match wins",

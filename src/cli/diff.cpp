@@ -113,7 +113,7 @@ class Compare final : public Command {
     parser.option("--html FILE", "Also write a page that plots error and bits by layer", page_);
     parser.flag("--force", "Replace an existing page", force_);
     parser.examples({"diff model.safetensors model.gguf --tolerance 0.1 --top 10",
- "diff model.safetensors model.gguf --html error.html"});
+                     "diff model.safetensors model.gguf --html error.html"});
     describe_common(parser);
     describe_reading(parser, reading_);
   }

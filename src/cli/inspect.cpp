@@ -62,7 +62,14 @@ std::string overview(const Inspection& inspection) {
 
 std::string abridged(const Value& value) {
   constexpr std::size_t longest = 72;
-  std::string text = to_text(value);
+  // Spelling out a whole vocabulary would take longer than reading it.
+  const auto start_of = []<typename T>(const T& held) -> Value {
+    if constexpr (requires { held.size(); } && !std::same_as<T, std::string>) {
+      if (held.size() > longest) return T(held.begin(), held.begin() + longest);
+    }
+    return held;
+  };
+  std::string text = to_text(std::visit(start_of, value));
   if (text.size() <= longest) return text;
   std::size_t end = longest;
   while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Not inside a character.

@@ -40,7 +40,10 @@ class Chooser {
  public:
   Chooser(const Model& model, const ConvertOptions& options, const TypeLimits& limits,
           const Context& context)
-      : traits_(model, context), limits_(limits), is_sized_(options.size > 0), has_own_head_(has_own_head(model)) {
+      : traits_(model, context),
+        limits_(limits),
+        is_sized_(options.size > 0),
+        has_own_head_(has_own_head(model)) {
     if (!options.type.empty()) recipe_ = find_recipe(options.type);
     for (const Rule& rule : options.rules) {
       const bool keeps = lowercase(rule.type) == "keep";
@@ -133,7 +136,8 @@ class Chooser {
     const std::optional<TypeChoice> exempt = exemption(entry, trait, *recipe_, false);
     if (exempt) return *exempt;
     TypeChoice choice = follow(*recipe_, entry.tensor, trait);
-    choice.is_free = is_sized_ && choice.dtype == recipe_->base && entry.tensor.shape().back() % info(recipe_->base).block_elements == 0;
+    choice.is_free = is_sized_ && choice.dtype == recipe_->base &&
+                     entry.tensor.shape().back() % info(recipe_->base).block_elements == 0;
     return choice;
   }
 

@@ -33,9 +33,9 @@ th:first-child, td:first-child { text-align: left; padding-left: 0; }
 )";
 
 // Okabe and Ito's colours, which stay apart for colour-blind readers, and then some more.
-constexpr auto palette = std::to_array<std::string_view>(
-    {"#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#b8a800", "#8c6bd1",
-     "#8c564b", "#888888"});
+constexpr auto palette =
+    std::to_array<std::string_view>({"#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7",
+                                     "#56b4e9", "#b8a800", "#8c6bd1", "#8c564b", "#888888"});
 
 constexpr double page_width = 1000;
 constexpr double plot_left = 64;
@@ -77,7 +77,9 @@ double bits_per_weight(std::uint64_t bytes, std::uint64_t elements) {
   return elements == 0 ? 0 : 8 * static_cast<double>(bytes) / static_cast<double>(elements);
 }
 
-double bits_in(const Tensor& tensor) { return bits_per_weight(tensor.stored_bytes(), tensor.elements()); }
+double bits_in(const Tensor& tensor) {
+  return bits_per_weight(tensor.stored_bytes(), tensor.elements());
+}
 
 std::string percent(double share) { return fmt::format("{:.3g}%", 100 * share); }
 
@@ -144,7 +146,8 @@ class Page {
         bytes += (pair.*side).stored_bytes();
         elements += (pair.*side).elements();
       }
-      return fmt::format("{} at {:.2f} bits per weight", size_text(bytes), bits_per_weight(bytes, elements));
+      return fmt::format("{} at {:.2f} bits per weight", size_text(bytes),
+                         bits_per_weight(bytes, elements));
     };
     put("<p id=\"summary\">{} compared, {} identical, {} missing. RMS error {} overall. A, the "
         "original, has {}; B has {}.</p>\n<p>Type in B: ",
@@ -153,7 +156,8 @@ class Page {
         diff_.only_in_a.size() + diff_.only_in_b.size(), percent(diff_.total.relative_error()),
         bits(&TensorDiff::a), bits(&TensorDiff::b));
     for (const auto& [type, colour] : colours_) {
-      put("<span class=\"key\"><span style=\"color:{}\">&#9632;</span> {}</span> ", colour, escaped(type));
+      put("<span class=\"key\"><span style=\"color:{}\">&#9632;</span> {}</span> ", colour,
+          escaped(type));
     }
     put("</p>\n");
   }
@@ -164,7 +168,8 @@ class Page {
   }
 
   void put_level(double y, std::string_view label) {
-    put("<line x1=\"{}\" x2=\"{}\" y1=\"{:.1f}\" y2=\"{:.1f}\"/>", plot_left, plot_left + plot_width, y, y);
+    put("<line x1=\"{}\" x2=\"{}\" y1=\"{:.1f}\" y2=\"{:.1f}\"/>", plot_left,
+        plot_left + plot_width, y, y);
     put("<text x=\"{}\" y=\"{:.1f}\" text-anchor=\"end\">{}</text>\n", plot_left - 6, y + 4, label);
   }
 
@@ -175,12 +180,15 @@ class Page {
     for (std::size_t i = 0; i < plotted_.size(); ++i) {
       const std::string_view block = block_of(plotted_[i]->name);
       const double end = left_of(i) + letter_width * static_cast<double>(block.size() + 1);
-      if ((i > 0 && block == block_of(plotted_[i - 1]->name)) || left_of(i) < taken || end > page_width) {
+      if ((i > 0 && block == block_of(plotted_[i - 1]->name)) || left_of(i) < taken ||
+          end > page_width) {
         continue;
       }
       taken = end;
-      put("<line x1=\"{0:.1f}\" x2=\"{0:.1f}\" y1=\"{1}\" y2=\"{2}\"/>", left_of(i), plot_top, plot_bottom + 20);
-      put("<text x=\"{:.1f}\" y=\"{}\">{}</text>\n", left_of(i) + 3, plot_bottom + 18, escaped(block));
+      put("<line x1=\"{0:.1f}\" x2=\"{0:.1f}\" y1=\"{1}\" y2=\"{2}\"/>", left_of(i), plot_top,
+          plot_bottom + 20);
+      put("<text x=\"{:.1f}\" y=\"{}\">{}</text>\n", left_of(i) + 3, plot_bottom + 18,
+          escaped(block));
     }
     put("</svg>\n");
   }
@@ -202,7 +210,8 @@ class Page {
       if (error > 0 && trouble_with(*pair).empty()) powers.push_back(std::log10(error));
     }
     const int low = powers.empty() ? -3 : static_cast<int>(std::floor(std::ranges::min(powers)));
-    const int high = powers.empty() ? 0 : static_cast<int>(std::floor(std::ranges::max(powers))) + 1;
+    const int high =
+        powers.empty() ? 0 : static_cast<int>(std::floor(std::ranges::max(powers))) + 1;
     const double bottom = plot_bottom - 24;
     const double top = plot_top + (has_trouble ? 24 : 0);
     const auto height_of = [&](double error) {
@@ -221,7 +230,9 @@ class Page {
     for (std::size_t i = 0; i < plotted_.size(); ++i) {
       const TensorDiff& pair = *plotted_[i];
       const double error = pair.loss.relative_error();
-      const double y = !trouble_with(pair).empty() ? plot_top : error > 0 ? height_of(error) : plot_bottom;
+      const double y = !trouble_with(pair).empty() ? plot_top
+                       : error > 0                 ? height_of(error)
+                                                   : plot_bottom;
       put("<circle cx=\"{:.2f}\" cy=\"{:.1f}\" r=\"{:.1f}\"", left_of(i) + slot_width() / 2, y,
           std::clamp(slot_width() / 2, 2.0, 4.0));
       close_mark("circle", pair);

@@ -55,9 +55,8 @@ class Matcher {
   }
 
   bool is_input_major(const NamedTensor& entry) const {
-    return entry.tensor.shape().size() == 2 &&
-           (weightcast::is_input_major(model_, entry) ||
-            (has_conv1d_ && is_conv1d_name(entry.name)));
+    return entry.tensor.shape().size() == 2 && (weightcast::is_input_major(model_, entry) ||
+                                                (has_conv1d_ && is_conv1d_name(entry.name)));
   }
 
   std::uint64_t inputs_of(const NamedTensor& entry) const {
@@ -144,7 +143,8 @@ std::vector<std::vector<Seeker>> seekers_in(const Model& model, const Context& c
 void lend_head_to_embedding(const ImatrixFile& file, const Model& model, const Matcher& matcher,
                             std::map<std::size_t, const Entry*>& found) {
   const auto head = std::ranges::find_if(file.entries, [](const Entry& entry) {
-    return role_of_layer(std::string_view(entry.first).substr(0, entry.first.rfind('.'))) == Role::head;
+    return role_of_layer(std::string_view(entry.first).substr(0, entry.first.rfind('.'))) ==
+           Role::head;
   });
   if (head == file.entries.end() || has_own_head(model)) return;
   const Roles roles(model);
@@ -229,10 +229,12 @@ void Importance::report(const std::vector<TypeChoice>& choices, Metadata& metada
       (matches_[i].is_of_rows ? turned : absent).push_back(entry.name);
     }
   }
-  std::string note = fmt::format("the importance matrix guides {} of {}", with_commas(weighted),
-                                 counted(weighted + absent.size() + turned.size(), "quantized tensor"));
+  std::string note =
+      fmt::format("the importance matrix guides {} of {}", with_commas(weighted),
+                  counted(weighted + absent.size() + turned.size(), "quantized tensor"));
   if (!absent.empty()) note += "; it has nothing for " + quote_some(absent);
-  if (!turned.empty()) note += "; it cannot guide what is stored as [in, out]: " + quote_some(turned);
+  if (!turned.empty())
+    note += "; it cannot guide what is stored as [in, out]: " + quote_some(turned);
   std::vector<std::string> unused;
   for (const auto& [name, values] : file_.entries) {
     if (!matched.contains(&values)) unused.push_back(name);
@@ -241,7 +243,8 @@ void Importance::report(const std::vector<TypeChoice>& choices, Metadata& metada
   notes.push_back(note);
 
   if (weighted == 0) return;
-  std::erase_if(metadata, [](const auto& each) { return each.first.starts_with("quantize.imatrix."); });
+  std::erase_if(metadata,
+                [](const auto& each) { return each.first.starts_with("quantize.imatrix."); });
   // Not the whole path, which would publish the layout of the user's disk.
   metadata["quantize.imatrix.file"] = path_text(path_.filename());
   metadata["quantize.imatrix.entries_count"] = static_cast<std::uint32_t>(file_.entries.size());

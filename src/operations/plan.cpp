@@ -104,8 +104,8 @@ class Planner {
     if (!options_.renames.empty()) {
       edited = rename(edited ? *edited : source_, options_.renames, context_);
     }
-    retyped_ =
-        retype(edited ? *edited : source_, format_, options_, loader_, budget, plan_.notes, context_);
+    retyped_ = retype(edited ? *edited : source_, format_, options_, loader_, budget, plan_.notes,
+                      context_);
     retyped_.changes_values |= !options_.loras.empty();
     plan_.patched = std::move(retyped_.patched);
     Model& model = retyped_.model;

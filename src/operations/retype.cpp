@@ -127,7 +127,8 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
 
 /// `stored` is the tensor as it was read, and `oriented` the same after any transposing.
 std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
-                              const TypeChoice& choice, std::optional<Clamp> clamp, const Search& search) {
+                              const TypeChoice& choice, std::optional<Clamp> clamp,
+                              const Search& search) {
   if (choice.is_scaled) return to_scaled_fp8(oriented, clamp);
   const DTypeInfo& type = info(stored.dtype());
   const bool is_encoded = stored.encoding() != nullptr;
@@ -160,7 +161,8 @@ void record(Retyped& result, const Tensor& source, const Tensor& tensor, bool wa
 }  // namespace
 
 Retyped retype(const Model& model, const Format& format, const ConvertOptions& options,
-               const Loader* loader, SizeBudget* budget, std::vector<std::string>& notes, const Context& context) {
+               const Loader* loader, SizeBudget* budget, std::vector<std::string>& notes,
+               const Context& context) {
   if (options.clamp && !(options.clamp->limit > 0)) {
     fail<UsageError>("the limit of --clamp must be above 0");
   }
@@ -169,7 +171,8 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
         "--raw only copies: apart from their scales, stored tensors cannot be cast or quantized");
   }
   if (budget != nullptr && !format.writer->holds(DType::Q8_0)) {
-    fail<UsageError>("--size chooses among GGUF's types, which {} cannot hold; write a .gguf", format.name);
+    fail<UsageError>("--size chooses among GGUF's types, which {} cannot hold; write a .gguf",
+                     format.name);
   }
   check_recipe(options.type, format);
   const bool thorough = is_thorough(options.effort);
@@ -181,7 +184,8 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
   }
   check_held(model, choices, format);
   const Importance importance(options.imatrix, model, choices, context);
-  if (budget != nullptr) budget->assign(model, choices, limits, importance, thorough, notes, context);
+  if (budget != nullptr)
+    budget->assign(model, choices, limits, importance, thorough, notes, context);
   warn_of_idle_search(model, choices, options, context);
   if (!options.clamp || options.clamp->limit > info(DType::F16).largest) {
     widen_what_does_not_fit(model, choices, context);
@@ -208,7 +212,8 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
     const NamedTensor& turned = oriented.tensors()[i];
     NamedTensor entry = turned;
     const std::optional<Tensor> changed = on_tensor(model.origin.path, entry.name, [&] {
-      return recoded(source, entry.tensor, choices[i], options.clamp, {thorough, importance.of_columns(i)});
+      return recoded(source, entry.tensor, choices[i], options.clamp,
+                     {thorough, importance.of_columns(i)});
     });
     if (changed) {
       const std::string_view first_name = turned.tied_to ? *turned.tied_to : turned.name;

@@ -39,7 +39,8 @@ bool is_only_an_encoder(const Model& model) {
   static const Pattern encoder(R"((^|\.)(enc|encoder|resblocks)\.)");
   static const Pattern decoder(R"((^|\.)(dec|decoder)\.)");
   const auto has = [&](const Pattern& pattern) {
-    return std::ranges::any_of(model.tensors(), [&](const NamedTensor& entry) { return pattern.found_in(entry.name); });
+    return std::ranges::any_of(
+        model.tensors(), [&](const NamedTensor& entry) { return pattern.found_in(entry.name); });
   };
   return has(encoder) && !has(decoder);
 }
@@ -49,7 +50,8 @@ bool is_only_an_encoder(const Model& model) {
 Sensitivity::Sensitivity(const Model& model, const Traits& traits)
     : traits_(traits),
       roles_(model),
-      embedding_is_head_(!has_own_head(model) && traits.parts().size() < 2 && !is_only_an_encoder(model)) {
+      embedding_is_head_(!has_own_head(model) && traits.parts().size() < 2 &&
+                         !is_only_an_encoder(model)) {
   double sum = 0;
   double weights = 0;
   for (const NamedTensor& entry : model.tensors()) {

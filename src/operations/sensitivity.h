@@ -4,7 +4,8 @@
 
 namespace weightcast {
 
-/// How much a tensor's relative squared error harms the model's output, with 1 for an average layer.
+/// How much a tensor's relative squared error harms the model's output, with 1 for an average
+/// layer.
 class Sensitivity {
  public:
   Sensitivity(const Model& model, const Traits& traits);

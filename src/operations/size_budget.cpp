@@ -41,16 +41,19 @@ std::vector<DType> types_for(const Tensor& tensor, const Trait& trait, const Typ
   std::erase_if(types, [&](DType dtype) { return !is_allowed(dtype, tensor, trait, limits); });
   // Its own type loses nothing, and so no larger one can do better.
   const DType own = tensor.dtype();
-  const bool can_stay = own == F32 || own == F16 || own == BF16 || info(own).kind == Kind::quantized;
+  const bool can_stay =
+      own == F32 || own == F16 || own == BF16 || info(own).kind == Kind::quantized;
   if (types.empty() || (can_stay && is_allowed(own, tensor, trait, limits))) {
-    std::erase_if(types, [&](DType dtype) { return byte_size(dtype, tensor.elements()) >= tensor.bytes(); });
+    std::erase_if(
+        types, [&](DType dtype) { return byte_size(dtype, tensor.elements()) >= tensor.bytes(); });
     types.push_back(own);
   }
   return types;
 }
 
 std::vector<Item> items_in(const Model& model, const std::vector<TypeChoice>& choices,
-                           const TypeLimits& limits, const Importance& importance, const Context& context) {
+                           const TypeLimits& limits, const Importance& importance,
+                           const Context& context) {
   const Traits traits(model, context);
   const Sensitivity sensitivity(model, traits);
   std::vector<Item> items;
@@ -69,7 +72,8 @@ std::vector<Item> items_in(const Model& model, const std::vector<TypeChoice>& ch
     }
     Item& item = items[place->second];
     item.tensors.push_back(i);
-    item.sensitivity = std::max(item.sensitivity, sensitivity.of(entry, !importance.of_columns(i).empty()));
+    item.sensitivity =
+        std::max(item.sensitivity, sensitivity.of(entry, !importance.of_columns(i).empty()));
     for (Option& option : item.options) {
       option.bytes += round_up(byte_size(option.dtype, entry.tensor.elements()), gguf_alignment);
     }
@@ -91,7 +95,8 @@ void measure(std::vector<Item>& items, const Model& model, const Importance& imp
       return sampled_errors(entry.tensor, types, {is_thorough, importance.of_columns(i)},
                             importance.of_rows(i), worker.workspace);
     });
-    for (std::size_t t = 0; t < errors.size(); ++t) item.options[t].cost = item.sensitivity * errors[t];
+    for (std::size_t t = 0; t < errors.size(); ++t)
+      item.options[t].cost = item.sensitivity * errors[t];
     worker.advance(sampled_elements);
   };
   io::run({"sampling", items.size(), items.size() * sampled_elements, measure_one}, context);

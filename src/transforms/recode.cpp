@@ -41,10 +41,13 @@ std::vector<float> normalised(std::vector<float> importance, std::uint64_t colum
 
 void check_importance(const std::vector<float>& importance, const Shape& shape) {
   const std::uint64_t columns = shape.empty() ? 0 : shape.back();
-  if (importance.size() != columns && (shape.size() != 3 || importance.size() != shape[0] * columns)) {
-    fail<UsageError>("{} importances do not fit the shape {}", importance.size(), shape_text(shape));
+  if (importance.size() != columns &&
+      (shape.size() != 3 || importance.size() != shape[0] * columns)) {
+    fail<UsageError>("{} importances do not fit the shape {}", importance.size(),
+                     shape_text(shape));
   }
-  if (!std::ranges::all_of(importance, [](float each) { return each >= 0 && std::isfinite(each); })) {
+  if (!std::ranges::all_of(importance,
+                           [](float each) { return each >= 0 && std::isfinite(each); })) {
     fail<UsageError>("importances must be finite and not negative");
   }
 }
@@ -206,7 +209,8 @@ class Recoder final : public TensorSource {
 
 Tensor recode(const Tensor& tensor, DType dtype, std::optional<Clamp> clamp, const Search& search) {
   if (const auto amendment = amendment_of(tensor)) {
- return recode(amendment->values, dtype, clamp, search);}
+    return recode(amendment->values, dtype, clamp, search);
+  }
   const Kind kind = info(tensor.dtype()).kind;
   if (kind != Kind::floating && kind != Kind::quantized) {
     fail<UsageError>("{} tensors are never cast or quantized", name_of(tensor.dtype()));

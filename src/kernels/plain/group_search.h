@@ -62,7 +62,8 @@ struct Group {
 
   Group() = default;
   Group(const float* values, const float* given) : weights(values, Block::group) {
-    const float least = given == nullptr ? 0 : least_share * std::ranges::max(Weights(given, Block::group));
+    const float least =
+        given == nullptr ? 0 : least_share * std::ranges::max(Weights(given, Block::group));
     for (std::size_t i = 0; i < Block::group; ++i) {
       importance[i] = given == nullptr ? 1 : std::max(given[i], least);
       total += importance[i];
@@ -184,8 +185,7 @@ class GroupSearch {
         const float stride = units.scale[j] * scale;
         const float min_below =
             std::floor(ratio(stride * fits.pivot_step[j] - fits.pivot_value[j], units.min[j]));
-        for (int min_up = Block::has_offset ? 1 - radius : radius; min_up <= radius;
-             ++min_up) {
+        for (int min_up = Block::has_offset ? 1 - radius : radius; min_up <= radius; ++min_up) {
           const float nearby =
               std::clamp(min_below + static_cast<float>(min_up), 0.0F, scale_limit<Block>);
           const float min = Block::has_offset ? nearby : 0;

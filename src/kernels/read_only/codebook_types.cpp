@@ -64,7 +64,8 @@ class Entries {
   void put(unsigned index, float scale, unsigned signs, float* out) const {
     for (std::size_t k = 0; k < fours; ++k, signs >>= 4) {
       Four<float> values = entries_[index * fours + k];
-      for (std::size_t i = 0; i < 4; ++i) values[i] = scale * values[i] * sign_factors[signs & 15][i];
+      for (std::size_t i = 0; i < 4; ++i)
+        values[i] = scale * values[i] * sign_factors[signs & 15][i];
       std::memcpy(out + 4 * k, &values, sizeof values);
     }
   }
@@ -102,7 +103,7 @@ struct IQ1_S : SuperBlock {
     for (std::size_t r = 0; r < runs; ++r) {
       const unsigned extra = load<std::uint16_t>(&extras[r / 4 * 2]);
       book.put_shifted(indices[r] | (((extra >> (r % 4 * 3)) & 7) << 8),
-                        odd_multiple(unit, (extra >> 12) & 7), extra >> 15, out + 8 * r);
+                       odd_multiple(unit, (extra >> 12) & 7), extra >> 15, out + 8 * r);
     }
   }
 };
@@ -122,8 +123,7 @@ struct IQ1_M : SuperBlock {
       const unsigned extra = field<4>(extras.data(), r);
       const unsigned word = load<std::uint16_t>(&scales[r / 8 * 2]);
       book.put_shifted(indices[r] | ((extra & 7) << 8),
-                        odd_multiple(d, (word >> (r / 2 % 4 * 3)) & 7), extra >> 3,
-                        out + 8 * r);
+                       odd_multiple(d, (word >> (r / 2 % 4 * 3)) & 7), extra >> 3, out + 8 * r);
     }
   }
 };
@@ -139,8 +139,8 @@ struct IQ2_XXS : SuperBlock {
     for (std::size_t r = 0; r < runs; ++r) {
       const std::uint8_t* group = &groups[r / 4 * 8];
       const auto word = load<std::uint32_t>(group + 4);
-      book.put(group[r % 4], odd_multiple(unit, word >> 28) / 8,
-                              with_parity(word >> (r % 4 * 7)), out + 8 * r);
+      book.put(group[r % 4], odd_multiple(unit, word >> 28) / 8, with_parity(word >> (r % 4 * 7)),
+               out + 8 * r);
     }
   }
 };
@@ -156,9 +156,8 @@ struct IQ2_XS : SuperBlock {
 #pragma GCC unroll 8
     for (std::size_t r = 0; r < runs; ++r) {
       const unsigned word = load<std::uint16_t>(&words[2 * r]);
-      book.put(word & 511,
-                             odd_multiple(unit, field<4>(scales.data(), r / 2)) / 8,
-                             with_parity(word >> 9), out + 8 * r);
+      book.put(word & 511, odd_multiple(unit, field<4>(scales.data(), r / 2)) / 8,
+               with_parity(word >> 9), out + 8 * r);
     }
   }
 };
@@ -176,8 +175,7 @@ struct IQ2_S : SuperBlock {
 #pragma GCC unroll 8
     for (std::size_t r = 0; r < runs; ++r) {
       book.put(indices[r] | (field<2>(index_tops.data(), r) << 8),
-                            odd_multiple(unit, field<4>(scales.data(), r / 2)) / 8, signs[r],
-                            out + 8 * r);
+               odd_multiple(unit, field<4>(scales.data(), r / 2)) / 8, signs[r], out + 8 * r);
     }
   }
 };
@@ -196,7 +194,7 @@ struct IQ3_XXS : SuperBlock {
     for (std::size_t e = 0; e < 2 * runs; ++e) {
       const auto word = load<std::uint32_t>(&words[e / 8 * 4]);
       book.put(indices[e], odd_multiple(unit, word >> 28) / 4,
-                              with_parity(word >> (e / 2 % 4 * 7)) >> (e % 2 * 4), out + 4 * e);
+               with_parity(word >> (e / 2 % 4 * 7)) >> (e % 2 * 4), out + 4 * e);
     }
   }
 };
@@ -214,8 +212,8 @@ struct IQ3_S : SuperBlock {
 #pragma GCC unroll 8
     for (std::size_t e = 0; e < 2 * runs; ++e) {
       book.put(indices[e] | (field<1>(index_tops.data(), e) << 8),
-                            odd_multiple(unit, field<4>(scales.data(), e / 8)),
-                            field<4>(signs.data(), e), out + 4 * e);
+               odd_multiple(unit, field<4>(scales.data(), e / 8)), field<4>(signs.data(), e),
+               out + 4 * e);
     }
   }
 };
@@ -227,7 +225,7 @@ std::map<DType, Codec> codebook_codecs() {
       {DType::IQ1_S, decoder_of<IQ1_S>()},     {DType::IQ1_M, decoder_of<IQ1_M>()},
       {DType::IQ2_XXS, decoder_of<IQ2_XXS>()}, {DType::IQ2_XS, decoder_of<IQ2_XS>()},
       {DType::IQ2_S, decoder_of<IQ2_S>()},     {DType::IQ3_XXS, decoder_of<IQ3_XXS>()},
-      {DType::IQ3_S, decoder_of<IQ3_S>()},     
+      {DType::IQ3_S, decoder_of<IQ3_S>()},
   };
 }
 

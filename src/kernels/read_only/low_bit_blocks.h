@@ -105,8 +105,9 @@ struct NVFP4 : LowBitShape<64, 16, doubled_e2m1> {
   }
 
   void get_codes(std::uint8_t* codes) const {
-    for (std::size_t i = 0; i < elements; i += group)
+    for (std::size_t i = 0; i < elements; i += group) {
       split_nibbles(&nibbles[i / 2], codes + i, codes + i + 8);
+    }
   }
 };
 

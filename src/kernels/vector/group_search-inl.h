@@ -189,8 +189,7 @@ class GroupSearch {
         const Floats stride = d * scale;
         const Floats min_below = hn::Floor(ratio(
             stride * load_floats(&fits.pivot_step[j]) - load_floats(&fits.pivot_value[j]), dmin));
-        for (int min_up = Block::has_offset ? 1 - radius : radius; min_up <= radius;
-             ++min_up) {
+        for (int min_up = Block::has_offset ? 1 - radius : radius; min_up <= radius; ++min_up) {
           const Floats nearby =
               clamp(min_below + all(static_cast<float>(min_up)), 0, scale_limit<Block>);
           const Floats min = Block::has_offset ? nearby : all(0);
