@@ -88,8 +88,7 @@ std::vector<Trial> swept(const Row& row, float step) {
 
 /// In the order of `Level`.
 std::array<Effort, 3> efforts_of(const Row& row) {
-  // With uneven importance, a group's error hangs on few weights, and so more on the luck of a
-  // trial.
+  // With uneven importance a group's error hangs on few weights, so more trials pay.
   Effort weighted{swept(row, 2 * row.finest_step), 2, row.retries, true};
   weighted.retries.resize(std::min<std::size_t>(weighted.retries.size(), 1));
   return {Effort{row.trials, 1, row.retries, false}, weighted,
