@@ -52,7 +52,8 @@ std::vector<DType> types_for(const Tensor& tensor, const Trait& trait, const Typ
 }
 
 std::vector<Item> items_in(const Model& model, const std::vector<TypeChoice>& choices,
-                           const TypeLimits& limits, const Context& context) {
+                           const TypeLimits& limits, const Importance& importance,
+                           const Context& context) {
   const Traits traits(model, context);
   const Sensitivity sensitivity(model, traits);
   std::vector<Item> items;
@@ -71,7 +72,8 @@ std::vector<Item> items_in(const Model& model, const std::vector<TypeChoice>& ch
     }
     Item& item = items[place->second];
     item.tensors.push_back(i);
-    item.sensitivity = std::max(item.sensitivity, sensitivity.of(entry));
+    item.sensitivity =
+        std::max(item.sensitivity, sensitivity.of(entry, !importance.of_columns(i).empty()));
     for (Option& option : item.options) {
       option.bytes += round_up(byte_size(option.dtype, entry.tensor.elements()), gguf_alignment);
     }
@@ -93,9 +95,8 @@ void measure(std::vector<Item>& items, const Model& model, const Importance& imp
       return sampled_errors(entry.tensor, types, {is_thorough, importance.of_columns(i)},
                             importance.of_rows(i), worker.workspace);
     });
-    for (std::size_t t = 0; t < errors.size(); ++t) {
+    for (std::size_t t = 0; t < errors.size(); ++t)
       item.options[t].cost = item.sensitivity * errors[t];
-    }
     worker.advance(sampled_elements);
   };
   io::run({"sampling", items.size(), items.size() * sampled_elements, measure_one}, context);
@@ -146,7 +147,7 @@ std::vector<std::size_t> allocate(const std::vector<Item>& items, std::uint64_t 
 void SizeBudget::assign(const Model& model, std::vector<TypeChoice>& choices,
                         const TypeLimits& limits, const Importance& importance, bool is_thorough,
                         std::vector<std::string>& notes, const Context& context) {
-  if (!is_measured_) items_ = items_in(model, choices, limits, context);
+  if (!is_measured_) items_ = items_in(model, choices, limits, importance, context);
   if (spare && !is_measured_) {
     measure(items_, model, importance, is_thorough, context);
     is_measured_ = true;
