@@ -56,7 +56,7 @@ void bind_models(nb::module_& module) {
       .def("add", [](Model& model, const std::string& name,
                      const Tensor& tensor) { model.add(name, tensor); })
       .def("copy", [](const Model& model) { return model; })
-.def("grouped", [](const Model& model) { return encodings::group(model); })
+      .def("grouped", [](const Model& model) { return encodings::group(model); })
       .def("entries", entries_of)
       .def("metadata", metadata_of)
       .def("recognised", recognised_in)

@@ -32,20 +32,28 @@ bool is_offset_gain(const Binding& binding, const Parameter& parameter, const Te
   return drift(old, fresh) < farthest_twin;
 }
 
-/// A fine-tune points the way that the graph's matrix does, and is as long. If it is not as long, the
-/// exporter has multiplied a constant into that matrix.
+/// A fine-tune points the way that the graph's matrix does, and is as long. If it is not as long,
+/// the exporter has multiplied a constant into that matrix.
 void check_not_rescaled(const Binding& binding, const Tensor& tensor) {
   constexpr double least_cosine = 0.98;
   constexpr double most_growth = 1.25;
-  if (!binding.purpose.is_layer_weight() || binding.operand.name.find(binding.listed.name) != std::string::npos) return;
+  if (!binding.purpose.is_layer_weight() ||
+      binding.operand.name.find(binding.listed.name) != std::string::npos) {
+    return;
+  }
   const std::vector<float> old = sample_of(binding.as(binding.listed));
   const std::vector<float> fresh = sample_of(tensor);
   if (old.size() != fresh.size() || !varies(old)) return;
-  const auto dot = [](const auto& a, const auto& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); };
+  const auto dot = [](const auto& a, const auto& b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+  };
   const double ratio = std::sqrt(dot(old, old) / dot(fresh, fresh));
   const double cosine = dot(old, fresh) / (ratio * dot(fresh, fresh));
   if (cosine > least_cosine && std::max(ratio, 1 / ratio) > most_growth) {
-    fail<UnsupportedError>("{} seems to have been folded with a factor of {:.3g} in the export; --exclude keeps the graph's own", tensor_label(binding.listed.name), ratio);
+    fail<UnsupportedError>(
+        "{} seems to have been folded with a factor of {:.3g} in the export; --exclude keeps the "
+        "graph's own",
+        tensor_label(binding.listed.name), ratio);
   }
 }
 
@@ -190,11 +198,16 @@ class Filler {
   /// Integers are part of the graph's structure, and are never replaced.
   void check_integers() const {
     for (const Edge& edge : filling_.graph.file->net.edges) {
-      const Tensor* given = edge.constant ? source_.find(filling_.alignment.to_source(edge.name)) : nullptr;
+      const Tensor* given =
+          edge.constant ? source_.find(filling_.alignment.to_source(edge.name)) : nullptr;
       if (given == nullptr || info(given->dtype()).kind != Kind::integer) continue;
       const Tensor& own = edge.constant->stored;
-      if (own.dtype() == given->dtype() && own.shape() == given->shape() && own.read_all() != given->read_all()) {
-        fail<UnsupportedError>("{} has other integers than the graph, which cannot take them; --exclude keeps the graph's own", tensor_label(edge.name));
+      if (own.dtype() == given->dtype() && own.shape() == given->shape() &&
+          own.read_all() != given->read_all()) {
+        fail<UnsupportedError>(
+            "{} has other integers than the graph, which cannot take them; --exclude keeps the "
+            "graph's own",
+            tensor_label(edge.name));
       }
     }
   }

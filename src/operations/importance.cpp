@@ -233,8 +233,9 @@ void Importance::report(const std::vector<TypeChoice>& choices, Metadata& metada
       fmt::format("the importance matrix guides {} of {}", with_commas(weighted),
                   counted(weighted + absent.size() + turned.size(), "quantized tensor"));
   if (!absent.empty()) note += "; it has nothing for " + quote_some(absent);
-  if (!turned.empty())
+  if (!turned.empty()) {
     note += "; it cannot guide what is stored as [in, out]: " + quote_some(turned);
+  }
   std::vector<std::string> unused;
   for (const auto& [name, values] : file_.entries) {
     if (!matched.contains(&values)) unused.push_back(name);

@@ -82,7 +82,8 @@ class ExportReader {
         }
         found_.push_back(
             {place, stem, variant, graphs::graph_format_by_name(path_text(place.extension()))});
-      } else if (parse_file_name(name) && !is_training_state(name) && !is_data(place) && component != "safety_checker") {
+      } else if (parse_file_name(name) && !is_training_state(name) && !is_data(place) &&
+                 component != "safety_checker") {
         // That one is never exported, so it says nothing of the rest.
         has_other_weights_ = true;
       }
@@ -206,11 +207,14 @@ class ExportReader {
     const fs::path folder = top.empty() ? relative : relative.empty() ? top : top / relative;
     // A model of its own beside the graphs, such as a safety checker or a Dense layer, goes along.
     const auto is_here = [&](const Found& each) { return each.place.parent_path() == folder; };
-    const bool keeps_weights = depth > 0 && std::ranges::none_of(found_, is_here) && files_.exists(root_ / folder / "config.json") && !path_text(folder).starts_with("checkpoint");
+    const bool keeps_weights = depth > 0 && std::ranges::none_of(found_, is_here) &&
+                               files_.exists(root_ / folder / "config.json") &&
+                               !path_text(folder).starts_with("checkpoint");
     for (const std::string& name : files_.list(root_ / folder)) {
       const fs::path place = folder / path_from_text(name);
-      if (name.starts_with('.') || weights.found_in(name) || (parse_file_name(name) && !keeps_weights) ||
-          is_graph(place) || claimed_.contains((root_ / place).lexically_normal())) {
+      if (name.starts_with('.') || weights.found_in(name) ||
+          (parse_file_name(name) && !keeps_weights) || is_graph(place) ||
+          claimed_.contains((root_ / place).lexically_normal())) {
         continue;
       }
       if (files_.is_file(root_ / place)) {

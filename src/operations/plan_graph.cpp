@@ -129,8 +129,10 @@ class GraphPlanner {
     for (PlannedFile& file : layout.files) {
       file.path = path.parent_path() / file.path;
       const auto is_this = [&](const fs::path& data) { return is_same_file(data, file.path); };
-      if (std::ranges::any_of(graph.info.data_files, is_this) && !is_same_file(graph.info.path, path)) {
-        fail<UsageError>("{} holds the weights of {}, and would be replaced; choose another name", path_label(file.path), path_label(graph.info.path));
+      if (std::ranges::any_of(graph.info.data_files, is_this) &&
+          !is_same_file(graph.info.path, path)) {
+        fail<UsageError>("{} holds the weights of {}, and would be replaced; choose another name",
+                         path_label(file.path), path_label(graph.info.path));
       }
       plan_.files.push_back(std::move(file));
     }

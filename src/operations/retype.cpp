@@ -184,8 +184,9 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
   }
   check_held(model, choices, format);
   const Importance importance(options.imatrix, model, choices, context);
-  if (budget != nullptr)
+  if (budget != nullptr) {
     budget->assign(model, choices, limits, importance, thorough, notes, context);
+  }
   warn_of_idle_search(model, choices, options, context);
   if (!options.clamp || options.clamp->limit > info(DType::F16).largest) {
     widen_what_does_not_fit(model, choices, context);

@@ -95,8 +95,9 @@ void measure(std::vector<Item>& items, const Model& model, const Importance& imp
       return sampled_errors(entry.tensor, types, {is_thorough, importance.of_columns(i)},
                             importance.of_rows(i), worker.workspace);
     });
-    for (std::size_t t = 0; t < errors.size(); ++t)
+    for (std::size_t t = 0; t < errors.size(); ++t) {
       item.options[t].cost = item.sensitivity * errors[t];
+    }
     worker.advance(sampled_elements);
   };
   io::run({"sampling", items.size(), items.size() * sampled_elements, measure_one}, context);

@@ -64,8 +64,9 @@ class Entries {
   void put(unsigned index, float scale, unsigned signs, float* out) const {
     for (std::size_t k = 0; k < fours; ++k, signs >>= 4) {
       Four<float> values = entries_[index * fours + k];
-      for (std::size_t i = 0; i < 4; ++i)
+      for (std::size_t i = 0; i < 4; ++i) {
         values[i] = scale * values[i] * sign_factors[signs & 15][i];
+      }
       std::memcpy(out + 4 * k, &values, sizeof values);
     }
   }
