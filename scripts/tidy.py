@@ -58,6 +58,8 @@ def main() -> int:
         return result.returncode == 0
 
     entries = json.loads((ROOT / "build/compile_commands.json").read_text())
+    # The build also compiles nanobind.
+    entries = [each for each in entries if "/nanobind/" not in each["file"]]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         verdicts = list(pool.map(passes, entries))
     print(f"clang-tidy: {sum(verdicts)} of {len(verdicts)} files are clean")

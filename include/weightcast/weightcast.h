@@ -15,6 +15,7 @@
 #include "weightcast/dtype.h"
 #include "weightcast/embedding.h"
 #include "weightcast/error.h"
+#include "weightcast/generate.h"
 #include "weightcast/graph.h"
 #include "weightcast/hub.h"
 #include "weightcast/inspect.h"
