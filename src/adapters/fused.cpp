@@ -96,7 +96,7 @@ struct Group {
                                 : rows_in_base(names.hub[i]);
     };
     if (!total && names.reshaping->piece_rows.is_null()) {
-      total = *rows_of_piece(pieces.begin()->first) * names.hub.size();
+      total = shape_of(pieces.begin()->second.change).front() * names.hub.size();
     } else if (!total) {
       // The table gives the rows of all pieces but the last, which is an MLP.
       constexpr std::uint64_t usual_mlp_ratio = 4;

@@ -91,7 +91,8 @@ struct Locator::Index {
         // In a known family, any other would be a block whose layer has the module's name.
         const bool is_wrapper =
             is_unknown || usual_wrapper.found_in(prefix) ||
-            (region.part != nullptr && prefix == (*region.part->family)["optional_prefix"]);
+            (region.part != nullptr &&
+             prefix == region.part->family->description.value("optional_prefix", ""));
         if (prefix.ends_with('.') && is_wrapper) shifts.insert({"", prefix});
       }
     }

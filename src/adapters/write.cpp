@@ -290,7 +290,7 @@ class Writer {
         if (name.starts_with(optional)) module = name.substr(optional.size());
       }
       for (const auto& [field, value] : config.items()) {
-        metadata_[component.empty() ? field : component + "." + field] = value;
+        metadata_[component.empty() ? field : fmt::format("{}.{}", component, field)] = value;
       }
     }
   }

@@ -135,9 +135,10 @@ class Chooser {
     if (!recipe_) return {};
     const std::optional<TypeChoice> exempt = exemption(entry, trait, *recipe_, false);
     if (exempt) return *exempt;
+    const DType base = recipe_->base;
     TypeChoice choice = follow(*recipe_, entry.tensor, trait);
-    choice.is_free = is_sized_ && choice.dtype == recipe_->base &&
-                     entry.tensor.shape().back() % info(recipe_->base).block_elements == 0;
+    choice.is_free = is_sized_ && choice.dtype == base &&
+                     entry.tensor.shape().back() % info(base).block_elements == 0;
     return choice;
   }
 

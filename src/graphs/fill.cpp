@@ -198,8 +198,8 @@ class Filler {
   /// Integers are part of the graph's structure, and are never replaced.
   void check_integers() const {
     for (const Edge& edge : filling_.graph.file->net.edges) {
-      const Tensor* given =
-          edge.constant ? source_.find(filling_.alignment.to_source(edge.name)) : nullptr;
+      if (!edge.constant) continue;
+      const Tensor* given = source_.find(filling_.alignment.to_source(edge.name));
       if (given == nullptr || info(given->dtype()).kind != Kind::integer) continue;
       const Tensor& own = edge.constant->stored;
       if (own.dtype() == given->dtype() && own.shape() == given->shape() &&

@@ -40,7 +40,7 @@ class Lister {
     }
     for (std::size_t edge = 0; edge < net_.edges.size(); ++edge) {
       if (accounted.contains(edge) || !is_weight(edge)) continue;
-      model_.add(name_for(edge, net_.edges[edge].name), net_.edges[edge].constant->values());
+      model_.add(name_for(edge, net_.edges[edge].name), net_.constant(edge).values());
     }
     add_notes();
     return std::move(model_);
@@ -84,10 +84,10 @@ class Lister {
     Tensor tensor = binding.as(binding.listed);
     if (operand.is_quantized()) {
       Encoding encoding{operand.form == Form::int4 ? "INT4" : "INT8", {}, false};
-      const ElementType& codes = *net_.edges[operand.root()].constant->type;
+      const ElementType& codes = *net_.constant(operand.root()).type;
       if (codes.name.find('F') != std::string_view::npos) encoding.name = codes.name;
       for (const std::size_t part : operand.parts) {
-        encoding.parts.push_back({net_.edges[part].name, net_.edges[part].constant->stored});
+        encoding.parts.push_back({net_.edges[part].name, net_.constant(part).stored});
       }
       return encodings::encoded(tensor, std::move(encoding));
     }

@@ -36,7 +36,8 @@ std::optional<std::vector<std::int64_t>> integers_of(const Result& operand) {
   if (tensor.dtype() != DType::I64 && tensor.dtype() != DType::I32) return {};
   std::vector<double> numbers(tensor.elements());
   kernels::decode(tensor.dtype(), tensor.read_all().data(), numbers);
-  if (std::ranges::any_of(numbers, [](double each) { return std::abs(each) > max_size; })) {
+  if (std::ranges::any_of(
+          numbers, [](double each) { return std::abs(each) > static_cast<double>(max_size); })) {
     return {};
   }
   return std::vector<std::int64_t>(numbers.begin(), numbers.end());
@@ -100,8 +101,13 @@ class Evaluator {
   }
 
  private:
+  Result number_at(std::size_t edge) {
+    Result result = at(edge);
+    return is_number(result) ? result : Result();
+  }
+
   Operand stored(std::size_t edge) const {
-    const Constant& constant = *net_.edges[edge].constant;
+    const Constant& constant = net_.constant(edge);
     const Tensor value = constant.values();
     const bool is_codes = constant.type->bits <= 8 && value.dtype() != DType::BOOL;
     return {.value = value,
@@ -123,8 +129,8 @@ class Evaluator {
         {"Transpose", &Evaluator::transpose}};
     const auto step = steps.find(node.op);
     if (step == steps.end() || node.outputs.size() != 1) return {};
-    Result first = at(node.input(0));
-    if (!is_number(first)) return {};
+    Result first = number_at(node.input(0));
+    if (!first) return {};
     return (this->*step->second)(*std::move(first), node);
   }
 
@@ -151,8 +157,8 @@ class Evaluator {
   }
 
   Result subtract(Operand operand, const Node& node) {
-    const Result zeros = at(node.input(1));
-    if (!operand.is_codes || operand.zero_points || !is_number(zeros) || zeros->zero_points) {
+    const Result zeros = number_at(node.input(1));
+    if (!operand.is_codes || operand.zero_points || !zeros || zeros->zero_points) {
       return {};
     }
     operand.zero_points = zeros->value;
@@ -164,7 +170,7 @@ class Evaluator {
                 const Result& zeros = {}) const {
     if (!value) return {};
     codes.value = *value;
-    codes.form = net_.edges[codes.root()].constant->type->bits < 8 ? Form::int4 : Form::int8;
+    codes.form = net_.constant(codes.root()).type->bits < 8 ? Form::int4 : Form::int8;
     codes.is_codes = false;
     codes.zero_points.reset();
     for (const Result& part : {scales, zeros}) {
@@ -175,16 +181,16 @@ class Evaluator {
 
   Result multiply(Operand codes, const Node& node) {
     if (!codes.is_codes || info(codes.dtype).kind != Kind::floating) return {};
-    const Result scales = at(node.input(1));
-    if (!is_number(scales) || scales->zero_points) return {};
+    const Result scales = number_at(node.input(1));
+    if (!scales || scales->zero_points) return {};
     const auto value = dequantize_broadcast(codes.value, scales->value, codes.zero_points);
     return scaled(std::move(codes), value, scales);
   }
 
   Result dequantize(Operand codes, const Node& node) {
-    const Result scales = at(node.input(1));
-    const Result zeros = at(node.input(2));
-    if (!is_number(scales) || (node.input(2) != none && !is_number(zeros))) return {};
+    const Result scales = number_at(node.input(1));
+    const Result zeros = number_at(node.input(2));
+    if (!scales || (node.input(2) != none && !zeros)) return {};
     const ElementType* type =
         onnx_type(static_cast<std::uint64_t>(node.integer("output_dtype", 0)));
     codes.dtype = type != nullptr ? type->dtype.value_or(DType::F32) : scales->dtype;
@@ -224,11 +230,11 @@ class Evaluator {
   /// It is given as the [in, out] operand of the MatMul that the node stands for.
   Result packed_matrix(const Node& node) {
     Result codes = at(node.input(1));
-    const Result scales = at(node.input(2));
-    const Result zeros = at(node.input(3));
+    const Result scales = number_at(node.input(2));
+    const Result zeros = number_at(node.input(3));
     const std::int64_t bits = node.integer("bits", 4);
     const bool is_reordered = node.input(4) != none;
-    if (!is_number(codes) || !is_number(scales) || (node.input(3) != none && !is_number(zeros)) ||
+    if (!codes || !is_number(codes) || !scales || (node.input(3) != none && !zeros) ||
         is_reordered || (bits != 2 && bits != 4 && bits != 8)) {
       return codes;
     }
@@ -249,11 +255,11 @@ class Evaluator {
     const auto named = [&](std::string_view ending) {
       const auto found =
           constants_.find(codes.name.substr(0, codes.name.size() - suffix.size()).append(ending));
-      return at(found == constants_.end() ? none : found->second);
+      return number_at(found == constants_.end() ? none : found->second);
     };
     const Result scales = named("_scale");
     const Result zeros = named("_zero_point");
-    if (!is_number(scales) || !is_number(zeros)) return codes;
+    if (!scales || !zeros) return codes;
     const std::int64_t axis = consumer.op.find("MatMul") != std::string::npos ? -1 : 0;
     const auto value = dequantize_linear(codes.value, scales->value, zeros->value, axis, 0);
     return scaled(codes, value, scales, zeros).value_or(codes);

@@ -11,8 +11,10 @@ namespace weightcast::hub {
 struct Curl {
   io::SharedLibrary library{"curl", 4};
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a member's name.
 #define WEIGHTCAST_CURL(name) \
   decltype(&curl_##name) name = library.function<decltype(curl_##name)>("curl_" #name)
+  // NOLINTEND(bugprone-macro-parentheses)
   WEIGHTCAST_CURL(global_init);
   WEIGHTCAST_CURL(free);
   WEIGHTCAST_CURL(getdate);

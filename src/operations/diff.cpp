@@ -114,15 +114,13 @@ bool Diff::matches() const {
          std::ranges::all_of(tensors, &TensorDiff::within_tolerance);
 }
 
-Diff diff(const Model& first, const Model& second, const DiffOptions& options,
-          const Context& context) {
+Diff diff(const Model& a, const Model& b, const DiffOptions& options, const Context& context) {
   if (!(options.tolerance >= 0)) fail<UsageError>("--tolerance must be 0 or more");
   Diff result{.tolerance = options.tolerance};
-  const bool is_raw = first.origin.is_raw || second.origin.is_raw;
-  const auto [a, b] =
-      is_raw ? std::pair(first, second) : line_up(first, second, result.notes, context);
-  for (const NamedTensor& entry : a.tensors()) {
-    const Tensor* other = b.find(entry.name);
+  const bool is_raw = a.origin.is_raw || b.origin.is_raw;
+  const auto [first, second] = is_raw ? std::pair(a, b) : line_up(a, b, result.notes, context);
+  for (const NamedTensor& entry : first.tensors()) {
+    const Tensor* other = second.find(entry.name);
     if (other == nullptr) {
       result.only_in_a.push_back(entry.name);
     } else {
@@ -132,11 +130,12 @@ Diff diff(const Model& first, const Model& second, const DiffOptions& options,
                                 .obstacle = obstacle_for(entry.tensor, *other)});
     }
   }
-  for (const NamedTensor& entry : b.tensors()) {
-    if (a.find(entry.name) == nullptr) result.only_in_b.push_back(entry.name);
+  for (const NamedTensor& entry : second.tensors()) {
+    if (first.find(entry.name) == nullptr) result.only_in_b.push_back(entry.name);
   }
 
-  const std::vector<Comparison> comparisons = compare(result.tensors, a.origin, b.origin, context);
+  const std::vector<Comparison> comparisons =
+      compare(result.tensors, first.origin, second.origin, context);
   for (std::size_t i = 0; i < comparisons.size(); ++i) {
     TensorDiff& pair = result.tensors[i];
     judge(pair, comparisons[i], options.tolerance);

@@ -3,6 +3,7 @@
 #include <yaml.h>
 
 #include <memory>
+#include <ranges>
 #include <span>
 
 #include "core/fail.h"
@@ -110,14 +111,13 @@ void FrontMatter::parse() {
   const std::vector<std::size_t> lines = line_starts(yaml_);
   const std::span pairs(root->data.mapping.pairs.start, root->data.mapping.pairs.top);
   std::size_t end = lines.size() - 1;
-  for (auto pair = pairs.rbegin(); pair != pairs.rend(); ++pair) {
-    const yaml_node_t& key = *yaml_document_get_node(&document, pair->key);
+  for (const yaml_node_pair_t& pair : std::views::reverse(pairs)) {
+    const yaml_node_t& key = *yaml_document_get_node(&document, pair.key);
     const std::size_t first = key.start_mark.line;
     while (end > first + 1 && yaml_.find_first_of("#\r\n", lines[end - 1]) == lines[end - 1]) --end;
-    entries_.try_emplace(
-        std::string(text_of(key)),
-        Entry{lines.at(first), lines.at(end),
-              texts_in(document, *yaml_document_get_node(&document, pair->value))});
+    entries_.try_emplace(std::string(text_of(key)),
+                         Entry{lines.at(first), lines.at(end),
+                               texts_in(document, *yaml_document_get_node(&document, pair.value))});
     end = first;
   }
 }

@@ -82,7 +82,7 @@ LoraOutput lora_output(const Origin& input, std::string_view own, fs::path path,
   return {path, chosen};
 }
 
-LoraOutput embedding_output(const Origin& input, std::string_view own, fs::path path,
+LoraOutput embedding_output(const Origin& input, std::string_view own, const fs::path& path,
                             std::string_view dialect) {
   if (path.empty() && dialect.empty()) fail<UsageError>("give an OUT or a --dialect");
   const std::string extension = lowercase(path_text(path.extension()));

@@ -20,8 +20,8 @@ struct LoraOutput {
 LoraOutput lora_output(const Origin& input, std::string_view own, std::filesystem::path path,
                        std::string_view dialect, std::string_view label);
 
-LoraOutput embedding_output(const Origin& input, std::string_view own, std::filesystem::path path,
-                            std::string_view dialect);
+LoraOutput embedding_output(const Origin& input, std::string_view own,
+                            const std::filesystem::path& path, std::string_view dialect);
 
 /// Fills in the report's output, size and rounding error.
 void write_lora_file(const Model& model, const LoraOutput& output, const LoraOptions& options,

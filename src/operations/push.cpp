@@ -138,7 +138,7 @@ class Pusher {
 
   /// Files that weightcast cannot read may still be pushed.
   std::optional<CardFacts> gather_facts() {
-    const CardOptions& given = *options_.card;
+    const CardOptions given = options_.card.value_or(CardOptions());
     CardFacts facts;
     try {
       facts = facts_about(source_, context_, result_.left_out);

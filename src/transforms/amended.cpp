@@ -86,7 +86,7 @@ Tensor in_form_of(const Tensor& original, const Tensor& values) {
 }  // namespace
 
 Tensor amended(const Tensor& original, const Tensor& values) {
-  const Tensor rounded = in_form_of(original, values);
+  Tensor rounded = in_form_of(original, values);
   if (original.shape() != values.shape()) return rounded;
   return {rounded.dtype(), rounded.shape(),
           std::make_shared<Amended>(Amendment{original, values}, rounded)};

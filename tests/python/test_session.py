@@ -27,7 +27,7 @@ def test_a_session_runs_with_other_weights_and_saves_them(runtime):
         session(wrong=inputs[given])
 
     (name,) = weightcast.open("export")
-    tuned = weightcast.Session.from_pretrained("export", runtime=runtime, weights={name: new.T})
+    tuned = weightcast.Session.from_pretrained("export", runtime=runtime, weights={name: new})
     np.testing.assert_allclose(tuned(**inputs)[result], inputs[given] @ new, atol=1e-5)
     tuned.save_pretrained("saved", file_name="tuned.onnx")
     assert sorted(path.name for path in Path("saved").iterdir()) == ["config.json", "tuned.onnx"]

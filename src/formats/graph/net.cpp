@@ -19,6 +19,12 @@ std::int64_t Node::integer(std::string_view attribute, std::int64_t otherwise) c
   return numbers.empty() ? otherwise : numbers.front();
 }
 
+const Constant& Net::constant(std::size_t edge) const {
+  const std::optional<Constant>& held = edges[edge].constant;
+  if (!held) fail<FormatError>("{} is not a constant", quote(edges[edge].name));
+  return *held;
+}
+
 std::size_t Net::add(Edge edge) {
   edges.push_back(std::move(edge));
   return edges.size() - 1;

@@ -71,6 +71,9 @@ struct Net {
   std::vector<Node> nodes;
   std::vector<Edge> edges;
 
+  /// Throws `FormatError` if the edge is no constant.
+  const Constant& constant(std::size_t edge) const;
+
   std::size_t add(Edge edge);
   /// Also records the node in the edges that it names.
   std::size_t add(Node node);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "core/fail.h"
@@ -99,8 +100,8 @@ class NetBuilder {
   }
 
   std::size_t look_up(std::string_view name) const {
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      if (const auto found = scope->find(std::string(name)); found != scope->end()) {
+    for (const auto& scope : std::views::reverse(scopes_)) {
+      if (const auto found = scope.find(std::string(name)); found != scope.end()) {
         return found->second;
       }
     }
