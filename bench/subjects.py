@@ -47,7 +47,7 @@ def passages(folder: Path, text: str, count: int) -> torch.Tensor:
     starts = np.linspace(0, len(words), count, endpoint=False).astype(int)
     texts = [" ".join(words[start : start + 2 * PASSAGE_TOKENS]) for start in starts]
     encoded = tokenizer(texts, truncation=True, max_length=PASSAGE_TOKENS, return_tensors="pt")
-    return encoded.input_ids
+    return torch.as_tensor(encoded.input_ids)
 
 
 def texts(folder: Path) -> tuple[torch.Tensor, torch.Tensor]:
@@ -104,7 +104,7 @@ class Subject:
         torch.set_grad_enabled(False)
         for module in self.model.modules():
             if isinstance(module, torch.nn.Linear):
-                module.forward = functools.partial(linear_by_onednn, module)
+                vars(module)["forward"] = functools.partial(linear_by_onednn, module)
         self.weights = {
             name: each.detach().numpy().copy() for name, each in self.model.named_parameters()
         }
@@ -153,14 +153,15 @@ def gpt2() -> Subject:
     # Blocks should run along a layer's inputs, as they do once llama.cpp has converted it.
     for name, module in list(model.named_modules()):
         if isinstance(module, Conv1D):
-            linear = torch.nn.Linear(*module.weight.shape, device="meta")
+            inputs, outputs = module.weight.shape
+            linear = torch.nn.Linear(inputs, outputs, device="meta")
             linear.weight = torch.nn.Parameter(module.weight.T.contiguous())
             linear.bias = module.bias
             model.set_submodule(name, linear)
     calibration, test = texts(folder)
 
     def output_of(tokens: torch.Tensor) -> torch.Tensor:
-        return model(tokens, use_cache=False).logits.log_softmax(-1)
+        return torch.log_softmax(model(tokens, use_cache=False).logits, -1)
 
     return Subject("GPT-2", folder, model, calibration, test, output_of, divergence)
 
