@@ -52,7 +52,7 @@ bench-lora: build test-environment
 	$(CACHE)/python/tests/bin/python bench/lora_merge.py $(BENCH_OPTIONS)
 
 bench-run: build test-environment
-	$(CACHE)/python/tests/bin/python bench/run_latency.py
+	$(CACHE)/python/tests/bin/python bench/run_latency.py $(BENCH_OPTIONS)
 
 bench-python: build-all
 	PYTHONPATH=build/python $(CACHE)/python/tests/bin/python bench/python_loading.py $(BENCH_OPTIONS)

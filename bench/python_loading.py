@@ -59,6 +59,9 @@ def main() -> None:
     def ours(path: Path) -> dict[str, torch.Tensor]:
         return weightcast.load(path, "torch", threads=options.threads)
 
+    def ours_mapped(path: Path) -> dict[str, torch.Tensor]:
+        return weightcast.load(path, "torch", mmap=True)
+
     with tempfile.TemporaryDirectory(dir=Path(__file__).parent.parent / "build") as folder:
         plain, packed = Path(folder, "model.safetensors"), Path(folder, "model.gguf")
         count = math.ceil(options.gigabytes * 1e9 / 4 / 3072**2)
@@ -69,6 +72,9 @@ def main() -> None:
         size = f"{plain.stat().st_size / 1e9:.1f} GB"
         print("| into torch | time | peer | its time | times as fast |\n|---|---:|---|---:|---:|")
         compare(f"Q4_K GGUF, to {size} of F32", packed, ours, "gguf", with_gguf, options.repeats)
+        theirs: Loader = safetensors.torch.load_file
+        job = f"F32 safetensors, {size}, `mmap=True`"
+        compare(job, plain, ours_mapped, "safetensors", theirs, options.repeats)
         peers: dict[str, Loader] = {
             "safetensors": safetensors.torch.load_file,
             "safetensors, then a copy": with_safetensors_owned,

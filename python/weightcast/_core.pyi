@@ -43,6 +43,7 @@ class Model:
     config: str | None
     format: str
     path: Path
+    files: list[Path]
     notes: list[str]
     components: list[str]
     def add(self, name: str, tensor: Tensor, /) -> None: ...

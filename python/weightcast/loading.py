@@ -7,9 +7,10 @@ from typing import Any, Unpack
 from weightcast import _core, arrays
 from weightcast.converting import Converting, Transforming, converting_of, converting_with
 from weightcast.errors import Error, UsageError
+from weightcast.mapping import mapped
 from weightcast.model import Model, Source, Tensor, native_model
 from weightcast.operations import convert
-from weightcast.options import PathLike, Report, check_names, log, run_of
+from weightcast.options import PathLike, Reading, Report, check_names, log, run_of
 
 # What is in RAM at once on the way to another device.
 _BATCH_BYTES = 1 << 29
@@ -99,6 +100,7 @@ def load(
     device: Any = None,
     *,
     packed: bool = False,
+    mmap: bool = False,
     **options: Unpack[Transforming],
 ) -> dict[str, Any]:
     """Reads a model of any format into memory of its own, on all cores.
@@ -106,6 +108,9 @@ def load(
     Quantized weights become float32, like any type that the framework lacks. `dtype` is a
     framework's type, to which all floats are cast, or a name that the command's --type takes. With
     `packed`, torch gets quantized weights as they are, and `dtype` is what they decode to on use.
+
+    With `mmap`, what needs no change stays a private view of its safetensors file. That is faster,
+    but a file that is then rewritten in place changes the tensors, or ends the process.
     """
     check_names(options, Transforming)
     arrays.check_framework(framework)
@@ -117,7 +122,13 @@ def load(
     model = transformed(native_model(source, options), converting_with(options, type=recipe))
     device = None if framework == "numpy" else device
     dtypes = dict.fromkeys(model, element)
-    return read_tensors(model, framework, dtypes, device, packed, run_of(options))
+    is_untouched = (
+        recipe is None and device is None and options.keys() <= Reading.__annotations__.keys()
+    )
+    views = mapped(model, framework, element) if mmap and is_untouched else {}
+    rest = {name: tensor for name, tensor in model.items() if name not in views}
+    loaded = views | read_tensors(rest, framework, dtypes, device, packed, run_of(options))
+    return {name: loaded[name] for name in model}
 
 
 def save(
