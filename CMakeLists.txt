@@ -3,7 +3,7 @@ project(weightcast VERSION 0.1.0 LANGUAGES CXX)
 
 option(WEIGHTCAST_TESTS "Build the unit tests" OFF)
 option(WEIGHTCAST_BENCHMARKS "Build the kernel benchmark" OFF)
-option(WEIGHTCAST_PYTHON "Build the Python module" ${SKBUILD})
+option(WEIGHTCAST_PYTHON "Build the Python module, as pip always does" OFF)
 option(WEIGHTCAST_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -64,7 +64,7 @@ target_link_libraries(weightcast_command PRIVATE weightcast weightcast_internals
 if(NOT SKBUILD)
   include(cmake/install.cmake)
 endif()
-if(WEIGHTCAST_PYTHON)
+if(WEIGHTCAST_PYTHON OR SKBUILD)
   add_subdirectory(python)
 endif()
 
