@@ -11,7 +11,11 @@ namespace {
 constexpr std::uint64_t read_ahead = std::uint64_t{64} << 10;
 
 // In a file of many gigabytes a damaged length can lie inside the file and still exhaust memory.
-constexpr std::uint64_t longest_field = std::uint64_t{256} << 20;
+void check_field(std::uint64_t position, std::uint64_t length) {
+  if (length <= limits::field_bytes) return;
+  fail<FormatError>("impossible size: the header field at byte {} is over the limit of {}",
+                    position, size_text(limits::field_bytes));
+}
 
 }  // namespace
 
@@ -19,20 +23,27 @@ void ByteReader::skip(std::uint64_t length) {
   source_.require(position_, length);
   buffered_.remove_prefix(std::min<std::uint64_t>(length, buffered_.size()));
   position_ += length;
+  passed_over_ += length;
 }
 
 std::string ByteReader::line() {
   std::string text;
-  for (char c = number<char>(); c != '\n'; c = number<char>()) text += c;
+  while (true) {
+    if (buffered_.empty()) refill(1);
+    const std::size_t end = buffered_.find('\n');
+    const std::string_view piece = take(std::min(end, buffered_.size()));
+    check_field(position_ - piece.size() - text.size(), text.size() + piece.size());
+    text += piece;
+    if (end != std::string_view::npos) break;
+  }
+  take(1);
   return text;
 }
 
 void ByteReader::refill(std::uint64_t length) {
   source_.require(position_, length);
-  if (length > longest_field) {
-    fail<FormatError>("impossible size: a header field of {} at byte {} (the limit is {})",
-                      size_text(length), position_, size_text(longest_field));
-  }
+  check_field(position_, length);
+  limits::check(taken() + length, most_bytes_, "header byte");
   buffer_ = source_.read_string(position_, std::max(length, std::min(read_ahead, remaining())));
   buffered_ = buffer_;
 }

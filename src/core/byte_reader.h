@@ -7,20 +7,25 @@
 
 #include "core/byte_order.h"
 #include "core/byte_source.h"
+#include "core/limits.h"
 
 namespace weightcast {
 
 /// A buffered cursor for parsing headers. Every length is checked against the bytes that are left
-/// before anything is allocated.
+/// before anything is allocated, and all that is not skipped counts against `most_bytes`.
 class ByteReader {
  public:
-  explicit ByteReader(const ByteSource& source, std::uint64_t position = 0)
-      : source_(source), position_(position) {
+  explicit ByteReader(const ByteSource& source, std::uint64_t position = 0,
+                      std::uint64_t most_bytes = limits::header_bytes)
+      : source_(source), position_(position), passed_over_(position), most_bytes_(most_bytes) {
     source.require(position, 0);
   }
 
   std::uint64_t position() const { return position_; }
   std::uint64_t remaining() const { return source_.size() - position_; }
+
+  /// How many bytes were read, and not skipped.
+  std::uint64_t taken() const { return position_ - passed_over_; }
 
   /// The next bytes, valid until the next call.
   std::string_view take(std::uint64_t length) {
@@ -46,6 +51,8 @@ class ByteReader {
 
   const ByteSource& source_;
   std::uint64_t position_;
+  std::uint64_t passed_over_;
+  std::uint64_t most_bytes_;
   std::string buffer_;
   std::string_view buffered_;
 };

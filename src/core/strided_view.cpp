@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/limits.h"
 #include "core/sizes.h"
 #include "core/text.h"
 
@@ -21,8 +22,6 @@ constexpr std::uint64_t staging_bytes = std::uint64_t{256} << 10;
 constexpr std::uint64_t transposed_rows = 256;
 constexpr std::uint64_t largest_grain = std::uint64_t{9} << 20;
 constexpr std::uint64_t cache_line = 64;
-// Zero strides let a tiny file describe a tensor of any size.
-constexpr std::uint64_t largest_broadcast_bytes = std::uint64_t{4} << 30;
 
 /// One dimension of a box of elements, with its step in the storage and in the output.
 struct Axis {
@@ -192,12 +191,8 @@ Tensor strided_view(const Tensor& storage, const View& view) {
                       shape_text(view.shape), shape_text(view.strides), view.offset,
                       counted(storage.elements(), "element"));
   }
-  const std::uint64_t bytes = byte_size(storage.dtype(), elements);
-  if (bytes > std::max(storage.bytes(), largest_broadcast_bytes)) {
-    fail<FormatError>("impossible size: shape {} expands a storage of {} to {} (the limit is {})",
-                      shape_text(view.shape), size_text(storage.bytes()), size_text(bytes),
-                      size_text(largest_broadcast_bytes));
-  }
+  // Zero strides let a tiny storage stand for a tensor of any size.
+  limits::check_expansion(storage.bytes(), byte_size(storage.dtype(), elements));
   return {storage.dtype(), view.shape, std::make_shared<StridedSource>(storage, view)};
 }
 

@@ -26,6 +26,10 @@ struct Input {
   bool strict = false;
 };
 
+/// Throws `FormatError` if the model's tensors, which may share their bytes, are past the limits
+/// for a file of this size.
+void check_limits(const Model& model, const ByteSource& file);
+
 /// Where a format puts a model's bytes. Writers compute this, and the executor does the writing.
 struct Layout {
   std::vector<Piece> pieces;

@@ -1,9 +1,13 @@
 #include "formats/protobuf.h"
 
 #include "core/fail.h"
+#include "core/limits.h"
 
 namespace weightcast::protobuf {
 namespace {
+
+/// Of one level of a message.
+constexpr std::uint64_t most_fields = 1'000'000;
 
 enum WireType : std::uint8_t { varint = 0, fixed64 = 1, delimited = 2, fixed32 = 5 };
 
@@ -37,6 +41,7 @@ Message::Message(std::string_view bytes) {
       case fixed32: field.bytes = take(bytes, 4); break;
       default: fail<FormatError>("a protobuf field has the unknown wire type {}", tag & 7);
     }
+    limits::check(fields_.size() + 1, most_fields, "protobuf field");
     fields_.push_back(field);
   }
 }
@@ -59,7 +64,10 @@ std::vector<std::uint64_t> Message::integers(std::uint32_t number) const {
   for (Field field : fields_) {
     if (field.number != number) continue;
     if (field.is_integer) values.push_back(field.integer);
-    while (!field.bytes.empty()) values.push_back(take_varint(field.bytes));
+    while (!field.bytes.empty()) {
+      limits::check(values.size() + 1, limits::items, "number");
+      values.push_back(take_varint(field.bytes));
+    }
   }
   return values;
 }

@@ -6,6 +6,7 @@
 #include "core/byte_reader.h"
 #include "core/chunks.h"
 #include "core/fail.h"
+#include "core/limits.h"
 #include "core/once.h"
 #include "core/sizes.h"
 #include "core/text.h"
@@ -17,6 +18,9 @@ namespace weightcast::io {
 namespace {
 
 using namespace zip;
+
+/// A checkpoint has a few more than it has tensors.
+constexpr std::uint64_t most_members = limits::tensors + 1000;
 
 template <typename T>
 T field(std::string_view record, std::size_t offset) {
@@ -109,7 +113,9 @@ class RemoteMember final : public ByteSource {
 ZipArchive::ZipArchive(SharedBytes bytes) : bytes_(std::move(bytes)) {
   const Directory directory = find_directory(*bytes_);
   comment_ = directory.comment;
+  limits::check(directory.entries, most_members, "zip member");
   ByteReader reader(*bytes_, directory.offset);
+  std::uint64_t unpacked = 0;
   for (std::uint64_t i = 0; i < directory.entries; ++i) {
     const std::string header(reader.take(central_header_size));
     expect_signature(header, central_signature, "a directory entry");
@@ -125,7 +131,9 @@ ZipArchive::ZipArchive(SharedBytes bytes) : bytes_(std::move(bytes)) {
     if (!members_.emplace(name, member).second) {
       fail<FormatError>("the zip archive has two members named {}", quote(name));
     }
+    unpacked = checked_add(unpacked, member.size);
   }
+  limits::check_expansion(bytes_->size(), unpacked);
 }
 
 SharedBytes ZipArchive::open(std::string_view name) const {

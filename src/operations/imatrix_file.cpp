@@ -12,6 +12,7 @@
 
 #include "core/byte_reader.h"
 #include "core/fail.h"
+#include "core/sizes.h"
 #include "core/text.h"
 #include "io/input.h"
 #include "weightcast/open.h"
@@ -88,7 +89,7 @@ ImatrixFile read_legacy(const ByteSource& file) {
   if (!starts_as_legacy(file)) {
     fail<FormatError>("it is not an importance matrix in either of llama-imatrix's formats");
   }
-  ByteReader reader(file);
+  ByteReader reader(file, 0, max_size);
   const auto text = [&] { return std::string(reader.take(reader.number<std::uint32_t>())); };
   ImatrixFile result;
   for (auto left = reader.number<std::uint32_t>(); left > 0; --left) {

@@ -90,7 +90,7 @@ TEST(StridedView, RefusesViewsOutsideTheStorageAndBombs) {
   };
   EXPECT_THAT(view({1, {2, 3}, {3, 1}}), FailsWith<FormatError>("outside its storage"));
   EXPECT_THAT(view({0, {3}, {1ULL << 63}}), FailsWith<FormatError>("impossible size"));
-  EXPECT_THAT(view({0, {1 << 20, 1 << 20}, {0, 0}}), FailsWith<FormatError>("expands"));
+  EXPECT_THAT(view({0, {1 << 20, 1 << 20}, {0, 0}}), FailsWith<FormatError>("would expand"));
   EXPECT_THAT(view({0, {2, 3}, {1}}), FailsWith<FormatError>("does not go with"));
 }
 

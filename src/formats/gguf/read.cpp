@@ -3,6 +3,7 @@
 
 #include "core/byte_reader.h"
 #include "core/fail.h"
+#include "core/limits.h"
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
@@ -11,8 +12,8 @@
 namespace weightcast::gguf {
 namespace {
 
-// A hundred times the largest vocabulary.
-constexpr std::uint64_t max_count = std::uint64_t{1} << 25;
+/// In all of a file's arrays. The largest tokenizers have under a million tokens and merges.
+constexpr std::uint64_t most_strings = 2'500'000;
 
 /// Reads the fields of a header in the file's version and byte order.
 class FieldReader {
@@ -44,12 +45,11 @@ class FieldReader {
 
   std::uint64_t size() { return version_ == 1 ? scalar<std::uint32_t>() : scalar<std::uint64_t>(); }
 
-  std::uint64_t count(std::string_view what) {
+  /// The count that comes next, which is also added to `total`.
+  std::uint64_t count(std::string_view noun, std::uint64_t limit, std::uint64_t& total) {
     const std::uint64_t claimed = size();
-    if (claimed > max_count) {
-      fail<FormatError>("impossible size: {} (the limit is {})", counted(claimed, what),
-                        with_commas(max_count));
-    }
+    total = checked_add(total, claimed);
+    limits::check(total, limit, noun);
     return claimed;
   }
 
@@ -71,9 +71,13 @@ class FieldReader {
         fail<UnsupportedError>("it is an array of arrays, which ggml does not read either");
       } else {
         if (!is_array) return scalar<T>();
-        // Grown as it is read, so that a false count cannot claim memory.
+        const std::uint64_t length = std::same_as<T, std::string>
+                                         ? count("string", most_strings, strings_)
+                                         : count("array element", limits::items, numbers_);
+        // Only reserved, so that a false count touches no memory.
         std::vector<T> items;
-        for (std::uint64_t left = count("element"); left > 0; --left) items.push_back(scalar<T>());
+        items.reserve(length);
+        while (items.size() < length) items.push_back(scalar<T>());
         return items;
       }
     }
@@ -82,6 +86,8 @@ class FieldReader {
   ByteReader reader_;
   std::endian order_ = std::endian::little;
   std::uint32_t version_ = 0;
+  std::uint64_t strings_ = 0;
+  std::uint64_t numbers_ = 0;
 };
 
 struct Entry {
@@ -103,7 +109,7 @@ Entry read_entry(FieldReader& fields) {
   Entry entry{fields.scalar<std::string>()};
   located(tensor_label(entry.name), [&] {
     const auto rank = fields.scalar<std::uint32_t>();
-    if (rank > max_rank) fail<FormatError>("impossible shape: {} dimensions", rank);
+    limits::check(rank, max_rank, "dimension");
     entry.shape.resize(rank);
     std::generate(entry.shape.rbegin(), entry.shape.rend(), [&] { return fields.size(); });
     entry.dtype = dtype_of(fields.scalar<std::uint32_t>());
@@ -173,8 +179,11 @@ bool recognises(std::string_view head) { return head.starts_with(magic); }
 
 Model read(const Input& input) {
   FieldReader fields(*input.bytes);
-  const std::uint64_t tensor_count = fields.count("tensor");
-  const std::uint64_t key_count = fields.count("metadata key");
+  const std::uint64_t tensor_count = fields.size();
+  limits::check(tensor_count, limits::tensors, "tensor");
+  const std::uint64_t key_count = fields.size();
+  // Each tensor may have a key for its true shape.
+  limits::check(key_count, 2 * limits::tensors, "metadata key");
 
   Model model;
   for (std::uint64_t i = 0; i < key_count; ++i) {
@@ -198,6 +207,7 @@ Model read(const Input& input) {
     });
     model.add(std::move(entry.name), std::move(tensor));
   }
+  check_limits(model, *input.bytes);
   return model;
 }
 

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/limits.h"
+#include "core/sizes.h"
 #include "core/text.h"
 
 namespace weightcast::graphs {
@@ -42,6 +44,17 @@ std::size_t Net::add(Node node) {
   return index;
 }
 
+void check_limits(const Net& net, std::uint64_t stored_bytes) {
+  std::uint64_t count = 0;
+  std::uint64_t bytes = 0;
+  for (const Edge& edge : net.edges) {
+    if (!edge.constant) continue;
+    limits::check(++count, limits::tensors, "tensor");
+    bytes = checked_add(bytes, edge.constant->stored.bytes());
+  }
+  limits::check_expansion(stored_bytes, bytes);
+}
+
 Unused unused_without(const Net& net, const std::set<Use>& cut) {
   Unused unused;
   std::map<std::size_t, std::size_t> lost_uses;
@@ -72,6 +85,7 @@ std::vector<std::int64_t> integers_in(std::string_view text) {
   std::vector<std::int64_t> numbers;
   for (std::size_t at = text.find_first_not_of(", "); at != std::string_view::npos;
        at = text.find_first_not_of(", ", at)) {
+    limits::check(numbers.size() + 1, limits::items, "number");
     const auto [end, error] =
         std::from_chars(text.data() + at, text.data() + text.size(), numbers.emplace_back());
     if (error != std::errc()) fail<FormatError>("{} should be whole numbers", quote(text));

@@ -79,6 +79,10 @@ struct Net {
   std::size_t add(Node node);
 };
 
+/// Throws `FormatError` if the constants, which may share their bytes, are past the limits for
+/// files of this size.
+void check_limits(const Net& net, std::uint64_t stored_bytes);
+
 /// What nothing needs any more once some uses are fed from elsewhere.
 struct Unused {
   std::set<std::size_t> nodes;

@@ -4,7 +4,9 @@
 #include "core/byte_reader.h"
 #include "core/derived_tensors.h"
 #include "core/fail.h"
+#include "core/limits.h"
 #include "core/pattern.h"
+#include "core/sizes.h"
 #include "core/stored_tensor.h"
 #include "core/strided_view.h"
 #include "core/text.h"
@@ -17,6 +19,9 @@
 namespace weightcast::numpy {
 namespace {
 
+/// NumPy itself refuses one over 10,000.
+constexpr std::uint64_t longest_header = 65535;
+
 std::string_view field(std::string_view header, const Pattern& pattern, std::string_view name) {
   const auto groups = pattern.groups_in(header);
   if (!groups) fail<FormatError>("the .npy header has no valid {}: {}", name, quote(header));
@@ -27,6 +32,7 @@ Shape parse_shape(std::string_view extents) {
   Shape shape;
   for (std::size_t at = 0;
        (at = extents.find_first_of("0123456789", at)) != std::string_view::npos;) {
+    limits::check(shape.size() + 1, max_rank, "dimension");
     const auto [end, error] =
         std::from_chars(&extents[at], extents.data() + extents.size(), shape.emplace_back());
     if (error != std::errc()) fail<FormatError>("impossible size: shape {}", quote(extents));
@@ -44,8 +50,10 @@ Tensor read_array(const SharedBytes& bytes, const Input& input) {
   if (reader.take(magic.size()) != magic) fail<FormatError>("it is not a NumPy array");
   const int version = reader.number<std::uint16_t>() & 0xFF;
   if (version < 1 || version > 3) fail<UnsupportedError>(".npy version {} is unknown", version);
-  const std::string_view header =
-      reader.take(version == 1 ? reader.number<std::uint16_t>() : reader.number<std::uint32_t>());
+  const std::uint32_t length =
+      version == 1 ? reader.number<std::uint16_t>() : reader.number<std::uint32_t>();
+  limits::check(length, longest_header, "header byte");
+  const std::string_view header = reader.take(length);
 
   const ElementType type = element_type(field(header, descr, "descr"));
   const Shape shape = parse_shape(field(header, extents, "shape"));

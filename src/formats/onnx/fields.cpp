@@ -5,13 +5,14 @@
 #include <ranges>
 
 #include "core/fail.h"
+#include "core/limits.h"
 #include "formats/protobuf.h"
 
 namespace weightcast::onnx {
 namespace {
 
 /// Each level of subgraph takes three.
-constexpr int deepest_message = 100;
+constexpr unsigned deepest_message = 100;
 
 struct Nesting {
   Kind outer;
@@ -51,6 +52,10 @@ Kind kind_of(Kind outer, Number number) {
   return Kind::bytes;
 }
 
+bool holds_values(Kind outer, Number number) {
+  return outer == Kind::tensor && std::ranges::count(payload_numbers, number) > 0;
+}
+
 /// Gathers a tensor's values in order. Those that come one to a field are packed in memory.
 class PayloadGatherer {
  public:
@@ -83,16 +88,18 @@ class PayloadGatherer {
 
 class Parser {
  public:
-  Parser(const SharedBytes& bytes, const TensorReader& finish)
-      : bytes_(bytes), reader_(*bytes), finish_(finish) {}
+  Parser(const SharedBytes& bytes, Kind outermost, const TensorReader& finish)
+      : bytes_(bytes), outermost_(outermost), reader_(*bytes), finish_(finish) {}
 
-  void fill(Field& message, std::uint64_t end, int depth) {
-    if (depth > deepest_message) fail<FormatError>("its graphs are nested too deeply");
+  void fill(Field& message, std::uint64_t end, unsigned depth) {
+    limits::check(depth, deepest_message, "nested message");
     PayloadGatherer payloads;
     while (reader_.position() < end) {
+      if (++fields_ == limits::items_before_counting) {
+        Parser(bytes_, outermost_, finish_).survey(outermost_, bytes_->size(), 0);
+      }
       Field field = next_head(end);
-      const bool is_payload =
-          message.kind == Kind::tensor && std::ranges::count(payload_numbers, field.number) > 0;
+      const bool is_payload = holds_values(message.kind, field.number);
       if (field.wire == Wire::delimited) {
         const std::uint64_t length = std::exchange(field.integer, 0);
         field.kind = kind_of(message.kind, field.number);
@@ -113,6 +120,24 @@ class Parser {
   }
 
  private:
+  /// Checks the limits, and keeps nothing.
+  void survey(Kind kind, std::uint64_t end, unsigned depth) {
+    limits::check(depth, deepest_message, "nested message");
+    if (kind == Kind::tensor) limits::check(++tensors_, limits::tensors, "tensor");
+    while (reader_.position() < end) {
+      limits::check(++fields_, limits::items, "protobuf field");
+      const Field field = next_head(end);
+      if (field.wire != Wire::delimited) continue;
+      if (const Kind inner = kind_of(kind, field.number); inner != Kind::bytes) {
+        survey(inner, reader_.position() + field.integer, depth + 1);
+      } else if (holds_values(kind, field.number)) {
+        reader_.skip(field.integer);
+      } else {
+        reader_.take(field.integer);
+      }
+    }
+  }
+
   /// All of a field but the content of a delimited one, whose length is left in `integer`.
   Field next_head(std::uint64_t end) {
     const std::uint64_t start = reader_.position();
@@ -135,8 +160,11 @@ class Parser {
   }
 
   const SharedBytes& bytes_;
+  Kind outermost_;
   ByteReader reader_;
   const TensorReader& finish_;
+  std::uint64_t fields_ = 0;
+  std::uint64_t tensors_ = 0;
 };
 
 }  // namespace
@@ -181,7 +209,7 @@ Field flat_message(Number number, const std::vector<Field>& fields) {
 
 Field parse(const SharedBytes& bytes, Kind kind, const TensorReader& finish) {
   Field message{.kind = kind};
-  Parser(bytes, finish).fill(message, bytes->size(), 0);
+  Parser(bytes, kind, finish).fill(message, bytes->size(), 0);
   return message;
 }
 

@@ -215,8 +215,12 @@ bool recognises(std::string_view head) {
 
 std::shared_ptr<graphs::GraphFile> read(const graphs::GraphInput& input) {
   auto document = std::make_shared<Document>();
+  std::set<SharedBytes> files{input.bytes};
+  const Beside beside = [&](const std::string& name) {
+    return *files.insert(input.beside(name)).first;
+  };
   document->model = parse(input.bytes, Kind::model, [&](Field& tensor, const Payloads& payloads) {
-    finish_tensor(tensor, payloads, input.beside);
+    finish_tensor(tensor, payloads, beside);
   });
   std::vector<Field>& fields = document->model.fields;
   if (const auto count = std::ranges::count(fields, Kind::graph, &Field::kind); count != 1) {
@@ -232,6 +236,9 @@ std::shared_ptr<graphs::GraphFile> read(const graphs::GraphInput& input) {
     if (field.kind == Kind::function) builder.add_function(field);
   }
   builder.note_sparse();
+  std::uint64_t stored = 0;
+  for (const SharedBytes& file : files) stored += file->size();
+  graphs::check_limits(document->net, stored);
   return document;
 }
 

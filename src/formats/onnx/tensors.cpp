@@ -5,6 +5,7 @@
 
 #include "core/derived_tensors.h"
 #include "core/fail.h"
+#include "core/limits.h"
 #include "core/once.h"
 #include "core/pattern.h"
 #include "core/sizes.h"
@@ -33,7 +34,7 @@ class Varints final : public ByteSource {
   std::vector<std::uint64_t> find_starts() const {
     std::vector<std::uint64_t> starts;
     std::uint64_t found = 0;
-    for (ByteReader reader(*packed_); reader.remaining() > 0; read_varint(reader)) {
+    for (ByteReader reader(*packed_, 0, max_size); reader.remaining() > 0; read_varint(reader)) {
       if (found++ % stride == 0) starts.push_back(reader.position());
     }
     if (found != count_) {
@@ -45,7 +46,7 @@ class Varints final : public ByteSource {
   void read_inside(std::uint64_t offset, std::span<std::byte> out) const override {
     if (out.empty()) return;
     const std::uint64_t run = offset / width_ / stride;
-    ByteReader reader(*packed_, starts_.get([&] { return find_starts(); })[run]);
+    ByteReader reader(*packed_, starts_.get([&] { return find_starts(); })[run], max_size);
     for (std::uint64_t at = run * stride * width_; at < offset + out.size();) {
       std::uint64_t value = read_varint(reader);
       for (std::size_t i = 0; i < width_; ++i, ++at, value >>= 8) {
@@ -80,7 +81,10 @@ Number typed_field_of(const ElementType& type) {
 SharedBytes joined(const std::vector<SharedBytes>& runs) {
   if (runs.size() == 1) return runs.front();
   std::string all;
-  for (const SharedBytes& run : runs) all += run->read_string(0, run->size());
+  for (const SharedBytes& run : runs) {
+    limits::check(all.size() + run->size(), limits::field_bytes, "scattered byte");
+    all += run->read_string(0, run->size());
+  }
   return memory_source(all);
 }
 

@@ -1,19 +1,18 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/limits.h"
 #include "core/pattern.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
 #include "formats/openvino/document.h"
 #include "formats/openvino/openvino.h"
+#include "formats/openvino/survey.h"
 
 namespace weightcast::openvino {
 namespace {
 
 using graphs::none;
-
-constexpr std::uint64_t largest_xml = std::uint64_t{1} << 30;
-constexpr int deepest_element = 128;
 
 /// A comma inside a name is escaped with a backslash.
 std::vector<std::string> split_at_commas(std::string_view text) {
@@ -91,8 +90,8 @@ void add_metadata(pugi::xml_node parent, const std::string& path, Metadata& meta
 }
 
 /// pugixml reads any depth, but walking the tree takes stack.
-void require_shallow(pugi::xml_node element, int depth) {
-  if (depth > deepest_element) fail<FormatError>("its elements are nested too deeply");
+void require_shallow(pugi::xml_node element, unsigned depth) {
+  limits::check(depth, deepest_element, "nested element");
   for (const pugi::xml_node child : element.children()) require_shallow(child, depth + 1);
 }
 
@@ -271,11 +270,8 @@ bool recognises(std::string_view head) {
 }
 
 std::shared_ptr<graphs::GraphFile> read(const graphs::GraphInput& input) {
-  if (input.bytes->size() > largest_xml) {
-    fail<FormatError>("impossible size: {} of XML", size_text(input.bytes->size()));
-  }
   auto document = std::make_shared<Document>();
-  const std::string text = input.bytes->read_string(0, input.bytes->size());
+  const std::string text = surveyed_xml(*input.bytes);
   const pugi::xml_parse_result parsed = document->xml.load_buffer(
       text.data(), text.size(), pugi::parse_default | pugi::parse_comments);
   if (!parsed) {
@@ -288,6 +284,8 @@ std::shared_ptr<graphs::GraphFile> read(const graphs::GraphInput& input) {
   for (const pugi::xml_node body : bodies_of(document->xml)) {
     builder.add_body(body, body == document->xml.child("net"));
   }
+  graphs::check_limits(document->net,
+                       input.bytes->size() + (document->bin ? document->bin->size() : 0));
   return document;
 }
 

@@ -9,6 +9,7 @@
 #include "core/byte_reader.h"
 #include "core/fail.h"
 #include "core/json.h"
+#include "core/limits.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
 #include "formats/paddle/paddle.h"
@@ -36,8 +37,6 @@ constexpr auto types = std::to_array<std::pair<std::uint64_t, DType>>({
     {32, F8_E4M3},
     {33, F8_E5M2},
 });
-
-constexpr std::uint64_t largest_program = std::uint64_t{256} << 20;
 
 /// Each variable's declared shape, sorted as the records are.
 using Variables = std::map<std::string, Shape>;
@@ -97,9 +96,7 @@ std::optional<Variables> read_program(const Input& input) {
     const SharedBytes file = input.sibling(name);
     if (!file) continue;
     return located(printable(name), [&] {
-      if (file->size() > largest_program) {
-        fail<FormatError>("impossible size for a program: {}", size_text(file->size()));
-      }
+      limits::check(file->size(), limits::header_bytes, "program byte");
       const std::string program = file->read_string(0, file->size());
       return name.ends_with(".json") ? variables_in_json(program) : variables_in_protobuf(program);
     });
@@ -118,6 +115,7 @@ bool recognises_pdiparams(std::string_view head) {
 Model read_pdiparams(const Input& input) {
   std::vector<Tensor> records;
   for (ByteReader reader(*input.bytes); reader.remaining() > 0;) {
+    limits::check(records.size() + 1, limits::tensors, "tensor");
     records.push_back(read_record(reader, input.bytes));
   }
 

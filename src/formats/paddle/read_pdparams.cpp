@@ -44,6 +44,7 @@ class Reader {
     // Only the extension tells one that ppdiffusers wrote from any other pickle of arrays.
     const bool is_named_paddle = input_.file_name.find(".pd") != std::string::npos;
     if (!is_named_paddle && internal_names_.empty()) model.origin.format = "pickle";
+    check_limits(model, *input_.bytes);
     return model;
   }
 
@@ -78,25 +79,29 @@ class Reader {
 
   /// Protocols 2 and 3 cannot hold a huge array, so Paddle flattens it and cuts it up.
   void join_split_tensors(Tree& tree) const {
-    for (const auto& [name, record] :
-         entries_of(pickle_, entry(pickle_, pickle_.root, split_tensors_key))) {
+    const auto records = entries_of(pickle_, entry(pickle_, pickle_.root, split_tensors_key));
+    if (records.empty()) return;
+    std::map<std::string, Tensor> unjoined;
+    for (const Tree::TensorLeaf& leaf : tree.tensors) unjoined.emplace(leaf.path.name, leaf.tensor);
+    std::vector<Tree::TensorLeaf> wholes;
+    for (const auto& [name, record] : records) {
       const auto join = [&, &record = record] {
         std::vector<Tensor> parts;
         for (const Item& key : items_of(entry(pickle_, record, "slices"), 1, "its slices")) {
           const std::string part = pickle_.text(key);
-          const auto leaf = std::ranges::find(tree.tensors, part, [](const auto& each) {
-            return std::string_view(each.path.name);
-          });
-          if (leaf == tree.tensors.end()) fail<FormatError>("its slice {} is missing", quote(part));
-          parts.push_back(leaf->tensor);
-          tree.tensors.erase(leaf);
+          const auto slice = unjoined.extract(part);
+          if (slice.empty()) fail<FormatError>("its slice {} is missing", quote(part));
+          parts.push_back(slice.mapped());
         }
         return concatenated(std::move(parts),
                             sizes_of(entry(pickle_, record, "OriginShape"), "its shape"));
       };
       Tensor whole = located(tensor_label(name), join);
-      tree.tensors.push_back({{name, {}}, std::move(whole), true});
+      wholes.push_back({{name, {}}, std::move(whole), true});
     }
+    std::erase_if(tree.tensors,
+                  [&](const auto& leaf) { return !unjoined.contains(leaf.path.name); });
+    tree.tensors.insert(tree.tensors.end(), wholes.begin(), wholes.end());
   }
 
   void note_internal_names(const Tree& tree) {

@@ -1,14 +1,10 @@
 #include "formats/pickle/node.h"
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/limits.h"
+#include "core/sizes.h"
 
 namespace weightcast::pickle {
-namespace {
-
-constexpr std::uint64_t longest_text = std::uint64_t{64} << 20;
-
-}  // namespace
 
 const Node* as(const Item& item, Type type) {
   Node* const* node = std::get_if<Node*>(&item);
@@ -33,9 +29,7 @@ bool is_text(const Item& item) {
 std::string Pickle::text(const Item& item) const {
   if (!is_text(item)) fail<FormatError>("the pickle has something else where a string belongs");
   const Node& node = *std::get<Node*>(item);
-  if (node.length > longest_text) {
-    fail<FormatError>("impossible size: a string of {}", size_text(node.length));
-  }
+  limits::check(node.length, limits::field_bytes, "string byte");
   return node.length == 0 ? node.text : source->read_string(node.offset, node.length);
 }
 
@@ -48,8 +42,10 @@ std::uint64_t size_of(const Item& item, std::string_view what) {
 }
 
 std::vector<std::uint64_t> sizes_of(const Item& item, std::string_view what) {
+  const std::vector<Item>& items = items_of(item, 0, what);
+  limits::check(items.size(), max_rank, "dimension");
   std::vector<std::uint64_t> sizes;
-  for (const Item& size : items_of(item, 0, what)) sizes.push_back(size_of(size, what));
+  for (const Item& size : items) sizes.push_back(size_of(size, what));
   return sizes;
 }
 

@@ -46,6 +46,8 @@ struct Node {
   Item head{};
   Item arguments{};
   Item state{};
+  /// The longest chain of objects below it, as far as it was known when each was put in.
+  std::uint32_t height = 0;
 };
 
 /// The node, or null if the item is something else.

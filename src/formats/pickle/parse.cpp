@@ -1,20 +1,24 @@
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <unordered_map>
 
 #include "core/byte_reader.h"
 #include "core/fail.h"
+#include "core/limits.h"
 #include "formats/pickle/literals.h"
 #include "formats/pickle/node.h"
 #include "formats/pickle/opcodes.h"
+#include "formats/pickle/survey.h"
 
 namespace weightcast::pickle {
 namespace {
 
 constexpr int highest_protocol = 5;
-constexpr std::uint64_t longest_inline_string = 256;
-// One byte of pickle can make a node. A tensor takes about ten.
-constexpr std::size_t max_nodes = 10'000'000;
+// Python's own pickler gives up before this.
+constexpr std::uint32_t max_height = 2000;
+// It fills lists and dicts a thousand items at a time.
+constexpr std::size_t max_stack = 500'000;
 
 /// Modules that Python, NumPy and PyTorch have renamed, to the name that readers look for.
 constexpr auto module_aliases = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -32,10 +36,15 @@ class Machine {
 
   void run() {
     const std::uint64_t start = in_.position();
-    for (auto op = in_.number<Op>(); op != Op::STOP; op = in_.number<Op>()) step(op);
+    std::uint64_t steps = 0;
+    for (auto op = in_.number<Op>(); op != Op::STOP; op = in_.number<Op>()) {
+      if (++steps == limits::items_before_counting) survey(*pickle_.source, start);
+      limits::check(stack_.size() + marks_.size(), max_stack, "open item");
+      step(op);
+    }
     pickle_.root = pop();
     pickle_.end = in_.position();
-    pickle_.structure_bytes = pickle_.end - start - skipped_;
+    pickle_.structure_bytes = in_.taken();
   }
 
  private:
@@ -165,10 +174,16 @@ class Machine {
 
   void discard() { reach() > 0 ? static_cast<void>(pop()) : static_cast<void>(pop_to_mark()); }
 
+  static void put_under(Node& parent, const Item& child) {
+    Node* const* node = std::get_if<Node*>(&child);
+    if (node == nullptr) return;
+    parent.height = std::max(parent.height, (*node)->height + 1);
+    limits::check(parent.height, max_height, "nested object");
+  }
+
   Node* make(Node node) {
-    if (pickle_.nodes->size() == max_nodes) {
-      fail<FormatError>("impossible size: the pickle has over {} objects", max_nodes);
-    }
+    for (const Item& item : node.items) put_under(node, item);
+    for (const Item& item : {node.head, node.arguments}) put_under(node, item);
     return &pickle_.nodes->emplace_back(std::move(node));
   }
 
@@ -187,7 +202,6 @@ class Machine {
     if (length <= longest_inline_string) return push_node({type, std::string(in_.take(length))});
     push_node({.type = type, .offset = in_.position(), .length = length});
     in_.skip(length);
-    skipped_ += length;
   }
 
   void push_sequence(Type type, std::vector<Item> items) {
@@ -224,8 +238,9 @@ class Machine {
   }
 
   void append(const std::vector<Item>& items) {
-    std::vector<Item>& list = receiver(Type::list).items;
-    list.insert(list.end(), items.begin(), items.end());
+    Node& list = receiver(Type::list);
+    for (const Item& item : items) put_under(list, item);
+    list.items.insert(list.items.end(), items.begin(), items.end());
   }
 
   void set_items(const std::vector<Item>& keys_and_values) {
@@ -233,10 +248,15 @@ class Machine {
     Node& dict = receiver(Type::dict);
     for (std::size_t i = 0; i < keys_and_values.size(); i += 2) {
       dict.entries.emplace_back(keys_and_values[i], keys_and_values[i + 1]);
+      put_under(dict, keys_and_values[i + 1]);
     }
   }
 
-  void build(Item state) { receiver(Type::call).state = state; }
+  void build(Item state) {
+    Node& object = receiver(Type::call);
+    put_under(object, state);
+    object.state = state;
+  }
 
   Node* global(std::string_view module, std::string_view name) {
     for (const auto& [alias, canonical] : module_aliases) {
@@ -278,7 +298,6 @@ class Machine {
 
   Pickle& pickle_;
   ByteReader in_;
-  std::uint64_t skipped_ = 0;
   std::vector<Item> stack_;
   std::vector<std::size_t> marks_;
   std::unordered_map<std::uint64_t, Item> memo_;

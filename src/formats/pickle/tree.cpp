@@ -5,6 +5,7 @@
 
 #include "core/derived_tensors.h"
 #include "core/fail.h"
+#include "core/limits.h"
 #include "core/text.h"
 #include "formats/pickle/ndarray.h"
 
@@ -124,6 +125,7 @@ class Flattener {
       charge(std::min((*node)->length, longest_value) + (*node)->text.size() +
              64 * (*node)->items.size());
       if (std::optional<Tensor> tensor = tensor_at(*node)) {
+        limits::check(tree_.tensors.size() + 1, limits::tensors, "tensor");
         return tree_.tensors.push_back({path_, *std::move(tensor), place.in_state_dict});
       }
     }
@@ -132,9 +134,7 @@ class Flattener {
       return;
     }
     if (node == nullptr || std::ranges::count(ancestors_, *node) > 0) return;
-    if (ancestors_.size() == max_depth) {
-      fail<FormatError>("the pickle is nested over {} deep", max_depth);
-    }
+    limits::check(ancestors_.size() + 1, max_depth, "nested object");
     ancestors_.push_back(*node);
     visit_children(*node, place);
     ancestors_.pop_back();

@@ -20,8 +20,10 @@ bool recognises(std::string_view head) {
 }
 
 Model read(const Input& input) {
-  return io::first_zip_member(input.bytes->read_string(0, 4)) ? read_zip(input)
-                                                              : read_stream(input);
+  const bool is_zip = io::first_zip_member(input.bytes->read_string(0, 4)).has_value();
+  Model model = is_zip ? read_zip(input) : read_stream(input);
+  check_limits(model, *input.bytes);
+  return model;
 }
 
 }  // namespace weightcast::pytorch

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "core/fail.h"
+#include "core/limits.h"
 #include "core/pattern.h"
 #include "core/text.h"
 #include "formats/pickle/checkpoint.h"
@@ -11,8 +12,6 @@
 
 namespace weightcast::pytorch {
 namespace {
-
-constexpr std::uint64_t longest_text_member = std::uint64_t{64} << 20;
 
 /// The folder that holds data.pkl. It is named after the file as it was first saved.
 std::string root_of(const io::ZipArchive& zip) {
@@ -61,9 +60,7 @@ class Archive {
   std::optional<std::string> text_of(const std::string& name) const {
     if (!zip_.members().contains(root_ + name)) return std::nullopt;
     const SharedBytes bytes = zip_.open(root_ + name);
-    if (bytes->size() > longest_text_member) {
-      fail<FormatError>("impossible size: member {} is too long", quote(name));
-    }
+    located(quote(name), [&] { limits::check(bytes->size(), limits::field_bytes, "byte"); });
     return bytes->read_string(0, bytes->size());
   }
 

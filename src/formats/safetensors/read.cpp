@@ -50,6 +50,15 @@ Entry parse_entry(const std::string& name, const Json& entry) {
   return {name, dtype, std::move(shape), offsets[0], offsets[1]};
 }
 
+/// A count that needs no parsing, which takes ten times the memory of the text.
+std::uint64_t apparent_tensors(std::string_view header) {
+  constexpr std::string_view key = "\"data_offsets\"";
+  std::uint64_t count = 0;
+  for (std::size_t at = 0; (at = header.find(key, at)) != std::string_view::npos; at += key.size())
+    ++count;
+  return count;
+}
+
 Metadata parse_metadata(const Json& object, const Context& context) {
   Metadata metadata;
   if (object.is_null()) return metadata;
@@ -75,11 +84,9 @@ bool recognises(std::string_view head) {
 
 Model read(const Input& input) {
   const auto header_bytes = ByteReader(*input.bytes).number<std::uint64_t>();
-  if (header_bytes > max_header_bytes) {
-    fail<FormatError>("impossible size: a safetensors header of {} bytes (the limit is {})",
-                      with_commas(header_bytes), with_commas(max_header_bytes));
-  }
+  limits::check(header_bytes, max_header_bytes, "header byte");
   const std::string text = input.bytes->read_string(8, header_bytes);
+  limits::check(apparent_tensors(text), limits::tensors, "tensor");
   const Json header = located("safetensors header", [&] { return parse_json(text); });
 
   Model model;
@@ -113,6 +120,7 @@ Model read(const Input& input) {
     model.add(std::move(entry.name), stored_tensor(entry.dtype, std::move(entry.shape), input.bytes,
                                                    data_start + entry.begin));
   }
+  check_limits(model, *input.bytes);
   return model;
 }
 
