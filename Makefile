@@ -2,14 +2,16 @@
 
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weightcast
 PREFIX ?= /usr/local
+CLANG ?= clang++-19
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 export WEIGHTCAST_CACHE := $(CACHE)
 
 PYTEST = $(CACHE)/python/tests/bin/python -m pytest
 
-.PHONY: build install wheel demo test test-samples test-ggml test-slow lint format clean \
-        bench bench-quality bench-hub bench-lora bench-run bench-python bench-generate \
-        build-all test-environment lint-environment llama-cpp
+.PHONY: build install wheel demo test test-samples test-ggml test-sanitized test-slow \
+        fuzz lint format clean \
+        bench bench-quality bench-hub bench-lora bench-run bench-python bench-generate bench-refusals \
+        build-all build-address build-thread test-environment lint-environment llama-cpp
 .NOTPARALLEL:
 
 build:
@@ -32,6 +34,16 @@ test-samples: build test-environment
 
 test-ggml: build test-environment llama-cpp
 	$(PYTEST) tests/ggml
+
+# Each sanitizer takes the unit tests, and then the command through chains of conversions.
+test-sanitized: build-address build-thread test-environment
+	set -e; for build in $(CURDIR)/build/address $(CURDIR)/build/thread; do \
+	  $$build/tests/unit/unit_tests --gtest_brief=1; \
+	  WEIGHTCAST_COMMAND=$$build/weightcast $(PYTEST) tests/reference/test_properties.py; \
+	done
+
+fuzz: build build-address test-environment
+	$(CACHE)/python/tests/bin/python fuzz/run.py $(FUZZ_OPTIONS)
 
 test-slow: build-all test-environment llama-cpp
 	@scripts/install-packages.sh slow
@@ -65,6 +77,9 @@ wheel:
 bench-generate: build test-environment
 	$(CACHE)/python/tests/bin/python bench/generate_speed.py $(BENCH_OPTIONS)
 
+bench-refusals: build test-environment
+	PYTHONPATH=tests $(CACHE)/python/tests/bin/python bench/refusals.py
+
 lint: build-all lint-environment
 	@scripts/lint.sh
 
@@ -79,6 +94,11 @@ build-all: test-environment
 	@scripts/build.sh all $(JOBS) -DWEIGHTCAST_TESTS=ON -DWEIGHTCAST_BENCHMARKS=ON \
 	  -DWEIGHTCAST_PYTHON=ON -DPython_EXECUTABLE="$(CACHE)/python/tests/bin/python" \
 	  -DWEIGHTCAST_WERROR=$(if $(CI),ON,OFF)
+
+build-address build-thread: build-%:
+	@scripts/install-packages.sh build test sanitize
+	@WEIGHTCAST_BUILD=build/$* scripts/build.sh all $(JOBS) -DWEIGHTCAST_TESTS=ON \
+	  -DWEIGHTCAST_SANITIZE=$* -DCMAKE_CXX_COMPILER=$(CLANG)
 
 test-environment:
 	@scripts/install-packages.sh test

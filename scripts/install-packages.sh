@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the system packages for the given groups (build, test, slow), if any is missing.
+# Installs the system packages for the given groups (build, test, sanitize, slow), if any is missing.
 # Where there is no apt, it lists what is missing instead.
 set -euo pipefail
 
@@ -32,6 +32,9 @@ test  | openssl              | the openssl command  | has openssl
 test  | libgomp1             | OpenMP, for Paddle   | true
 test  | python3-dev          | headers of Python    | true
 test  | python3-venv         | Python 3.11 and venv | python3 -c "import ensurepip, venv"
+sanitize | clang-19          | Clang 19             | has "${CLANG:-clang++-19}"
+sanitize | libclang-rt-19-dev | its sanitizers      | true
+sanitize | llvm-19           | its symbolizer       | true
 slow  | g++-aarch64-linux-gnu | g++ for aarch64     | has aarch64-linux-gnu-g++
 slow  | qemu-user            | QEMU for programs    | has qemu-aarch64
 slow  | chromium             | Chromium             | has chromium

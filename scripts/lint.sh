@@ -4,7 +4,7 @@ set -euo pipefail
 clang=$WEIGHTCAST_CACHE/conda/clang/bin
 python=$WEIGHTCAST_CACHE/python/lint/bin
 
-mapfile -t sources < <(find include src python tests bench -name '*.h' -o -name '*.cpp' | sort)
+mapfile -t sources < <(find include src python tests bench fuzz -name '*.h' -o -name '*.cpp' | sort)
 
 if [[ ${1:-} == --fix ]]; then
   "$clang/clang-format" -i "${sources[@]}"
