@@ -5,7 +5,7 @@ option(WEIGHTCAST_TESTS "Build the unit tests" OFF)
 option(WEIGHTCAST_BENCHMARKS "Build the kernel benchmark" OFF)
 option(WEIGHTCAST_PYTHON "Build the Python module, as pip always does" OFF)
 option(WEIGHTCAST_WERROR "Treat warnings as errors" OFF)
-set(WEIGHTCAST_SANITIZE "" CACHE STRING "Build for sanitizers: address or thread")
+option(WEIGHTCAST_SANITIZE "Build with ASan, UBSan and the fuzzer, which needs Clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)

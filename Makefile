@@ -8,10 +8,10 @@ export WEIGHTCAST_CACHE := $(CACHE)
 
 PYTEST = $(CACHE)/python/tests/bin/python -m pytest
 
-.PHONY: build install wheel demo test test-samples test-ggml test-sanitized test-slow \
-        fuzz lint format clean \
+.PHONY: build install wheel demo test test-samples test-ggml test-sanitized test-races \
+        test-slow fuzz lint format clean \
         bench bench-quality bench-hub bench-lora bench-run bench-python bench-generate bench-refusals \
-        build-all build-address build-thread test-environment lint-environment llama-cpp
+        build-all build-sanitized test-environment lint-environment llama-cpp
 .NOTPARALLEL:
 
 build:
@@ -35,14 +35,16 @@ test-samples: build test-environment
 test-ggml: build test-environment llama-cpp
 	$(PYTEST) tests/ggml
 
-# Each sanitizer takes the unit tests, and then the command through chains of conversions.
-test-sanitized: build-address build-thread test-environment
-	set -e; for build in $(CURDIR)/build/address $(CURDIR)/build/thread; do \
-	  $$build/tests/unit/unit_tests --gtest_brief=1; \
-	  WEIGHTCAST_COMMAND=$$build/weightcast $(PYTEST) tests/reference/test_properties.py; \
-	done
+test-sanitized: build-sanitized test-environment
+	build/sanitized/tests/unit/unit_tests --gtest_brief=1
+	WEIGHTCAST_COMMAND=$(CURDIR)/build/sanitized/weightcast $(PYTEST) tests/reference/test_properties.py
 
-fuzz: build build-address test-environment
+test-races: build-all
+	@scripts/build.sh races $(JOBS)
+	build/tests/unit/raced_tests --gtest_brief=1
+	WEIGHTCAST_COMMAND=$(CURDIR)/build/tests/unit/raced_command $(PYTEST) tests/reference/test_properties.py
+
+fuzz: build build-sanitized test-environment
 	$(CACHE)/python/tests/bin/python fuzz/run.py $(FUZZ_OPTIONS)
 
 test-slow: build-all test-environment llama-cpp
@@ -95,10 +97,10 @@ build-all: test-environment
 	  -DWEIGHTCAST_PYTHON=ON -DPython_EXECUTABLE="$(CACHE)/python/tests/bin/python" \
 	  -DWEIGHTCAST_WERROR=$(if $(CI),ON,OFF)
 
-build-address build-thread: build-%:
+build-sanitized:
 	@scripts/install-packages.sh build test sanitize
-	@WEIGHTCAST_BUILD=build/$* scripts/build.sh all $(JOBS) -DWEIGHTCAST_TESTS=ON \
-	  -DWEIGHTCAST_SANITIZE=$* -DCMAKE_CXX_COMPILER=$(CLANG)
+	@WEIGHTCAST_BUILD=build/sanitized scripts/build.sh all $(JOBS) -DWEIGHTCAST_TESTS=ON \
+	  -DWEIGHTCAST_SANITIZE=ON -DCMAKE_CXX_COMPILER=$(CLANG)
 
 test-environment:
 	@scripts/install-packages.sh test

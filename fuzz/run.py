@@ -11,7 +11,7 @@ from pathlib import Path
 
 import seeds
 
-FUZZER = seeds.ROOT / "build/address/fuzz/fuzzer"
+FUZZER = seeds.ROOT / "build/sanitized/fuzz/fuzzer"
 FINDINGS = seeds.ROOT / "build/findings"
 CORPUS = Path(os.environ["WEIGHTCAST_CACHE"]) / "corpus"
 # An input this small has no business with more memory or time than this.

@@ -19,6 +19,8 @@ using Result = std::optional<Operand>;
 
 /// Longer than any decoding, and so it also ends the search in a graph with a cycle.
 constexpr int longest_chain = 12;
+/// Codes, scales and zero points, each of which may be quantized in turn.
+constexpr std::size_t most_parts = 32;
 
 bool is_number(const Result& operand) {
   return operand && kernels::is_decodable(operand->value.dtype()) &&
@@ -87,6 +89,10 @@ class Evaluator {
     } else if (producer != none) {
       const Node& node = net_.nodes[producer];
       result = located("node " + quote(node.name), [&] { return through(node); });
+      // What is known already ends no search, so a chain's length is counted from its start too.
+      int& steps = steps_[edge];
+      for (const std::size_t input : node.inputs) steps = std::max(steps, steps_[input] + 1);
+      if (result && (steps > longest_chain || result->parts.size() > most_parts)) result.reset();
     }
     --depth_;
     return known_[edge] = result;
@@ -268,6 +274,7 @@ class Evaluator {
   const Net& net_;
   std::map<std::string, std::size_t> constants_;
   std::map<std::size_t, Result> known_;
+  std::map<std::size_t, int> steps_;
   int depth_ = 0;
 };
 
