@@ -62,18 +62,25 @@ class Arranger {
     if (is_several() && (loader == nullptr || loader->takes_whole_pipelines)) {
       return whole(layout, rewriter);
     }
-    const std::optional<Side> side = side_for(layout, *main().family);
-    if (!side) fail<UsageError>("{} has no layout {}", main().family->title, quote(layout));
+    const Side side = side_of(layout);
     if (is_several()) {
       notes.push_back(
           fmt::format("wrote only the {}, as the program loads one model from a file; --component "
                       "picks another",
                       main().component));
     }
-    return alone(rewriter, *side);
+    return alone(rewriter, side);
   }
 
  private:
+  Side side_of(std::string_view layout) const {
+    if (const std::optional<Side> side = side_for(layout, *main().family)) return *side;
+    std::vector<std::string> layouts;
+    for (const Naming& naming : main().family->namings) layouts.push_back(printable(naming.name));
+    fail<UsageError>("{} has no layout {}; choose from {}, keep", main().family->title,
+                     quote(layout), fmt::join(layouts, ", "));
+  }
+
   bool is_stray(const NamedTensor& entry) const {
     return owner_of(entry.name, parts_) == nullptr && !is_sampling_marker(entry.name);
   }
@@ -95,8 +102,8 @@ class Arranger {
       }
       rewriter.notes.push_back(fmt::format("left out what is no part of {}: {}",
                                            main().family->title, quote_some(strays)));
-      const Side side = side_for(layout, *main().family).value_or(main().side());
-      return alone(rewriter, side);
+      return alone(rewriter, wants_hub ? side_for(layout, *main().family).value_or(main().side())
+                                       : side_of(layout));
     }
     if (wants_hub != to_folder_ || (!wants_hub && layout != "original")) {
       fail<UsageError>(
@@ -181,9 +188,20 @@ void name_architecture(Model& model, bool replaces, const Context& context) {
       architecture_of(Facts(*parts.front().family, model, {}, parts.front().prefix));
 }
 
+/// In lower case. A family that the user describes may bring a naming of its own.
+std::string checked_layout(std::string_view layout, const std::vector<Part>& parts) {
+  std::string name = lowercase(layout);
+  const auto has_it = [&](const Part& part) { return side_for(name, *part.family).has_value(); };
+  if (name.empty() || std::ranges::count(layouts, name) > 0 || std::ranges::any_of(parts, has_it)) {
+    return name;
+  }
+  fail<UsageError>("there is no layout {}; choose from {}", quote(layout),
+                   fmt::join(layouts, ", "));
+}
+
 Arranged without_a_family(const Model& model, const ConvertOptions& options, Container container,
                           std::vector<std::string>& notes) {
-  if (!options.layout.empty() && options.layout != "keep") {
+  if (!options.layout.empty() && lowercase(options.layout) != "keep") {
     fail<UnsupportedError>(
         "--layout needs to know the model's family, and its names and shapes fit none; describe it "
         "with --family FILE");
@@ -208,6 +226,7 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
   const SideFiles like =
       options.like.empty() ? SideFiles() : read_like_folder(options.like, context);
   std::vector<Part> parts = find_parts(model, context);
+  const std::string layout = checked_layout(options.layout, parts);
   if (parts.empty()) return without_a_family(model, options, container, notes);
 
   const auto shapes = lost_shapes(model, parts);
@@ -230,13 +249,11 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
   const Arranger arranger(std::move(whole), std::move(parts), like, container, to_folder);
   if (!is_asked) {
     result.model = in_usual_layout(arranger, options, notes);
-  } else if (options.layout == "keep" || (options.layout.empty() && result.loader == nullptr)) {
+  } else if (layout == "keep" || (layout.empty() && result.loader == nullptr)) {
     result.model = arranger.model();
   } else {
-    const std::string layout = options.layout.empty()
-                                   ? std::string(arranger.layout_for(*result.loader))
-                                   : lowercase(options.layout);
-    result.model = arranger.in_layout(layout, result.loader, notes);
+    const std::string_view wanted = layout.empty() ? arranger.layout_for(*result.loader) : layout;
+    result.model = arranger.in_layout(wanted, result.loader, notes);
   }
   if (container == Container::gguf) {
     name_architecture(*result.model, has_target, context);

@@ -1,13 +1,18 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "families/targets/target.h"
 #include "weightcast/convert.h"
 
 namespace weightcast {
+
+inline constexpr auto layouts = std::to_array<std::string_view>(
+    {"original", "diffusers", "transformers", "llamacpp", "openclip", "keep"});
 
 struct Arranged {
   /// Nothing if the model stays as it is.

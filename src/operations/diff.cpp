@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "families/line_up.h"
+#include "families/parts.h"
 #include "kernels/kernels.h"
 #include "kernels/loss_sums.h"
 #include "kernels/numbers.h"
@@ -107,6 +108,19 @@ void judge(TensorDiff& pair, const Comparison& comparison, double tolerance) {
                                              pair.loss.relative_error() <= tolerance);
 }
 
+/// A GGUF for ComfyUI beside its checkpoint, say, where most of what is missing is no surprise.
+void note_lone_component(const Model& a, const Model& b, Diff& result, const Context& context) {
+  if (result.only_in_a.empty()) return;
+  const std::vector<Part> of_a = find_parts(a, context);
+  const std::vector<Part> of_b = find_parts(b, context);
+  if (of_a.size() < 2 || of_b.size() != 1) return;
+  if (std::ranges::count(of_a, of_b.front().family, &Part::family) != 1) return;
+  const std::string component =
+      printable(std::ranges::find(of_a, of_b.front().family, &Part::family)->component);
+  result.notes.push_back(
+      fmt::format("B holds only the {0}; --component {0} compares that alone", component));
+}
+
 }  // namespace
 
 bool Diff::matches() const {
@@ -133,6 +147,8 @@ Diff diff(const Model& a, const Model& b, const DiffOptions& options, const Cont
   for (const NamedTensor& entry : second.tensors()) {
     if (first.find(entry.name) == nullptr) result.only_in_b.push_back(entry.name);
   }
+
+  if (!is_raw) note_lone_component(a, b, result, context);
 
   const std::vector<Comparison> comparisons =
       compare(result.tensors, first.origin, second.origin, context);

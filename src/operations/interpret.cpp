@@ -101,8 +101,10 @@ Model component_in_file(const Model& model, std::string_view component, const Co
   }
   result.origin.pipeline = parts.front().family->name;
   result.origin.component = component;
-  result.origin.notes.push_back(
-      fmt::format("took the {} from under {}", component, quote(found->prefix)));
+  if (!found->prefix.empty()) {
+    result.origin.notes.push_back(
+        fmt::format("took the {} from under {}", component, quote(found->prefix)));
+  }
   return result;
 }
 

@@ -1,40 +1,15 @@
 #include "operations/measure.h"
 
-#include <openssl/evp.h>
-
-#include <array>
 #include <cmath>
-#include <memory>
 
 #include "core/derived_tensors.h"
+#include "hub/digest.h"
 #include "kernels/numbers.h"
 #include "operations/chunk_pass.h"
 #include "operations/place.h"
 
 namespace weightcast {
 namespace {
-
-class Sha256 {
- public:
-  Sha256() { check(state_ ? EVP_DigestInit_ex(state_.get(), EVP_sha256(), nullptr) : 0); }
-
-  void add(std::span<const std::byte> bytes) {
-    check(EVP_DigestUpdate(state_.get(), bytes.data(), bytes.size()));
-  }
-
-  std::string finish() {
-    std::array<unsigned char, 32> digest{};
-    check(EVP_DigestFinal_ex(state_.get(), digest.data(), nullptr));
-    return fmt::format("{:02x}", fmt::join(digest, ""));
-  }
-
- private:
-  static void check(int status) {
-    if (status != 1) fail<Error>("OpenSSL could not compute SHA-256");
-  }
-
-  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> state_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
-};
 
 /// Sums about the mean, which stay accurate when the mean is far from zero.
 struct Moments {
@@ -100,11 +75,11 @@ std::vector<std::string> sha256_of(std::span<const NamedTensor> tensors,
     const Tensor& tensor = tensors[i].tensor;
     on_tensor(model, tensors[i].name, [&] {
       require_readable(tensor);
-      Sha256 hash;
+      hub::Digest hash = hub::Digest::lfs();  // Which is plain SHA-256.
       for (const Range range : chunks_of(tensor)) {
         const Scratch<std::byte> buffer(worker.workspace, byte_size(tensor.dtype(), range.count));
         tensor.read(range, buffer.span(), worker.workspace);
-        hash.add(buffer.span());
+        hash.add({reinterpret_cast<const char*>(buffer.data()), buffer.span().size()});
         worker.advance(buffer.span().size());
       }
       hashes[i] = hash.finish();

@@ -1,13 +1,15 @@
 #include <algorithm>
 #include <numeric>
+#include <set>
+#include <utility>
 
 #include "adapters/peft_config.h"
 #include "core/fail.h"
-#include "core/json.h"
 #include "core/pattern.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
 #include "encodings/grouping.h"
+#include "families/parts.h"
 #include "families/side_files.h"
 #include "families/targets/check.h"
 #include "formats/table.h"
@@ -17,8 +19,9 @@
 #include "operations/file_names.h"
 #include "operations/interpret.h"
 #include "operations/metadata_types.h"
+#include "operations/output_format.h"
+#include "operations/plan_files.h"
 #include "operations/plan_graph.h"
-#include "operations/replacing.h"
 #include "operations/retype.h"
 #include "operations/size_budget.h"
 #include "operations/stale.h"
@@ -29,42 +32,26 @@ namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
 
-const Format& output_format(const fs::path& output, bool is_folder, std::string_view name) {
-  const Format* format =
-      is_folder ? &formats().front() : format_by_extension(path_text(output.extension()));
-  if (!name.empty()) {
-    const auto named = std::ranges::find(formats(), lowercase(name), &Format::name);
-    format = named != formats().end() ? &*named : format_by_extension("." + std::string(name));
+/// The tensors that were left out of a model of which others stay. A whole component that is gone
+/// leaves no gap, and neither does a tied copy.
+std::vector<std::string> gaps_in(const Model& selected, const Model& whole,
+                                 const Context& context) {
+  const std::vector<Part> parts = find_parts(whole, context);
+  const auto model_of = [&](const std::string& name) -> std::optional<std::string> {
+    if (!whole.components.empty()) return name.substr(0, name.find('/'));
+    if (whole.config) return "";
+    const Part* part = owner_of(name, parts);
+    return part != nullptr ? std::optional(part->prefix) : std::nullopt;
+  };
+  std::set<std::optional<std::string>> staying;
+  for (const NamedTensor& entry : selected.tensors()) staying.insert(model_of(entry.name));
+  staying.erase(std::nullopt);
+  std::vector<std::string> gaps;
+  for (const NamedTensor& entry : whole.tensors()) {
+    if (selected.find(entry.name) != nullptr || entry.tied_to) continue;
+    if (staying.contains(model_of(entry.name))) gaps.push_back(entry.name);
   }
-  if (format != nullptr && format->writer != nullptr) return *format;
-  std::vector<std::string> choices;
-  for (const Format& each : formats()) {
-    if (each.writer != nullptr) {
-      choices.push_back(fmt::format("{} ({})", each.name, fmt::join(each.extensions, " ")));
-    }
-  }
-  fail<UsageError>("{}; weightcast writes {}, and a folder if the name ends in /",
-                   name.empty()
-                       ? "cannot tell a format to write from the name " + path_label(output)
-                       : "cannot write the format " + quote(name),
-                   fmt::join(choices, ", "));
-}
-
-/// Fills each shard in order, up to `limit` bytes of tensors; a larger tensor gets one to itself.
-std::vector<Model> split(const Model& model, std::uint64_t limit) {
-  std::vector<Model> shards(1);
-  std::uint64_t bytes = 0;
-  for (const NamedTensor& entry : model.tensors()) {
-    if (bytes > 0 && bytes + entry.tensor.bytes() > limit) {
-      shards.emplace_back();
-      bytes = 0;
-    }
-    shards.back().add(entry);
-    bytes += entry.tensor.bytes();
-  }
-
-  shards.front().metadata = model.metadata;
-  return shards;
+  return gaps;
 }
 
 class Planner {
@@ -74,7 +61,7 @@ class Planner {
       : source_(model),
         options_(options),
         context_(context),
-        format_(output_format(output, !output.has_filename(), options.format)),
+        format_(output_format(output, options.format)),
         writer_(*format_.writer) {
     plan_.input = model.origin.path;
     plan_.format = format_.name;
@@ -82,38 +69,18 @@ class Planner {
     plan_.output = plan_.folder ? output.parent_path() : output;
     plan_.force = options.force;
     plan_.notes = model.origin.notes;
-    storage_ = {plan_.format, plan_.folder};
   }
 
   Plan run(SizeBudget* budget = nullptr) {
     check_output_suits_model();
-    std::optional<Model> edited;
-    if (!options_.loras.empty()) edited = with_loras();
-    if (selects()) {
-      edited = select(edited ? *edited : source_, options_.include, options_.exclude, context_);
-    }
-    Arranged arranged = located(path_label(plan_.input), [&] {
-      return arrange(edited ? *edited : source_, options_, storage_.container(), plan_.folder,
-                     plan_.notes, context_);
-    });
-    loader_ = arranged.loader;
-    is_rearranged_ =
-        arranged.model &&
-        !std::ranges::equal(arranged.model->tensors(), (edited ? *edited : source_).tensors(), {},
-                            &NamedTensor::name, &NamedTensor::name);
-    if (arranged.model) edited = std::move(arranged.model);
-    check_is_one_model(edited ? *edited : source_);
-    if (!options_.renames.empty()) {
-      edited = rename(edited ? *edited : source_, options_.renames, context_);
-    }
-    retyped_ = retype(edited ? *edited : source_, format_, options_, loader_, budget, plan_.notes,
-                      context_);
+    edit();
+    retyped_ = retype(edited(), format_, options_, loader_, budget, plan_.notes, context_);
     retyped_.changes_values |= !options_.loras.empty();
     plan_.patched = std::move(retyped_.patched);
     Model& model = retyped_.model;
     if (plan_.folder) {
       for (const SideFile& file : model.side_files) {
-        add_plain_file(plan_.output / file.path, file.bytes);
+        add_plain_file(plan_, plan_.output / file.path, file.bytes);
       }
     }
     if (model.components.empty()) {
@@ -128,11 +95,37 @@ class Planner {
  private:
   bool selects() const { return !options_.include.empty() || !options_.exclude.empty(); }
 
+  const Model& edited() const { return edited_ ? *edited_ : source_; }
+
+  /// Everything that comes before the choice of types.
+  void edit() {
+    if (!options_.loras.empty()) edited_ = with_loras();
+    if (selects()) {
+      Model selected = select(edited(), options_.include, options_.exclude, context_);
+      if (plan_.folder) gaps_ = gaps_in(selected, edited(), context_);
+      edited_ = std::move(selected);
+    }
+    const Container container = Storage{plan_.format, plan_.folder}.container();
+    Arranged arranged = located(path_label(plan_.input), [&] {
+      return arrange(edited(), options_, container, plan_.folder, plan_.notes, context_);
+    });
+    loader_ = arranged.loader;
+    if (arranged.model) {
+      is_rearranged_ = !std::ranges::equal(arranged.model->tensors(), edited().tensors(), {},
+                                           &NamedTensor::name, &NamedTensor::name);
+      edited_ = std::move(arranged.model);
+    }
+    check_is_one_model(edited());
+    if (!options_.renames.empty()) edited_ = rename(edited(), options_.renames, context_);
+  }
+
   Model with_loras() {
     Merged merged = merge(source_, options_.loras, options_.allow_unmatched, context_);
     plan_.merges = std::move(merged.reports);
     for (const MergeReport& report : plan_.merges) {
-      for (const std::string& note : report.notes) add_note(path_label(report.lora) + ": " + note);
+      for (const std::string& note : report.notes) {
+        add_note(plan_, path_label(report.lora) + ": " + note);
+      }
     }
     return std::move(merged.model);
   }
@@ -196,7 +189,8 @@ class Planner {
       if (retyped_.changes_values || is_rearranged_) {
         check_config_explains(model, retyped_.decodes_encodings, context_);
       }
-      add_plain_file(place / "config.json", byte_tensor(*model.config));
+      add_plain_file(plan_, place / "config.json", byte_tensor(*model.config));
+      warn_of_gaps();
     }
     std::optional<Model> grouped;
     if (!options_.target.empty() || loader_ != nullptr) grouped = model;
@@ -205,31 +199,38 @@ class Planner {
     if (model.find("") != nullptr && format_.name != "npy") {
       plan_.notes.emplace_back("the tensor has no name; --rename '^=NAME' gives it one");
     }
-    add_shards(model, path);
+    const Storage storage = add_weight_files(
+        plan_, path, model, {source_.origin, writer_, options_.shard_size, retyped_, loader_},
+        context_);
     if (!grouped) return;
     grouped->metadata = model.metadata;
-    check_against_targets(*grouped);
+    check_against_targets(*grouped, storage);
   }
 
-  void check_against_targets(const Model& model) {
+  /// Once, however many components have a config.
+  void warn_of_gaps() {
+    if (gaps_.empty()) return;
+    context_.warn(fmt::format(
+        "config.json still describes the whole model, but the weights lack {}; a library that "
+        "loads the folder will refuse it, or fill the gaps with random values",
+        quote_some(std::exchange(gaps_, {}))));
+  }
+
+  void check_against_targets(const Model& model, const Storage& storage) {
     if (!options_.target.empty()) {
       const Target& target = find_target(options_.target);
-      const std::vector<std::string> found = obstacles(target, model, storage_, context_);
+      const std::vector<std::string> found = obstacles(target, model, storage, context_);
       if (!found.empty()) {
         fail<UnsupportedError>("{} would not load in {}:\n  {}", path_label(plan_.output),
                                target.title, fmt::join(found, "\n  "));
       }
-      for (const std::string& caution : cautions(target, model, storage_, context_)) {
-        add_note(caution);
+      for (const std::string& caution : cautions(target, model, storage, context_)) {
+        add_note(plan_, caution);
       }
     }
-    if (storage_.container() == Container::gguf && retyped_.model.components.empty()) {
-      plan_.loads_in = targets_that_load(model, storage_, context_);
+    if (storage.container() == Container::gguf && retyped_.model.components.empty()) {
+      plan_.loads_in = targets_that_load(model, storage, context_);
     }
-  }
-
-  void add_note(const std::string& note) {
-    if (std::ranges::count(plan_.notes, note) == 0) plan_.notes.push_back(note);
   }
 
   void finish_metadata(Model& model) {
@@ -243,33 +244,6 @@ class Planner {
     drop_stale_hashes(model);
     set_metadata(metadata, options_.set);
     if (!writer_.holds_metadata_types) record_types(metadata);
-  }
-
-  /// One file at `path`, or several named after it and their index.
-  void add_shards(const Model& model, const fs::path& path) {
-    const std::vector<Model> parts =
-        options_.shard_size > 0 ? split(model, options_.shard_size) : std::vector<Model>();
-    const std::span<const Model> shards = parts.empty() ? std::span<const Model>(&model, 1) : parts;
-    const FileName name{path_text(path.stem()), path_text(path.extension())};
-    storage_.is_sharded = shards.size() > 1;
-    Json weight_map = Json::object();
-    for (std::size_t i = 0; i < shards.size(); ++i) {
-      const std::string file =
-          shards.size() == 1 ? path_text(path.filename()) : name.shard_name(i + 1, shards.size());
-      add_weight_file(path.parent_path() / path_from_text(file), shards[i],
-                      {model, i, shards.size(), retyped_.mix,
-                       loader_ != nullptr && loader_->is_ggml, loader_ != nullptr});
-      if (shards.size() == 1) continue;
-      for (const NamedTensor& entry : shards[i].tensors()) weight_map[entry.name] = file;
-    }
-    if (shards.size() > 1 && writer_.sharding == Sharding::indexed) {
-      std::uint64_t total = 0;
-      for (const NamedTensor& entry : model.tensors()) total += entry.tensor.bytes();
-      const Json index{{"metadata", {{"total_size", total}}}, {"weight_map", weight_map}};
-      add_plain_file(path.parent_path() / path_from_text(name.index_name()),
-                     byte_tensor(dump_json(index, 2) + "\n"));
-    }
-    plan_replacing(path.parent_path(), name, shards.size() > 1, source_.origin, plan_, context_);
   }
 
   std::string file_name_for(const Model& model) const {
@@ -301,34 +275,13 @@ class Planner {
     plan_.notes.push_back("dropped hashes that no longer hold: " + quote_some(keys));
   }
 
-  void add_plain_file(const fs::path& path, const Tensor& bytes) {
-    plan_.files.push_back({path, bytes.bytes(), {{0, bytes}}});
-  }
-
-  void add_weight_file(const fs::path& path, const Model& shard, const Setting& setting) {
-    Layout layout = located(path_label(path), [&] { return writer_.lay_out(shard, setting); });
-    for (std::size_t i = 0; i < layout.places.size(); ++i) {
-      const NamedTensor& entry = shard.tensors()[i];
-      const auto found = retyped_.lineage.find(&entry.tensor.source());
-      const Lineage lineage =
-          found != retyped_.lineage.end()
-              ? found->second
-              : Lineage{std::string(entry.tensor.stored_type()), entry.tensor.bytes()};
-      plan_.tensors.push_back({entry.name, entry.tensor, lineage.source_type, lineage.source_bytes,
-                               lineage.recoded, lineage.reason, plan_.files.size(),
-                               std::move(layout.places[i])});
-    }
-    plan_.files.push_back({path, layout.bytes, std::move(layout.pieces)});
-    storage_.stored_shapes.merge(layout.stored_shapes);
-    for (const std::string& note : layout.notes) add_note(note);
-  }
-
   const Model& source_;
   const ConvertOptions& options_;
   const Context& context_;
   const Format& format_;
   const Writer& writer_;
-  Storage storage_;
+  std::optional<Model> edited_;
+  std::vector<std::string> gaps_;
   const Loader* loader_ = nullptr;
   bool is_rearranged_ = false;
   Retyped retyped_;

@@ -82,6 +82,23 @@ void check_held(const Model& model, const std::vector<TypeChoice>& choices, cons
   });
 }
 
+/// The gguf package takes BF16 for rows of bytes, and fails on a whole file if one tensor has no
+/// row.
+void widen_bf16_scalars(const Model& model, std::vector<TypeChoice>& choices,
+                        std::vector<std::string>& notes) {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    const Tensor& tensor = model.tensors()[i].tensor;
+    if (!tensor.shape().empty() || choices[i].dtype.value_or(tensor.dtype()) != DType::BF16)
+      continue;
+    choices[i] = {DType::F32, "a scalar cannot be BF16"};
+    names.push_back(model.tensors()[i].name);
+  }
+  if (names.empty()) return;
+  notes.push_back(fmt::format("wrote {} as F32, since the gguf package cannot read a BF16 scalar",
+                              quote_some(names)));
+}
+
 /// The measure step: F16 that weightcast chose gives way to F32 wherever it would overflow.
 void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choices,
                              const Context& context) {
@@ -182,6 +199,7 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
   for (const NamedTensor& entry : model.tensors()) {
     on_tensor(model.origin.path, entry.name, [&] { require_readable(entry.tensor); });
   }
+  if (limits.f32_parameters) widen_bf16_scalars(model, choices, notes);
   check_held(model, choices, format);
   const Importance importance(options.imatrix, model, choices, context);
   if (budget != nullptr) {
