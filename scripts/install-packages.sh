@@ -29,6 +29,8 @@ test  | libbenchmark-dev     | Google Benchmark     | has_library benchmark
 test  | ccache               | ccache               | true
 test  | time                 | GNU time             | has /usr/bin/time
 test  | openssl              | the openssl command  | has openssl
+test  | zsh                  | zsh                  | has zsh
+test  | fish                 | fish                 | has fish
 test  | libgomp1             | OpenMP, for Paddle   | true
 test  | python3-dev          | headers of Python    | true
 test  | python3-venv         | Python 3.11 and venv | python3 -c "import ensurepip, venv"

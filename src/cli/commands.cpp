@@ -10,7 +10,12 @@ std::vector<Listing> commands() {
       {"verify",
        "Check structure, checksums, shards and values; the status is 1 if anything is wrong",
        verify_command},
-      {"lora", "Convert, combine, resize and extract LoRAs", nullptr},
+      {"lora",
+       "Convert, combine, resize and extract LoRAs",
+       nullptr,
+       {"lora convert style.safetensors --dialect diffusers",
+        "lora resize style.safetensors small.safetensors --rank 16",
+        "convert sd.ckpt merged.safetensors --lora style.safetensors:0.8"}},
       {"lora convert", "Write a LoRA or an embedding in another dialect", lora_convert_command},
       {"lora combine", "Make one LoRA that is the exact sum of several", lora_combine_command},
       {"lora resize", "Lower a LoRA's rank with the least error", lora_resize_command},
@@ -20,7 +25,13 @@ std::vector<Listing> commands() {
       {"card", "Write a model card", card_command},
       {"run", "Run an ONNX or OpenVINO graph", run_command},
       {"generate", "Make pictures with an exported pipeline", generate_command},
+      {"completion", "Print a shell's script for completing these commands", completion_command},
   };
+}
+
+Words first_examples() {
+  return {"inspect model.safetensors", "convert model.safetensors model.gguf --type q4_k_m",
+          "diff model.safetensors model.gguf --top 10", "convert --help"};
 }
 
 }  // namespace weightcast::cli

@@ -10,12 +10,16 @@ namespace weightcast::cli {
 struct Listing {
   const char* name;
   const char* summary;
-  /// Null for a group of commands.
+  /// Null for a group of commands, which has its examples here.
   std::unique_ptr<Command> (*make)();
+  Words examples{};
 };
 
 /// In the order of --help.
 std::vector<Listing> commands();
+
+/// For the --help of the program itself.
+Words first_examples();
 
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> convert_command();
@@ -30,5 +34,6 @@ std::unique_ptr<Command> push_command();
 std::unique_ptr<Command> card_command();
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> generate_command();
+std::unique_ptr<Command> completion_command();
 
 }  // namespace weightcast::cli

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cli/choices.h"
 #include "cli/commands.h"
 #include "cli/lora_options.h"
 #include "cli/option_values.h"
@@ -91,26 +92,26 @@ std::string summary_text(const Plan& plan, const Summary& summary) {
 
 void describe_types(Parser& parser, ConvertOptions& options) {
   parser.option("--type TYPE", "f16, bf16, fp8_scaled, q8_0, q4_k, a mix such as q4_k_m, ...",
-                options.type);
+                choices::types(), options.type);
   parser.option("--size BYTES", "Choose each tensor's type to fit this size, such as 8GB",
                 [&options](const std::string& text) { options.size = parse_size("--size", text); });
-  parser.option("--effort LEVEL", "best quantizes with less error, and more slowly",
+  parser.option("--effort LEVEL", "Time to spend on lowering the error", {"default", "best"},
                 options.effort);
   parser.option("--imatrix FILE",
                 "An importance matrix, as from llama-imatrix, to guide quantizing",
                 [&options](const std::string& file) { options.imatrix = path_from_text(file); });
   parser.repeated(
       "--rule REGEX=TYPE", "A type, or keep, for the tensors that match; the first match wins",
-      [&options](const std::string& text) { options.rules.push_back(parse_rule(text)); });
+      [&options](const std::string& text) { options.rules.push_back(parse_rule(text)); },
+      choices::types());
   parser.number("--clamp [LIMIT]", "Saturate at LIMIT, or at the type's largest value",
                 [&options](double limit) { options.clamp = Clamp{limit}; });
 }
 
 void describe_layout(Parser& parser, ConvertOptions& options) {
-  parser.option("--for TARGET", "comfyui, sdcpp, forge, diffusers, transformers or llamacpp",
+  parser.option("--for TARGET", "The program that is to load it", choices::targets(),
                 options.target);
-  parser.option("--layout LAYOUT", "original, diffusers, transformers, llamacpp or keep",
-                options.layout);
+  parser.option("--layout LAYOUT", "Whose names", choices::layouts(), options.layout);
   parser.option("--like FOLDER", "Take configs, tokenizers and the scheduler from this model",
                 [&options](const std::string& folder) { options.like = path_from_text(folder); });
 }
@@ -139,9 +140,7 @@ class Convert final : public Command {
     describe_layout(parser, options_);
     describe_loras(parser, loras_, options_.allow_unmatched);
     describe_edits(parser, options_);
-    parser.option("--format FORMAT",
-                  "safetensors, gguf, pytorch, pdparams, npz, npy, onnx or openvino",
-                  options_.format);
+    parser.option("--format FORMAT", "Of OUT", choices::formats(), options_.format);
     parser.option("--shard-size BYTES",
                   "Put at most this much of the weights in a file, such as 5GB",
                   [this](const std::string& text) {
@@ -153,7 +152,7 @@ class Convert final : public Command {
                      "convert sdxl.safetensors merged.safetensors --lora style.safetensors:0.8",
                      "convert sdxl.safetensors sdxl/ --layout diffusers --like sdxl-base/",
                      "convert old.ckpt safe.safetensors --type f16 --ema",
-                     "convert t5/ t5.gguf --type q5_k --rule 'shared=q8_0' --dry-run"});
+                     "convert t5/ t5.gguf --type q5_k --rule 'embd=q8_0' --dry-run"});
     describe_common(parser);
     describe_reading(parser, reading_);
   }
@@ -194,8 +193,9 @@ class Convert final : public Command {
       return open_graphs(path, format, reading_, context);
     }
     const Model graphs = open_graphs(path, format, reading_, context);
-    OpenOptions reading{.ema = reading_.ema, .hub = reading_.hub, .no_cache = reading_.no_cache};
-    reading.hub.revision.clear();  // That one is MODEL's.
+    OpenOptions reading = for_another_file(reading_);
+    reading.ema = reading_.ema;
+    reading.no_cache = reading_.no_cache;
     return with_weights(graphs, open(path_from_text(weights_), reading, context),
                         std::exchange(options_.exclude, {}), context);
   }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "cli/commands.h"
+#include "cli/lora_options.h"
 #include "cli/reading.h"
 #include "cli/table.h"
 #include "core/text.h"
@@ -96,12 +97,6 @@ void write_page(const std::string& path, const std::string& html, bool force) {
   output.publish();
 }
 
-/// The page is made to be passed on, so it does not show the folders above a model.
-std::string title_of(const std::string& model) {
-  const std::filesystem::path path = path_from_text(model);
-  return path_text((path.has_filename() ? path : path.parent_path()).filename());
-}
-
 class Compare final : public Command {
  public:
   void describe(Parser& parser) override {
@@ -109,19 +104,24 @@ class Compare final : public Command {
     parser.argument("B", "The model to measure against it", b_);
     parser.number("--tolerance X", "The relative RMS error to accept in each tensor",
                   [this](double tolerance) { options_.tolerance = tolerance; });
+
     parser.count("--top N", "List only the N worst", everything, top_);
     parser.option("--html FILE", "Also write a page that plots error and bits by layer", page_);
     parser.flag("--force", "Replace an existing page", force_);
     parser.examples({"diff model.safetensors model.gguf --tolerance 0.1 --top 10",
                      "diff model.safetensors model.gguf --html error.html"});
     describe_common(parser);
+    parser.group("Changing A first, as B was changed");
+    describe_loras(parser, loras_, allow_unmatched_);
     describe_reading(parser, reading_);
   }
 
   ExitStatus run(Console& console) override {
     const Context context = context_for(console);
     if (!page_.empty()) io::check(page_at(page_, 0, force_));
-    const auto [a, b] = open_both(a_, b_, reading_, context);
+    auto [a, b] = open_both(a_, b_, reading_, context);
+    if (!loras_.empty())
+      a = merge(a, open_loras(loras_, reading_, context), allow_unmatched_, context).model;
     for (const Model* model : {&a, &b}) {
       for (const std::string& note : model->origin.notes) {
         console.note(path_label(model->origin.path) + ": " + note);
@@ -129,7 +129,9 @@ class Compare final : public Command {
     }
     const Diff result = diff(a, b, options_, context);
     for (const std::string& note : result.notes) console.note(note);
-    if (!page_.empty()) write_page(page_, to_html(result, title_of(a_), title_of(b_)), force_);
+    if (!page_.empty()) {
+      write_page(page_, to_html(result, name_for_the_record(a_), name_for_the_record(b_)), force_);
+    }
     if (json_) {
       console.print_line(to_json(result));
     } else {
@@ -144,6 +146,8 @@ class Compare final : public Command {
 
   std::string a_;
   std::string b_;
+  Words loras_;
+  bool allow_unmatched_ = false;
   std::string page_;
   bool force_ = false;
   DiffOptions options_;

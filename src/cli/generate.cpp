@@ -1,9 +1,11 @@
 #include "weightcast/generate.h"
 
-#include <charconv>
 #include <chrono>
 
+#include "cli/choices.h"
 #include "cli/commands.h"
+#include "cli/option_values.h"
+#include "cli/reading.h"
 #include "cli/session_options.h"
 #include "cli/table.h"
 #include "core/fail.h"
@@ -16,14 +18,6 @@ namespace weightcast::cli {
 namespace {
 namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
-
-std::uint64_t parse_whole(std::string_view option, std::string_view text) {
-  std::uint64_t value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (stop == end && error == std::errc{}) return value;
-  fail<UsageError>("{} takes a whole number from 0 up, not {}", option, quote(text));
-}
 
 double seconds_between(Clock::time_point from, Clock::time_point to) {
   return std::chrono::duration<double>(to - from).count();
@@ -88,7 +82,7 @@ class Generate final : public Command {
     parser.number("--guidance X", "How closely to follow the prompt; 1 turns it off",
                   [this](double guidance) { request_.guidance = guidance; });
     whole(parser, "--seed N", "The same picture as torch's CPU generator gives", request_.seed);
-    parser.option("--scheduler NAME", "pndm, ddim, euler, euler_a, dpm++2m, dpm++2m_karras or lcm",
+    parser.option("--scheduler NAME", "In place of its own", choices::schedulers(),
                   request_.scheduler);
     parser.repeated("--embedding FILE[:TOKEN]",
                     "Add a textual inversion, under its own token or this one", embeddings_);
@@ -147,9 +141,7 @@ class Generate final : public Command {
   template <typename Number>
   static void whole(Parser& parser, const std::string& usage, const std::string& help,
                     Number& value) {
-    parser.option(usage, help, [&value, usage](const std::string& text) {
-      value = parse_whole(usage.substr(0, usage.find(' ')), text);
-    });
+    parser.whole_number(usage, help, [&value](std::uint64_t number) { value = number; });
   }
 
   void take_size(const std::string& text) {

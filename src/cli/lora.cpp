@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "cli/choices.h"
 #include "cli/commands.h"
 #include "cli/hub_options.h"
 #include "cli/lora_options.h"
@@ -71,20 +72,16 @@ class LoraCommand : public Command {
   }
 
   void describe_limit(Parser& parser) {
-    parser.option("--rank N", "The highest rank of any module", [this](const std::string& text) {
-      const bool is_whole = !text.empty() && text.size() < 10 &&
-                            text.find_first_not_of("0123456789") == std::string::npos;
-      if (!is_whole) fail<UsageError>("--rank takes a whole number, not {}", quote(text));
-      limit_.rank = std::stoull(text);
-    });
+    parser.whole_number("--rank N", "The highest rank of any module",
+                        [this](std::uint64_t rank) { limit_.rank = rank; });
     parser.number("--energy SHARE", "Give each module the least rank that keeps this, such as 0.95",
                   [this](double share) { limit_.energy = share; });
   }
 
   void describe_output(Parser& parser, const std::vector<std::string>& examples) {
-    parser.option("--dialect DIALECT", "kohya, peft, diffusers, comfyui or ppdiffusers",
+    parser.option("--dialect DIALECT", "Whose names to write", choices::dialects(),
                   options_.dialect);
-    parser.option("--type TYPE", "f32, f16 or bf16, for the factors", options_.type);
+    parser.option("--type TYPE", "Of the factors", {"f32", "f16", "bf16"}, options_.type);
     parser.flag("--allow-unmatched", "Leave out what the base lacks or the dialect cannot hold",
                 options_.allow_unmatched);
     parser.flag("--force", "Replace an existing OUT", options_.force);
@@ -93,8 +90,7 @@ class LoraCommand : public Command {
   }
 
   void describe_input(Parser& parser) {
-    parser.flag("--paddle-layout", "The input has Paddle's layout but does not say so",
-                reading_.paddle_layout);
+    describe_paddle_layout(parser, reading_);
     describe_downloading(parser, reading_.hub);
   }
 
@@ -115,7 +111,7 @@ class Convert final : public LoraCommand {
     parser.optional_argument("OUT", output_help, output_);
     describe_base(parser);
     parser.option("--word WORD", "For an embedding, the word that calls it up", options_.word);
-    parser.option("--component NAME", "For an SDXL embedding, text_encoder or text_encoder_2",
+    parser.option("--component NAME", "Of an SDXL embedding", {"text_encoder", "text_encoder_2"},
                   options_.component);
     describe_output(
         parser,

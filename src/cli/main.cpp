@@ -1,26 +1,35 @@
 #include <exception>
+#include <map>
 #include <new>
 
 #include "cli/commands.h"
+#include "cli/suggestions.h"
 #include "io/system.h"
 
 namespace weightcast::cli {
 namespace {
 
 ExitStatus run(std::span<const char* const> line, Console& console) {
-  std::vector<std::unique_ptr<Command>> all;
-  Command* chosen = nullptr;
-  const Parsed parsed = parse_line(line, [&](Parser& program) {
-    for (const auto& [name, summary, make] : commands()) {
-      Command* command = make != nullptr ? all.emplace_back(make()).get() : nullptr;
-      Parser parser = program.subcommand(name, summary, [&chosen, command] {
-        if (command != nullptr) chosen = command;
-      });
-      if (command != nullptr) command->describe(parser);
+  Syntax syntax;
+  std::map<std::string, std::unique_ptr<Command>> by_name;
+  const Parsed parsed = parse_line(line, syntax, [&](Parser& program) {
+    program.examples(first_examples());
+    for (const auto& [name, summary, make, examples] : commands()) {
+      Parser parser = program.subcommand(name, summary);
+      if (make == nullptr) {
+        parser.examples(examples);
+      } else {
+        by_name.emplace(name, make()).first->second->describe(parser);
+      }
     }
   });
-  if (parsed == Parsed::help_or_version) return done;
-  return chosen != nullptr ? chosen->run(console) : failed;
+  if (parsed.command == nullptr) return parsed.is_incomplete ? failed : done;
+  try {
+    return by_name.at(parsed.command->name)->run(console);
+  } catch (const UsageError& error) {
+    throw UsageError(
+        with_advice(error.what(), advice_on_refusal(error.what(), line, *parsed.command)));
+  }
 }
 
 }  // namespace

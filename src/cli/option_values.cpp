@@ -1,5 +1,6 @@
 #include "cli/option_values.h"
 
+#include <charconv>
 #include <cmath>
 
 #include "core/fail.h"
@@ -44,6 +45,23 @@ std::uint64_t parse_size(std::string_view option, std::string_view text) {
   return static_cast<std::uint64_t>(bytes);
 }
 
+Shape parse_shape(std::string_view option, std::string_view text) {
+  if (text == "scalar") return {};
+  if (!Pattern(R"(^\d{1,9}([x,]\d{1,9})*$)").found_in(text)) {
+    fail<UsageError>("{} takes sizes with an x between them, not {}", option, quote(text));
+  }
+  Shape shape;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto read = std::from_chars(&text[at], text.data() + text.size(), shape.emplace_back());
+    at = static_cast<std::size_t>(read.ptr - text.data());
+  }
+  return shape;
+}
+
+std::pair<std::string, std::string> parse_pair(std::string_view usage, std::string_view text) {
+  return split_at(text.find('='), text, usage);
+}
+
 Rule parse_rule(std::string_view text) {
   auto [pattern, type] = split_at(text.rfind('='), text, "--rule REGEX=TYPE");
   if (type.empty()) fail<UsageError>("--rule {} names no type", quote(text));
@@ -51,12 +69,12 @@ Rule parse_rule(std::string_view text) {
 }
 
 Rename parse_rename(std::string_view text) {
-  auto [from, to] = split_at(text.find('='), text, "--rename FROM=TO");
+  auto [from, to] = parse_pair("--rename FROM=TO", text);
   return {std::move(from), std::move(to)};
 }
 
 std::pair<std::string, Value> parse_set(std::string_view text) {
-  const auto [left, value] = split_at(text.find('='), text, "--set KEY=VALUE");
+  const auto [left, value] = parse_pair("--set KEY=VALUE", text);
   const std::size_t colon = left.rfind(':');
   const std::string type = colon == std::string::npos ? "" : lowercase(left.substr(colon + 1));
   if (!is_type_name(type)) return {left, value};

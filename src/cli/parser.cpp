@@ -1,27 +1,47 @@
 #include "cli/parser.h"
 
 #include <CLI/CLI.hpp>
+#include <charconv>
 
 #include "cli/option_values.h"
+#include "cli/suggestions.h"
 #include "core/fail.h"
+#include "core/text.h"
 #include "weightcast/weightcast.h"
 
 namespace weightcast::cli {
 namespace {
 
+std::string name_in(const std::string& usage) { return usage.substr(0, usage.find(' ')); }
+
+/// "-q,--quiet" has two.
+Words names_in(const std::string& names) {
+  const std::size_t comma = names.find(',');
+  if (comma == std::string::npos) return {names};
+  return {names.substr(0, comma), names.substr(comma + 1)};
+}
+
 template <typename T>
-CLI::Option* add_option(CLI::App& app, const std::string& usage, const std::string& help,
-                        const std::function<void(const T&)>& take) {
-  const std::size_t space = usage.find(' ');
-  return app.add_option_function<T>(usage.substr(0, space), take, help)
-      ->type_name(usage.substr(space + 1));
+CLI::Option* add_option(CLI::App& app, CommandSyntax& command, const std::string& usage,
+                        const std::string& help, const std::function<void(const T&)>& take) {
+  const std::string value = usage.substr(usage.find(' ') + 1);
+  command.options.push_back({names_in(name_in(usage)), value, help});
+  return app.add_option_function<T>(name_in(usage), take, help)->type_name(value);
+}
+
+std::string help_with(const std::string& help, const Words& choices) {
+  constexpr std::size_t most_listed = 8;
+  return choices.size() > most_listed ? help
+                                      : fmt::format("{}: {}", help, fmt::join(choices, ", "));
 }
 
 /// In the reverse order that CLI11 wants. A bare --clamp gets its value here, because CLI11 would
 /// take a file name that follows it for the limit.
-std::vector<std::string> prepare(std::span<const char* const> line) {
-  std::vector<std::string> reversed;
-  for (std::size_t i = line.size(); i-- > 1;) {
+Words prepare(std::span<const char* const> line) {
+  const bool asks_for_help = line.size() > 1 && std::string_view(line[1]) == "help";
+  Words reversed;
+  if (asks_for_help) reversed.emplace_back("--help");
+  for (std::size_t i = line.size(); i-- > (asks_for_help ? 2 : 1);) {
     const bool is_bare = std::string_view(line[i]) == "--clamp" &&
                          (reversed.empty() || !parse_number(reversed.back()));
     reversed.emplace_back(is_bare ? "--clamp=inf" : line[i]);
@@ -29,32 +49,63 @@ std::vector<std::string> prepare(std::span<const char* const> line) {
   return reversed;
 }
 
-/// The innermost command on the line, and the words that lead to it.
-std::pair<const CLI::App*, std::string> chosen_in(const CLI::App& program) {
-  const CLI::App* app = &program;
-  std::string words = program.get_name();
-  while (!app->get_subcommands().empty()) {
+/// The innermost command on the line.
+const CommandSyntax& chosen_in(const CLI::App& program, const Syntax& syntax) {
+  Words words;
+  for (const CLI::App* app = &program; !app->get_subcommands().empty();) {
     app = app->get_subcommands().front();
-    words += " " + app->get_name();
+    words.push_back(app->get_name());
   }
-  return {app, words};
+  return *std::ranges::find(syntax, fmt::to_string(fmt::join(words, " ")), &CommandSyntax::name);
+}
+
+bool is_a_group(const CommandSyntax& command, const Syntax& syntax) {
+  return std::ranges::any_of(syntax,
+                             [&](const CommandSyntax& each) { return each.is_in(command); });
+}
+
+/// A word that was not understood explains whatever else went wrong, so it comes first.
+std::string complaint(const CLI::App& program, const Syntax& syntax, const CLI::ParseError& error) {
+  const CommandSyntax& command = chosen_in(program, syntax);
+  const std::string title = command.name.empty() ? "weightcast" : "weightcast " + command.name;
+  const auto advise = [&](const std::string& problem, const std::string& advice) {
+    return fmt::format("{}; {}", problem, advice.empty() ? "see " + title + " --help" : advice);
+  };
+  const Words before = program.remaining();
+  Words strays = program.remaining(true);
+  std::erase(strays, "--");
+  for (const std::string& stray : strays) {
+    const std::string name = stray.substr(0, stray.find('='));
+    if (stray.starts_with('-')) {
+      const bool is_early = std::ranges::count(before, stray) > 0;
+      return advise(
+          fmt::format("{} has no option {}", is_early ? "weightcast" : title, quote(name)),
+          advice_on_option(name, is_early ? syntax.front() : command, syntax));
+    }
+    if (is_a_group(command, syntax)) {
+      return advise(fmt::format("{} has no command {}", title, quote(stray)),
+                    advice_on_command(stray, command, syntax));
+    }
+  }
+  if (strays.empty()) return advise(printable(error.what()), "");
+  return advise(fmt::format("{} is one argument too many", quote(strays.front())),
+                "put quotes around a glob, or a name with spaces");
 }
 
 }  // namespace
 
-Parser Parser::subcommand(const std::string& name, const std::string& summary,
-                          std::function<void()> on_chosen) {
+Parser Parser::subcommand(const std::string& name, const std::string& summary) {
   const std::size_t space = name.find(' ');
   CLI::App& parent =
       space == std::string::npos ? app_ : *app_.get_subcommand(name.substr(0, space));
   CLI::App& command = *parent.add_subcommand(name.substr(space + 1), summary);
-  command.require_subcommand(0, 1)->callback(std::move(on_chosen));
-  return Parser(command);
+  command.require_subcommand(0, 1);
+  syntax_.push_back({name, summary});
+  return {command, syntax_};
 }
 
-void Parser::examples(const std::vector<std::string>& lines) {
-  app_.footer(fmt::format("Example{}:\n  weightcast {}", lines.size() > 1 ? "s" : "",
-                          fmt::join(lines, "\n  weightcast ")));
+void Parser::examples(const Words& lines) {
+  app_.footer(fmt::format("Examples:\n  weightcast {}\n", fmt::join(lines, "\n  weightcast ")));
 }
 
 void Parser::group(const std::string& heading) { app_.option_defaults()->group(heading); }
@@ -63,70 +114,110 @@ void Parser::argument(const std::string& name, const std::string& help, std::str
   app_.add_option(name, value, help)->required()->type_name("");
 }
 
+void Parser::argument(const std::string& name, const std::string& help, const Words& choices,
+                      std::string& value) {
+  argument(name, help_with(help, choices), value);
+  command_.choices = choices;
+}
+
 void Parser::optional_argument(const std::string& name, const std::string& help,
                                std::string& value) {
   app_.add_option(name, value, help)->type_name("");
 }
 
-void Parser::arguments(const std::string& name, const std::string& help,
-                       std::vector<std::string>& values) {
+void Parser::arguments(const std::string& name, const std::string& help, Words& values) {
   app_.add_option(name, values, help)->required()->type_name("");
 }
 
 void Parser::flag(const std::string& name, const std::string& help, bool& value) {
+  command_.options.push_back({names_in(name), "", help});
   app_.add_flag(name, value, help);
 }
 
 void Parser::option(const std::string& usage, const std::string& help, const Take& take) {
-  add_option(app_, usage, help, take);
+  add_option(app_, command_, usage, help, take);
 }
 
 void Parser::option(const std::string& usage, const std::string& help, std::string& value) {
   option(usage, help, [&value](const std::string& text) { value = text; });
 }
 
+void Parser::option(const std::string& usage, const std::string& help, const Words& choices,
+                    std::string& value) {
+  option(usage, help_with(help, choices), value);
+  command_.options.back().help = help;
+  command_.options.back().choices = choices;
+}
+
 void Parser::number(const std::string& usage, const std::string& help,
                     const std::function<void(double)>& take) {
-  add_option<double>(app_, usage, help, take);
+  option(usage, help, [usage, take](const std::string& text) {
+    const std::optional<double> number = parse_number(text);
+    if (!number) fail<UsageError>("{} takes a number, not {}", name_in(usage), quote(text));
+    take(*number);
+  });
+}
+
+void Parser::whole_number(const std::string& usage, const std::string& help,
+                          const std::function<void(std::uint64_t)>& take) {
+  option(usage, help, [usage, take](const std::string& text) {
+    std::uint64_t number = 0;
+    const char* end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, number);
+    if (stop != end || error != std::errc{}) {
+      fail<UsageError>("{} takes a whole number, not {}", name_in(usage), quote(text));
+    }
+    take(number);
+  });
 }
 
 void Parser::count(const std::string& usage, const std::string& help, unsigned most,
                    unsigned& value) {
-  add_option<unsigned>(app_, usage, help, [&value](unsigned given) {
-    value = given;
-  })->check(CLI::Range(1U, most).description(""));
+  whole_number(usage, help, [usage, most, &value](std::uint64_t number) {
+    if (number < 1 || number > most) {
+      fail<UsageError>("{} is from 1 to {}, not {}", name_in(usage), with_commas(most), number);
+    }
+    value = static_cast<unsigned>(number);
+  });
 }
 
-void Parser::repeated(const std::string& usage, const std::string& help, const Take& take) {
-  add_option<std::vector<std::string>>(app_, usage, help, [take](const auto& texts) {
+void Parser::repeated(const std::string& usage, const std::string& help, const Take& take,
+                      const Words& choices) {
+  add_option<Words>(app_, command_, usage, help, [take](const Words& texts) {
     std::ranges::for_each(texts, take);
   })->allow_extra_args(false);
+  command_.options.back().choices = choices;
 }
 
-void Parser::repeated(const std::string& usage, const std::string& help,
-                      std::vector<std::string>& values) {
+void Parser::repeated(const std::string& usage, const std::string& help, Words& values) {
   repeated(usage, help, [&values](const std::string& text) { values.push_back(text); });
 }
 
-Parsed parse_line(std::span<const char* const> line, const std::function<void(Parser&)>& declare) {
-  CLI::App program("Opens model weights safely, and converts and quantizes them in one pass.",
-                   "weightcast");
+Parsed parse_line(std::span<const char* const> line, Syntax& syntax,
+                  const std::function<void(Parser&)>& declare) {
+  CommandSyntax& root = syntax.emplace_back(CommandSyntax{
+      "", "Opens model weights safely, and converts and quantizes them in one pass."});
+  CLI::App program(root.summary, "weightcast");
+  program.set_help_flag("-h,--help", root.options.front().help);
+  root.options.push_back({{"--version"}, "", "Print the version and the instruction set in use"});
   program.set_version_flag(
-      "--version", [] { return fmt::format("weightcast {} ({})", version(), instruction_set()); });
+      "--version", [] { return fmt::format("weightcast {} ({})", version(), instruction_set()); },
+      root.options.back().help);
   program.require_subcommand(0, 1);
-  Parser parser(program);
+  Parser parser(program, syntax);
   declare(parser);
   try {
     program.parse(prepare(line));
   } catch (const CLI::Success& request) {
     program.exit(request);
-    return Parsed::help_or_version;
+    return {};
   } catch (const CLI::ParseError& error) {
-    fail<UsageError>("{}; see {} --help", error.what(), chosen_in(program).second);
+    throw UsageError(complaint(program, syntax, error));
   }
-  const bool is_a_group = !chosen_in(program).first->get_subcommands({}).empty();
-  if (is_a_group) std::cerr << program.help();
-  return is_a_group ? Parsed::nothing : Parsed::command;
+  const CommandSyntax& command = chosen_in(program, syntax);
+  if (!is_a_group(command, syntax)) return {&command};
+  std::cerr << program.help();
+  return {.is_incomplete = true};
 }
 
 }  // namespace weightcast::cli

@@ -1,3 +1,4 @@
+#include "cli/choices.h"
 #include "cli/commands.h"
 #include "cli/hub_options.h"
 #include "core/fail.h"
@@ -18,7 +19,7 @@ class Pull final : public Command {
     parser.flag("--model-only", "Only what convert would read: one variant, in one format",
                 options_.model_only);
     parser.option("--component NAME", "The same, for one component of a pipeline",
-                  options_.component);
+                  choices::components(), options_.component);
     parser.option("--variant NAME", "The same, preferring files with this label, such as fp16",
                   options_.variant);
     parser.examples({"pull google/flan-t5-small --model-only",

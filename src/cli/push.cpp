@@ -3,6 +3,7 @@
 #include "cli/table.h"
 #include "core/fail.h"
 #include "core/text.h"
+#include "io/input.h"
 
 namespace weightcast::cli {
 namespace {
@@ -39,7 +40,7 @@ class Push final : public Command {
     parser.flag("--dry-run", "List what would go, and change nothing", options_.dry_run);
     parser.examples(
         {"push out/ my-lora --base-model black-forest-labs/FLUX.1-dev --prompt 'sks dog'",
-         "push flux-Q4_K_M.gguf me/flux-gguf --private --dry-run"});
+         "push flux-Q4_K_M.gguf flux-gguf --private --dry-run"});
     describe_common(parser);
     parser.group("Model card");
     describe_card(parser, card_);
@@ -64,7 +65,9 @@ class Push final : public Command {
 
  private:
   Pushed send(Console& console) const try {
-    return push(path_from_text(path_), address_, options_, context_for(console));
+    const std::filesystem::path path = path_from_text(path_);
+    if (!io::exists(path)) fail<IoError>("there is no {} to upload", path_label(path));
+    return push(path, address_, options_, context_for(console));
   } catch (const Cancelled&) {
     fail<Error>("interrupted; the same command skips the files that have arrived");
   }

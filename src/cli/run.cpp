@@ -3,6 +3,7 @@
 #include <set>
 
 #include "cli/commands.h"
+#include "cli/option_values.h"
 #include "cli/run_report.h"
 #include "cli/session_options.h"
 #include "core/fail.h"

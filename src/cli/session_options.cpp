@@ -1,52 +1,31 @@
 #include "cli/session_options.h"
 
-#include <charconv>
-
+#include "cli/choices.h"
 #include "cli/hub_options.h"
 #include "cli/lora_options.h"
+#include "cli/option_values.h"
+#include "cli/reading.h"
 #include "core/fail.h"
-#include "core/pattern.h"
 #include "core/text.h"
 
 namespace weightcast::cli {
 
-std::string name_for_the_record(const std::string& path) {
-  const std::filesystem::path normal = path_from_text(path).lexically_normal();
-  return path_text((normal.has_filename() ? normal : normal.parent_path()).filename());
-}
-
 void describe_session(Parser& parser, SessionOptions& options) {
   parser.group("Runtime");
-  parser.option("--runtime NAME", "onnxruntime or openvino (default: the graph's own)",
+  parser.option("--runtime NAME", "In place of the graph's own", choices::runtimes(),
                 options.runtime);
   parser.option("--device NAME", "An execution provider or an OpenVINO device (default: CPU)",
                 options.device);
-  parser.option("--precision TYPE", "f32, f16, bf16 or native (default: f32 on CPU, else native)",
-                options.precision);
+  parser.option("--precision TYPE", "To compute in (default: f32 on CPU, else native)",
+                {"f32", "f16", "bf16", "native"}, options.precision);
   parser.repeated("--option KEY=VALUE", "A session or provider option, or an OpenVINO property",
                   [&options](const std::string& text) {
-                    const std::size_t equals = text.find('=');
-                    if (equals == std::string::npos || equals == 0) {
-                      fail<UsageError>("expected --option KEY=VALUE, not {}", quote(text));
-                    }
-                    options.settings[text.substr(0, equals)] = text.substr(equals + 1);
+                    const auto [key, value] = parse_pair("--option KEY=VALUE", text);
+                    options.settings[key] = value;
                   });
   parser.option(
       "--compile-cache DIR", "Keep compiled graphs here, to start faster next time",
       [&options](const std::string& text) { options.compile_cache = path_from_text(text); });
-}
-
-Shape parse_shape(std::string_view option, std::string_view text) {
-  if (text == "scalar") return {};
-  if (!Pattern(R"(^\d{1,9}([x,]\d{1,9})*$)").found_in(text)) {
-    fail<UsageError>("{} takes sizes with an x between them, not {}", option, quote(text));
-  }
-  Shape shape;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const auto read = std::from_chars(&text[at], text.data() + text.size(), shape.emplace_back());
-    at = static_cast<std::size_t>(read.ptr - text.data());
-  }
-  return shape;
 }
 
 std::string runtime_text(const SessionProperties& properties) {

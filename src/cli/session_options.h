@@ -12,13 +12,7 @@
 
 namespace weightcast::cli {
 
-/// The last part of a path: a picture that is shared should not show its maker's folders.
-std::string name_for_the_record(const std::string& path);
-
 void describe_session(Parser& parser, SessionOptions& options);
-
-/// Sizes such as "1x3x224x224" or "1,128"; "scalar" has none. Throws `UsageError`.
-Shape parse_shape(std::string_view option, std::string_view text);
 
 /// "openvino 2026.1.0, CPU, precision f32".
 std::string runtime_text(const SessionProperties& properties);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "cli/choices.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
 #include "core/text.h"
@@ -11,8 +12,7 @@ class Verify final : public Command {
  public:
   void describe(Parser& parser) override {
     parser.argument("MODEL", model_help, model_);
-    parser.option("--for TARGET", "Also check that this program would load it; see convert",
-                  target_);
+    parser.option("--for TARGET", "Also check that it would load in", choices::targets(), target_);
     parser.examples({"verify download.ckpt", "verify flux.gguf --for comfyui"});
     describe_common(parser);
     describe_reading(parser, reading_);
