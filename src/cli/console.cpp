@@ -6,8 +6,10 @@
 
 #include "core/fail.h"
 #include "core/text.h"
+#include "core/unicode.h"
 #include "hub/settings.h"
 #include "io/descriptor.h"
+#include "io/outcome.h"
 #include "io/process.h"
 #include "io/system.h"
 
@@ -19,7 +21,26 @@ constexpr double seconds_before_progress = 0.1;
 constexpr int widest_bar = 30;
 
 void write(std::FILE* stream, std::string_view text) {
+  if (io::has_delivered) io::survive_closed_pipes();
   std::fwrite(text.data(), 1, text.size(), stream);
+}
+
+/// The last guard, for whatever was not made `printable`. Lines and tabs stay, and JSON keeps its
+/// meaning, since these are its own escapes.
+std::string harmless(std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  while (!text.empty()) {
+    const CodePoint point = first_code_point(text);
+    const std::string_view bytes = text.substr(0, point.length);
+    if (!point.is_control() || bytes == "\n" || bytes == "\t" || text.starts_with("\r\n")) {
+      result += bytes;
+    } else {
+      result += point.value < 0 ? printable(bytes) : fmt::format("\\u{:04x}", point.value);
+    }
+    text.remove_prefix(point.length);
+  }
+  return result;
 }
 
 }  // namespace
@@ -40,21 +61,22 @@ Context Console::context(unsigned threads, bool quiet) {
 
 void Console::print(std::string_view text) {
   clear_progress();
-  write(stdout, text);
+  write(stdout, harmless(text));
 }
 
 void Console::finish() {
   clear_progress();
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
-    io::fail_system("write", "standard output");
-  }
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return;
+  if (!io::has_delivered) io::fail_system("write", "standard output");
+  warn("the work is done, but its report could not be written to standard output");
 }
 
 void Console::say(std::string_view label, std::string_view colour, std::string_view text) {
   clear_progress();
   std::fflush(stdout);
-  write(stderr, has_colour_ ? fmt::format("\x1b[1;{}m{}:\x1b[0m {}\n", colour, label, text)
-                            : fmt::format("{}: {}\n", label, text));
+  const std::string start =
+      has_colour_ ? fmt::format("\x1b[1;{}m{}:\x1b[0m", colour, label) : fmt::format("{}:", label);
+  write(stderr, fmt::format("{} {}\n", start, harmless(text)));
 }
 
 void Console::show(const Progress& progress) {
@@ -89,8 +111,8 @@ void Console::draw(double share, const std::string& figures) {
   const int width =
       std::clamp(columns - static_cast<int>(activity_.size() + figures.size()) - 4, 0, widest_bar);
   const int filled = std::min(width, static_cast<int>(share * width));
-  const std::string line =
-      fmt::format("{} [{:=<{}}{:{}}] {}", activity_, "", filled, "", width - filled, figures);
+  const std::string line = fmt::format("{} [{:=<{}}{:{}}] {}", printable(activity_), "", filled, "",
+                                       width - filled, figures);
   write(stderr, fmt::format("\r{:{}.{}}", line, columns, columns));
   showing_progress_ = true;
 }

@@ -1,20 +1,18 @@
 #include "core/json.h"
 
-#include <algorithm>
-#include <array>
 #include <utility>
 #include <vector>
 
 #include "core/fail.h"
+#include "core/json_text.h"
 #include "core/text.h"
+#include "core/unicode.h"
 
 namespace weightcast {
 namespace {
 
-constexpr std::size_t max_depth = 100;
-
-/// The library's own builder takes any depth and merges repeated keys in silence, and its callback
-/// parser, which could see both, is quadratic in the number of keys.
+/// The library's own builder merges repeated keys in silence, and its callback parser, which
+/// could see them, is quadratic in the number of keys.
 class Builder final : public nlohmann::json_sax<Json> {
  public:
   Builder(Json& root, bool unique_keys) : slot_(&root), unique_keys_(unique_keys) {}
@@ -50,7 +48,9 @@ class Builder final : public nlohmann::json_sax<Json> {
                    const Json::exception& error) override {
     const std::string_view what = error.what();
     const std::string_view reason = what.substr(what.find("] ") + 2, 200);
-    fail<FormatError>("invalid JSON at byte {} ({})", position, printable(reason));
+    const bool is_encoding = reason.find("ill-formed UTF-8") != std::string_view::npos;
+    fail<FormatError>("invalid JSON at byte {} ({}){}", position, printable(reason),
+                      is_encoding ? "; save it as UTF-8" : "");
   }
 
  private:
@@ -61,7 +61,6 @@ class Builder final : public nlohmann::json_sax<Json> {
   }
 
   bool enter(Json container) {
-    if (open_.size() == max_depth) fail<FormatError>("JSON nested over {} deep", max_depth);
     put(std::move(container));
     open_.push_back(slot_);
     return true;
@@ -80,48 +79,46 @@ class Builder final : public nlohmann::json_sax<Json> {
   bool is_in_watched_ = false;
 };
 
-Json parse(std::string_view text, bool unique_keys) {
+void parse(std::string_view text, Builder& builder) {
   // The parser would take a NUL for the end of its input.
   if (const std::size_t at = text.find('\0'); at != std::string_view::npos) {
     fail<FormatError>("invalid JSON at byte {} (a NUL byte)", at + 1);
   }
-  Json root;
-  Builder builder(root, unique_keys);
   Json::sax_parse(text, &builder);
-  return root;
 }
 
-std::string without_non_finite(std::string_view text) {
-  constexpr std::array<std::string_view, 3> words{"NaN", "Infinity", "-Infinity"};
-  std::string result;
-  bool in_string = false;
-  while (!text.empty()) {
-    const auto* word = std::ranges::find_if(words, [&](auto w) { return text.starts_with(w); });
-    if (!in_string && word != words.end()) {
-      result += "null";
-      text.remove_prefix(word->size());
-      continue;
-    }
-    if (text.front() == '"') in_string = !in_string;
-    const std::string_view piece = text.substr(0, text.front() == '\\' ? 2 : 1);
-    result += piece;
-    text.remove_prefix(piece.size());
-  }
-  return result;
+void parse_as_saved(std::string_view text, Builder& builder) {
+  std::string narrow;
+  if (is_wide_text(text) && text.size() <= max_text_bytes)
+    text = narrow = as_utf8(std::string(text));
+  check_json_limits(text);
+  const std::optional<std::string> finite = without_non_finite(text);
+  parse(finite ? *finite : text, builder);
 }
 
 }  // namespace
 
-Json parse_json(std::string_view text) { return parse(text, true); }
+Json parse_json(std::string_view text) {
+  check_json_limits(text);
+  Json root;
+  Builder builder(root, true);
+  parse(text, builder);
+  return root;
+}
 
-Json parse_python_json(std::string_view text) { return parse(without_non_finite(text), false); }
+Json parse_python_json(std::string_view text) {
+  Json root;
+  Builder builder(root, false);
+  parse_as_saved(text, builder);
+  return root;
+}
 
 std::vector<std::string> keys_in_order(std::string_view text, std::string_view field) {
   Json root;
   std::vector<std::string> keys;
   Builder builder(root, false);
   builder.watch(field, keys);
-  Json::sax_parse(without_non_finite(text), &builder);
+  parse_as_saved(text, builder);
   return keys;
 }
 

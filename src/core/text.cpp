@@ -2,29 +2,13 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
 
+#include "core/unicode.h"
+
 namespace weightcast {
-namespace {
-
-struct CodePoint {
-  utf8proc_int32_t value = -1;  // Negative for a byte that is not UTF-8.
-  std::size_t length = 1;
-};
-
-CodePoint first_code_point(std::string_view text) {
-  CodePoint point;
-  const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                                       std::ssize(text), &point.value);
-  if (length <= 0) return {};
-  point.length = static_cast<std::size_t>(length);
-  return point;
-}
-
-}  // namespace
 
 std::string lowercase(std::string_view text) {
   std::string result(text);
@@ -50,7 +34,9 @@ std::string printable(std::string_view text) {
     const std::string_view bytes = text.substr(0, point.length);
     if (point.value == '\n') {
       result += "\\n";
-    } else if (point.value < 0 || utf8proc_category(point.value) == UTF8PROC_CATEGORY_CC) {
+    } else if (point.is_control() && point.value > 0xFF) {
+      result += fmt::format("\\u{:04x}", point.value);
+    } else if (point.is_control()) {
       for (const char byte : bytes) {
         result += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
       }
@@ -64,8 +50,9 @@ std::string printable(std::string_view text) {
 
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 200;
-  return fmt::format("'{}{}'", printable(text.substr(0, longest)),
-                     text.size() > longest ? "..." : "");
+  std::size_t end = 0;
+  while (end < std::min(text.size(), longest)) end += first_code_point(text.substr(end)).length;
+  return fmt::format("'{}{}'", printable(text.substr(0, end)), text.size() > end ? "..." : "");
 }
 
 std::string tensor_label(std::string_view name) { return "tensor " + quote(name); }

@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "io/disk.h"
+#include "io/hidden.h"
 #include "io/input.h"
 
 namespace weightcast::hub {
@@ -87,6 +88,7 @@ Listing Cache::contents() const {
   Listing listing;
   if (!io::is_folder(snapshot())) return listing;
   for (const std::string& path : io::list_tree(snapshot())) {
+    if (io::is_work_in_progress(path)) continue;
     if (const auto state = io::state_of(snapshot() / path_from_text(path))) {
       listing[path] = {path, state->size};
     }
@@ -109,7 +111,10 @@ void Cache::remember(const Listing& listing, const Context& context) const try {
 Store::Slot Cache::slot_for(const RemoteFile& file) const {
   const fs::path& root = repository_.settings().cache;
   io::make_folders(folder_ / "snapshots");
-  if (!io::exists(root / "CACHEDIR.TAG")) io::write_text(root / "CACHEDIR.TAG", cache_tag);
+  if (!io::exists(root / "CACHEDIR.TAG")) {
+    io::sweep(root);
+    io::write_text(root / "CACHEDIR.TAG", cache_tag);
+  }
   return {root / ".locks" / folder_.filename() / (file.hash + ".lock"), blob(file), blob(file)};
 }
 

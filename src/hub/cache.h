@@ -39,6 +39,7 @@ class Cache final : public Store {
   /// since huggingface_hub takes a ref without its snapshot for damage.
   void remember(const Listing& listing, const Context& context) const;
 
+  std::filesystem::path own_folder() const override { return folder_; }
   bool holds(const RemoteFile& file) const override { return find(file).has_value(); }
   Slot slot_for(const RemoteFile& file) const override;
   void record(const RemoteFile& file, bool is_new) const override;

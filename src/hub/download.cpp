@@ -6,7 +6,9 @@
 #include "hub/fetcher.h"
 #include "hub/partial.h"
 #include "hub/transfers.h"
+#include "io/hidden.h"
 #include "io/input.h"
+#include "io/lock.h"
 
 namespace weightcast::hub {
 namespace {
@@ -120,6 +122,8 @@ class Downloader {
 std::vector<HubFile> download(Repository& repository, const Snapshot& snapshot,
                               std::span<const RemoteFile> files, const Store& store,
                               const Context& context) {
+  io::sweep_tree(store.own_folder());
+  discard_forgotten(store.own_folder());
   const Downloader downloader(repository, snapshot, store);
   std::vector<HubFile> results;
   std::vector<std::size_t> needed;

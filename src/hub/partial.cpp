@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 
 #include "core/byte_order.h"
 #include "core/chunks.h"
+#include "core/pattern.h"
+#include "core/text.h"
 #include "weightcast/hub.h"
 
 namespace weightcast::hub {
@@ -99,6 +102,20 @@ void Partial::publish(const fs::path& target) {
   }
   data_.publish(target);
   io::remove_file(journal_path(scratch_));
+}
+
+void discard_forgotten(const fs::path& folder) {
+  static const Pattern ours(R"(^[0-9a-f]+\.weightcast(-\w+)?\.incomplete$)");
+  const auto a_week_ago = fs::file_time_type::clock::now() - std::chrono::weeks(1);
+  for (const fs::path& path : io::entries_of(folder)) {
+    std::error_code gone;
+    if (io::type_of(path) == fs::file_type::directory) {
+      discard_forgotten(path);
+    } else if (ours.found_in(path_text(path.filename())) &&
+               fs::last_write_time(path, gone) < a_week_ago && !gone) {
+      io::remove_tree(path);
+    }
+  }
 }
 
 }  // namespace weightcast::hub

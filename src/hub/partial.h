@@ -51,4 +51,7 @@ class Partial {
   std::size_t hashed_parts_ = 0;
 };
 
+/// Deletes the unfinished downloads under a folder that nobody has gone on with for a week.
+void discard_forgotten(const std::filesystem::path& folder);
+
 }  // namespace weightcast::hub

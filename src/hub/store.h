@@ -18,6 +18,9 @@ class Store {
 
   virtual ~Store() = default;
 
+  /// The folder that only downloads write in.
+  virtual std::filesystem::path own_folder() const = 0;
+
   virtual bool holds(const RemoteFile& file) const = 0;
 
   /// Makes ready for a download.

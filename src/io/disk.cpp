@@ -1,16 +1,17 @@
 #include "io/disk.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <utility>
 
+#include "core/fail.h"
 #include "core/text.h"
 #include "io/input.h"
-#include "io/process.h"
+#include "io/scratch_folder.h"
 #include "io/staged_file.h"
 
 namespace weightcast::io {
@@ -18,7 +19,7 @@ namespace fs = std::filesystem;
 namespace {
 
 fs::path made_parent(const fs::path& path) {
-  const fs::path parent = path.has_parent_path() ? path.parent_path() : ".";
+  fs::path parent = parent_of(path);
   make_folders(parent);
   return parent;
 }
@@ -45,8 +46,7 @@ std::vector<std::string> list_tree(const fs::path& folder) {
   std::vector<std::string> paths;
   for (const std::string& name : list_folder(folder)) {
     const fs::path path = folder / path_from_text(name);
-    std::error_code ignored;
-    if (fs::is_directory(fs::symlink_status(path, ignored))) {
+    if (type_of(path) == fs::file_type::directory) {
       for (const std::string& inner : list_tree(path)) paths.push_back((name + '/').append(inner));
     } else {
       paths.push_back(name);
@@ -56,10 +56,73 @@ std::vector<std::string> list_tree(const fs::path& folder) {
   return paths;
 }
 
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    paths.push_back(entry->path());
+  }
+  return paths;
+}
+
+fs::file_type type_of(const fs::path& path) {
+  std::error_code ignored;
+  return fs::symlink_status(path, ignored).type();
+}
+
+fs::path parent_of(const fs::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+bool lies_in(const fs::path& path, const fs::path& folder) {
+  const fs::path rest = path.lexically_relative(folder).lexically_normal();
+  return !rest.empty() && *rest.begin() != "..";
+}
+
+std::optional<fs::path> link_on_the_way(const fs::path& folder, const fs::path& name) {
+  fs::path path = folder;
+  for (const fs::path& part : name.parent_path()) {
+    path /= part;
+    if (type_of(path) == fs::file_type::symlink) return path;
+  }
+  return std::nullopt;
+}
+
 void make_folders(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) fail_system("create", folder, error.value());
+}
+
+void sync_folder(const fs::path& folder) {
+  const Descriptor handle(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (handle.is_open()) ::fsync(handle.get());
+}
+
+void move_file(const fs::path& from, const fs::path& to, bool replace) {
+  made_parent(to);
+  if (!replace) {
+#ifdef __linux__
+    if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return;
+#endif
+    if (io::exists(to)) fail_exists(to);
+  }
+  if (std::rename(from.c_str(), to.c_str()) != 0) fail_system("create", to);
+}
+
+void fail_exists(const fs::path& path) {
+  fail<IoError>("{} already exists; pass --force to replace it", path_label(path));
+}
+
+// Only folders need the right to write. A file's mode is shared by its other links, and stays.
+void remove_tree(const fs::path& path) {
+  std::error_code ignored;
+  if (type_of(path) == fs::file_type::directory) {
+    fs::permissions(path, fs::perms::owner_all, fs::perm_options::add, ignored);
+    for (const fs::path& entry : entries_of(path)) remove_tree(entry);
+  }
+  fs::remove(path, ignored);
 }
 
 void remove_file(const fs::path& path) {
@@ -75,7 +138,9 @@ void write_text(const fs::path& path, std::string_view text) {
 
 void link(const fs::path& path, const fs::path& target, bool symbolic) {
   const fs::path folder = made_parent(path);
-  const fs::path hidden = hidden_name_in(folder);
+  // A link cannot be locked, and so is made in a folder that can.
+  const ScratchFolder scratch(folder);
+  const fs::path hidden = scratch.path() / "link";
   std::error_code error;
   if (symbolic) fs::create_symlink(target.lexically_relative(folder), hidden, error);
   if (!symbolic || error) {
@@ -83,23 +148,8 @@ void link(const fs::path& path, const fs::path& target, bool symbolic) {
     fs::create_hard_link(original, hidden, error);
     if (error) fs::copy_file(original, hidden, error);
   }
-  if (!error) fs::rename(hidden, path, error);
-  // Renaming a hard link onto its twin leaves both.
-  ::unlink(hidden.c_str());
   if (error) fail_system("create", path, error.value());
-}
-
-FileLock::FileLock(const fs::path& path, const std::string& waiting, const Context& context)
-    : file_(::open(path.c_str(), O_RDWR | O_CLOEXEC)) {
-  // Another user's lock file may not be writable, and need not be.
-  if (!file_.is_open()) file_ = Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file_.is_open()) file_ = open_or_create(path);
-  constexpr double pause = 0.05;
-  constexpr int pauses_before_warning = 20;
-  for (int i = 0; ::flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++i) {
-    if (i == pauses_before_warning) context.warn(waiting);
-    sleep(pause, context);
-  }
+  move_file(hidden, path, true);
 }
 
 ResumableFile::ResumableFile(fs::path path, std::uint64_t size)

@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "io/descriptor.h"
-#include "weightcast/context.h"
 
 namespace weightcast::io {
 
@@ -29,7 +28,35 @@ std::optional<FileState> state_of(const std::filesystem::path& path);
 /// listed, and not followed.
 std::vector<std::string> list_tree(const std::filesystem::path& folder);
 
+/// The paths of what is in a folder, in no order; none if it cannot be listed.
+std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
+
+/// Of the entry itself, and not of what a link leads to.
+std::filesystem::file_type type_of(const std::filesystem::path& path);
+
+/// "." for a bare name.
+std::filesystem::path parent_of(const std::filesystem::path& path);
+
+/// Whether `path` is `folder` or lies under it, by their text.
+bool lies_in(const std::filesystem::path& path, const std::filesystem::path& folder);
+
+/// The first link among the folders between `folder` and the file `name` under it.
+std::optional<std::filesystem::path> link_on_the_way(const std::filesystem::path& folder,
+                                                     const std::filesystem::path& name);
+
 void make_folders(const std::filesystem::path& folder);
+
+/// Makes renames durable, where the file system can.
+void sync_folder(const std::filesystem::path& folder);
+
+/// Renames in one step, and makes the folders on the way. Unless `replace` is set, it throws if
+/// `to` exists.
+void move_file(const std::filesystem::path& from, const std::filesystem::path& to, bool replace);
+
+[[noreturn]] void fail_exists(const std::filesystem::path& path);
+
+/// Deletes what it can, read-only or not. A link is deleted, and never followed.
+void remove_tree(const std::filesystem::path& path);
 
 /// A missing file is no error.
 void remove_file(const std::filesystem::path& path);
@@ -38,16 +65,6 @@ void remove_file(const std::filesystem::path& path);
 void write_text(const std::filesystem::path& path, std::string_view text);
 /// A relative symbolic link where that is allowed and possible, else a hard link or a copy.
 void link(const std::filesystem::path& path, const std::filesystem::path& target, bool symbolic);
-
-/// An flock(2) lock. Some file systems grant it to everyone, so it may only save work.
-class FileLock {
- public:
-  /// Warns with `waiting` if another holds it for long.
-  FileLock(const std::filesystem::path& path, const std::string& waiting, const Context& context);
-
- private:
-  Descriptor file_;
-};
 
 /// A file of a fixed size that is filled in any order, and outlives the process. It is never
 /// emptied, so writers who race store the same bytes.

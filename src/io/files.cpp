@@ -19,6 +19,11 @@ class LocalFiles final : public Files {
   }
   SharedBytes open(const fs::path& path) const override { return open_file(path); }
   SharedBytes open_lazily(const fs::path& path) const override { return lazy_file(path); }
+  fs::path real_path(const fs::path& path) const override {
+    std::error_code missing;
+    const fs::path real = fs::canonical(path.empty() ? "." : path, missing);
+    return missing ? path : real;
+  }
 };
 
 }  // namespace

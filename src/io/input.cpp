@@ -5,17 +5,31 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <utility>
 
 #include "core/fail.h"
 #include "core/text.h"
+#include "core/unicode.h"
 #include "io/descriptor.h"
+#include "io/disk.h"
 
 namespace weightcast::io {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::uint64_t largest_text = std::uint64_t{256} << 20;
+[[noreturn]] void fail_changed(const fs::path& path) {
+  fail<IoError>("{} changed while it was being read", path_label(path));
+}
+
+std::pair<time_t, long> modified(const struct stat& status) {
+#ifdef __APPLE__
+  return {status.st_mtimespec.tv_sec, status.st_mtimespec.tv_nsec};
+#else
+  return {status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+#endif
+}
 
 class FileSource final : public ByteSource {
  public:
@@ -28,6 +42,7 @@ class FileSource final : public ByteSource {
       fail<IoError>("cannot read {}: it is not a regular file", path_label(path_));
     }
     size_ = static_cast<std::uint64_t>(status.st_size);
+    modified_ = modified(status);
   }
 
   std::uint64_t size() const override { return size_; }
@@ -35,39 +50,46 @@ class FileSource final : public ByteSource {
  private:
   void read_inside(std::uint64_t offset, std::span<std::byte> out) const override {
     file_.read(offset, out, path_);
+    // Transposing makes so many small reads that a look after each would show.
+    const Clock::time_point now = Clock::now();
+    if (now - last_look_.load() < std::chrono::milliseconds(1)) return;
+    struct stat status{};
+    if (::fstat(file_.get(), &status) == 0 && modified(status) != modified_) fail_changed(path_);
+    last_look_ = now;
   }
+
+  using Clock = std::chrono::steady_clock;
 
   fs::path path_;
   Descriptor file_;
   std::uint64_t size_ = 0;
+  std::pair<time_t, long> modified_;
+  mutable std::atomic<Clock::time_point> last_look_{};
 };
 
 class LazyFile final : public ByteSource {
  public:
-  LazyFile(fs::path path, std::uint64_t size) : path_(std::move(path)), size_(size) {}
+  LazyFile(fs::path path, FileState state) : path_(std::move(path)), state_(state) {}
 
-  std::uint64_t size() const override { return size_; }
+  std::uint64_t size() const override { return state_.size; }
 
  private:
   void read_inside(std::uint64_t offset, std::span<std::byte> out) const override {
     const FileSource file(path_);
-    if (file.size() != size_) {
-      fail<IoError>("{} changed while it was being read", path_label(path_));
-    }
+    if (state_of(path_) != state_) fail_changed(path_);
     file.read(offset, out);
   }
 
   fs::path path_;
-  std::uint64_t size_;
+  FileState state_;
 };
 
 }  // namespace
 
 SharedBytes lazy_file(const fs::path& path) {
-  std::error_code error;
-  const std::uintmax_t size = fs::file_size(path, error);
-  if (error) fail_system("open", path, error.value());
-  return std::make_shared<LazyFile>(path, size);
+  const std::optional<FileState> state = state_of(path);
+  // Opening it says what is wrong.
+  return state ? std::make_shared<LazyFile>(path, *state) : open_file(path);
 }
 
 SharedBytes open_file(const fs::path& path) { return std::make_shared<FileSource>(path); }
@@ -75,16 +97,12 @@ SharedBytes open_file(const fs::path& path) { return std::make_shared<FileSource
 std::string read_text(const fs::path& path) { return read_text(FileSource(path), path); }
 
 std::string read_text(const ByteSource& file, const fs::path& path) {
-  if (file.size() > largest_text) {
-    fail<FormatError>("{}: {} is too large for a text file", path_label(path),
-                      size_text(file.size()));
+  if (file.size() > max_text_bytes) {
+    fail<FormatError>("{}: {} bytes are too many for a text file (the limit is {})",
+                      path_label(path), with_commas(file.size()), with_commas(max_text_bytes));
   }
-  std::string text = file.read_string(0, file.size());
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    fail<FormatError>("{}: the text is UTF-16; save it as UTF-8", path_label(path));
-  }
-  return text;
+  std::string bytes = file.read_string(0, file.size());
+  return located(path_label(path), [&] { return as_utf8(std::move(bytes)); });
 }
 
 bool is_folder(const fs::path& path) {

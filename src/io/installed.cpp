@@ -8,6 +8,7 @@
 
 #include "core/pattern.h"
 #include "core/text.h"
+#include "io/disk.h"
 #include "io/input.h"
 
 namespace weightcast::io {
@@ -16,17 +17,11 @@ namespace {
 
 /// The names in a folder that match, ordered so that "3.11" comes before "3.9".
 std::vector<fs::path> newest_first(const fs::path& folder, const Pattern& pattern) {
-  std::vector<std::string> names;
-  std::error_code unreadable;
-  for (fs::directory_iterator entry(folder, unreadable);
-       !unreadable && entry != fs::directory_iterator(); entry.increment(unreadable)) {
-    std::string name = path_text(entry->path().filename());
-    if (pattern.found_in(name)) names.push_back(std::move(name));
-  }
-  std::ranges::sort(names, std::greater{},
-                    [](const std::string& name) { return std::pair(name.size(), name); });
-  std::vector<fs::path> paths;
-  for (const std::string& name : names) paths.push_back(folder / path_from_text(name));
+  std::vector<fs::path> paths = entries_of(folder);
+  std::erase_if(
+      paths, [&](const fs::path& path) { return !pattern.found_in(path_text(path.filename())); });
+  std::ranges::sort(paths, std::greater{},
+                    [](const fs::path& path) { return std::pair(path.native().size(), path); });
   return paths;
 }
 

@@ -1,23 +1,22 @@
 #include "io/output.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "core/fail.h"
 #include "core/text.h"
 #include "io/disk.h"
 #include "io/input.h"
+#include "io/lock.h"
+#include "io/outcome.h"
+#include "io/replacement.h"
+#include "io/scratch_folder.h"
 
 namespace weightcast::io {
 namespace fs = std::filesystem;
 namespace {
-
-fs::path parent_of(const fs::path& path) {
-  return path.has_parent_path() ? path.parent_path() : fs::path(".");
-}
 
 bool makes_folder(const Destination& destination) {
   return !destination.folder.empty() && !is_folder(destination.folder);
@@ -29,10 +28,25 @@ fs::path home_of(const Destination& destination) {
   return makes_folder(destination) ? parent_of(destination.folder) : destination.folder;
 }
 
-/// Makes renames durable. By now the output is in place, so a failure is not worth an error.
-void sync_folder(const fs::path& folder) {
-  const Descriptor handle(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (handle.is_open()) ::fsync(handle.get());
+void check_file(const Destination& destination, const fs::path& path) {
+  const fs::path top = destination.folder.empty() ? home_of(destination) : destination.folder;
+  if (!lies_in(path, top)) fail<IoError>("{} is not inside {}", path_label(path), path_label(top));
+  if (const auto link = link_on_the_way(top, path.lexically_relative(top))) {
+    fail<IoError>("{} is a link, so writing in it would change files outside the output; remove it",
+                  path_label(*link));
+  }
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path, ignored);
+  if (fs::is_directory(status)) {
+    fail<IoError>("{} is a folder; end it with / to write into it", path_label(path));
+  }
+  if (fs::is_other(status)) {
+    fail<IoError>("cannot write {}: it is not a regular file", path_label(path));
+  }
+  if (is_folder(parent_of(path)) && ::access(parent_of(path).c_str(), W_OK | X_OK) != 0) {
+    fail_system("write in", parent_of(path));
+  }
+  if (!destination.replace && io::exists(path)) fail_exists(path);
 }
 
 }  // namespace
@@ -45,32 +59,23 @@ void check(const Destination& destination) {
     if (io::exists(destination.folder)) {
       fail<IoError>("{} exists and is not a folder", path_label(destination.folder));
     }
-    return;
-  }
-  if (!destination.folder.empty() && !destination.replace && !list_folder(home).empty()) {
+  } else if (!destination.folder.empty() && !destination.replace &&
+             !std::ranges::all_of(list_folder(home), is_work_in_progress)) {
     fail<IoError>("the folder {} is not empty; pass --force to write into it", path_label(home));
   }
-  for (const Destination::File& file : destination.files) {
-    std::error_code ignored;
-    const fs::file_status status = fs::status(file.path, ignored);
-    if (fs::is_directory(status)) {
-      fail<IoError>("{} is a folder; end it with / to write into it", path_label(file.path));
-    }
-    if (fs::is_other(status)) {
-      fail<IoError>("cannot write {}: it is not a regular file", path_label(file.path));
-    }
-    if (!destination.replace && io::exists(file.path)) fail_exists(file.path);
-  }
-  if (!destination.replace && !destination.superseded.empty()) {
-    fail_exists(destination.superseded.front());
-  }
+  for (const Destination::File& file : destination.files) check_file(destination, file.path);
+  if (destination.replace) return;
+  for (const fs::path& path : destination.superseded()) fail_exists(path);
 }
 
-Output::Output(Destination destination)
-    : destination_(std::move(destination)), staging_folder_(home_of(destination_)) {
+Output::Output(Destination destination) : destination_(std::move(destination)) {
+  const fs::path home = home_of(destination_);
+  tidy(home);
+  // A killed run may have left its files beside a folder that it had yet to make.
+  if (!destination_.folder.empty()) sweep(destination_.folder / "..");
   check(destination_);
   for (const Destination::File& file : destination_.files) {
-    files_.emplace_back(staging_folder_, file.path, file.bytes);
+    files_.emplace_back(home, file.path, file.bytes);
   }
 }
 
@@ -79,38 +84,45 @@ void Output::sync() {
 }
 
 void Output::publish() {
-  if (makes_folder(destination_)) {
-    publish_new_folder();
-  } else {
-    // Whatever can fail for want of space or rights comes before the first deletion.
-    for (StagedFile& file : files_) {
-      make_folders(parent_of(file.target()));
-      file.give_hidden_name();
-    }
-    for (const fs::path& path : destination_.superseded) {
-      if (::unlink(path.c_str()) != 0 && errno != ENOENT) fail_system("replace", path);
-    }
-    for (StagedFile& file : files_) file.publish(file.target(), destination_.replace);
-  }
-  sync_folder(staging_folder_);
+  if (!makes_folder(destination_) || !publish_new_folder()) publish_among_others();
+  has_delivered = true;
 }
 
-void Output::publish_new_folder() {
-  const fs::path hidden = hidden_name_in(staging_folder_);
-  if (::mkdir(hidden.c_str(), 0777) != 0) fail_system("create", destination_.folder);
-  try {
-    for (StagedFile& file : files_) {
-      const fs::path path = hidden / file.target().lexically_relative(destination_.folder);
-      make_folders(path.parent_path());
-      file.publish(path, false);
-    }
-    sync_folder(hidden);
-    io::rename(hidden, destination_.folder, false);
-  } catch (...) {
-    std::error_code ignored;
-    fs::remove_all(hidden, ignored);
-    throw;
+/// False if another job has made the folder meanwhile.
+bool Output::publish_new_folder() {
+  const fs::path parent = parent_of(destination_.folder);
+  const FolderLock lock(parent);
+  if (!makes_folder(destination_)) return false;
+  const ScratchFolder scratch(parent);
+  const fs::path made = scratch.path() / "folder";
+  make_folders(made);
+  for (StagedFile& file : files_) {
+    const fs::path path = made / file.target().lexically_relative(destination_.folder);
+    file.publish(path, false);
+    sync_folder(path.parent_path());
   }
+  sync_folder(made);
+  move_file(made, destination_.folder, false);
+  sync_folder(parent);
+  return true;
+}
+
+void Output::publish_among_others() {
+  const fs::path home = home_of(destination_);
+  const FolderLock lock(home);
+  finish_replacements(home);
+  check(destination_);
+  const std::vector<fs::path> superseded = destination_.superseded();
+  if (files_.size() == 1 && superseded.empty()) {
+    files_.front().publish(files_.front().target(), destination_.replace);
+    sync_folder(home);
+    return;
+  }
+  Replacement replacement(home);
+  for (const fs::path& path : superseded) replacement.remove(path.lexically_relative(home));
+  for (StagedFile& file : files_)
+    file.publish(replacement.add(file.target().lexically_relative(home)), false);
+  destination_.folder.empty() ? replacement.commit() : replacement.commit_unseen();
 }
 
 }  // namespace weightcast::io

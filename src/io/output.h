@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <filesystem>
+#include <functional>
 #include <vector>
 
 #include "io/staged_file.h"
@@ -20,16 +21,19 @@ struct Destination {
   std::filesystem::path folder;
   /// In the order in which they appear, so the one that makes a set readable goes last.
   std::vector<File> files;
-  /// Deleted before any of `files` appears, so that old and new are never seen as one set.
-  std::vector<std::filesystem::path> superseded;
+  /// Finds the old files that must go, so that old and new are never seen as one set. It is asked
+  /// again at the last moment, since another job may have written there.
+  std::function<std::vector<std::filesystem::path>()> superseded = [] {
+    return std::vector<std::filesystem::path>();
+  };
   bool replace = false;
 };
 
 /// Throws if writing there would fail or would destroy something unasked. Touches nothing.
 void check(const Destination& destination);
 
-/// Files that appear only when all of them are complete. A new folder appears in one step; in an
-/// existing one, nothing is touched but files of the same names and superseded ones.
+/// Files that appear only when all of them are complete. In an existing folder, nothing is touched
+/// but files of the same names and superseded ones. Warnings go to the ambient context.
 class Output {
  public:
   explicit Output(Destination destination);
@@ -39,13 +43,14 @@ class Output {
   /// Waits for the disk. This is the last moment at which giving up changes nothing.
   void sync();
 
+  /// If it throws, the old output is still there.
   void publish();
 
  private:
-  void publish_new_folder();
+  bool publish_new_folder();
+  void publish_among_others();
 
   Destination destination_;
-  std::filesystem::path staging_folder_;
   std::deque<StagedFile> files_;
 };
 

@@ -4,22 +4,28 @@
 #include <filesystem>
 #include <span>
 
+#include "io/hidden.h"
+
 namespace weightcast::io {
 
-/// A private folder among the system's temporary files, deleted with all that it holds.
+/// A private folder that is deleted with all that it holds or, after a kill, by the next `sweep`.
 class ScratchFolder {
  public:
+  /// Among the system's temporary files, which it sweeps.
   ScratchFolder();
-  ~ScratchFolder();
+  explicit ScratchFolder(const std::filesystem::path& parent) : folder_(parent, partial_ending) {}
+  ~ScratchFolder() { folder_.remove(); }
   ScratchFolder(const ScratchFolder&) = delete;
   ScratchFolder& operator=(const ScratchFolder&) = delete;
+
+  const std::filesystem::path& path() const { return folder_.path(); }
 
   /// Writes a file, and returns its path.
   std::filesystem::path add(const std::filesystem::path& name,
                             std::span<const std::byte> bytes) const;
 
  private:
-  std::filesystem::path path_;
+  HiddenFolder folder_;
 };
 
 }  // namespace weightcast::io

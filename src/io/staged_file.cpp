@@ -1,16 +1,17 @@
 #include "io/staged_file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdio>
-#include <random>
 #include <utility>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "io/disk.h"
+#include "io/hidden.h"
 #include "io/input.h"
+#include "io/lock.h"
 
 namespace weightcast::io {
 namespace fs = std::filesystem;
@@ -33,10 +34,16 @@ Descriptor open_nameless([[maybe_unused]] const fs::path& folder) {
 
 StagedFile::StagedFile(fs::path folder, fs::path target)
     : folder_(std::move(folder)), target_(std::move(target)), file_(open_nameless(folder_)) {
-  if (file_.is_open()) return;
-  hidden_name_ = hidden_name_in(folder_);
-  file_ = Descriptor(::open(hidden_name_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666));
-  if (!file_.is_open()) fail_system("create", target_);
+  if (file_.is_open()) {
+    ::flock(file_.get(), LOCK_EX | LOCK_NB);  // For the moment in which it has a hidden name.
+    return;
+  }
+  // Until it is locked, a new file looks abandoned, and another job may sweep it away.
+  do {
+    hidden_name_ = hidden_name_in(folder_);
+    file_ = Descriptor(::open(hidden_name_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666));
+    if (!file_.is_open()) fail_system("create", target_);
+  } while (try_lock(file_, hidden_name_) == Locking::busy);
 }
 
 // Delegating makes the destructor run, and delete the file, if reserving fails.
@@ -72,31 +79,12 @@ void StagedFile::give_hidden_name() {
 
 void StagedFile::publish(const fs::path& path, bool replace) {
   // Replacing a private file must not make it public.
-  if (struct stat old{}; replace && ::lstat(path.c_str(), &old) == 0 && S_ISREG(old.st_mode)) {
+  if (struct stat old{}; ::lstat(target_.c_str(), &old) == 0 && S_ISREG(old.st_mode)) {
     ::fchmod(file_.get(), old.st_mode & 0777);
   }
   give_hidden_name();
-  io::rename(hidden_name_, path, replace);
+  move_file(hidden_name_, path, replace);
   hidden_name_.clear();
-}
-
-fs::path hidden_name_in(const fs::path& folder) {
-  std::random_device random;
-  return folder / fmt::format(".weightcast-{:08x}{:08x}.partial", random(), random());
-}
-
-void rename(const fs::path& from, const fs::path& to, bool replace) {
-  if (!replace) {
-#ifdef __linux__
-    if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return;
-#endif
-    if (io::exists(to)) fail_exists(to);
-  }
-  if (std::rename(from.c_str(), to.c_str()) != 0) fail_system("create", to);
-}
-
-void fail_exists(const fs::path& path) {
-  fail<IoError>("{} already exists; pass --force to replace it", path_label(path));
 }
 
 }  // namespace weightcast::io

@@ -11,8 +11,8 @@
 namespace weightcast::io {
 
 /// A file being written that nobody else can take for a finished one. On Linux it has no name at
-/// all, so even a killed process leaves nothing behind; elsewhere it has a hidden one. Destroying
-/// it before it is published deletes it.
+/// all, so even a killed process leaves nothing behind; elsewhere it has a hidden one, for `sweep`
+/// to find. Destroying it before it is published deletes it.
 class StagedFile {
  public:
   /// Reserves `size` zero bytes on the disk that holds `folder`, so that a full disk shows at once.
@@ -29,10 +29,7 @@ class StagedFile {
 
   void sync();
 
-  /// The step of publishing that needs room in the folder, for callers that want it done early.
-  void give_hidden_name();
-
-  /// Gives the file its name in one step.
+  /// Gives the file a name in one step, and the permissions of the file at its target.
   void publish(const std::filesystem::path& path, bool replace);
 
   const std::filesystem::path& target() const { return target_; }
@@ -40,19 +37,13 @@ class StagedFile {
  private:
   StagedFile(std::filesystem::path folder, std::filesystem::path target);
 
+  void give_hidden_name();
+
   std::filesystem::path folder_;
   std::filesystem::path target_;
   std::filesystem::path hidden_name_;
   Descriptor file_;
   std::atomic<std::uint64_t> written_ = 0;
 };
-
-/// A name in `folder` that nothing else will use.
-std::filesystem::path hidden_name_in(const std::filesystem::path& folder);
-
-/// Renames in one step. Unless `replace` is set, it throws if `to` exists.
-void rename(const std::filesystem::path& from, const std::filesystem::path& to, bool replace);
-
-[[noreturn]] void fail_exists(const std::filesystem::path& path);
 
 }  // namespace weightcast::io

@@ -74,6 +74,8 @@ void catch_interrupts() {
 
 bool interrupted() { return interrupt_seen; }
 
+void survive_closed_pipes() { std::signal(SIGPIPE, SIG_IGN); }
+
 void allow_many_open_files() {
   rlimit limit{};
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;

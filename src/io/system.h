@@ -21,6 +21,9 @@ std::optional<int> terminal_columns(std::FILE* stream);
 void catch_interrupts();
 bool interrupted();
 
+/// Makes writing to a closed pipe an error, where it would end the process.
+void survive_closed_pipes();
+
 /// Every shard that is read or written stays open, and the usual soft limit is 256 or 1,024 files.
 void allow_many_open_files();
 

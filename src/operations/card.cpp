@@ -9,7 +9,9 @@
 #include "hub/address.h"
 #include "io/crc.h"
 #include "io/disk.h"
+#include "io/hidden.h"
 #include "io/input.h"
+#include "io/outcome.h"
 #include "operations/card_facts.h"
 #include "operations/front_matter.h"
 #include "operations/open_remote.h"
@@ -163,6 +165,10 @@ Card make_card(const fs::path& model, const CardOptions& options, const Context&
   return card;
 }
 
-void write(const Card& card) { io::write_text(card.path, card.text); }
+void write(const Card& card) {
+  io::sweep(io::parent_of(card.path));
+  io::write_text(card.path, card.text);
+  io::has_delivered = true;
+}
 
 }  // namespace weightcast

@@ -2,6 +2,7 @@
 #include "core/json.h"
 #include "core/pattern.h"
 #include "core/text.h"
+#include "hub/address.h"
 #include "operations/card_facts.h"
 
 namespace weightcast {
@@ -14,19 +15,31 @@ std::string fenced(std::string_view language, std::string_view text) {
   return fmt::format("{0}{1}\n{2}\n{0}\n", fence, language, text);
 }
 
+/// For a line of prose, where Markdown and HTML would otherwise act.
+std::string plain(std::string_view text) {
+  std::string result;
+  for (const char c : printable(text)) {
+    if (std::string_view("\\`*[]<>&~$").find(c) != std::string_view::npos) result += '\\';
+    result += c;
+  }
+  return result;
+}
+
 /// JSON's strings are Python's too.
 std::string python_string(const std::string& text) { return dump_json(text); }
 
 std::string shell_word(std::string_view text) {
-  static const Pattern plain(R"(^[\w@%+=:,./-]+$)");
-  if (plain.found_in(text)) return std::string(text);
+  static const Pattern bare(R"(^[\w@%+=:,./-]+$)");
+  if (bare.found_in(text)) return std::string(text);
   std::string word = "'";
   for (const char c : text) word += c == '\'' ? R"('\'')" : std::string(1, c);
   return word + "'";
 }
 
 std::string summary(const CardFacts& facts) {
-  const std::string base = fmt::format("[{0}](https://huggingface.co/{0})", facts.base_model);
+  // An existing card may give anything as its base.
+  const std::string base = fmt::format("[{}](https://huggingface.co/{})", plain(facts.base_model),
+                                       hub::url_encoded(facts.base_model, "/"));
   const auto naming_base = [&](std::string_view words) {
     return facts.base_model.empty() ? "" : fmt::format(" {} {}", words, base);
   };
@@ -83,16 +96,18 @@ std::string shell_example(const CardFacts& facts) {
 }  // namespace
 
 std::string card_body(const CardFacts& facts, std::string_view task) {
-  std::string body = fmt::format("\n# {}\n\n{}", printable(facts.title), summary(facts));
+  std::string body = fmt::format("\n# {}\n\n{}", plain(facts.title), summary(facts));
   if (!facts.prompt.empty()) {
     body += "\n## Trigger words\n\nPut this in the prompt:\n\n" + fenced("text", facts.prompt);
   }
   if (facts.files.size() > 1) {
     body += "\n## Files\n\n" + fenced("text", fmt::to_string(fmt::join(facts.files, "\n")));
   }
+  body += "\n## How to load it\n\n";
+  if (!facts.programs.empty())
+    body += fmt::format("It loads in {}.\n\n", fmt::join(facts.programs, ", "));
   const std::string python = python_example(facts, task);
-  return body + "\n## How to load it\n\n" +
-         (python.empty() ? fenced("sh", shell_example(facts)) : fenced("python", python));
+  return body + (python.empty() ? fenced("sh", shell_example(facts)) : fenced("python", python));
 }
 
 }  // namespace weightcast

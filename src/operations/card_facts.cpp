@@ -7,6 +7,8 @@
 #include "core/json.h"
 #include "core/pattern.h"
 #include "core/text.h"
+#include "families/side_files.h"
+#include "families/targets/check.h"
 #include "hub/repository.h"
 #include "io/input.h"
 #include "operations/file_names.h"
@@ -75,11 +77,8 @@ Json statements_of(const Model& model) {
   const auto add = [&](const Json& more) {
     if (more.is_object()) all.insert(more.begin(), more.end());
   };
-  for (const SideFile& file : model.side_files) {
-    if (file.path != "adapter_config.json" && file.path != "model_index.json") continue;
-    const std::string text = io::read_text(*memory_source(file.bytes.read_all()), file.path);
-    add(located(path_label(file.path), [&] { return parse_python_json(text); }));
-  }
+  const SideFiles beside{model.side_files};
+  for (const char* name : {"adapter_config.json", "model_index.json"}) add(beside.json(name));
   if (model.config) add(parse_python_json(*model.config));
   for (const auto& [key, value] : model.metadata) {
     if (const auto* text = std::get_if<std::string>(&value)) all.emplace(key, *text);
@@ -112,8 +111,16 @@ void find_library(const Model& model, const Json& statements, bool is_whole, Car
   if (!facts.is_lora && !identifier.found_in(facts.class_name)) facts.library.clear();
 }
 
+std::vector<std::string> programs_that_load(const Model& model, const Context& context) {
+  const Origin& origin = model.origin;
+  const Storage storage{origin.format, false, origin.files.size() > 1, origin.stored_shapes};
+  std::vector<std::string> programs = targets_that_load(model, storage, context);
+  for (std::string& program : programs) program = find_target(program).title;
+  return programs;
+}
+
 /// `is_whole` if the model is all of the folder, so that a library can be pointed at that.
-CardFacts facts_of(const Model& model, bool is_whole) {
+CardFacts facts_of(const Model& model, bool is_whole, const Context& context) {
   const Json statements = statements_of(model);
   const auto first = [&](const Keys& keys, const auto& clean) {
     for (const std::string& key : keys) {
@@ -126,6 +133,7 @@ CardFacts facts_of(const Model& model, bool is_whole) {
   facts.is_lora = model.components.empty() && adapters::looks_like_adapter(model);
   facts.is_pipeline = !model.components.empty();
   facts.is_gguf = model.origin.format == "gguf";
+  if (facts.is_gguf) facts.programs = programs_that_load(model, context);
   facts.quantized_types = quantized_types(model);
   facts.base_model = first(base_model_keys, hub_id_in);
   facts.prompt = first(prompt_keys, as_it_is);
@@ -148,13 +156,16 @@ CardFacts facts_of_several(const fs::path& folder, const Context& context, const
         std::ranges::count(left_out, file) > 0) {
       continue;
     }
-    CardFacts facts = facts_of(open(folder / path_from_text(file), {}, context), false);
+    CardFacts facts = facts_of(open(folder / path_from_text(file), {}, context), false, context);
     // A trainer's folder also holds embeddings, and the LoRA is what matters.
     if (!all || (facts.is_lora && !all->is_lora)) {
       all = facts;
     } else if (facts.is_lora == all->is_lora) {
       all->files.push_back(file);
       all->is_gguf = all->is_gguf || facts.is_gguf;
+      std::erase_if(all->programs, [&](const std::string& program) {
+        return std::ranges::count(facts.programs, program) == 0;
+      });
       for (const std::string& type : facts.quantized_types) {
         if (std::ranges::count(all->quantized_types, type) == 0) {
           all->quantized_types.push_back(type);
@@ -168,7 +179,7 @@ CardFacts facts_of_several(const fs::path& folder, const Context& context, const
 
 CardFacts facts_of_folder(const fs::path& folder, const Context& context, const Keys& left_out) {
   try {
-    CardFacts facts = facts_of(open(folder, {}, context), true);
+    CardFacts facts = facts_of(open(folder, {}, context), true, context);
     const bool is_there =
         facts.files.empty() || std::ranges::count(left_out, facts.files.front()) == 0;
     return is_there ? facts : facts_of_several(folder, context, left_out);
@@ -183,7 +194,7 @@ CardFacts facts_about(const fs::path& path, const Context& context, const Keys& 
   const bool is_folder = io::is_folder(path);
   const OpenOptions options;
   CardFacts facts = is_folder ? facts_of_folder(path, context, left_out)
-                              : facts_of(Opening{options, context}.at(path), false);
+                              : facts_of(Opening{options, context}.at(path), false, context);
   const fs::path named = fs::absolute(path / "").lexically_normal().parent_path();
   facts.title = path_text(is_folder ? named.filename() : named.stem());
   return facts;

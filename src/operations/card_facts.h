@@ -27,6 +27,8 @@ struct CardFacts {
   /// The stored types that make it a quantized model, the commonest first.
   std::vector<std::string> quantized_types;
   bool is_gguf = false;
+  /// The titles of the programs that are known to load a GGUF file.
+  std::vector<std::string> programs;
 
   /// The library that loads it, and the class to ask for.
   std::string library;

@@ -1,12 +1,15 @@
 #pragma once
 
 #include "io/output.h"
+#include "operations/replacing.h"
 #include "weightcast/convert.h"
 
 namespace weightcast {
 
+/// It refers to the plan.
 inline io::Destination destination_of(const Plan& plan) {
-  io::Destination destination{plan.folder ? plan.output : "", {}, plan.superseded, plan.force};
+  io::Destination destination{
+      plan.folder ? plan.output : "", {}, [&plan] { return superseded_now(plan); }, plan.force};
   for (const PlannedFile& file : plan.files) destination.files.push_back({file.path, file.bytes});
   return destination;
 }

@@ -27,7 +27,6 @@ struct Receipt {
 };
 
 void write_pieces(const Plan& plan, io::Output& output, const Context& context) {
-  const io::AmbientContext ambient(context);  // A side file may have to be downloaded.
   Workspace workspace;
   for (std::size_t file = 0; file < plan.files.size(); ++file) {
     for (const Piece& piece : plan.files[file].pieces) {
@@ -98,6 +97,8 @@ void warn_of_losses(const Plan& plan, const Summary& summary, const Context& con
 
 Summary execute(const Plan& plan, const Context& context) {
   const auto start = std::chrono::steady_clock::now();
+  // A side file may have to be downloaded, and the output may have to wait for another job.
+  const io::AmbientContext ambient(context);
   Summary summary;
   summary.survived = measure_survival(plan, context);
   io::Output output(destination_of(plan));

@@ -2,9 +2,15 @@
 
 #include "adapters/peft_config.h"
 #include "core/fail.h"
+#include "core/json.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
+#include "core/unicode.h"
 #include "formats/table.h"
+#include "io/confined.h"
+#include "io/input.h"
+#include "io/replacement.h"
+#include "io/watched.h"
 #include "operations/interpret.h"
 #include "operations/open_graph.h"
 #include "operations/open_remote.h"
@@ -12,9 +18,36 @@
 
 namespace weightcast {
 namespace fs = std::filesystem;
+namespace {
+
+/// An XML graph that an editor saved as UTF-16 is given as UTF-8.
+SharedBytes narrowed(SharedBytes bytes, const fs::path& path) {
+  if (path.extension() != ".xml" || !is_wide_text(head_of(*bytes))) return bytes;
+  return memory_source(io::read_text(*bytes, path));
+}
+
+Model open_local(const Opening& opening, const fs::path& path) {
+  const bool is_folder = io::is_folder(path);
+  const fs::path folder = is_folder ? path : io::parent_of(path);
+  if (is_folder || path.filename() == "model_index.json") io::require_no_files_missing(folder);
+  const io::WatchedFiles files;
+  try {
+    Model model = opening.among(files).at(path);
+    files.require_unchanged();
+    return model;
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const Error&) {
+    // A half-replaced set fails for a missing file, and this says why. Its neighbours still open.
+    io::require_no_files_missing(folder);
+    throw;
+  }
+}
+
+}  // namespace
 
 Model Opening::file(const fs::path& path) const {
-  const SharedBytes bytes = files.open(path);
+  const SharedBytes bytes = narrowed(files.open(path), path);
   Context named = context;
   named.on_warning = [&](const std::string& message) {
     context.warn(path_label(path) + ": " + message);
@@ -27,7 +60,8 @@ Model Opening::file(const fs::path& path) const {
     const std::string head = head_of(*bytes);
     const Format* format = format_by_content(head);
     if (const auto* kind = format == nullptr ? graphs::graph_format_by_content(head) : nullptr) {
-      return open_graph_file(*this, path, bytes, *kind);
+      const io::ConfinedFiles around(files, path.parent_path(), path);
+      return open_graph_file(among(around), path, bytes, *kind);
     }
     if (format == nullptr) fail_unrecognised(head);
     Model model =
@@ -42,8 +76,11 @@ Model Opening::any(const fs::path& path) const {
   if (options.raw && options.ema) {
     fail<UsageError>("--raw takes every tensor, so it does not go with --ema");
   }
-  Model model = is_address(path) ? open_remote(*this, path) : at(path);
-  if (options.raw && options.root) model = under_root(model, *options.root);
+  Model model = is_address(path) ? open_remote(*this, path) : open_local(*this, path);
+  // What was interpreted has been through this.
+  if (options.root && (options.raw || !model.origin.graphs.empty())) {
+    model = under_root(model, *options.root);
+  }
   model.origin.path = path;
   model.origin.is_raw = options.raw;
   return model;
@@ -52,7 +89,7 @@ Model Opening::any(const fs::path& path) const {
 Model Opening::at(const fs::path& path) const {
   if (files.is_folder(path)) return folder(path);
   if (path.filename() == "model_index.json" && files.exists(path)) {
-    return folder(path.has_parent_path() ? path.parent_path() : ".");
+    return folder(io::parent_of(path));
   }
   Model stored = weights(path);
   if (!stored.origin.graphs.empty()) {
@@ -60,18 +97,29 @@ Model Opening::at(const fs::path& path) const {
     if (!options.component.empty() || (!wanted.empty() && !graphs::graph_format_by_name(wanted))) {
       fail<UsageError>("{} is one graph, so there is none to pick in it", path_label(path));
     }
-    return options.root && !options.raw ? under_root(stored, *options.root) : stored;
+    return stored;
   }
   // A PEFT adapter's scale is in the config beside it.
   const fs::path config = path.parent_path() / adapters::peft_config_file;
   if (path.stem() == "adapter_model" && !options.raw && files.exists(config)) {
-    stored.side_files.push_back({config.filename(), byte_tensor(files.open_lazily(config))});
+    const io::ConfinedFiles around(files, path.parent_path(), path);
+    stored.side_files.push_back({config.filename(), byte_tensor(around.open_lazily(config))});
   }
   return located(path_label(path), [&] {
     Model whole = interpret(std::move(stored), options, context);
     if (options.component.empty()) return whole;
     return component_in_file(whole, options.component, context);
   });
+}
+
+std::optional<std::string> read_config(const fs::path& folder, const io::Files& files) {
+  const fs::path path = folder / "config.json";
+  if (!files.exists(path)) return std::nullopt;
+  std::string text = files.read_text(path);
+  located(path_label(path), [&] {
+    if (!parse_python_json(text).is_object()) fail<FormatError>("it is not a JSON object");
+  });
+  return text;
 }
 
 Model open(const fs::path& path, const OpenOptions& options, const Context& context) {

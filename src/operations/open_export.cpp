@@ -2,19 +2,17 @@
 #include <tuple>
 
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/stored_tensor.h"
 #include "core/text.h"
 #include "graphs/exports.h"
 #include "graphs/graph.h"
+#include "io/confined.h"
 #include "operations/file_names.h"
 #include "operations/open_graph.h"
+#include "operations/side_file_walk.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
-
-constexpr int deepest_side_folder = 3;
 
 struct Found {
   fs::path place;
@@ -136,7 +134,7 @@ class ExportReader {
       if (each.part == wanted) return each;
       parts.push_back(each.part);
     }
-    if (!place.has_root_path() && *place.begin() != ".." && files_.is_file(root_ / place)) {
+    if (io::stays_in_folder(path_text(place)) && files_.is_file(root_ / place)) {
       return {place, graphs::parse_graph_name(place).stem, "", nullptr};
     }
     fail<UsageError>("{} has no graph {}; it has {}", path_label(root_), quote(wanted),
@@ -152,9 +150,12 @@ class ExportReader {
         is_picked && is_pipeline_ ? chosen.front().place.parent_path() : fs::path();
     Model whole;
     whole.origin.notes = notes_;
-    if (!is_pipeline_ || is_picked) whole.config = read_config(root_ / top, files_);
+    const io::ConfinedFiles around(files_, root_, root_ / chosen.front().place);
+    if (!is_pipeline_ || is_picked) whole.config = read_config(root_ / top, around);
     for (const Found& each : chosen) add_graph(each, is_bundle, top, whole);
-    add_side_files(top, {}, 0, whole);
+    whole.side_files = side_files_under(around, root_ / top, [&](const fs::path& place) {
+      return is_side_file(top / place, !place.has_parent_path());
+    });
     if (is_picked && is_pipeline_) whole.origin.component = chosen.front().part;
     return whole;
   }
@@ -199,31 +200,19 @@ class ExportReader {
     origin.graphs.push_back(std::make_shared<Graph>(std::move(graph)));
   }
 
-  /// Everything but weights, which would go stale, and what OpenVINO has compiled from them.
-  void add_side_files(const fs::path& top, const fs::path& relative, int depth,
-                      Model& whole) const {
-    static const Pattern weights(
-        R"(\.(onnx|ort|h5|msgpack|ot|tflite|pb|blob)$|\.onnx[._]data\w*$|^model_cache$)");
-    const fs::path folder = top.empty() ? relative : relative.empty() ? top : top / relative;
-    // A model of its own beside the graphs, such as a safety checker or a Dense layer, goes along.
-    const auto is_here = [&](const Found& each) { return each.place.parent_path() == folder; };
-    const bool keeps_weights = depth > 0 && std::ranges::none_of(found_, is_here) &&
-                               files_.exists(root_ / folder / "config.json") &&
-                               !path_text(folder).starts_with("checkpoint");
-    for (const std::string& name : files_.list(root_ / folder)) {
-      const fs::path place = folder / path_from_text(name);
-      if (name.starts_with('.') || weights.found_in(name) ||
-          (parse_file_name(name) && !keeps_weights) || is_graph(place) ||
-          claimed_.contains((root_ / place).lexically_normal())) {
-        continue;
-      }
-      if (files_.is_file(root_ / place)) {
-        whole.side_files.push_back(
-            {relative / path_from_text(name), byte_tensor(files_.open_lazily(root_ / place))});
-      } else if (depth < deepest_side_folder && files_.is_folder(root_ / place)) {
-        add_side_files(top, relative / path_from_text(name), depth + 1, whole);
-      }
+  bool is_side_file(const fs::path& place, bool is_at_top) const {
+    const std::string name = path_text(place.filename());
+    if (is_other_weights(name) || is_graph(place) ||
+        claimed_.contains((root_ / place).lexically_normal())) {
+      return false;
     }
+    if (!parse_file_name(name)) return true;
+    // A model of its own beside the graphs, such as a safety checker or a Dense layer, goes along.
+    const fs::path folder = place.parent_path();
+    const auto is_here = [&](const Found& each) { return each.place.parent_path() == folder; };
+    return !is_at_top && std::ranges::none_of(found_, is_here) &&
+           files_.exists(root_ / folder / "config.json") &&
+           !path_text(folder).starts_with("checkpoint");
   }
 
   const Opening& opening_;

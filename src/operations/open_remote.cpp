@@ -67,8 +67,7 @@ Model open_remote(const Opening& opening, const fs::path& address) {
   const hub::Access bulk = options.no_cache ? hub::Access::stream : hub::Access::download;
   // Strict readers go through whole files for their checksums.
   if (opening.strict) folder.set_access(bulk);
-  Model model = Opening{options, opening.context, opening.strict, false, folder, opening.graph}.at(
-      folder.target());
+  Model model = opening.among(folder).at(folder.target());
   folder.set_access(bulk);
   if (opening.strict) folder.check_cached_copies(opening.context);
   model.origin.notes.insert(model.origin.notes.end(), snapshot.notes.begin(), snapshot.notes.end());

@@ -5,9 +5,11 @@
 #include "core/json.h"
 #include "core/pattern.h"
 #include "core/text.h"
+#include "core/unicode.h"
 #include "formats/gguf/gguf.h"
 #include "formats/impostors.h"
 #include "formats/table.h"
+#include "io/confined.h"
 #include "operations/file_names.h"
 #include "operations/opening.h"
 
@@ -24,9 +26,11 @@ std::optional<WeightMap> read_index(const io::Files& files, const fs::path& path
   const std::string head = head_of(*files.open(path));
   const auto name = parse_file_name(path_text(path.filename()));
   const bool named_as_one = name && name->is_index;
-  if (format_by_content(head) != nullptr || (!named_as_one && !json_start.found_in(head))) {
-    return std::nullopt;
-  }
+  // Without its zeros, the start of wide text is enough like UTF-8 for the pattern.
+  std::string narrow = head;
+  if (is_wide_text(head)) std::erase_if(narrow, [](char c) { return c == 0 || (c & 0x80) != 0; });
+  if (!json_start.found_in(narrow) && !named_as_one) return std::nullopt;
+  if (!is_wide_text(head) && format_by_content(head) != nullptr) return std::nullopt;
 
   const std::string text = files.read_text(path);
   return located(path_label(path), [&] {
@@ -39,10 +43,7 @@ std::optional<WeightMap> read_index(const io::Files& files, const fs::path& path
     }
     WeightMap weights;
     for (const auto& [tensor, file] : map->items()) {
-      const fs::path relative = file.is_string() ? path_from_text(file.get<std::string>()) : "";
-      if (relative.empty() || relative.has_root_path() ||
-          std::find(relative.begin(), relative.end(), "..") != relative.end() ||
-          relative.native().find(fs::path::value_type{}) != fs::path::string_type::npos) {
+      if (!file.is_string() || !io::stays_in_folder(file.get_ref<const std::string&>())) {
         fail<FormatError>("{}: its shard {} is not a file inside the model's folder",
                           tensor_label(tensor), printable(dump_json(file)));
       }
@@ -104,10 +105,12 @@ Model open_shard(const Opening& opening, const fs::path& path, const fs::path& a
 Model open_indexed(const Opening& opening, const fs::path& index, const WeightMap& weights) {
   std::set<std::string> files;
   for (const auto& [tensor, file] : weights) files.insert(file);
+  const io::ConfinedFiles around(opening.files, index.parent_path(), index);
   Model whole;
   std::vector<std::string> unlisted;
   for (const std::string& file : files) {
-    merge(whole, open_shard(opening, index.parent_path() / path_from_text(file), index),
+    merge(whole,
+          open_shard(opening.among(around), index.parent_path() / path_from_text(file), index),
           [&](const std::string& name) {
             const auto listed = weights.find(name);
             if (listed == weights.end() || listed->second != file) unlisted.push_back(name);
@@ -179,7 +182,8 @@ Model Opening::weights(const fs::path& path) const {
     return model;
   }
   Model model = index ? open_indexed(*this, path, *index) : open_from_shard(*this, path, *name);
-  model.config = read_config(path.parent_path(), files);
+  model.config =
+      read_config(path.parent_path(), io::ConfinedFiles(files, path.parent_path(), path));
   return model;
 }
 

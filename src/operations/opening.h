@@ -21,6 +21,11 @@ struct Opening {
   /// Set where only graphs will do: the one to pick in a folder, or empty for all of them.
   std::optional<std::string> graph{};
 
+  /// The same, with other files to read.
+  Opening among(const io::Files& others) const {
+    return {options, context, strict, in_folder, others, graph};
+  }
+
   /// Whatever is at a path or an address on the Hub, interpreted.
   Model any(const std::filesystem::path& path) const;
 

@@ -7,6 +7,8 @@
 #include "hub/download.h"
 #include "hub/plain_folder.h"
 #include "io/input.h"
+#include "io/relay.h"
+#include "io/replacement.h"
 #include "operations/file_names.h"
 #include "operations/open_remote.h"
 #include "operations/path_filter.h"
@@ -64,6 +66,7 @@ class Puller {
         context_(context),
         snapshot_(located(root(), [&] { return hub::find_snapshot(*repository_, context); })),
         cache_(*repository_, snapshot_.commit),
+        plain_(options.to, snapshot_.commit),
         filter_(options.include, options.exclude) {}
 
   Pulled run() {
@@ -72,8 +75,11 @@ class Puller {
     if (files.empty()) fail<UsageError>("{}: no file is left to pull", root());
     filter_.warn_of_unused(context_);
     located(root(), [&] {
-      bring(files);
-      bring(data_of_graphs(files));
+      const io::AmbientContext ambient(context_);
+      if (io::is_folder(options_.to)) io::tidy(options_.to);
+      bring(std::move(files));
+      bring(data_of_graphs(brought_));
+      if (!options_.to.empty()) plain_.release(brought_);
     });
     if (options_.to.empty() && !snapshot_.is_offline) cache_.remember(snapshot_.files, context_);
     const hub::Address& address = repository_->address;
@@ -113,7 +119,8 @@ class Puller {
     std::vector<hub::RemoteFile> data;
     for (const hub::RemoteFile& file : pulled) {
       if (others.empty() || !file.path.ends_with(".onnx")) continue;
-      const SharedBytes graph = io::open_file(folder() / path_from_text(file.path));
+      const SharedBytes graph = io::open_file(
+          options_.to.empty() ? folder() / path_from_text(file.path) : plain_.location(file));
       const std::string beside = file.path.substr(0, file.path.rfind('/') + 1);
       for (const std::string& name : external_data_of(*graph, context_)) {
         const auto found = others.extract(beside + name.substr(name.starts_with("./") ? 2 : 0));
@@ -124,18 +131,19 @@ class Puller {
   }
 
   void bring(std::vector<hub::RemoteFile> files) {
-    const hub::PlainFolder plain(options_.to, snapshot_.commit);
     const hub::Store* store = &cache_;
     if (!options_.to.empty()) {
-      store = &plain;
+      store = &plain_;
       for (hub::RemoteFile& file : files) {
         if (file.hash.empty()) hash_cached_copy(file);
-        if (!options_.hub.force_download) plain.check_replaceable(file, context_);
+        if (!options_.hub.force_download) plain_.check_replaceable(file, context_);
       }
+      plain_.expect(files);
     }
     const std::vector<HubFile> more =
         hub::download(*repository_, snapshot_, files, *store, context_);
     results_.insert(results_.end(), more.begin(), more.end());
+    brought_.insert(brought_.end(), files.begin(), files.end());
   }
 
   /// For a cache that came without a listing.
@@ -152,7 +160,9 @@ class Puller {
   const Context& context_;
   hub::Snapshot snapshot_;
   hub::Cache cache_;
+  hub::PlainFolder plain_;
   PathFilter filter_;
+  std::vector<hub::RemoteFile> brought_;
   std::vector<HubFile> results_;
 };
 

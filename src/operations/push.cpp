@@ -3,7 +3,10 @@
 
 #include "hub/upload.h"
 #include "io/disk.h"
+#include "io/hidden.h"
 #include "io/input.h"
+#include "io/outcome.h"
+#include "io/replacement.h"
 #include "operations/card_facts.h"
 #include "operations/open_remote.h"
 #include "operations/path_filter.h"
@@ -63,14 +66,15 @@ class Pusher {
       add(source_, is_renamed ? place : placed(path_text(source_.filename())));
       return;
     }
-    static const Pattern never(R"((^|/)(\.git|\.cache|\.weightcast-\w+\.partial)(/|$))");
+    io::require_no_files_missing(source_);
+    static const Pattern never(R"((^|/)(\.git|\.cache)(/|$))");
     std::vector<std::string> named = options_.include;
     std::erase_if(named, [](const std::string& glob) { return glob.find_first_of("*?[") == 0; });
     Globs asked_for = path_globs(named);
     Globs unwanted = path_globs(leftovers);
     PathFilter filter(options_.include, options_.exclude);
     for (const std::string& path : io::list_tree(source_)) {
-      if (never.found_in(path)) continue;
+      if (never.found_in(path) || io::is_work_in_progress(path)) continue;
       const fs::path file = source_ / path_from_text(path);
       if (!filter.takes(path) || (unwanted.match(path) && !asked_for.match(path))) {
         result_.left_out.push_back(path);
@@ -187,6 +191,7 @@ class Pusher {
     const std::string message =
         options_.message.empty() ? "Upload with weightcast" : options_.message;
     result_.commit = hub::commit(repository_, uploads_, message, context_);
+    io::has_delivered = true;
   }
 
   const fs::path& source_;

@@ -3,6 +3,7 @@
 // What a new set of weight files means for the files that are already there.
 
 #include <filesystem>
+#include <vector>
 
 #include "operations/file_names.h"
 #include "weightcast/convert.h"
@@ -16,5 +17,8 @@ bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b
 /// warns of those that stay and could be loaded in its place.
 void plan_replacing(const std::filesystem::path& folder, const FileName& name, bool is_sharded,
                     const Origin& source, Plan& plan, const Context& context);
+
+/// What the plan supersedes as the disk is now, which another job may have changed.
+std::vector<std::filesystem::path> superseded_now(const Plan& plan);
 
 }  // namespace weightcast

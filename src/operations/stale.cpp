@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/fail.h"
-#include "core/json.h"
+#include "core/json_text.h"
 #include "core/pattern.h"
 
 namespace weightcast {
@@ -59,10 +59,7 @@ void refresh_after_recoding(Model& model) {
   const bool still_quantized = std::ranges::any_of(model.tensors(), [](const NamedTensor& entry) {
     return entry.tensor.encoding() != nullptr && !entry.tensor.encoding()->marker;
   });
-  Json config = parse_python_json(*model.config);
-  if (!still_quantized && config.is_object() && config.erase("quantization_config") > 0) {
-    model.config = dump_json(config, 2) + "\n";
-  }
+  if (!still_quantized) erase_field(*model.config, "quantization_config");
 }
 
 void check_config_explains(const Model& model, bool some_were_decoded, const Context& context) {

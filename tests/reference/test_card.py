@@ -11,8 +11,9 @@ import safetensors.numpy
 import transformers
 from huggingface_hub import ModelCard
 
+from support import models
 from support.command import convert, refused, report, run
-from support.hub_fixtures import weights, write_folder
+from support.hub_fixtures import read_folder, weights, write_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -215,3 +216,12 @@ def test_refusals_change_nothing():
         Path("m/README.md").write_text(readme := f"---\n{text}\n---\nText")
         assert cause in refused("card", "m")
         assert Path("m/README.md").read_text() == readme
+
+
+def test_a_gguf_from_the_hub_names_its_source_and_the_programs_that_load_it(hub):
+    models.flux().save_pretrained("m")
+    hub.add("ada/flux", read_folder("m"))
+    convert("ada/flux", "flux.gguf", "--type", "q8_0", "--for", "comfyui")
+    made = card("flux.gguf")
+    assert (made.data.base_model, made.data.base_model_relation) == ("ada/flux", "quantized")
+    assert "It loads in ComfyUI" in made.text

@@ -1,0 +1,27 @@
+#pragma once
+
+// What is done on JSON's text, without building its values.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace weightcast {
+
+inline constexpr std::size_t max_json_depth = 100;
+
+/// A header of a million tensors has nine million; the largest tokenizers have two.
+inline constexpr std::size_t max_json_values = 10'000'000;
+
+/// Throws `FormatError` for text that is too long, too deep or has too many values. It allocates
+/// nothing, where the values would take up to fifty times the text.
+void check_json_limits(std::string_view text);
+
+/// With null for Python's NaN and Infinity; nothing if there are none.
+std::optional<std::string> without_non_finite(std::string_view text);
+
+/// Cuts a field out of the top-level object of valid JSON, and leaves all else as it was written.
+void erase_field(std::string& text, std::string_view key);
+
+}  // namespace weightcast

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace weightcast {
+
+/// The most that a config, an index, a tokenizer or a card may take. It is safetensors' limit on
+/// its header, and three times the largest tokenizers.
+inline constexpr std::uint64_t max_text_bytes = 100'000'000;
+
+struct CodePoint {
+  std::int32_t value = -1;  ///< Negative for a byte that is not UTF-8.
+  std::size_t length = 1;
+
+  /// Whether it is a stray byte, acts on a terminal, breaks a line or reorders the text around it.
+  bool is_control() const;
+};
+
+/// Of text that is not empty.
+CodePoint first_code_point(std::string_view text);
+
+/// Whether a file that starts with these bytes is UTF-16 or UTF-32, if it is text at all.
+bool is_wide_text(std::string_view head);
+
+/// A text file's contents as UTF-8 without a byte-order mark. UTF-16 needs no mark. Throws
+/// `FormatError` if wide text is damaged.
+std::string as_utf8(std::string bytes);
+
+}  // namespace weightcast

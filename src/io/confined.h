@@ -1,0 +1,33 @@
+#pragma once
+
+// A model's files come from a stranger, and may not lead to the user's own.
+
+#include <filesystem>
+#include <string_view>
+
+#include "io/files.h"
+
+namespace weightcast::io {
+
+/// Whether a relative path from a file stays in its folder by its text, on any system.
+bool stays_in_folder(std::string_view name);
+
+/// The files of a model's folder, less those that links put elsewhere. A link may lead within the
+/// folder, to where `model_file` really is, or to the blobs of the Hub's cache.
+class ConfinedFiles final : public FilesView {
+ public:
+  ConfinedFiles(const Files& files, const std::filesystem::path& folder,
+                const std::filesystem::path& model_file);
+
+  SharedBytes open(const std::filesystem::path& path) const override;
+  /// Throws only once the file is read.
+  SharedBytes open_lazily(const std::filesystem::path& path) const override;
+
+ private:
+  /// Empty if the file may be read.
+  std::string objection_to(const std::filesystem::path& path) const;
+
+  std::vector<std::filesystem::path> allowed_;
+};
+
+}  // namespace weightcast::io

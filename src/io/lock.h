@@ -1,0 +1,47 @@
+#pragma once
+
+// flock(2) locks, always on regular files, since only those reach other machines over NFS.
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "io/descriptor.h"
+#include "weightcast/context.h"
+
+namespace weightcast::io {
+
+inline constexpr std::string_view folder_lock_name = ".weightcast.lock";
+
+enum class Locking { taken, busy, unsupported };
+
+/// Does not wait. It is `busy` too if `path` no longer names the file: its last holder deleted it.
+Locking try_lock(const Descriptor& file, const std::filesystem::path& path);
+
+/// Creates it if need be, and follows no link. Closed, with `errno` set, if that fails.
+Descriptor open_lock_file(const std::filesystem::path& path);
+
+/// Some file systems grant it to everyone.
+class FileLock {
+ public:
+  /// Warns with `waiting` if another holds it for long.
+  FileLock(const std::filesystem::path& path, const std::string& waiting, const Context& context);
+
+ private:
+  Descriptor file_;
+};
+
+/// Held while files are put in place in a folder, so that jobs take turns. It leaves no file.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder);
+  ~FolderLock();
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+
+ private:
+  std::filesystem::path path_;
+  FileLock lock_;
+};
+
+}  // namespace weightcast::io

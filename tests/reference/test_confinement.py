@@ -1,0 +1,116 @@
+"""A download cannot lead to the files around it, by a path or by a link."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.command import convert, refused, run, tensors
+from support.faults import in_view
+from support.hub_fixtures import write_folder
+from support.outputs import (
+    SHARDED,
+    model_folder,
+    onnx_graph,
+    openvino_graph,
+    pipeline_folder,
+    weights,
+)
+
+
+def sharded(folder, value):
+    convert(model_folder("source", value), f"{folder}/", *SHARDED)
+    return folder
+
+
+def with_tokenizer(folder, value):
+    return write_folder(pipeline_folder(folder, value), {"tokenizer/vocab.txt": b"a\n"})
+
+
+def exported(folder, value):
+    onnx_graph(folder, value)
+    return write_folder(folder, {"vocab.txt": b"a\n"})
+
+
+PARTS = [
+    (sharded, "model-00002-of-00002.safetensors"),
+    (sharded, "config.json"),
+    (onnx_graph, "data"),
+    (openvino_graph, "m.bin"),
+    (exported, "vocab.txt"),
+    (with_tokenizer, "tokenizer"),
+    (with_tokenizer, "model_index.json"),
+]
+
+
+@pytest.mark.parametrize(("make", "name"), PARTS)
+def test_a_link_out_of_the_folder_is_refused_unless_the_user_vouches(make, name, monkeypatch):
+    model = make("m", 1)
+    convert(model, "expected/")
+    os.rename(f"m/{name}", "m-private")
+    os.symlink("../m-private", f"m/{name}")
+    assert "outside the model's folder" in refused("convert", model, "out/")
+    monkeypatch.setenv("WEIGHTCAST_FOLLOW_LINKS", "1")
+    convert(model, "out/")
+    assert in_view("out") == in_view("expected")
+
+
+@pytest.mark.parametrize(("make", "name"), PARTS)
+def test_a_link_within_the_folder_and_a_link_to_the_folder_are_followed(make, name):
+    model = make("m", 1)
+    convert(model, "expected/")
+    os.rename(f"m/{name}", "m/.moved")
+    os.symlink(".moved", f"m/{name}")
+    os.rename("m", "another disk")
+    os.symlink("another disk", "m")
+    convert(model, "out/")
+    assert in_view("out") == in_view("expected")
+
+
+@pytest.mark.parametrize("make", [sharded, exported, with_tokenizer])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_snapshot_in_the_hub_s_cache_is_all_links(hub, make, is_shared):
+    hub.add("ada/m", in_view(make("m", 1)))
+    snapshot = run("pull", "ada/m").stdout.strip()
+    # huggingface_hub may keep a blob where repositories share it.
+    for blob in list(Path("home/hub/models--ada--m/blobs").iterdir()) if is_shared else []:
+        shared = Path("home/hub/blobs", blob.name, "contents")
+        shared.parent.mkdir(parents=True)
+        blob.symlink_to(blob.rename(shared).resolve())
+    convert("m", "expected/")
+    convert(snapshot, "out/")
+    assert in_view("out") == in_view("expected")
+
+
+@pytest.mark.parametrize(
+    "name", ["a/../../x.safetensors", "..\\x.safetensors", "C:x.safetensors", "x\0", "", 7]
+)
+def test_an_index_names_only_files_inside(name):
+    Path("x.safetensors").write_bytes(weights(1))
+    index = json.dumps({"weight_map": {"a": name}}).encode()
+    write_folder("m", {"model.safetensors.index.json": index, "a/file": b""})
+    assert "not a file inside" in refused("inspect", "m")
+
+
+def test_a_component_is_a_folder_of_the_pipeline():
+    model_folder("outside", 2)
+    index = Path(pipeline_folder("m", 1), "model_index.json")
+    names = ["../outside", str(Path("outside").resolve())]
+    index.write_text(json.dumps({name: ["diffusers", "A"] for name in ["unet", *names]}))
+    assert sorted(tensors("m")) == ["unet/a", "unet/b"]
+    for name in names:
+        assert "has no component" in refused("inspect", "m", "--component", name)
+
+
+def test_writing_does_not_follow_a_link_out_of_the_output():
+    shared = in_view(model_folder("shared", 1))
+    shutil.rmtree(f"{pipeline_folder('out', 1)}/vae")
+    os.symlink("../shared", "out/vae")
+    assert "out/vae is a link" in refused("convert", pipeline_folder("m", 2), "out/", "--force")
+    os.remove("out/vae")
+    os.remove("out/unet/model.safetensors")
+    os.symlink("../../shared/model.safetensors", "out/unet/model.safetensors")
+    convert("m", "out/")
+    assert in_view("shared") == shared
