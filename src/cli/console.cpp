@@ -31,6 +31,11 @@ std::string harmless(std::string_view text) {
   std::string result;
   result.reserve(text.size());
   while (!text.empty()) {
+    const auto plain = static_cast<std::size_t>(
+        std::ranges::find_if(text, [](char c) { return c < ' ' || c > '~'; }) - text.begin());
+    result += text.substr(0, plain);
+    text.remove_prefix(plain);
+    if (text.empty()) break;
     const CodePoint point = first_code_point(text);
     const std::string_view bytes = text.substr(0, point.length);
     if (!point.is_control() || bytes == "\n" || bytes == "\t" || text.starts_with("\r\n")) {

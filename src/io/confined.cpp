@@ -33,8 +33,8 @@ class Unreadable final : public ByteSource {
 }  // namespace
 
 bool stays_in_folder(std::string_view name) {
-  static const Pattern leaves(R"(^$|^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)|\x00)");
-  return !leaves.found_in(name);
+  static const Pattern leaves(R"(^$|^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)|\x00)");
+  return !leaves.found_in(name) && !path_from_text(name).has_root_path();
 }
 
 ConfinedFiles::ConfinedFiles(const Files& files, const fs::path& folder, const fs::path& model_file)

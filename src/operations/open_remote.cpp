@@ -1,6 +1,7 @@
 #include "operations/open_remote.h"
 
 #include "core/text.h"
+#include "formats/graph/graph_file.h"
 #include "hub/cache.h"
 #include "hub/remote_folder.h"
 #include "io/input.h"
@@ -32,7 +33,9 @@ bool is_address(const fs::path& path) {
   if (hub::has_scheme(text)) return true;
   if (io::exists(path)) return false;
   const std::optional<hub::Address> address = hub::parse_short_address(text);
-  return address && !parse_file_name(address->name);
+  if (!address || parse_file_name(address->name)) return false;
+  return graphs::graph_format_by_name(path_text(path_from_text(address->name).extension())) ==
+         nullptr;
 }
 
 void require_local(const fs::path& path, std::string_view verb) {

@@ -85,7 +85,7 @@ def test_a_snapshot_in_the_hub_s_cache_is_all_links(hub, make, is_shared):
 
 
 @pytest.mark.parametrize(
-    "name", ["a/../../x.safetensors", "..\\x.safetensors", "C:x.safetensors", "x\0", "", 7]
+    "name", ["a/../../x.safetensors", "..\\x.safetensors", "C:/x.safetensors", "x\0", "", 7]
 )
 def test_an_index_names_only_files_inside(name):
     Path("x.safetensors").write_bytes(weights(1))

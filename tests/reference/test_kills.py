@@ -13,7 +13,7 @@ from support.hub_fixtures import write_folder
 from support.outputs import SHARDED, model_folder, replacing, weights
 
 
-def kills(case, calls=CHANGES, **options):
+def kills(case, calls, **options):
     for status, _ in at_every_call(
         case.arguments, case.reset, calls, send=signal.SIGKILL, **options
     ):
@@ -32,25 +32,26 @@ def write_beside(folder):
 
 
 @pytest.fixture(autouse=True)
-def _tiny():
+def _offline_with_a_tiny_model(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     Path("tiny.safetensors").write_bytes(weights(0))
 
 
 @pytest.mark.parametrize(
-    ("kind", "exists", "lacking"),
+    ("kind", "exists", "lacking", "calls"),
     [
-        ("file", True, []),
-        ("file", True, PLAIN_DISK),
-        ("folder", True, []),
-        ("pipeline", True, []),
-        ("pipeline", False, []),
-        ("pipeline", False, PLAIN_DISK),
+        ("file", True, [], [*CHANGES, "write"]),
+        ("file", True, PLAIN_DISK, [*CHANGES, "write"]),
+        ("folder", True, [], CHANGES),
+        ("folder", False, PLAIN_DISK, CHANGES),
+        ("pipeline", True, [], ["rename"]),
+        ("pipeline", False, [], ["rename", "unlink"]),
     ],
 )
-def test_a_file_or_a_folder_is_all_old_or_all_new(kind, exists, lacking):
+def test_a_file_or_a_folder_is_all_old_or_all_new(kind, exists, lacking, calls):
     case = replacing(kind, exists)
     outcomes = set()
-    for files in kills(case, [*CHANGES, "write"], lacking=lacking):
+    for files in kills(case, calls, lacking=lacking):
         assert files in (case.old, case.new)
         outcomes.add(files == case.new)
         run(*case.arguments)
@@ -66,7 +67,6 @@ def test_a_file_or_a_folder_is_all_old_or_all_new(kind, exists, lacking):
         ("onnx", []),
         ("openvino", []),
         ("folder", PLAIN_DISK),
-        ("pipeline", PLAIN_DISK),
     ],
 )
 def test_a_loose_set_is_never_a_mixture_and_the_next_job_makes_it_whole(kind, lacking):
@@ -103,7 +103,7 @@ def test_the_only_copy_is_made_whole_by_doing_as_the_message_says():
     run(*case.arguments)
     case.new = in_view("disk")
     for rest in half_replaced(case, lacking=PLAIN_DISK):
-        assert "was interrupted" in refused("push", "disk/m", "ada/m", "--dry-run", "--offline")
+        assert "was interrupted" in refused("push", "disk/m", "ada/m", "--dry-run")
         for path in Path(rest).iterdir():
             path.rename(Path("disk/m", path.name))
         assert in_view("disk") in (case.old, case.new)

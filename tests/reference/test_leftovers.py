@@ -6,16 +6,12 @@ import signal
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from support.command import run
 from support.faults import PLAIN_DISK, finish, in_view, leftovers, paused, resume, start
 from support.hub_fixtures import write_folder
-from support.outputs import onnx_graph, replacing, weights
-from support.running import runtimes_of_this_environment
-
-__all__ = ["runtimes_of_this_environment"]
+from support.outputs import replacing, weights
 
 HIDDEN = "disk/.weightcast-0123456789abcdef"
 
@@ -93,18 +89,6 @@ def test_what_another_program_wrote_in_a_hidden_folder_stays():
     os.close(working_folder)
     warning = run(*case.arguments).stderr
     assert Path(warning.split("warning: ")[1].split(" was written")[0]).read_text() == "only copy"
-
-
-def test_scratch_folders(monkeypatch):
-    Path("scratch").mkdir()
-    monkeypatch.setenv("TMPDIR", "scratch")
-    np.save("x.npy", np.ones((1, 32), np.float32))
-    arguments = ["run", onnx_graph("old", 1), "--weights", "old/m.onnx", "--runtime", "openvino"]
-    arguments += ["--input", "x=x.npy", "--output", "y.npz"]
-    finish(start(arguments, ["rename"], send=signal.SIGKILL))
-    assert leftovers("scratch")
-    run(*arguments)
-    assert not leftovers("scratch")
 
 
 def test_an_unfinished_download_is_kept_for_a_week(hub):

@@ -137,7 +137,9 @@ def test_json_past_the_limits_is_refused_in_little_memory(make, cause):
     config.unlink()
 
 
-@pytest.mark.parametrize("name", ["my models", "модель", "模型 🐈", "نموذج", "a:b", "50%#?[x]*", "{}"])
+@pytest.mark.parametrize(
+    "name", ["my models", "модель", "模型 🐈", "نموذج", "a:b", "50%#?[x]*", "{}"]
+)
 def test_paths_in_any_script(name):
     convert(model_folder(name, 1), f"{name}/{name}.safetensors", *SHARDED)
     convert(f"{name}/{name}.safetensors.index.json", f"{name} 2/")

@@ -38,11 +38,11 @@ def onnx_graph(folder, value):
 
 def openvino_graph(folder, value):
     path = f"{folder}/m.xml"
-    openvino.save_model(openvino.Core().read_model(onnx_graph(folder, value)), path)
+    openvino.save_model(openvino.Core().read_model(onnx_graph(folder, value)), path, False)
     return path
 
 
-SHARDED = ["--shard-size", 64]
+SHARDED = ["--shard-size", 32]
 # How to make a source; the output; the options of the old one, and of the new.
 KINDS = {
     "file": (model_folder, "disk/m.gguf", [], []),
