@@ -89,8 +89,9 @@ void parse(std::string_view text, Builder& builder) {
 
 void parse_as_saved(std::string_view text, Builder& builder) {
   std::string narrow;
-  if (is_wide_text(text) && text.size() <= max_text_bytes)
+  if (is_wide_text(text) && text.size() <= max_text_bytes) {
     text = narrow = as_utf8(std::string(text));
+  }
   check_json_limits(text);
   const std::optional<std::string> finite = without_non_finite(text);
   parse(finite ? *finite : text, builder);

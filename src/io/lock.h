@@ -2,6 +2,7 @@
 
 // flock(2) locks, always on regular files, since only those reach other machines over NFS.
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -13,7 +14,7 @@ namespace weightcast::io {
 
 inline constexpr std::string_view folder_lock_name = ".weightcast.lock";
 
-enum class Locking { taken, busy, unsupported };
+enum class Locking : std::uint8_t { taken, busy, unsupported };
 
 /// Does not wait. It is `busy` too if `path` no longer names the file: its last holder deleted it.
 Locking try_lock(const Descriptor& file, const std::filesystem::path& path);

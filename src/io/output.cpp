@@ -120,8 +120,9 @@ void Output::publish_among_others() {
   }
   Replacement replacement(home);
   for (const fs::path& path : superseded) replacement.remove(path.lexically_relative(home));
-  for (StagedFile& file : files_)
+  for (StagedFile& file : files_) {
     file.publish(replacement.add(file.target().lexically_relative(home)), false);
+  }
   destination_.folder.empty() ? replacement.commit() : replacement.commit_unseen();
 }
 

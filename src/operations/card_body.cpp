@@ -104,8 +104,9 @@ std::string card_body(const CardFacts& facts, std::string_view task) {
     body += "\n## Files\n\n" + fenced("text", fmt::to_string(fmt::join(facts.files, "\n")));
   }
   body += "\n## How to load it\n\n";
-  if (!facts.programs.empty())
+  if (!facts.programs.empty()) {
     body += fmt::format("It loads in {}.\n\n", fmt::join(facts.programs, ", "));
+  }
   const std::string python = python_example(facts, task);
   return body + (python.empty() ? fenced("sh", shell_example(facts)) : fenced("python", python));
 }

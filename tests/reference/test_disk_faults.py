@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.command import COMMAND, report, run
-from support.faults import PLAIN_DISK, at_every_call, in_view, leftovers, paused, resume
+from support.faults import PLAIN_DISK, at_every_call, in_view, leftovers, paused, resume, succeed
 from support.outputs import KINDS, replacing, weights
 
 NEED_ROOM = ["reserve", "write", "fsync", "mkdir", "link", "rename"]
@@ -46,7 +46,7 @@ def test_a_disk_that_goes_on_failing_loses_nothing(kind):
     Path("tiny.safetensors").write_bytes(weights(0))
     other = Path(case.model.rpartition("/")[0], "other.npz")
     for _ in at_every_call(case.arguments, case.reset, ["rename"], error=errno.EIO, count=1000):
-        run("convert", "tiny.safetensors", other)
+        succeed("convert", "tiny.safetensors", other)
         other.unlink()
         assert in_view("disk") in (case.old, case.new)
         assert not leftovers()

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.command import refused, run
-from support.faults import CHANGES, PLAIN_DISK, at_every_call, in_view, leftovers
+from support.faults import CHANGES, PLAIN_DISK, at_every_call, in_view, leftovers, succeed
 from support.hub_fixtures import write_folder
 from support.outputs import SHARDED, model_folder, replacing, weights
 
@@ -27,7 +27,7 @@ def is_part_of(files, whole):
 
 def write_beside(folder):
     """Any later job in the folder, of which nothing stays."""
-    run("convert", "tiny.safetensors", f"{folder}/other.npz")
+    succeed("convert", "tiny.safetensors", f"{folder}/other.npz")
     os.remove(f"{folder}/other.npz")
 
 
@@ -54,7 +54,7 @@ def test_a_file_or_a_folder_is_all_old_or_all_new(kind, exists, lacking, calls):
     for files in kills(case, calls, lacking=lacking):
         assert files in (case.old, case.new)
         outcomes.add(files == case.new)
-        run(*case.arguments)
+        succeed(*case.arguments)
         assert (in_view("disk"), leftovers()) == (case.new, [])
     assert outcomes == {False, True}
 
@@ -138,7 +138,7 @@ def test_pulling_a_new_revision_into_a_folder_never_mixes_the_two(hub):
     arguments = ["pull", "ada/m", "--to", "disk/m"]
     for _ in at_every_call(arguments, reset, ["rename"], send=signal.SIGKILL):
         assert in_view("disk/m") in (old, new)
-        run(*arguments)
+        succeed(*arguments)
         assert (in_view("disk/m"), leftovers("disk")) == (new, [])
 
 

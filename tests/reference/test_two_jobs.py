@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.command import run, tensors
-from support.faults import PLAIN_DISK, finish, in_view, leftovers, paused, resume, start
+from support.faults import PLAIN_DISK, finish, in_view, leftovers, paused, resume, start, succeed
 from support.outputs import SHARDED, model_folder, replacing
 
 
@@ -67,7 +67,7 @@ def test_a_set_that_is_replaced_while_it_is_opened_is_not_read_as_a_mixture():
     wholes = [hashes("old"), hashes("new")]
     refusals = 0
     for reader in pauses(case, ["read"]):
-        run(*replace)
+        succeed(*replace)
         status, messages = resume(reader)
         refusals += "changed while it was being opened" in messages
         assert status == 2 or hashes("read.npz") in wholes

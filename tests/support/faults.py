@@ -49,6 +49,12 @@ def finish(process):
     return process.returncode, messages
 
 
+def succeed(*arguments):
+    """With no fault, and no wait for the disk."""
+    status, messages = finish(start(arguments))
+    assert status == 0, messages
+
+
 def at_every_call(arguments, prepare, calls, **fault):
     """Yields the status and the messages of a run with the fault at each of those calls in turn."""
     for at in itertools.count(1):

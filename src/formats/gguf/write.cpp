@@ -80,8 +80,9 @@ void record_source(const Origin& origin, Metadata& metadata) {
   const std::string file = origin.files.empty() ? "" : path_text(origin.files.front());
   if (!hub::has_scheme(file) || origin.is_raw) return;
   const hub::Address address = hub::parse_address(file);
-  if (address.kind == "model")
+  if (address.kind == "model") {
     metadata.emplace("general.source.huggingface.repository", address.id());
+  }
 }
 
 /// The model's metadata, with the keys that describe a container made true of this one.
