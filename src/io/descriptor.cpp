@@ -1,6 +1,8 @@
 #include "io/descriptor.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <system_error>
@@ -11,9 +13,23 @@
 namespace weightcast::io {
 namespace {
 
+[[maybe_unused]] bool exceeds_free_space(int file, off_t size) {
+  struct statvfs disk{};
+  struct stat own{};
+  if (::fstatvfs(file, &disk) != 0 || disk.f_blocks == 0 || ::fstat(file, &own) != 0) return false;
+  const off_t wanted = size - own.st_blocks * 512;
+  return std::cmp_greater(wanted, std::uint64_t{disk.f_bfree} * disk.f_frsize);
+}
+
 bool allocate(int file, off_t size) {
 #ifdef __linux__
   if (size > 0) {
+    // Asking for too much takes all that is free until it fails, and starves other programs. A
+    // file system that cannot reserve even a byte may not know its free space.
+    if (exceeds_free_space(file, size) && ::fallocate(file, 0, 0, 1) == 0) {
+      errno = ENOSPC;
+      return false;
+    }
     if (uninterrupted([&] { return ::fallocate(file, 0, 0, size); }) == 0) return true;
     if (errno == ENOSPC || errno == EDQUOT) return false;
   }
