@@ -1,6 +1,7 @@
 #include "operations/open_remote.h"
 
 #include "core/text.h"
+#include "formats/graph/graph_file.h"
 #include "hub/cache.h"
 #include "hub/remote_folder.h"
 #include "io/input.h"
@@ -32,7 +33,9 @@ bool is_address(const fs::path& path) {
   if (hub::has_scheme(text)) return true;
   if (io::exists(path)) return false;
   const std::optional<hub::Address> address = hub::parse_short_address(text);
-  return address && !parse_file_name(address->name);
+  if (!address || parse_file_name(address->name)) return false;
+  return graphs::graph_format_by_name(path_text(path_from_text(address->name).extension())) ==
+         nullptr;
 }
 
 void require_local(const fs::path& path, std::string_view verb) {
@@ -67,8 +70,7 @@ Model open_remote(const Opening& opening, const fs::path& address) {
   const hub::Access bulk = options.no_cache ? hub::Access::stream : hub::Access::download;
   // Strict readers go through whole files for their checksums.
   if (opening.strict) folder.set_access(bulk);
-  Model model = Opening{options, opening.context, opening.strict, false, folder, opening.graph}.at(
-      folder.target());
+  Model model = opening.among(folder).at(folder.target());
   folder.set_access(bulk);
   if (opening.strict) folder.check_cached_copies(opening.context);
   model.origin.notes.insert(model.origin.notes.end(), snapshot.notes.begin(), snapshot.notes.end());
