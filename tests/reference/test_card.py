@@ -13,7 +13,7 @@ from huggingface_hub import ModelCard
 
 from support import models
 from support.command import convert, refused, report, run
-from support.hub_fixtures import read_folder, weights, write_folder
+from support.hub_fixtures import weights, write_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -218,10 +218,10 @@ def test_refusals_change_nothing():
         assert Path("m/README.md").read_text() == readme
 
 
-def test_a_gguf_from_the_hub_names_its_source_and_the_programs_that_load_it(hub):
+def test_a_gguf_names_its_source_and_the_programs_that_load_it():
     models.flux().save_pretrained("m")
-    hub.add("ada/flux", read_folder("m"))
-    convert("ada/flux", "flux.gguf", "--type", "q8_0", "--for", "comfyui")
+    source = "--set=general.source.huggingface.repository=ada/flux"
+    convert("m", "flux.gguf", "--type", "q8_0", "--for", "comfyui", source)
     made = card("flux.gguf")
     assert (made.data.base_model, made.data.base_model_relation) == ("ada/flux", "quantized")
     assert "It loads in ComfyUI" in made.text

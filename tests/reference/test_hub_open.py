@@ -29,7 +29,6 @@ PIPELINE = {
     "vae/config.json": b'{"_class_name": "V"}',
     "vae/diffusion_pytorch_model.safetensors": weights(4),
 }
-AS_FROM_THE_HUB = ["--set", "general.source.huggingface.repository=ada/m"]
 
 
 def touched(hub):
@@ -73,7 +72,7 @@ def test_inspect_stops_if_the_range_is_ignored(hub):
 
 def test_convert_goes_through_the_cache_and_then_works_offline(hub):
     hub.add("ada/m", MODEL | {"pytorch_model.bin": b"no", "README.md": b"no"})
-    convert(write_folder("m", MODEL), "local.gguf", "--type", "q8_0", *AS_FROM_THE_HUB)
+    convert(write_folder("m", MODEL), "local.gguf", "--type", "q8_0")
     convert("ada/m", "remote.gguf", "--type", "q8_0")
     assert touched(hub) == cached() == set(MODEL)
     hub.log.clear()
@@ -137,7 +136,7 @@ def test_no_cache_streams_each_byte_once_and_stores_nothing(hub, threads):
     convert("ada/m", "remote.gguf", *options, "--no-cache", "--token", TOKEN)
     assert os.listdir() == ["remote.gguf"]
     assert hub.sent("download") == len(MODEL["model.safetensors"]) + 65536
-    convert(write_folder("m", MODEL), "local.gguf", *options, *AS_FROM_THE_HUB)
+    convert(write_folder("m", MODEL), "local.gguf", *options)
     assert Path("remote.gguf").read_bytes() == Path("local.gguf").read_bytes()
 
 

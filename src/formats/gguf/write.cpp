@@ -9,7 +9,6 @@
 #include "core/text.h"
 #include "core/value_types.h"
 #include "formats/gguf/gguf.h"
-#include "hub/address.h"
 
 namespace weightcast::gguf {
 namespace {
@@ -75,16 +74,6 @@ std::optional<std::uint32_t> file_type_of(const Model& model, std::string_view m
   return most == elements.end() ? std::nullopt : find_type(most->first)->file_type;
 }
 
-/// Names the repository that the weights were read from, which a model card gives as its base.
-void record_source(const Origin& origin, Metadata& metadata) {
-  const std::string file = origin.files.empty() ? "" : path_text(origin.files.front());
-  if (!hub::has_scheme(file) || origin.is_raw) return;
-  const hub::Address address = hub::parse_address(file);
-  if (address.kind == "model") {
-    metadata.emplace("general.source.huggingface.repository", address.id());
-  }
-}
-
 /// The model's metadata, with the keys that describe a container made true of this one.
 Metadata metadata_for(const Model& model, std::string_view mix, std::vector<std::string>& notes) {
   Metadata metadata = model.metadata;
@@ -107,7 +96,6 @@ Metadata metadata_for(const Model& model, std::string_view mix, std::vector<std:
         "general.alignment is dropped: weightcast aligns tensors to 32, the default");
   }
   if (const auto file_type = file_type_of(model, mix)) metadata.emplace(file_type_key, *file_type);
-  record_source(model.origin, metadata);
   metadata["general.quantization_version"] = quantization_version;
   return metadata;
 }
