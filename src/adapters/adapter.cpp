@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
+#include <cmath>
 #include <map>
 
 #include "core/fail.h"
@@ -19,6 +21,15 @@ Patch turned(Patch patch) {
   patch.change = turned(patch.change);
   if (patch.magnitude) patch.magnitude->is_per_input = !patch.magnitude->is_per_input;
   return patch;
+}
+
+double strength_of(const Lora& lora, const Patch& patch, Owner owner) {
+  const double strength =
+      is_text(owner) ? lora.text_strength.value_or(lora.strength) : lora.strength;
+  if (!(std::abs(strength) * std::max(std::abs(patch.scale), 1.0) <= FLT_MAX)) {
+    fail<UsageError>("its strength, {}, is not a finite number in F32", strength);
+  }
+  return strength;
 }
 
 std::string algorithm_of(const Patch& patch) {

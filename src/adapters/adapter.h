@@ -57,6 +57,10 @@ struct Patch {
 /// For the transposed weight.
 Patch turned(Patch patch);
 
+/// The strength at which a patch for `owner` is applied. Throws `UsageError` unless the patch's
+/// scale stays finite in F32 with it.
+double strength_of(const Lora& lora, const Patch& patch, Owner owner);
+
 /// "LoRA", "LoHa with DoRA", "difference".
 std::string algorithm_of(const Patch& patch);
 

@@ -5,6 +5,8 @@
 
 #include "adapters/factors.h"
 #include "adapters/patched.h"
+#include "core/fail.h"
+#include "transforms/constant.h"
 #include "transforms/transpose.h"
 
 namespace weightcast::adapters {
@@ -29,8 +31,8 @@ Kronecker::Factor turned(const Kronecker::Factor& factor) {
 Product at_full_rank(const Tensor& values) {
   const Shape& shape = values.shape();
   const std::uint64_t columns = columns_of(shape);
-  if (shape.front() <= columns) return {identity(shape.front()), values};
-  return {as_matrix(values), identity(columns).reshaped(with_first(shape, columns))};
+  if (shape.front() <= columns) return {identity_matrix(shape.front()), values};
+  return {as_matrix(values), identity_matrix(columns).reshaped(with_first(shape, columns))};
 }
 
 /// Every pair of a term of one product and a term of the other is a term of the result.
@@ -80,6 +82,12 @@ Shape shape_of(const Change& change) {
                  },
                  [](const auto& whole) { return whole.values.shape(); }},
       change);
+}
+
+std::uint64_t rows_changed_by(const Change& change) {
+  const Shape shape = shape_of(change);
+  if (shape.empty()) fail<FormatError>("it is a scalar, where rows are expected");
+  return shape.front();
 }
 
 std::uint64_t columns_of(const Shape& shape) {
@@ -140,7 +148,10 @@ Product as_product(const Change& change) {
       hadamard != nullptr ? multiplied_out(*hadamard) : multiplied_out(std::get<Kronecker>(change));
   const Shape shape = shape_of(change);
   const bool is_smaller = product.rank() < std::min(shape.front(), columns_of(shape));
-  return is_smaller ? product : at_full_rank(values_of(change));
+  if (!is_smaller) product = at_full_rank(values_of(change));
+  check_is_small(product.up.shape());
+  check_is_small(product.down.shape());
+  return product;
 }
 
 }  // namespace weightcast::adapters

@@ -56,6 +56,9 @@ Change as_change(const Kronecker::Factor& factor);
 Shape shape_of(const Change& change);
 std::uint64_t columns_of(const Shape& shape);
 
+/// Throws `FormatError` for a scalar.
+std::uint64_t rows_changed_by(const Change& change);
+
 /// 0 if it has none.
 std::uint64_t rank_of(const Change& change);
 bool is_factored(const Change& change);

@@ -9,15 +9,16 @@
 #include "adapters/patched.h"
 #include "core/fail.h"
 #include "core/text.h"
+#include "transforms/constant.h"
 #include "transforms/rows.h"
 
 namespace weightcast::adapters {
 namespace {
 
-Tensor total_of(const std::vector<Patch>& dense) {
-  Tensor total = zeros(DType::F32, shape_of(dense.front().change));
+Tensor total_of(std::span<const Patch> patches) {
+  Tensor total = zeros(DType::F32, shape_of(patches.front().change));
   const auto cache = std::make_shared<FactorCache>();
-  for (const Patch& patch : dense) total = patched(total, patch, 1, cache);
+  for (const Patch& patch : patches) total = patched(total, patch, 1, cache);
   return total;
 }
 
@@ -56,7 +57,7 @@ Patch sum_of(std::span<const Patch> patches) {
     return std::holds_alternative<Dense>(patch.change);
   };
   if (std::ranges::any_of(patches, is_dense)) {
-    sum.change = Dense{total_of({patches.begin(), patches.end()})};
+    sum.change = Dense{total_of(patches)};
     sum.scale = 1;
     return sum;
   }

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <set>
 
 #include "adapters/naming.h"
 #include "core/fail.h"
 #include "core/text.h"
+#include "families/side_files.h"
 #include "weightcast/embedding.h"
 
 namespace weightcast {
@@ -13,9 +15,7 @@ namespace {
 /// picture of its folder is what calls the concept up.
 void add_constant_tags(const Metadata& metadata, std::vector<std::string>& words) {
   constexpr std::size_t most_per_folder = 3;
-  const auto parsed = [&](std::string_view key) {
-    return Json::parse(text_at(metadata, key), nullptr, false);
-  };
+  const auto parsed = [&](std::string_view key) { return json_or_null(text_at(metadata, key)); };
   const Json folders = parsed("ss_dataset_dirs");
   const Json frequencies = parsed("ss_tag_frequency");
   if (!frequencies.is_object()) return;
@@ -44,11 +44,9 @@ std::vector<std::string> trigger_words_of(const Model& model) {
     if (const auto found = bundled.groups_in(entry.name)) words.emplace_back(found->front());
   }
   add_constant_tags(model.metadata, words);
-  std::vector<std::string> distinct;
-  for (const std::string& word : words) {
-    if (!word.empty() && std::ranges::count(distinct, word) == 0) distinct.push_back(word);
-  }
-  return distinct;
+  std::set<std::string> seen{""};
+  std::erase_if(words, [&](const std::string& word) { return !seen.insert(word).second; });
+  return words;
 }
 
 void tally(const Model& model, LoraDescription& description, const Context& context) {

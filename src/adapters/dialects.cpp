@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <set>
 
 #include "core/fail.h"
@@ -19,6 +20,63 @@ constexpr auto dialects = std::to_array<Dialect>({
     {.name = "diffusers", .scales = in_factors},
     {.name = "ppdiffusers", .scales = in_factors, .has_dora = false},
 });
+
+std::string_view adapt_one(Patch& patch, const Dialect& dialect) {
+  if (patch.is_flat && !dialect.is_flat) {
+    return "no pattern shows where its name has dots; pass --base MODEL";
+  }
+  const bool is_replacement = std::holds_alternative<Replacement>(patch.change);
+  if (dialect.has_lycoris) {
+    return is_replacement && patch.is_bias ? "the dialect cannot replace a bias" : "";
+  }
+  if (patch.magnitude && !dialect.has_dora) return "the dialect has no DoRA";
+  if (patch.magnitude && patch.magnitude->is_per_input != patch.is_embedding) {
+    return "the dialect has no DoRA along that axis";
+  }
+  // Of all its pipelines, only Flux's takes any, and those are norms.
+  const bool is_norm = patch.module.find("norm") != std::string::npos;
+  if (is_replacement && dialect.scales == in_factors && !is_norm) {
+    return "the dialect cannot replace a layer";
+  }
+  if (is_replacement || patch.is_bias) {
+    return dialect.has_dora ? "" : "the dialect has only pairs of factors";
+  }
+  if (std::holds_alternative<Product>(patch.change)) return {};
+  if (shape_of(patch.change).size() < 2 || !patch.is_layer) {
+    return "the dialect cannot add to a norm or a parameter";
+  }
+  if (lacks_axes(patch)) return "the size of its kernel is not in the file; pass --base MODEL";
+  patch.change = as_product(patch.change);
+  return {};
+}
+
+/// PEFT adds to a bias only through a pair of factors, and has one switch for all the pairs of a
+/// model.
+class BiasRule {
+ public:
+  void add(const Patch& patch) {
+    if (std::holds_alternative<Replacement>(patch.change)) return;
+    has_dora_ |= patch.magnitude.has_value();
+    if (patch.is_bias) {
+      with_biases_.insert(patch.module);
+      bare_.erase(patch.module);
+    } else {
+      with_factors_.insert(patch.module);
+      if (!with_biases_.contains(patch.module)) bare_.insert(patch.module);
+    }
+  }
+
+  bool holds(const Patch& bias) const {
+    return !has_dora_ && bare_.empty() && with_factors_.contains(bias.module);
+  }
+
+ private:
+  std::set<std::string_view> with_factors_;
+  std::set<std::string_view> with_biases_;
+  /// With factors and no bias.
+  std::set<std::string_view> bare_;
+  bool has_dora_ = false;
+};
 
 }  // namespace
 
@@ -50,46 +108,22 @@ bool lacks_axes(const Patch& patch) {
          convolution.found_in(flattened(patch.module));
 }
 
-bool holds_bias(const Patch& bias, const std::vector<const Patch*>& patches,
-                const Dialect& dialect) {
-  if (dialect.has_lycoris || !bias.is_sum()) return true;
-  std::set<std::string_view> with_factors;
-  std::set<std::string_view> with_biases;
-  for (const Patch* patch : patches) {
-    if (patch->owner != bias.owner || std::holds_alternative<Replacement>(patch->change)) continue;
-    if (patch->magnitude) return false;
-    (patch->is_bias ? with_biases : with_factors).insert(patch->module);
+std::vector<std::string_view> adapt(std::span<Patch> patches, const Dialect& dialect) {
+  std::vector<std::string_view> obstacles;
+  std::map<Owner, BiasRule> rules;
+  for (Patch& patch : patches) {
+    obstacles.push_back(
+        located("module " + quote(patch.label), [&] { return adapt_one(patch, dialect); }));
+    if (obstacles.back().empty()) rules[patch.owner].add(patch);
   }
-  return with_factors.contains(bias.module) && std::ranges::includes(with_biases, with_factors);
-}
-
-std::string_view adapt(Patch& patch, const Dialect& dialect) {
-  if (patch.is_flat && !dialect.is_flat) {
-    return "no pattern shows where its name has dots; pass --base MODEL";
+  for (std::size_t i = 0; i < patches.size() && !dialect.has_lycoris; ++i) {
+    const Patch& patch = patches[i];
+    if (obstacles[i].empty() && patch.is_bias && patch.is_sum() &&
+        !rules[patch.owner].holds(patch)) {
+      obstacles[i] = "the dialect adds to biases only if every pair of factors has one";
+    }
   }
-  const bool is_replacement = std::holds_alternative<Replacement>(patch.change);
-  if (dialect.has_lycoris) {
-    return is_replacement && patch.is_bias ? "the dialect cannot replace a bias" : "";
-  }
-  if (patch.magnitude && !dialect.has_dora) return "the dialect has no DoRA";
-  if (patch.magnitude && patch.magnitude->is_per_input != patch.is_embedding) {
-    return "the dialect has no DoRA along that axis";
-  }
-  // Of all its pipelines, only Flux's takes any, and those are norms.
-  const bool is_norm = patch.module.find("norm") != std::string::npos;
-  if (is_replacement && dialect.scales == in_factors && !is_norm) {
-    return "the dialect cannot replace a layer";
-  }
-  if (is_replacement || patch.is_bias) {
-    return dialect.has_dora ? "" : "the dialect has only pairs of factors";
-  }
-  if (std::holds_alternative<Product>(patch.change)) return {};
-  if (shape_of(patch.change).size() < 2 || !patch.is_layer) {
-    return "the dialect cannot add to a norm or a parameter";
-  }
-  if (lacks_axes(patch)) return "the size of its kernel is not in the file; pass --base MODEL";
-  patch.change = as_product(patch.change);
-  return {};
+  return obstacles;
 }
 
 }  // namespace weightcast::adapters

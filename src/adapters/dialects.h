@@ -3,11 +3,12 @@
 // The dialects that weightcast writes.
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "adapters/naming.h"
+#include "adapters/adapter.h"
 
 namespace weightcast::adapters {
 
@@ -32,16 +33,8 @@ Side side_for(const Dialect& dialect, const Family& family);
 /// LoHa and LoKr give a convolution the shape of a matrix, and a plain LoRA must have its kernel.
 bool lacks_axes(const Patch& patch);
 
-/// Rewrites a patch, exactly, in the terms that the dialect has. Returns why it cannot, or nothing.
-std::string_view adapt(Patch& patch, const Dialect& dialect);
-
-/// PEFT adds to a bias only through a pair of factors, and has one switch for all the pairs of a
-/// model. `patches` are those that will be written.
-bool holds_bias(const Patch& bias, const std::vector<const Patch*>& patches,
-                const Dialect& dialect);
-
-/// The tensors, metadata and config of patches that are adapted, and are in the dialect's naming.
-Model write_adapter(const std::vector<Patch>& patches, const Dialect& dialect, const Namer& namer,
-                    const Json& peft_config);
+/// Rewrites each patch, exactly, in the terms that the dialect has. Returns for each why it cannot,
+/// or nothing.
+std::vector<std::string_view> adapt(std::span<Patch> patches, const Dialect& dialect);
 
 }  // namespace weightcast::adapters

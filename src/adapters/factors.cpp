@@ -6,7 +6,10 @@
 
 #include "adapters/change.h"
 #include "core/derived_tensors.h"
+#include "core/fail.h"
 #include "core/float_source.h"
+#include "core/sizes.h"
+#include "core/text.h"
 #include "kernels/numbers.h"
 #include "transforms/amended.h"
 #include "transforms/rows.h"
@@ -58,13 +61,6 @@ class Multiple final : public FloatSource {
   double factor_;
 };
 
-class Zeros final : public TensorSource {
- public:
-  void read(Range /*range*/, std::span<std::byte> out, Workspace& /*workspace*/) const override {
-    std::ranges::fill(out, std::byte{0});
-  }
-};
-
 }  // namespace
 
 Tensor computed(Shape shape, std::vector<Tensor> inputs, Element element) {
@@ -78,21 +74,30 @@ Tensor from_floats(Shape shape, std::span<const float> values) {
   return Tensor::from_bytes(DType::F32, std::move(shape), {bytes.begin(), bytes.end()});
 }
 
-Tensor zeros(DType dtype, Shape shape) {
-  return {dtype, std::move(shape), std::make_shared<Zeros>()};
-}
-
-Tensor identity(std::uint64_t size) {
-  return computed({size, size}, {},
-                  [](const Inputs& /*none*/, std::uint64_t row, std::uint64_t column) {
-                    return row == column ? 1.0F : 0.0F;
-                  });
+void check_is_small(const Shape& shape) {
+  constexpr std::uint64_t most_elements = std::uint64_t{1} << 28;
+  if (checked_elements(DType::F32, shape) > most_elements) {
+    fail<FormatError>("impossible size: it would need a factor of {} (the limit is {} elements)",
+                      shape_text(shape), with_commas(most_elements));
+  }
 }
 
 Tensor own(const Tensor& tensor) { return concatenated({tensor}, tensor.shape()); }
 
 Tensor as_matrix(const Tensor& tensor) {
   return tensor.reshaped({rows_of(tensor), columns_of(tensor.shape())});
+}
+
+Tensor with_axes(const Tensor& tensor, std::size_t axes) {
+  Shape shape = tensor.shape();
+  shape.resize(std::max(axes, shape.size()), 1);
+  return tensor.reshaped(shape);
+}
+
+Tensor along_axis(const Tensor& vector, std::size_t axis, std::size_t axes) {
+  Shape shape(axes, 1);
+  shape[axis] = vector.elements();
+  return vector.reshaped(shape);
 }
 
 Tensor times(const Tensor& tensor, double factor) {

@@ -21,14 +21,22 @@ Tensor computed(Shape shape, std::vector<Tensor> inputs,
                 std::function<float(const Inputs&, std::uint64_t, std::uint64_t)> element);
 
 Tensor from_floats(Shape shape, std::span<const float> values);
-Tensor zeros(DType dtype, Shape shape);
-Tensor identity(std::uint64_t size);
+
+/// A few small factors can describe a huge tensor. Throws `FormatError` for one that would have to
+/// be made, and is larger than any real adapter needs.
+void check_is_small(const Shape& shape);
 
 /// The same values, not tied to any other tensor.
 Tensor own(const Tensor& tensor);
 
 /// With all axes but the first as one.
 Tensor as_matrix(const Tensor& tensor);
+
+/// With as many trailing 1s as give it that many axes.
+Tensor with_axes(const Tensor& tensor, std::size_t axes);
+
+/// With that many axes, of which all but one are of length 1.
+Tensor along_axis(const Tensor& vector, std::size_t axis, std::size_t axes);
 
 /// In F32, unless the tensor's own type holds the result exactly.
 Tensor times(const Tensor& tensor, double factor);

@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "core/text.h"
 #include "families/translate.h"
+#include "transforms/constant.h"
 #include "transforms/rows.h"
 #include "transforms/transpose.h"
 #include "weightcast/values.h"
@@ -74,7 +75,7 @@ void split(const Patch& fused, const Correspondence& names, std::uint64_t column
         "DoRA along the inputs takes its norms over all rows of a fused weight, so it cannot be "
         "split; merge it into the base instead");
   }
-  const std::vector<Range> rows = piece_rows(names, shape_of(whole.change).front(), columns);
+  const std::vector<Range> rows = piece_rows(names, rows_changed_by(whole.change), columns);
   for (std::size_t i = 0; i < rows.size(); ++i) {
     Patch piece =
         rearranged(whole, [&](const Tensor& factor) { return slice_rows(factor, rows[i]); });
@@ -92,11 +93,11 @@ struct Group {
     std::optional<std::uint64_t> total = rows_in_base(names.native);
     const std::size_t last = names.hub.size() - 1;
     const auto rows_of_piece = [&](std::size_t i) {
-      return pieces.contains(i) ? std::optional(shape_of(pieces.at(i).change).front())
+      return pieces.contains(i) ? std::optional(rows_changed_by(pieces.at(i).change))
                                 : rows_in_base(names.hub[i]);
     };
     if (!total && names.reshaping->piece_rows.is_null()) {
-      total = shape_of(pieces.begin()->second.change).front() * names.hub.size();
+      total = rows_changed_by(pieces.begin()->second.change) * names.hub.size();
     } else if (!total) {
       // The table gives the rows of all pieces but the last, which is an MLP.
       constexpr std::uint64_t usual_mlp_ratio = 4;
@@ -132,13 +133,14 @@ Patch joined(const Group& group, const std::vector<Range>& rows) {
     patch.magnitude.reset();
     const Range own = rows[i];
     patch.change = with_rows(piece.change, [&](const Tensor& factor) {
-      std::vector<Tensor> parts{factor};
-      for (const std::uint64_t count : {own.first, total - own.first - own.count}) {
+      const auto with_height = [&](std::uint64_t height) {
         Shape shape = factor.shape();
-        shape.front() = count;
-        parts.push_back(zeros(factor.dtype(), shape));
-      }
-      std::swap(parts[0], parts[1]);
+        shape.front() = height;
+        return shape;
+      };
+      check_is_small(with_height(total));
+      std::vector<Tensor> parts{zeros(factor.dtype(), with_height(own.first)), factor,
+                                zeros(factor.dtype(), with_height(total - own.first - own.count))};
       std::erase_if(parts, [](const Tensor& part) { return part.elements() == 0; });
       return join_rows(std::move(parts));
     });

@@ -3,6 +3,7 @@
 #include "adapters/factors.h"
 #include "core/fail.h"
 #include "core/text.h"
+#include "transforms/rows.h"
 #include "transforms/transpose.h"
 #include "weightcast/values.h"
 
@@ -39,6 +40,7 @@ Tensor with_core(const Tensor& core, const Tensor& matrix) {
   const std::uint64_t kernel = columns_of(core.shape()) / inner;
   Shape shape = core.shape();
   shape[1] = inputs;
+  check_is_small(shape);
   return computed(shape, {core, matrix}, [=](const Inputs& in, std::uint64_t i, std::uint64_t at) {
     double sum = 0;
     for (std::uint64_t j = 0; j < inner; ++j) {
@@ -58,8 +60,7 @@ void ModuleTensors::add(Piece piece, const Tensor& tensor) {
     fail<FormatError>("{} {} cannot be part of an adapter", name_of(tensor.dtype()),
                       shape_text(tensor.shape()));
   }
-  const bool is_packed = kind == Kind::quantized || tensor.encoding() != nullptr;
-  if (!tensors_.emplace(piece, is_packed ? recode(tensor, DType::F32) : tensor).second) {
+  if (!tensors_.emplace(piece, is_quantized(tensor) ? recode(tensor, DType::F32) : tensor).second) {
     fail<FormatError>("its module has this tensor twice, under different names");
   }
 }

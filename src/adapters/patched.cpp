@@ -10,6 +10,7 @@
 #include "kernels/kernels.h"
 #include "kernels/numbers.h"
 #include "transforms/amended.h"
+#include "transforms/constant.h"
 #include "weightcast/values.h"
 
 namespace weightcast::adapters {

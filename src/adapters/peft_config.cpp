@@ -1,6 +1,7 @@
 #include "adapters/peft_config.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <set>
 
@@ -10,6 +11,10 @@
 
 namespace weightcast::adapters {
 namespace {
+
+// Each pattern is tried on every module, and each component takes a pass over the whole text.
+constexpr std::size_t most_patterns = 20'000;
+constexpr std::size_t most_components = 16;
 
 double number_in(const Json& value, std::string_view field) {
   if (!value.is_number()) {
@@ -73,7 +78,11 @@ PeftConfig::PeftConfig(std::string_view text, std::string_view component) {
   const auto read = [&](const char* field, const std::string& exceptions) {
     constexpr double peft_default = 8;
     Setting setting{fields_.contains(field) ? number_in(fields_[field], field) : peft_default};
-    for (const std::string& key : keys_in_order(text, prefix + exceptions)) {
+    const std::vector<std::string> keys = keys_in_order(text, prefix + exceptions);
+    if (keys.size() > most_patterns) {
+      fail<FormatError>("impossible size: {} has {}", exceptions, counted(keys.size(), "pattern"));
+    }
+    for (const std::string& key : keys) {
       setting.exceptions.emplace_back(Pattern(fmt::format(R"(^(.*\.)?({})$)", key)),
                                       number_in(field_of(fields_[exceptions], key), exceptions));
     }
@@ -94,7 +103,10 @@ double PeftConfig::scale_of(std::string_view module, std::uint64_t rank) const {
   if (stated <= 0 || (rank != 0 && stated != static_cast<double>(rank))) {
     fail<FormatError>("its rank is {}, but the adapter's config says {}", rank, stated);
   }
-  return alpha_.of(module) / (flag("use_rslora") ? std::sqrt(stated) : stated);
+  const double scale = alpha_.of(module) / (flag("use_rslora") ? std::sqrt(stated) : stated);
+  if (std::abs(scale) > FLT_MAX)
+    fail<ValueError>("the adapter's config gives it a scale of {}", scale);
+  return scale;
 }
 
 std::map<std::string, PeftConfig> peft_configs_of(const Model& model) {
@@ -114,12 +126,15 @@ std::map<std::string, PeftConfig> peft_configs_of(const Model& model) {
       const std::size_t dot = key.find('.');
       const std::string component = dot == std::string::npos ? "" : key.substr(0, dot);
       configs.try_emplace(component, text, component);
+      if (configs.size() > most_components) {
+        fail<FormatError>("impossible size: it is for over {} components", most_components);
+      }
     }
   });
   return configs;
 }
 
-Json peft_config_for(const std::vector<const Patch*>& patches, const Json& inherited) {
+Json peft_config_for(const std::vector<Patch>& patches, const Json& inherited) {
   Json config{{"peft_type", "LORA"}, {"inference_mode", true},  {"bias", "none"},
               {"use_dora", false},   {"fan_in_fan_out", false}, {"lora_dropout", 0.0}};
   for (const char* field : {"base_model_name_or_path", "task_type", "revision", "auto_mapping"}) {
@@ -128,17 +143,17 @@ Json peft_config_for(const std::vector<const Patch*>& patches, const Json& inher
   std::map<std::string, double> ranks;
   std::map<std::string, double> alphas;
   std::set<std::string> replaced;
-  for (const Patch* patch : patches) {
-    if (std::holds_alternative<Replacement>(patch->change)) {
-      if (!patch->is_bias) replaced.insert(patch->module);
-    } else if (patch->is_bias) {
+  for (const Patch& patch : patches) {
+    if (std::holds_alternative<Replacement>(patch.change)) {
+      if (!patch.is_bias) replaced.insert(patch.module);
+    } else if (patch.is_bias) {
       config["lora_bias"] = true;
     } else {
-      ranks[patch->module] = static_cast<double>(rank_of(patch->change));
-      alphas[patch->module] = patch->scale * ranks[patch->module];
-      config["target_modules"].push_back(patch->module);
-      if (patch->magnitude) config["use_dora"] = true;
-      if (patch->is_turned) config["fan_in_fan_out"] = true;
+      ranks[patch.module] = static_cast<double>(rank_of(patch.change));
+      alphas[patch.module] = patch.scale * ranks[patch.module];
+      config["target_modules"].push_back(patch.module);
+      if (patch.magnitude) config["use_dora"] = true;
+      if (patch.is_turned) config["fan_in_fan_out"] = true;
     }
   }
   std::erase_if(replaced, [&](const std::string& module) { return ranks.contains(module); });

@@ -46,6 +46,6 @@ std::map<std::string, PeftConfig> peft_configs_of(const Model& model);
 
 /// The config under which PEFT gives each patch its scale. `inherited` supplies the base model's
 /// name and the task.
-Json peft_config_for(const std::vector<const Patch*>& patches, const Json& inherited);
+Json peft_config_for(const std::vector<Patch>& patches, const Json& inherited);
 
 }  // namespace weightcast::adapters

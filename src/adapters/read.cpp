@@ -2,6 +2,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "adapters/adapter.h"
 #include "adapters/module_tensors.h"
@@ -42,6 +43,7 @@ class Reader {
       located("module " + quote(stem), [&] { add_patches(stem, modules_.at(stem)); });
     }
     if (adapter_.patches.empty()) fail<FormatError>("it is no LoRA: it has no pair of factors");
+    check_few_per_tensor();
     name_dialect();
     add_cautions();
     return std::move(adapter_);
@@ -149,7 +151,7 @@ class Reader {
   }
 
   void add_thirds(const Patch& fused) {
-    const std::uint64_t rows = shape_of(fused.change).front();
+    const std::uint64_t rows = rows_changed_by(fused.change);
     if (rows % 3 != 0) fail<FormatError>("{} do not divide among q, k and v", counted(rows, "row"));
     std::uint64_t first = 0;
     for (const char* layer : {".to_q", ".to_k", ".to_v"}) {
@@ -170,6 +172,18 @@ class Reader {
     if (!std::isfinite(alpha)) fail<ValueError>("its alpha is {}", alpha);
     has_zero_alpha_ |= alpha == 0;
     return alpha == 0 ? 1 : alpha / static_cast<double>(rank);
+  }
+
+  /// A name has any number of spellings, and each patch of a tensor is computed through the last.
+  void check_few_per_tensor() const {
+    constexpr std::size_t most = 4;
+    std::map<std::tuple<Owner, std::string, bool>, std::size_t> counts;
+    for (const Patch& patch : adapter_.patches) {
+      const Owner owner = is_text(patch.owner) ? patch.owner : Owner::unknown;
+      if (++counts[{owner, flattened(patch.module), patch.is_bias}] > most) {
+        fail<FormatError>("module {}: it is patched more than {} times", quote(patch.label), most);
+      }
+    }
   }
 
   void name_dialect() {

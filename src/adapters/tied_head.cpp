@@ -4,6 +4,7 @@
 
 #include "core/json.h"
 #include "families/roles.h"
+#include "families/side_files.h"
 #include "transforms/edit.h"
 
 namespace weightcast::adapters {
@@ -15,7 +16,7 @@ constexpr const char* tie = "tie_word_embeddings";
 }  // namespace
 
 std::optional<Model> with_its_head(const Model& model) {
-  const Json config = Json::parse(model.config.value_or(""), nullptr, false);
+  const Json config = json_or_null(model.config.value_or(""));
   const std::string classes = dump_json(field_of(config, "architectures"));
   // Elsewhere, as in T5, the setting changes more than the tie.
   const bool is_causal = classes.find("ForCausalLM") != std::string::npos ||

@@ -58,8 +58,16 @@ std::optional<Json> Facts::function(std::string_view name, const Json& arguments
   return found == model_.metadata.end() ? Json() : Json(to_text(found->second));
 }
 
+const Json& Facts::indices(const std::string& pattern) const {
+  // Each takes a pass over all names, and formulas ask in loops whose lengths come from those.
+  constexpr std::size_t most_patterns = 1000;
+  if (const auto found = indices_.find(pattern); found != indices_.end()) return found->second;
+  if (indices_.size() == most_patterns) fail<FormatError>("impossible count of blocks");
+  return indices_.emplace(pattern, find_indices(pattern)).first->second;
+}
+
 /// The numbers that take the place of # in the names that start as `pattern` does.
-Json Facts::indices(std::string_view pattern) const {
+Json Facts::find_indices(std::string_view pattern) const {
   const std::size_t mark = pattern.find('#');
   if (mark == std::string_view::npos) fail<FormatError>("{} lacks a #", quote(pattern));
   std::string_view before = pattern.substr(0, mark);

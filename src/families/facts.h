@@ -33,7 +33,8 @@ class Facts {
  private:
   std::optional<Json> variable(std::string_view name) const;
   std::optional<Json> function(std::string_view name, const Json& arguments) const;
-  Json indices(std::string_view pattern) const;
+  const Json& indices(const std::string& pattern) const;
+  Json find_indices(std::string_view pattern) const;
 
   const Family& family_;
   const Model& model_;
@@ -43,6 +44,7 @@ class Facts {
   Json assumed_;
   Scope scope_;
   mutable std::map<std::string, Json, std::less<>> values_;
+  mutable std::map<std::string, Json, std::less<>> indices_;
   mutable int depth_ = 0;
 };
 

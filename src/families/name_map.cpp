@@ -10,7 +10,7 @@ namespace weightcast {
 namespace {
 
 constexpr int deepest_group = 8;
-constexpr std::size_t most_rules = 100'000;
+constexpr std::size_t most_rules = 10'000;
 
 bool is_number(std::string_view word) {
   return !word.empty() && word.find_first_not_of("0123456789") == std::string_view::npos;

@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/text.h"
 #include "families/llamacpp/hyperparameters.h"
+#include "families/side_files.h"
 #include "transforms/edit.h"
 
 namespace weightcast {
@@ -57,17 +58,9 @@ std::optional<std::string> config_text(const Model& model, const Part& part) {
   return stored == model.metadata.end() ? model.config : to_text(stored->second);
 }
 
-/// A config in a file's metadata may be anything.
-Json parsed(const std::optional<std::string>& text) {
-  try {
-    return text ? parse_python_json(*text) : Json();
-  } catch (const FormatError&) {
-    return {};
-  }
-}
-
 bool shows_signs(const Part& part, const Model& model) {
-  const Facts facts(*part.family, model, parsed(config_text(model, part)), part.prefix);
+  const Facts facts(*part.family, model, json_or_null(config_text(model, part).value_or("")),
+                    part.prefix);
   return located("the family " + quote(part.family->name), [&] {
     return std::ranges::all_of(part.naming->signs, [&](const std::string& sign) {
       return sign.starts_with('=') ? is_true(facts(sign)) : facts.tensor(sign) != nullptr;
@@ -171,7 +164,7 @@ Model extract(const Model& model, const std::vector<Part>& parts, const Part& pa
 }
 
 Json known_config(const Model& model, const Part& part) {
-  Json config = parsed(config_text(model, part));
+  Json config = json_or_null(config_text(model, part).value_or(""));
   if (config.is_object()) return llamacpp::with_plain_rope(std::move(config));
   return llamacpp::config_from_metadata(*part.family, model);
 }

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/fail.h"
 #include "core/text.h"
+#include "families/side_files.h"
 
 namespace weightcast {
 namespace {
@@ -37,12 +39,13 @@ const Part& denoiser_of(const Rewriter& rewriter) {
 /// What has no place in the other form, by its component or by the start of its name.
 void note_left_out(const Rewriter& rewriter) {
   std::vector<std::string> places;
+  std::set<std::string> seen;
   for (const NamedTensor& entry : rewriter.model.tensors()) {
     const Part* owner = owner_of(entry.name, rewriter.parts);
     if ((owner != nullptr && owner->slot != nullptr) || is_sampling_marker(entry.name)) continue;
     const std::string place =
         owner != nullptr ? owner->prefix : entry.name.substr(0, entry.name.find_first_of("./"));
-    if (std::ranges::count(places, place) == 0) places.push_back(place);
+    if (seen.insert(place).second) places.push_back(place);
   }
   if (!places.empty()) {
     rewriter.notes.push_back("left out what has no place in the other layout: " +
@@ -56,7 +59,7 @@ Json usual_scheduler(const Rewriter& rewriter, const Part& denoiser) {
 }
 
 Json stored_scheduler(const Model& model) {
-  return Json::parse(text_at(model.metadata, component_config_key("scheduler")), nullptr, false);
+  return json_or_null(text_at(model.metadata, component_config_key("scheduler")));
 }
 
 Json scheduler_for(const Rewriter& rewriter, const Part& denoiser) {
@@ -137,9 +140,10 @@ Model as_pipeline(const Rewriter& rewriter) {
   std::vector<std::string> absent;
   for (const Slot& slot : family.slots) {
     for (const std::string& name : {slot.component, tokenizer_of(slot.component)}) {
-      if (!name.empty() && index.emplace(name, Json(2, nullptr)).first->front().is_null()) {
-        absent.push_back(name);
-      }
+      if (name.empty()) continue;
+      Json& entry = index[name];
+      if (!entry.is_array() || entry.empty()) entry = Json(2, nullptr);
+      if (entry.front().is_null()) absent.push_back(name);
     }
   }
   if (!absent.empty()) {

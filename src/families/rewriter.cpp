@@ -4,12 +4,12 @@
 
 #include "core/fail.h"
 #include "core/text.h"
-#include "encodings/arithmetic.h"
 #include "families/config.h"
 #include "families/llamacpp/hyperparameters.h"
 #include "families/llamacpp/rope.h"
 #include "families/llamacpp/vocabulary.h"
 #include "families/translate.h"
+#include "transforms/constant.h"
 #include "transforms/edit.h"
 #include "weightcast/values.h"
 
@@ -19,9 +19,7 @@ namespace {
 bool is_llamacpp(const Naming* naming) { return naming != nullptr && naming->name == "llamacpp"; }
 
 Tensor identity(std::uint64_t size, DType dtype) {
-  std::vector<float> values(size * size);
-  for (std::uint64_t i = 0; i < size; ++i) values[i * size + i] = 1;
-  const Tensor matrix = encodings::constants(values).reshaped({size, size});
+  const Tensor matrix = identity_matrix(size);
   return info(dtype).kind == Kind::floating ? recode(matrix, dtype) : matrix;
 }
 

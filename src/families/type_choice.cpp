@@ -137,7 +137,7 @@ class Chooser {
     if (exempt) return *exempt;
     const DType base = recipe_->base;
     TypeChoice choice = follow(*recipe_, entry.tensor, trait);
-    choice.is_free = is_sized_ && choice.dtype == base &&
+    choice.is_free = is_sized_ && choice.dtype == base && !entry.tensor.shape().empty() &&
                      entry.tensor.shape().back() % info(base).block_elements == 0;
     return choice;
   }
@@ -229,10 +229,6 @@ class Chooser {
 };
 
 }  // namespace
-
-bool is_quantized(const Tensor& tensor) {
-  return tensor.encoding() != nullptr || info(tensor.dtype()).kind == Kind::quantized;
-}
 
 bool has_own_head(const Model& model) {
   const Roles roles(model);

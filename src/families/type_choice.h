@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "families/targets/target.h"
+#include "transforms/rows.h"
 #include "weightcast/convert.h"
 
 namespace weightcast {
@@ -32,9 +33,6 @@ struct TypeLimits {
   /// Whether even tensors that are already quantized must give way to the loader.
   bool is_binding = false;
 };
-
-/// In blocks, or in an encoding such as scaled FP8.
-bool is_quantized(const Tensor& tensor);
 
 /// Without one, a model reads its output through the token embedding, or is an encoder.
 bool has_own_head(const Model& model);

@@ -4,8 +4,6 @@
 #include "weightcast/lora.h"
 
 #include <algorithm>
-#include <cmath>
-#include <map>
 
 #include "adapters/combine.h"
 #include "adapters/decompose.h"
@@ -13,6 +11,7 @@
 #include "adapters/difference.h"
 #include "adapters/embedding.h"
 #include "adapters/peft_config.h"
+#include "adapters/write.h"
 #include "core/fail.h"
 #include "core/text.h"
 #include "io/relay.h"
@@ -49,7 +48,7 @@ class Rewrite {
         options_(options),
         context_(context),
         peft_config_(adapters.front().peft_config) {
-    std::map<Owner, std::vector<Patch>> by_owner;
+    PatchesByOwner by_owner;
     for (std::size_t i = 0; i < adapters.size(); ++i) {
       Adapter& adapter = adapters[i];
       unmatched_.insert(unmatched_.end(), adapter.unknown.begin(), adapter.unknown.end());
@@ -94,18 +93,11 @@ class Rewrite {
 
   /// If `is_lossy`, what the dialect cannot hold counts as error, and is no reason to refuse.
   LoraReport write(const Model& source, bool is_lossy) {
-    std::vector<std::string_view> obstacles;
-    std::vector<const Patch*> adapted;
-    for (Patch& patch : patches_) {
-      if (obstacles.emplace_back(adapt(patch, dialect_)).empty()) adapted.push_back(&patch);
-    }
-    std::vector<Patch> held;
+    const std::vector<std::string_view> obstacles = adapt(patches_, dialect_);
+    PatchesByOwner held;
     for (std::size_t i = 0; i < patches_.size(); ++i) {
       const Patch& patch = patches_[i];
-      std::string_view obstacle = obstacles[i];
-      if (obstacle.empty() && patch.is_bias && !holds_bias(patch, adapted, dialect_)) {
-        obstacle = "the dialect adds to biases only if every pair of factors has one";
-      }
+      const std::string_view obstacle = obstacles[i];
       if (!obstacle.empty()) {
         (is_lossy ? report_.skipped : unmatched_).push_back({patch.label, std::string(obstacle)});
         count_as_lost(losses_[i].squared_signal);
@@ -114,7 +106,7 @@ class Rewrite {
       total_ += losses_[i];
       report_.modules.push_back({patch.module + (patch.is_bias ? ".bias" : ""), algorithm_of(patch),
                                  rank_of(patch.change), losses_[i].relative_error()});
-      held.push_back(patch);
+      held[patch.owner].push_back(patch);
     }
     if (held.empty() || (!unmatched_.empty() && !options_.allow_unmatched)) {
       fail<UsageError>("{} cannot be written as {}:{}{}", counted(unmatched_.size(), "module"),
@@ -125,7 +117,8 @@ class Rewrite {
     report_.skipped.insert(report_.skipped.end(), unmatched_.begin(), unmatched_.end());
     report_.relative_error = total_.relative_error();
     if (const Family* family = namer_.main_family()) report_.family = family->name;
-    Model model = write_adapter(held, dialect_, namer_, peft_config_);
+    Model model = dialect_.has_lycoris ? write_lycoris(held, dialect_, namer_)
+                                       : write_peft(held, dialect_, namer_, peft_config_);
     carry_over(source, model);
     write_lora_file(model, output_, options_, report_, context_);
     return std::move(report_);
@@ -135,9 +128,7 @@ class Rewrite {
   /// After the patches are settled, since only then are all their owners known.
   static void weigh(std::vector<Patch>& patches, const Lora& lora) {
     for (Patch& patch : patches) {
-      const double strength =
-          is_text(patch.owner) ? lora.text_strength.value_or(lora.strength) : lora.strength;
-      if (!std::isfinite(strength)) fail<UsageError>("its strength is not a finite number");
+      const double strength = strength_of(lora, patch, patch.owner);
       if (strength != 1 && strength != 0 && !patch.is_sum()) {
         fail<UnsupportedError>(
             "module {} depends on the base, and so does any strength but 1; merge it into the "
@@ -171,12 +162,13 @@ class Rewrite {
     }
     model.metadata.merge(kept);
     if (!dialect_.has_lycoris) return;
+    constexpr std::string_view bundled = "bundle_emb.";
     for (const NamedTensor& entry : source.tensors()) {
-      if (!entry.name.starts_with("bundle_emb.")) continue;
-      model.add(entry);
-      std::erase_if(report_.skipped,
-                    [&](const Skipped& each) { return each.module == entry.name; });
+      if (entry.name.starts_with(bundled)) model.add(entry);
     }
+    std::erase_if(report_.skipped, [&](const Skipped& each) {
+      return each.module.starts_with(bundled) && model.find(each.module) != nullptr;
+    });
   }
 
   LoraOutput output_;

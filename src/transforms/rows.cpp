@@ -45,10 +45,6 @@ std::uint64_t row_length(const Tensor& tensor) {
   return tensor.elements() / std::max<std::uint64_t>(rows_of(tensor), 1);
 }
 
-bool is_packed(const Tensor& tensor) {
-  return tensor.encoding() != nullptr || info(tensor.dtype()).kind == Kind::quantized;
-}
-
 bool keeps_its_form(const Tensor& tensor) {
   return tensor.encoding() == nullptr &&
          row_length(tensor) % info(tensor.dtype()).block_elements == 0;
@@ -134,10 +130,14 @@ Tensor join_rows(std::vector<Tensor> pieces) {
   if (types.size() == 1 && std::ranges::none_of(pieces, is_encoded)) {
     return concatenated(std::move(pieces), shape);
   }
-  const bool was_packed = shape.size() > 1 && std::ranges::any_of(pieces, is_packed);
+  const bool was_packed = shape.size() > 1 && std::ranges::any_of(pieces, is_quantized);
   std::ranges::transform(pieces, pieces.begin(), as_floats);
   const Tensor values = concatenated(std::move(pieces), shape);
   return was_packed ? without_a_form(values, fmt::to_string(fmt::join(types, "+"))) : values;
+}
+
+bool is_quantized(const Tensor& tensor) {
+  return tensor.encoding() != nullptr || info(tensor.dtype()).kind == Kind::quantized;
 }
 
 bool needs_a_type(const Tensor& tensor) {

@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "core/text.h"
 #include "core/value_types.h"
+#include "families/side_files.h"
 
 namespace weightcast::llamacpp {
 namespace {
@@ -58,7 +59,7 @@ Json with_plain_rope(Json config) {
 Json config_from_metadata(const Family& family, const Model& model) {
   Json config;
   const auto take = [&](const std::string& key, const std::string& config_name) {
-    const Json number = Json::parse(text_at(model.metadata, key), nullptr, false);
+    const Json number = json_or_null(text_at(model.metadata, key));
     if (number.is_number()) config[config_name] = number;
   };
   for (const Key& key : keys_of(family, text_at(model.metadata, architecture_key))) {

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "encodings/arithmetic.h"
 #include "families/llamacpp/hyperparameters.h"
+#include "families/side_files.h"
 #include "weightcast/values.h"
 
 namespace weightcast::llamacpp {
@@ -25,7 +26,9 @@ double number_in(const Json& object, std::string_view key) {
 
 /// One for each frequency: 1 for short waves, the factor for long ones, and a blend between.
 std::vector<float> llama3_divisors(const Json& config, const Json& scaling) {
+  constexpr double widest_head = 1 << 16;
   const double size = number_in(config, "head_dim");
+  if (size > widest_head) fail<FormatError>("impossible size: the config's head_dim is {}", size);
   const double factor = number_in(scaling, "factor");
   const double low = number_in(scaling, "low_freq_factor");
   const double high = number_in(scaling, "high_freq_factor");
@@ -88,7 +91,7 @@ Json read_rope_scaling(const Model& model, const Json& config) {
   Json scaling{{"rope_type", kind}};
   for (const auto& [key, name] :
        {std::pair("factor", "factor"), {"original_context_length", context_name}}) {
-    const Json number = Json::parse(text_at(model.metadata, key_for(model, key)), nullptr, false);
+    const Json number = json_or_null(text_at(model.metadata, key_for(model, key)));
     if (number.is_number()) scaling[name] = number;
   }
   return scaling;

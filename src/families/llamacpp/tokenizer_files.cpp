@@ -6,11 +6,15 @@
 #include "core/fail.h"
 #include "core/text.h"
 #include "families/llamacpp/vocabulary.h"
+#include "families/side_files.h"
 
 namespace weightcast::llamacpp {
 namespace {
 
 constexpr const char* space_mark = "\u2581";
+
+// The search for merges takes time by the square of this.
+constexpr std::size_t longest_piece = 512;
 
 class Writer {
  public:
@@ -74,7 +78,7 @@ class Writer {
 
   std::optional<std::size_t> special_id(std::string_view name) const {
     const std::string text = text_at(metadata_, tokenizer_key(fmt::format("{}_token_id", name)));
-    const Json id = Json::parse(text, nullptr, false);
+    const Json id = json_or_null(text);
     return id.is_number_unsigned() && id < tokens_.size() ? std::optional(id.get<std::size_t>())
                                                           : std::nullopt;
   }
@@ -165,6 +169,9 @@ class Writer {
     Json merges = Json::array();
     for (const std::size_t id : order) {
       const std::string_view token = tokens_[id];
+      if (token.size() > longest_piece) {
+        fail<UnsupportedError>("one of its pieces has {}", counted(token.size(), "byte"));
+      }
       for (std::size_t cut = 1; cut < token.size(); ++cut) {
         if (known.contains(token.substr(0, cut)) && known.contains(token.substr(cut))) {
           merges.push_back(Json::array({token.substr(0, cut), token.substr(cut)}));

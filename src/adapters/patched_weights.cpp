@@ -1,0 +1,118 @@
+#include "adapters/patched_weights.h"
+
+#include "adapters/patched.h"
+#include "core/fail.h"
+#include "core/text.h"
+#include "families/translate.h"
+#include "transforms/amended.h"
+#include "transforms/constant.h"
+#include "transforms/rows.h"
+#include "transforms/transpose.h"
+
+namespace weightcast::adapters {
+namespace {
+
+Tensor with_columns(const Tensor& matrix, std::uint64_t columns) {
+  const Shape& shape = matrix.shape();
+  if (shape[1] >= columns) return matrix;
+  return join_columns({matrix, zeros(matrix.dtype(), {shape[0], columns - shape[1]})});
+}
+
+Tensor in_order_of(Side side, const Tensor& tensor, const Site& site) {
+  const Reshaping& reshaping = *site.names->reshaping;
+  return reshaping.transposes ? transposed(tensor)
+                              : in_row_order(side, tensor, reshaping, site.columns);
+}
+
+}  // namespace
+
+void PatchedWeights::add(Patch patch, const Location& location, double strength) {
+  const Site& site = *location.site;
+  if (location.is_turned) patch = turned(std::move(patch));
+  // A patch in the other naming is applied to a view of the base, which is then undone.
+  if (!site.names) {
+    put(site.tensors.front(), changed(get(site.tensors.front()), patch, strength));
+  } else if (site.side == Side::hub) {
+    add_to_piece(patch, site, strength);
+  } else {
+    add_to_fused(patch, site, strength);
+  }
+}
+
+/// The patch is for some rows of one tensor of the base.
+void PatchedWeights::add_to_piece(const Patch& patch, const Site& site, double strength) {
+  const Tensor whole = in_order_of(Side::hub, get(site.tensors.front()), site);
+  std::vector<Tensor> pieces;
+  for (const Range rows : piece_rows(*site.names, rows_of(whole), site.columns)) {
+    pieces.push_back(slice_rows(whole, rows));
+  }
+  Tensor& piece = pieces[site.names->piece];
+  piece = changed(piece, patch, strength);
+  put(site.tensors.front(), in_order_of(Side::native, join_rows(pieces), site));
+}
+
+/// The patch is for the rows of all the site's tensors.
+void PatchedWeights::add_to_fused(const Patch& patch, const Site& site, double strength) {
+  std::vector<Tensor> pieces;
+  for (const std::string& name : site.tensors) pieces.push_back(get(name));
+  const Tensor fused = in_order_of(Side::native, join_rows(pieces), site);
+  const Tensor whole = in_order_of(Side::hub, changed(fused, patch, strength), site);
+  if (pieces.size() == 1) return put(site.tensors.front(), whole);
+  std::uint64_t first = 0;
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    put(site.tensors[i], slice_rows(whole, {first, rows_of(pieces[i])}));
+    first += rows_of(pieces[i]);
+  }
+}
+
+Tensor PatchedWeights::changed(Tensor weight, Patch patch, double strength) const {
+  const Shape shape = shape_of(patch.change);
+  if (weight.shape().size() == 2 && shape.size() == 2 && weight.elements() != shape[0] * shape[1]) {
+    if (auto* product = std::get_if<Product>(&patch.change);
+        product != nullptr && shape[0] == rows_of(weight)) {
+      if (shape[1] > weight.shape()[1]) check_is_small(shape);
+      product->down = with_columns(product->down, weight.shape()[1]);
+      weight = with_columns(weight, shape[1]);
+    } else if (const auto* table = std::get_if<Replacement>(&patch.change);
+               table != nullptr && strength == 1) {
+      return decoded(table->values);
+    } else {
+      fail<UsageError>("a table of another size can only be taken whole, at a strength of 1");
+    }
+  }
+  return patched(weight, patch, strength, cache_);
+}
+
+Tensor PatchedWeights::get(const std::string& name) const {
+  const auto found = values_.find(name);
+  return found != values_.end() ? found->second : decoded(base_.at(name));
+}
+
+Model PatchedWeights::model(const Context& context) const {
+  Model result = base_.without_tensors();
+  std::vector<std::string> untied;
+  for (NamedTensor entry : base_.tensors()) {
+    const auto found = values_.find(entry.name);
+    if (entry.tied_to && (found != values_.end() || values_.contains(*entry.tied_to))) {
+      untied.push_back(entry.name);
+    }
+    if (found != values_.end()) {
+      if (found->second.shape() != entry.tensor.shape()) {
+        context.warn(fmt::format(
+            "{} grew from {} to {}; set in_channels or vocab_size in the model's config to match",
+            tensor_label(entry.name), shape_text(entry.tensor.shape()),
+            shape_text(found->second.shape())));
+      }
+      entry.tensor = amended(entry.tensor, found->second);
+    }
+    result.add(std::move(entry));
+  }
+  if (!untied.empty()) {
+    context.warn(quote_some(untied) +
+                 " no longer shares its values with another tensor, so the model's config must "
+                 "not tie them");
+  }
+  return result;
+}
+
+}  // namespace weightcast::adapters

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "adapters/factors.h"
+#include "adapters/locate.h"
+
+namespace weightcast::adapters {
+
+/// The base's tensors as the patches so far have left them. It refers to the base.
+class PatchedWeights {
+ public:
+  explicit PatchedWeights(const Model& base) : base_(base) {}
+
+  /// The location must have a site.
+  void add(Patch patch, const Location& location, double strength);
+
+  /// Warns of what the base's config no longer describes.
+  Model model(const Context& context) const;
+
+ private:
+  void add_to_piece(const Patch& patch, const Site& site, double strength);
+  void add_to_fused(const Patch& patch, const Site& site, double strength);
+  Tensor changed(Tensor weight, Patch patch, double strength) const;
+  Tensor get(const std::string& name) const;
+  void put(const std::string& name, const Tensor& values) {
+    values_.insert_or_assign(name, values);
+  }
+
+  const Model& base_;
+  std::map<std::string, Tensor> values_;
+  std::shared_ptr<FactorCache> cache_ = std::make_shared<FactorCache>();
+};
+
+}  // namespace weightcast::adapters
