@@ -33,7 +33,10 @@ struct Run {
     std::exception_ptr raised;
     try {
       const nb::gil_scoped_release released;
-      return work(context(raised));
+      auto result = work(context(raised));
+      // The work may have ended before it next asked whether to stop.
+      if (raised) throw Cancelled();
+      return result;
     } catch (const Cancelled&) {
       if (raised) std::rethrow_exception(raised);
       throw;
@@ -50,6 +53,7 @@ nb::str text_of(std::string_view text);
 void bind_run(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_models(nb::module_& module);
+void bind_mapping(nb::module_& module);
 void bind_options(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_graphs(nb::module_& module);

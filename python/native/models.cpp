@@ -1,6 +1,7 @@
 #include "bindings.h"
 #include "encodings/grouping.h"
 #include "families/side_files.h"
+#include "operations/pick_component.h"
 #include "weightcast/load.h"
 
 namespace weightcast::python {
@@ -57,6 +58,11 @@ void bind_models(nb::module_& module) {
                      const Tensor& tensor) { model.add(name, tensor); })
       .def("copy", [](const Model& model) { return model; })
       .def("grouped", [](const Model& model) { return encodings::group(model); })
+      .def("component",
+           [](const Model& model, const std::string& name, const Run& run) {
+             return run(
+                 [&](const Context& context) { return pick_component(model, name, context); });
+           })
       .def("entries", entries_of)
       .def("metadata", metadata_of)
       .def("recognised", recognised_in)

@@ -8,6 +8,7 @@ NB_MODULE(_core, module) {
   bind_tensors(module);
   bind_models(module);
   bind_options(module);
+  bind_mapping(module);
   bind_operations(module);
   bind_graphs(module);
 }

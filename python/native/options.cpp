@@ -1,5 +1,7 @@
 #include "bindings.h"
 #include "cli/option_values.h"
+#include "core/text.h"
+#include "operations/lora_argument.h"
 #include "transforms/edit.h"
 
 namespace weightcast::python {
@@ -60,6 +62,10 @@ void bind_converting(nb::module_& module) {
                               std::string_view text) {
         options.set.insert_or_assign(key, parse_setting(key, type, text));
       });
+  module.def("parse_lora", [](const std::filesystem::path& text) {
+    const LoraArgument argument = parse_lora_argument(path_text(text));
+    return nb::make_tuple(argument.path, argument.strength, argument.text_strength);
+  });
   module.def("parse_size", cli::parse_size);
 }
 

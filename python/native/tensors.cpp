@@ -96,7 +96,10 @@ void read(const std::vector<std::tuple<std::string, Tensor, nb::object>>& wanted
     deliveries.push_back(
         {name, tensor, std::as_writable_bytes(std::span(bytes.data(), bytes.size()))});
   }
-  run([&](const Context& context) { read_into(deliveries, context); });
+  run([&](const Context& context) {
+    read_into(deliveries, context);
+    return true;
+  });
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 """Tensors between the library and the frameworks. Neither way copies what is contiguous in RAM."""
 
 import math
+import mmap
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +14,9 @@ from weightcast.errors import UnsupportedError, UsageError
 
 Framework = Literal["numpy", "torch", "paddle"]
 Bytes = NDArray[np.uint8]
+
+_CACHE_LINE = 64
+_HUGE_PAGE = 1 << 21
 
 # NumPy with ml_dtypes, torch and Paddle agree on these names.
 FRAMEWORK_NAMES = {
@@ -60,15 +65,35 @@ def as_held(tensor: _core.Tensor, framework: Framework, dtype: str | None) -> _c
 
 
 def allocate(size: int) -> Bytes:
-    """NumPy asks for huge pages, which makes filling them much faster."""
-    alignment = 64
-    padded = np.empty(size + alignment, np.uint8)
+    """In huge pages where the system has them, since faults take longer than filling small ones."""
+    if size < _HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return _aligned(np.empty(size + _CACHE_LINE, np.uint8), size, _CACHE_LINE)
+    try:
+        pages = mmap.mmap(-1, size + _HUGE_PAGE, mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"cannot allocate {size:,} bytes") from error
+    padded = np.frombuffer(pages, np.uint8)
+    data = _aligned(padded, size, _HUGE_PAGE)
+    # The last part stays in small pages, so that no memory is wasted.
+    with suppress(OSError):
+        start = data.ctypes.data - padded.ctypes.data
+        pages.madvise(mmap.MADV_HUGEPAGE, start, size - size % _HUGE_PAGE)
+    return data
+
+
+def _aligned(padded: Bytes, size: int, alignment: int) -> Bytes:
     start = -padded.ctypes.data % alignment
     return padded[start : start + size]
 
 
-def read_bytes(tensors: Mapping[str, _core.Tensor], run: _core.Run) -> dict[str, Bytes]:
-    places = {name: allocate(tensor.bytes) for name, tensor in tensors.items()}
+def read_bytes(
+    tensors: Mapping[str, _core.Tensor], run: _core.Run, files: _core.MappedFiles | None = None
+) -> dict[str, Bytes]:
+    """A tensor that lies in one of `files` as it is stays there."""
+    places = {}
+    for name, tensor in tensors.items():
+        place = files.claim(tensor) if files else None
+        places[name] = allocate(tensor.bytes) if place is None else place
     _core.read([(name, tensor, places[name]) for name, tensor in tensors.items()], run)
     return places
 

@@ -1,10 +1,11 @@
 """The options that change a model on its way to a file or into memory."""
 
-import os
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any, cast
 
 from weightcast import _core
+from weightcast.errors import UsageError
 from weightcast.model import Source, native_model
 from weightcast.options import (
     Globs,
@@ -59,35 +60,29 @@ def converting_with(options: Mapping[str, Any], **changes: Any) -> Converting:
     return cast(Converting, {**options, **changes})
 
 
-def _with_strengths(path: str) -> tuple[Any, ...]:
-    """The command's FILE[:STRENGTH[:TEXT]]."""
-    strengths: list[float] = []
-    while len(strengths) < 2 and not os.path.exists(path):
-        start, _, last = path.rpartition(":")
-        try:
-            strengths.insert(0, float(last))
-        except ValueError:
-            break
-        path = start
-    return (path, *strengths)
+def _each_lora(loras: Loras | None) -> list[Any]:
+    """A mapping may be one adapter's tensors, and a tuple one adapter with its strengths."""
+    if loras is None:
+        return []
+    if isinstance(loras, Mapping) and all(isinstance(each, Real) for each in loras.values()):
+        return list(loras.items())
+    if isinstance(loras, tuple) and any(isinstance(each, Real) for each in loras):
+        return [loras]
+    return list(loras) if isinstance(loras, list | tuple) else [loras]
+
+
+def _native_lora(entry: Any, options: Reading) -> _core.Lora:
+    if isinstance(entry, str):
+        entry = _core.parse_lora(entry)
+    source, *strengths = entry if isinstance(entry, tuple) else (entry,)
+    if len(strengths) > 2 or not all(isinstance(each, Real | None) for each in strengths):
+        raise UsageError(f"a LoRA takes one or two numbers as strengths, not {strengths}")
+    strength, in_text, *_ = *strengths, None, None
+    return _core.Lora(native_model(source, options), 1 if strength is None else strength, in_text)
 
 
 def native_loras(loras: Loras | None, options: Mapping[str, Any]) -> list[_core.Lora]:
-    entries: list[Any] = [] if loras is None else [loras]
-    if isinstance(loras, list):
-        entries = loras
-    elif isinstance(loras, Mapping) and all(isinstance(v, int | float) for v in loras.values()):
-        entries = list(loras.items())
-    elif isinstance(loras, tuple) and not any(isinstance(each, int | float) for each in loras):
-        entries = list(loras)
-    opened = []
-    for entry in entries:
-        entry = _with_strengths(entry) if isinstance(entry, str) else entry
-        source, *strengths = entry if isinstance(entry, tuple) else (entry,)
-        weights = native_model(source, for_another_file(options))
-        strengths = strengths or [1.0]
-        opened.append(_core.Lora(weights, strengths[0], strengths[-1]))
-    return opened
+    return [_native_lora(entry, for_another_file(options)) for entry in _each_lora(loras)]
 
 
 def _pairs(pairs: Pairs) -> Iterable[tuple[str, str]]:

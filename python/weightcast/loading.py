@@ -7,10 +7,9 @@ from typing import Any, Unpack
 from weightcast import _core, arrays
 from weightcast.converting import Converting, Transforming, converting_of, converting_with
 from weightcast.errors import Error, UsageError
-from weightcast.mapping import mapped
 from weightcast.model import Model, Source, Tensor, native_model
 from weightcast.operations import convert
-from weightcast.options import PathLike, Reading, Report, check_names, log, run_of
+from weightcast.options import PathLike, Report, check_names, log, run_of
 
 # What is in RAM at once on the way to another device.
 _BATCH_BYTES = 1 << 29
@@ -61,6 +60,7 @@ def read_tensors(
     device: Any,
     packed: bool,
     run: _core.Run,
+    files: _core.MappedFiles | None = None,
 ) -> dict[str, Any]:
     """Tied tensors of one type are read once, and stay one array."""
     first_names: dict[object, str] = {}
@@ -82,7 +82,8 @@ def read_tensors(
     loaded = {}
     limit = float("inf") if device is None else _BATCH_BYTES
     for batch in batches({name: tensor.bytes for name, tensor in held.items()}, limit):
-        for name, data in arrays.read_bytes({name: held[name] for name in batch}, run).items():
+        wanted = {name: held[name] for name in batch}
+        for name, data in arrays.read_bytes(wanted, run, files).items():
             if held[name].is_quantized:
                 from weightcast.torch.packed import PackedTensor
 
@@ -109,8 +110,8 @@ def load(
     framework's type, to which all floats are cast, or a name that the command's --type takes. With
     `packed`, torch gets quantized weights as they are, and `dtype` is what they decode to on use.
 
-    With `mmap`, what needs no change stays a private view of its safetensors file. That is faster,
-    but a file that is then rewritten in place changes the tensors, or ends the process.
+    With `mmap`, what needs no change stays a private view of the local file at `source`. That is
+    faster, but a file that is then rewritten in place changes the tensors, or ends the process.
     """
     check_names(options, Transforming)
     arrays.check_framework(framework)
@@ -119,16 +120,11 @@ def load(
     if framework == "numpy" and device not in (None, "cpu"):
         raise UsageError(f"NumPy has no device {device!r}")
     element, recipe = split_type(dtype, options, packed)
-    model = transformed(native_model(source, options), converting_with(options, type=recipe))
+    files = _core.MappedFiles() if mmap else None
+    model = transformed(native_model(source, options, files), converting_with(options, type=recipe))
     device = None if framework == "numpy" else device
     dtypes = dict.fromkeys(model, element)
-    is_untouched = (
-        recipe is None and device is None and options.keys() <= Reading.__annotations__.keys()
-    )
-    views = mapped(model, framework, element) if mmap and is_untouched else {}
-    rest = {name: tensor for name, tensor in model.items() if name not in views}
-    loaded = views | read_tensors(rest, framework, dtypes, device, packed, run_of(options))
-    return {name: loaded[name] for name in model}
+    return read_tensors(model, framework, dtypes, device, packed, run_of(options), files)
 
 
 def save(

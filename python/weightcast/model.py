@@ -142,18 +142,24 @@ def open(source: PathLike, **options: Unpack[Reading]) -> Model:
     return Model(native_model(source, options))
 
 
-def native_model(source: Source, options: Reading) -> _core.Model:
+def native_model(
+    source: Source, options: Reading, files: _core.MappedFiles | None = None
+) -> _core.Model:
     """`source` may also be an open model, or a mapping of arrays."""
     if isinstance(source, str | os.PathLike):
-        native = _core.open(source, reading_of(options), run_of(options))
+        native = (files or _core).open(source, reading_of(options), run_of(options))
         for note in native.notes:
             log.info("%s", note)
         return native
-    for name in ("component", "variant", "root", "ema"):
+    for name in ("variant", "root", "ema"):
         if options.get(name):
             raise UsageError(f"{name} applies when a path is opened, so pass it to open")
-    if isinstance(source, Model):
-        return source.native
+    native = source.native if isinstance(source, Model) else _model_of_arrays(source, options)
+    component = options.get("component")
+    return native.component(component, run_of(options)) if component else native
+
+
+def _model_of_arrays(source: Mapping[str, Any], options: Reading) -> _core.Model:
     if not isinstance(source, Mapping):
         raise TypeError(f"expected a path or a mapping of tensors, not {type(source).__name__}")
     native = _core.Model()

@@ -2,10 +2,9 @@
 
 #include <map>
 
-#include "cli/option_values.h"
 #include "core/fail.h"
 #include "core/text.h"
-#include "io/input.h"
+#include "operations/lora_argument.h"
 
 namespace weightcast::cli {
 namespace {
@@ -50,26 +49,10 @@ OpenOptions for_another_file(const OpenOptions& reading) {
 std::vector<Lora> open_loras(const std::vector<std::string>& loras, const OpenOptions& of_model,
                              const Context& context) {
   std::vector<Lora> opened;
-  for (std::string path : loras) {
-    // A path may have colons of its own, so only numbers at the end are taken off, and only from a
-    // name that no file has.
-    std::vector<double> strengths;
-    for (std::size_t colon = 0; strengths.size() < 2 &&
-                                (colon = path.rfind(':')) != std::string::npos &&
-                                !io::exists(path_from_text(path));) {
-      const std::optional<double> number = parse_number(std::string_view(path).substr(colon + 1));
-      if (!number) {
-        if (!io::exists(path_from_text(path.substr(0, colon)))) break;
-        fail<UsageError>("the strength of a LoRA is a number such as 0.8, not {}",
-                         quote(path.substr(colon + 1)));
-      }
-      strengths.insert(strengths.begin(), *number);
-      path.resize(colon);
-    }
-    Lora& lora = opened.emplace_back(
-        Lora{open_lora(path_from_text(path), for_another_file(of_model), context)});
-    if (!strengths.empty()) lora.strength = strengths.front();
-    if (strengths.size() > 1) lora.text_strength = strengths.back();
+  for (const std::string& text : loras) {
+    const auto [path, strength, text_strength] = parse_lora_argument(text);
+    opened.push_back(
+        {open_lora(path, for_another_file(of_model), context), strength, text_strength});
   }
   return opened;
 }

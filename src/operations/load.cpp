@@ -1,15 +1,32 @@
 #include "weightcast/load.h"
 
-#include "core/derived_tensors.h"
+#include "adapters/adapter.h"
+#include "core/fail.h"
+#include "core/text.h"
 #include "io/relay.h"
 #include "operations/arrange.h"
-#include "operations/chunk_pass.h"
-#include "operations/place.h"
 #include "operations/retype.h"
 #include "transforms/edit.h"
 
 namespace weightcast {
 namespace {
+
+/// No report goes with a model, so what an adapter's would tell becomes notes and warnings.
+Model with_loras(const Model& model, const ConvertOptions& options, std::vector<std::string>& notes,
+                 const Context& context) {
+  Merged merged = merge(model, options.loras, options.allow_unmatched, context);
+  for (const MergeReport& report : merged.reports) {
+    const std::string label = report.lora.empty() ? "the LoRA" : path_label(report.lora);
+    for (const std::string& note : report.notes)
+      notes.push_back(fmt::format("{}: {}", label, note));
+    if (report.skipped.empty()) continue;
+    const std::string text = fmt::format(
+        "{}: applied {}, and skipped {}:{}", label, counted(report.applied.size(), "module"),
+        report.skipped.size(), adapters::reasons_text(report.skipped));
+    options.allow_unmatched ? context.warn(text) : notes.push_back(text);
+  }
+  return std::move(merged.model);
+}
 
 Model arranged(const Model& model, const ConvertOptions& options, std::vector<std::string>& notes,
                const Context& context) {
@@ -20,7 +37,8 @@ Model arranged(const Model& model, const ConvertOptions& options, std::vector<st
     notes.insert(notes.end(), more.begin(), more.end());
     return result;
   };
-  if (options.layout != "diffusers" && options.layout != "transformers") return in(Container::file);
+  const std::string layout = lowercase(options.layout);
+  if (layout != "diffusers" && layout != "transformers") return in(Container::file);
   try {
     return in(Container::folder);
   } catch (const UsageError&) {
@@ -37,14 +55,7 @@ Model transform(const Model& model, const ConvertOptions& options, const Context
   static const Format memory{.name = "memory", .writer = &holds_all};
   const io::AmbientContext ambient(context);
   std::vector<std::string> notes = model.origin.notes;
-  Model result = model;
-  if (!options.loras.empty()) {
-    Merged merged = merge(model, options.loras, options.allow_unmatched, context);
-    result = std::move(merged.model);
-    for (const MergeReport& report : merged.reports) {
-      notes.insert(notes.end(), report.notes.begin(), report.notes.end());
-    }
-  }
+  Model result = options.loras.empty() ? model : with_loras(model, options, notes, context);
   if (!options.include.empty() || !options.exclude.empty()) {
     result = select(result, options.include, options.exclude, context);
   }
@@ -55,49 +66,6 @@ Model transform(const Model& model, const ConvertOptions& options, const Context
   }
   result.origin.notes = std::move(notes);
   return result;
-}
-
-void read_into(std::span<const Delivery> deliveries, const Context& context) {
-  // Threads that fill the same huge page would wait for each other while it is cleared.
-  constexpr std::uint64_t least_bytes = std::uint64_t{4} << 20;
-  struct Nothing {
-    void operator+=(Nothing /*other*/) {}
-  };
-  std::vector<Subject> subjects;
-  std::uint64_t elements = 0;
-  for (const auto& [name, tensor, destination] : deliveries) {
-    on_tensor({}, name, [&] {
-      require_readable(tensor);
-      if (destination.size() != tensor.bytes()) {
-        fail<UsageError>("it has {}, and its place has {}", counted(tensor.bytes(), "byte"),
-                         destination.size());
-      }
-    });
-    Subject& subject = subjects.emplace_back(subject_of(tensor));
-    subject.chunk_length *=
-        std::max<std::uint64_t>(1, least_bytes / byte_size(tensor.dtype(), subject.chunk_length));
-    elements += subject.elements;
-  }
-  const auto read = [&](std::size_t i, Range stretch, Workspace& workspace) {
-    const Delivery& delivery = deliveries[i];
-    const Tensor& tensor = delivery.tensor;
-    for (Range range : cut(stretch.count, chunk_length(tensor))) {
-      range.first += stretch.first;
-      on_tensor({}, delivery.name, [&] {
-        tensor.read(range, delivery.destination.subspan(byte_size(tensor.dtype(), range.first)),
-                    workspace);
-      });
-    }
-    return Nothing();
-  };
-  // Starting threads would take longer than the work.
-  if (elements * sizeof(float) > least_bytes) {
-    chunk_pass<Nothing>("loading", subjects, context, read);
-    return;
-  }
-  const io::AmbientContext ambient(context);
-  Workspace workspace;
-  for (std::size_t i = 0; i < subjects.size(); ++i) read(i, {0, subjects[i].elements}, workspace);
 }
 
 }  // namespace weightcast

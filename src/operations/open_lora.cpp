@@ -1,3 +1,5 @@
+#include "operations/open_lora.h"
+
 #include <algorithm>
 
 #include "adapters/peft_config.h"
@@ -9,7 +11,7 @@
 namespace weightcast {
 namespace fs = std::filesystem;
 
-Model open_lora(const fs::path& path, const OpenOptions& options, const Context& context) {
+Model open_lora(const Opening& opening, const fs::path& path) {
   const auto holds_config = [](const fs::path& folder) {
     return io::exists(folder / adapters::peft_config_file);
   };
@@ -23,11 +25,11 @@ Model open_lora(const fs::path& path, const OpenOptions& options, const Context&
     return !io::is_folder(path / path_from_text(name)) ||
            !holds_config(path / path_from_text(name));
   });
-  if (names.empty()) return open(path, options, context);
+  if (names.empty()) return opening.any(path);
 
   Model all;
   for (const std::string& name : names) {
-    const Model part = open(path / path_from_text(name), options, context);
+    const Model part = opening.any(path / path_from_text(name));
     for (const NamedTensor& entry : part.tensors()) all.add(name + "/" + entry.name, entry.tensor);
     for (const SideFile& file : part.side_files) {
       all.side_files.push_back({path_from_text(name) / file.path, file.bytes});
@@ -36,6 +38,10 @@ Model open_lora(const fs::path& path, const OpenOptions& options, const Context&
   }
   all.origin.path = path.has_filename() ? path : path.parent_path();
   return all;
+}
+
+Model open_lora(const fs::path& path, const OpenOptions& options, const Context& context) {
+  return open_lora(Opening{options, context}, path);
 }
 
 }  // namespace weightcast

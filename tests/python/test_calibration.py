@@ -157,3 +157,26 @@ def test_a_speech_model_gets_sound():
         transformers.Wav2Vec2Model(config), "librispeech", processor=processor, location="set"
     )
     assert matrix.counts["feature_projection.projection.weight"] == 4
+
+
+@pytest.mark.parametrize(
+    ("has_decoder", "decoder_mask"), [(False, []), (True, [1, 1, 1, 1]), (True, [1, 1, 1, 0])]
+)
+def test_padding_does_not_count(has_decoder, decoder_mask):
+    """The decoder's input is as long as the encoder's, so shapes cannot tell whose mask applies."""
+    if has_decoder:
+        model = models.t5(transformers.T5ForConditionalGeneration, num_layers=1)
+    else:
+        model = models.language_model(num_hidden_layers=1)
+    tokens, length = torch.tensor([[5, 6, 7, 8]]), sum(decoder_mask)
+    padded = {"input_ids": tokens, "attention_mask": torch.tensor([[1, 1, 0, 0]])}
+    bare = {"input_ids": tokens[:, :2]}
+    if has_decoder:
+        padded["decoder_input_ids"], bare["decoder_input_ids"] = tokens, tokens[:, :length]
+        if length < 4:
+            padded["decoder_attention_mask"] = torch.tensor([decoder_mask])
+    expected = weightcast.calibrate(model, [bare])
+    for options in ({}, {"forward": lambda sample: model(**sample)}):
+        matrix = weightcast.calibrate(model, [padded], **options)
+        assert matrix.counts == expected.counts
+        torch.testing.assert_close(matrix.sums, expected.sums, rtol=1e-4, atol=1e-6)

@@ -10,7 +10,6 @@ import gguf
 import ml_dtypes
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
 
 import weightcast
@@ -59,25 +58,6 @@ def test_torch_gets_every_type_bit_for_bit_and_keeps_it_when_the_file_changes():
     assert_same(loaded, EVERY_TYPE)
     assert all(each.data_ptr() % 64 == 0 for each in loaded.values())
     loaded["F32"].zero_()
-
-
-def test_mapping_gives_the_same_values_and_never_writes_to_the_file():
-    tensors = {"to_q.weight": randn(64, 64), "half": randn(3).bfloat16(), "ids": torch.arange(3)}
-    save(tensors, "plain.safetensors")
-    convert("plain.safetensors", "scaled.safetensors", "--type", "fp8_scaled")
-    safetensors.torch.save_file(tensors, "paddle.safetensors", {"format": "pd"})
-    cases = [{}, {"dtype": "f16"}, {"rename": {"half": "ids", "ids": "x"}, "exclude": "ids"}]
-    for name in ("plain", "scaled", "paddle"):
-        for options in cases:
-            expected = weightcast.load(f"{name}.safetensors", "torch", **options)
-            assert_same(
-                weightcast.load(f"{name}.safetensors", "torch", mmap=True, **options), expected
-            )
-
-    views = weightcast.load("plain.safetensors", "torch", mmap=True)
-    assert str(Path("plain.safetensors").resolve()) in Path("/proc/self/maps").read_text()
-    views["ids"].zero_()
-    assert_same(load("plain.safetensors"), tensors)
 
 
 def test_numpy_gets_what_it_lacks_as_float32():

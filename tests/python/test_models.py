@@ -107,9 +107,15 @@ def test_flan_t5_small_translates_packed_in_about_the_size_of_its_file():
 
 def test_each_class_finds_its_component_in_a_checkpoint():
     convert(models.save_pipeline("sdxl", "sdxl"), "sdxl.safetensors", "--layout", "original")
+    sources = ["sdxl.safetensors", weightcast.open("sdxl.safetensors"), weightcast.open("sdxl")]
     for name, expected in models.pipeline("sdxl").items():
-        actual = weightcast.load_model(type(expected), "sdxl.safetensors")
-        assert torch.equal(output_of(actual), output_of(expected)), name
+        for source in sources:
+            actual = weightcast.load_model(type(expected), source)
+            assert torch.equal(output_of(actual), output_of(expected)), name
+    vae = weightcast.load(sources[2], "torch", component="vae")
+    assert_same(vae, weightcast.load("sdxl", "torch", component="vae"))
+    with pytest.raises(weightcast.UsageError, match="no component 'vea'; it has text_encoder"):
+        weightcast.load_model(diffusers.AutoencoderKL, sources[2], subfolder="vea")
     with pytest.raises(weightcast.UsageError, match="subfolder="):
         weightcast.load_model(transformers.AutoModel, "sdxl")
 

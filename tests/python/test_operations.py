@@ -9,9 +9,10 @@ import pytest
 import torch
 
 import weightcast
+from support import command
 from support.adapters import pair
 from support.command import report
-from support.libraries import randn, relative_error, save
+from support.libraries import assert_same, load, randn, relative_error, save
 
 WEIGHTS = {"a.weight": randn(64, 256), "b.weight": randn(64, 256, seed=1), "b.bias": randn(64)}
 
@@ -144,3 +145,39 @@ def test_a_signal_is_noticed_without_any_callback():
         weightcast.convert(LARGE, "out.gguf", type="q2_k", threads=1)
     signal.signal(signal.SIGVTALRM, previous)
     assert not list(Path().iterdir())
+
+
+def test_a_small_load_reports_progress_and_can_be_stopped():
+    seen = []
+    weightcast.load({"x": randn(3)}, progress=lambda *each: seen.append(each))
+    assert seen == [("loading", 12, 12)]
+    with pytest.raises(ZeroDivisionError):
+        weightcast.load({"x": randn(3)}, progress=lambda *_: 1 / 0)
+
+
+def test_a_load_warns_of_the_modules_that_it_skips(caplog):
+    lora = pair("lora_unet_a", 64, 256)[0] | pair("lora_unet_absent", 8, 8)[0]
+    weightcast.load(WEIGHTS, loras=save(lora, "lora.safetensors"), allow_unmatched=True)
+    (record,) = (each for each in caplog.records if each.levelname == "WARNING")
+    assert "lora.safetensors: applied 1 module, and skipped 1" in record.message
+    assert "no such layer: 'lora_unet_absent'" in record.message
+
+
+@pytest.mark.parametrize("path", ["run:7", "a:b/c:0.5.pt", "C:\\loras\\style", "C:/style"])
+def test_a_loras_path_may_have_colons(path):
+    lora, change = pair("lora_unet_a", 64, 256)
+    Path(path).parent.mkdir(exist_ok=True)
+    Path("C").touch()
+    Path(save(lora, "lora.safetensors")).rename(path)
+    save(WEIGHTS, "in.safetensors")
+    for ending, strength in [("", 1), (":0.5", 0.5), (":-2:0", -2)]:
+        merged = weightcast.load(WEIGHTS, "torch", loras=path + ending)
+        expected = WEIGHTS["a.weight"] + strength * change
+        torch.testing.assert_close(merged["a.weight"], expected, check_dtype=False)
+        command.convert("in.safetensors", "out.safetensors", "--lora", path + ending)
+        assert_same(load("out.safetensors"), merged)
+    with pytest.raises(weightcast.UsageError, match="not 'strong'"):
+        weightcast.load(WEIGHTS, loras=path + ":strong")
+    Path(path).unlink()
+    with pytest.raises(weightcast.IoError, match="No such file"):
+        weightcast.load(WEIGHTS, loras=path)

@@ -1,7 +1,9 @@
 """Weights that stay in their blocks."""
 
 import copy
+from pathlib import Path
 
+import accelerate
 import gguf
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from torch import nn
 
 import weightcast
 from support.libraries import load, randn
-from support.models import randomised
+from support.models import flux, language_model, output_of, randomised
 from weightcast.torch import PackedTensor, clamp_activations, load_into
 from weightcast.torch.decoders import DECODERS
 from weightcast.torch.packed import decode
@@ -131,3 +133,46 @@ def test_the_clamp_keeps_half_precision_finite():
     assert layer(inputs).tolist() == [[-32768, -1200]]
     handle.remove()
     assert layer(inputs).isinf().any()
+
+
+def test_nothing_decoded_is_kept_for_the_backward_pass(nets):
+    gradients, saved = [], []
+    for net in nets:
+        inputs = randn(1, 40, 64).requires_grad_()
+        saved.append([])
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda each: saved[-1].append(each) or each, lambda each: each
+        ):
+            output = net.conv(net.linear(inputs).mul_(2).transpose(1, 2))
+        gradients.append(torch.autograd.grad(output.square().sum(), [inputs, net.linear.bias]))
+    torch.testing.assert_close(*gradients)
+    weights = [each for each in saved[0] if each.numel() in (32 * 64, 8 * 32 * 32)]
+    assert [type(each) for each in weights] == [PackedTensor, PackedTensor]
+
+
+def test_accelerate_offloads_it_packed_to_ram_and_decoded_to_disk(nets):
+    packed, plain = nets
+    on_disk = accelerate.disk_offload(copy.deepcopy(packed), "offload", execution_device="cpu")
+    in_ram = accelerate.cpu_offload(packed, execution_device="cpu")
+    used = []
+    in_ram.linear._old_forward = lambda inputs, layer=in_ram.linear: (
+        used.append(type(layer.weight)) or nn.Linear.forward(layer, inputs)
+    )
+    for net in (in_ram, on_disk, in_ram, on_disk):
+        assert torch.equal(net(TOKENS), plain(TOKENS))
+        assert net.linear.weight.is_meta
+    assert used == [PackedTensor, PackedTensor]
+
+
+@pytest.mark.parametrize("make", [flux, language_model])
+def test_save_pretrained_is_refused_with_a_way_that_works(make):
+    model = make(num_layers=1, num_single_layers=1) if make is flux else make(num_hidden_layers=1)
+    config = model.config if make is flux else model.config.to_dict()
+    weightcast.save(model.state_dict(), "in.gguf", type="q8_0", config=config)
+    packed = weightcast.load_model(type(model), "in.gguf", packed=True)
+    with pytest.raises(weightcast.UsageError, match=r"weightcast\.save"):
+        packed.save_pretrained("folder")
+    assert not list(Path("folder").glob("*.safetensors"))
+    weightcast.save(packed.state_dict(), "again.gguf", config=config)
+    again = weightcast.load_model(type(model), "again.gguf", packed=True)
+    assert torch.equal(output_of(again), output_of(packed))

@@ -14,6 +14,7 @@ from torch import nn
 from weightcast.errors import UsageError, WeightError
 from weightcast.loading import save
 from weightcast.options import PathLike
+from weightcast.torch.padding import Padding
 from weightcast.torch.samples import Sampler
 
 
@@ -40,10 +41,8 @@ class ImportanceMatrix:
         }
         save(tensors, path, metadata=metadata, format="gguf", layout="keep", force=force)
 
-    def _record(self, name: str, _layer: nn.Module, args: Any, kwargs: Any) -> None:
-        inputs = args[0] if args else next(iter(kwargs.values()))
-        rows = inputs.detach().reshape(-1, inputs.shape[-1]).float()
-        total = rows.square().sum(0).cpu().double()
+    def _add(self, name: str, rows: torch.Tensor) -> None:
+        total = rows.detach().float().square().sum(0).cpu().double()
         if not total.isfinite().all():
             raise WeightError(f"the inputs of {name} are not finite; calibrate in a wider type")
         self.sums[name] = self.sums.get(name, 0) + total
@@ -91,7 +90,8 @@ def calibrate(
     text as its prompt. `forward` replaces the call, and other keywords are added to it.
 
     `count` limits the samples, by default to 128 of a file or a set, and `length` the tokens of
-    each. Of a pipeline, the denoiser is recorded unless `component` names another part.
+    each. Of a pipeline, the denoiser is recorded unless `component` names another part. Tokens
+    that an attention mask marks as padding do not count.
     """
     if out is not None and not force and os.path.lexists(out):
         raise UsageError(f"{os.fspath(out)} exists; pass force=True to replace it")
@@ -105,12 +105,13 @@ def calibrate(
     else:
         inputs = iter(samples) if forward else map(sampler.prepared, samples)
 
+    padding = Padding(watched)
     modes = {layer: layer.training for layer in watched.modules()}
     watched.eval()
     try:
         for sample in itertools.islice(inputs, count):
             # Only around the call, since making a sample may itself run the model.
-            with torch.no_grad(), _recording(watched, matrix):
+            with torch.no_grad(), _recording(watched, padding, matrix):
                 (forward or partial(_call, module, device, **options))(sample)
             matrix.samples += 1
     finally:
@@ -123,10 +124,14 @@ def calibrate(
     return matrix
 
 
-def _recording(module: nn.Module, matrix: ImportanceMatrix) -> ExitStack:
+def _recording(module: nn.Module, padding: Padding, matrix: ImportanceMatrix) -> ExitStack:
+    def record(name: str, _layer: nn.Module, args: Any, kwargs: Any) -> None:
+        matrix._add(name, padding.real_rows(args[0] if args else next(iter(kwargs.values()))))
+
     hooks = ExitStack()
+    padding.watch(hooks)
     for name, layer in module.named_modules():
         if isinstance(layer, nn.Linear) or type(layer).__name__ == "Conv1D":
-            record = partial(matrix._record, f"{name}.weight".lstrip("."))
-            hooks.enter_context(layer.register_forward_pre_hook(record, with_kwargs=True))
+            hook = partial(record, f"{name}.weight".lstrip("."))
+            hooks.enter_context(layer.register_forward_pre_hook(hook, with_kwargs=True))
     return hooks

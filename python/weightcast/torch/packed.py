@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import nn
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -34,6 +35,39 @@ def _refuse_to_change(operation: object) -> None:
     raise UsageError(f"{operation} would change a packed weight; load it with packed=False")
 
 
+class _Linear(torch.autograd.Function):
+    """Decodes the weight again for the backward pass, where autograd would keep it decoded."""
+
+    @staticmethod
+    def forward(inputs: torch.Tensor, weight: "PackedTensor", bias: torch.Tensor | None) -> Any:
+        # A view could not be changed in place afterwards.
+        return functional.linear(inputs, weight.dequantize(), bias).detach()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(inputs[1])
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> Any:
+        (gradient,), (weight,) = gradients, ctx.saved_tensors
+        for_inputs, _, for_bias = ctx.needs_input_grad
+        return (
+            gradient @ weight.dequantize().to(gradient.dtype) if for_inputs else None,
+            None,
+            gradient.reshape(-1, gradient.shape[-1]).sum(0) if for_bias else None,
+        )
+
+
+def _linear(input: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
+    """With the names that torch gives its arguments."""
+    input, bias = tree_map_only(PackedTensor, PackedTensor.dequantize, (input, bias))
+    if not isinstance(weight, PackedTensor):
+        return functional.linear(input, weight, bias)
+    if torch.is_grad_enabled() and input.requires_grad and weight.ndim == 2:
+        return _Linear.apply(input, weight, bias)  # type: ignore[no-untyped-call]
+    return functional.linear(input, weight.dequantize(), bias)
+
+
 class PackedTensor(torch.Tensor):
     """Has the weight's true shape, and for `dtype` the type that it decodes to.
 
@@ -46,21 +80,26 @@ class PackedTensor(torch.Tensor):
     packed_type: str
     """Such as "Q4_K"."""
 
-    def __new__(
-        cls, blocks: torch.Tensor, packed_type: str, shape: Sequence[int], dtype: torch.dtype
-    ) -> "PackedTensor":
-        return torch.Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=blocks.device)
+    def __new__(cls, data: torch.Tensor, requires_grad: bool = False) -> Any:
+        """As `nn.Parameter`, since accelerate moves a parameter by calling its class."""
+        return nn.Parameter(data, requires_grad and not isinstance(data, cls))
 
-    def __init__(
-        self, blocks: torch.Tensor, packed_type: str, shape: Sequence[int], dtype: torch.dtype
-    ) -> None:
-        self.blocks = blocks
-        self.packed_type = packed_type
+    @staticmethod
+    def from_blocks(
+        blocks: torch.Tensor, packed_type: str, shape: Sequence[int], dtype: torch.dtype
+    ) -> "PackedTensor":
+        tensor = torch.Tensor._make_wrapper_subclass(
+            PackedTensor, shape, dtype=dtype, device=blocks.device
+        )
+        tensor.blocks, tensor.packed_type = blocks, packed_type
+        return tensor
 
     @staticmethod
     def from_bytes(data: arrays.Bytes, tensor: _core.Tensor, dtype: str | None) -> "PackedTensor":
         decoded_type = getattr(torch, arrays.FRAMEWORK_NAMES[dtype or "F32"])
-        return PackedTensor(torch.from_numpy(data), tensor.dtype, tensor.shape, decoded_type)
+        return PackedTensor.from_blocks(
+            torch.from_numpy(data), tensor.dtype, tensor.shape, decoded_type
+        )
 
     def dequantize(self) -> torch.Tensor:
         return decode(self.blocks, self.packed_type).reshape(self.shape).to(self.dtype)
@@ -76,7 +115,7 @@ class PackedTensor(torch.Tensor):
 
     def _with(self, blocks: torch.Tensor, dtype: torch.dtype | None = None) -> "PackedTensor":
         with torch.inference_mode(self.is_inference()):
-            return PackedTensor(blocks, self.packed_type, self.shape, dtype or self.dtype)
+            return self.from_blocks(blocks, self.packed_type, self.shape, dtype or self.dtype)
 
     def __repr__(self) -> str:  # type: ignore[override]
         return f"PackedTensor({self.packed_type}, {list(self.shape)}, {self.dtype}, {self.device})"
@@ -89,7 +128,7 @@ class PackedTensor(torch.Tensor):
     def __tensor_unflatten__(
         inner: dict[str, torch.Tensor], kinds: tuple[str, torch.dtype], shape: Any, _strides: Any
     ) -> "PackedTensor":
-        return PackedTensor(inner["blocks"], kinds[0], shape, kinds[1])
+        return PackedTensor.from_blocks(inner["blocks"], kinds[0], shape, kinds[1])
 
     @classmethod
     def __torch_function__(
@@ -103,7 +142,16 @@ class PackedTensor(torch.Tensor):
             args[0].blocks, args[0].packed_type = args[1].blocks, args[1].packed_type
         # Further down, a Linear layer would transpose its weight first.
         if func is functional.linear:
-            args, kwargs = tree_map_only(cls, cls.dequantize, (args, kwargs))
+            return _linear(*args, **(kwargs or {}))
+        if func in (torch.Tensor.numpy, torch.Tensor.tolist, torch.Tensor.__array__):
+            args = args[0].dequantize(), *args[1:]
+        # Both would be null, which savers take for no data, and accelerate for a tie.
+        if func in (torch.Tensor.data_ptr, torch.Tensor.storage):
+            raise UsageError(
+                "a packed weight has no values in memory to point at, as save_pretrained, "
+                "safetensors and accelerate's dispatch_model need; write it with "
+                "weightcast.save(model.state_dict(), 'model.gguf'), or load it with packed=False"
+            )
         with torch._C.DisableTorchFunctionSubclass():
             return func(*args, **(kwargs or {}))
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, Unpack, cast
 
+import torch
 from torch import nn
 
 from weightcast import _core, arrays
@@ -18,7 +19,6 @@ from weightcast.loading import cast_types, read_tensors, split_type, transformed
 from weightcast.model import Model, Source, native_model
 from weightcast.options import (
     PathLike,
-    Reaching,
     Running,
     check_names,
     for_another_file,
@@ -41,16 +41,14 @@ def _in_library_naming(source: Source, options: Converting) -> Model:
 
 def _component_for(cls: type, source: Source, options: Converting) -> str | None:
     """Of a pipeline or a checkpoint, the one component that is of this class."""
-    whole = native_model(source, options)
-    names = whole.components or [each[0] for each in whole.recognised(run_of(options))]
+    whole = Model(native_model(source, options))
+    names = whole.components or [each[0] for each in whole.native.recognised(run_of(options))]
     if len(names) < 2 and not whole.components:
         return None
     fitting = []
     for name in names:
-        alone = converting_with(
-            only(options, Reaching), component=name, variant=options.get("variant")
-        )
-        config = _in_library_naming(source, alone).config or {}
+        alone = converting_with(only(options, Running), component=name)
+        config = _in_library_naming(whole, alone).config or {}
         if cls.__name__ in [config.get("_class_name"), *(config.get("architectures") or [])]:
             fitting.append(name)
     if len(fitting) != 1:
@@ -129,7 +127,6 @@ def _from_transformers(
     cls: Any, config: Any, model: Model, weights: dict[str, Any], dtype: str
 ) -> tuple[Any, list[str]]:
     """Its own loader knows its renamings and ties, and takes the tensors without copying them."""
-    import torch
     import transformers
 
     built, found = cls.from_pretrained(
