@@ -47,7 +47,7 @@ def timed(load: Loader, path: Path) -> tuple[float, float]:
 
 
 def medians(loaders: dict[str, Loader], path: Path, turns: int, is_cold: bool) -> dict[str, float]:
-    """Each turn runs every loader, in the reverse order of the last, so that noise hits them all."""
+    """Each turn runs every loader, in the reverse order of the last, so that noise hits all."""
     times: dict[str, list[float]] = {name: [] for name in loaders}
     sums = {}
     for turn in range(turns):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-# A module that takes one of these starts a sequence of its own, as a decoder or a vision tower does.
+# A module that takes one of these has a sequence of its own, as a decoder or a vision tower does.
 _SEQUENCES = {"input_ids", "inputs_embeds", "pixel_values"}
 
 
