@@ -45,11 +45,11 @@ Context Run::context(std::exception_ptr& raised) const {
   context.on_warning = [=, this](const std::string& message) {
     in_python([&] { on_warning(text_of(message)); });
   };
-  if (!on_progress.is_none()) {
-    context.on_progress = [=, this](const Progress& progress) {
-      in_python([&] { on_progress(progress.activity, progress.done, progress.total); });
-    };
-  }
+  context.on_progress = [=, this](const Progress& progress) {
+    in_python([&] {
+      if (!on_progress.is_none()) on_progress(progress.activity, progress.done, progress.total);
+    });
+  };
   context.cancelled = [=, &raised] {
     in_python([] {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();

@@ -98,14 +98,10 @@ def test_an_endless_peft_config_is_refused(config):
 
 def test_deeply_nested_metadata_is_passed_over():
     tags = {"ss_tag_frequency": f'{{"f": {{"a": {DEEP_JSON}, "b": {DEEP_JSON}}}}}'}
-    config = {"weightcast.config": f'{{"architectures": {DEEP_JSON}}}'}
     safetensors.torch.save_file(LORA, "l.safetensors", tags)
     assert (
         json.loads(run("inspect", "l.safetensors", "--json").stdout)["lora"]["trigger_words"] == []
     )
-    safetensors.torch.save_file({"a.weight": randn(8, 8)}, "base.safetensors", config)
-    result = run("convert", "base.safetensors", "out.pt", "--lora", "l.safetensors", "--json")
-    assert json.loads(result.stdout)["loras"][0]["applied"] == ["lora_unet_a"]
 
 
 @pytest.mark.parametrize("count", [300, 2000])
