@@ -74,8 +74,9 @@ class Merger {
 
   void check_something_fits(const Adapter& adapter, const std::vector<Location>& locations,
                             std::vector<Skipped> unmatched) const {
-    if (std::ranges::any_of(locations, [](const Location& each) { return each.site != nullptr; }))
+    if (std::ranges::any_of(locations, [](const Location& each) { return each.site != nullptr; })) {
       return;
+    }
     // All may have been skipped, and the message needs a reason.
     if (unmatched.empty()) unmatched = {{adapter.patches.front().label, locations.front().reason}};
     fail<UsageError>("none of its modules fits {}; is it for another model?{}",

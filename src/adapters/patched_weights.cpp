@@ -18,8 +18,8 @@ Tensor with_columns(const Tensor& matrix, std::uint64_t columns) {
   return join_columns({matrix, zeros(matrix.dtype(), {shape[0], columns - shape[1]})});
 }
 
-Tensor in_order_of(Side side, const Tensor& tensor, const Site& site) {
-  const Reshaping& reshaping = *site.names->reshaping;
+Tensor in_order_of(Side side, const Tensor& tensor, const Site& site, const Correspondence& names) {
+  const Reshaping& reshaping = *names.reshaping;
   return reshaping.transposes ? transposed(tensor)
                               : in_row_order(side, tensor, reshaping, site.columns);
 }
@@ -33,30 +33,32 @@ void PatchedWeights::add(Patch patch, const Location& location, double strength)
   if (!site.names) {
     put(site.tensors.front(), changed(get(site.tensors.front()), patch, strength));
   } else if (site.side == Side::hub) {
-    add_to_piece(patch, site, strength);
+    add_to_piece(patch, site, *site.names, strength);
   } else {
-    add_to_fused(patch, site, strength);
+    add_to_fused(patch, site, *site.names, strength);
   }
 }
 
 /// The patch is for some rows of one tensor of the base.
-void PatchedWeights::add_to_piece(const Patch& patch, const Site& site, double strength) {
-  const Tensor whole = in_order_of(Side::hub, get(site.tensors.front()), site);
+void PatchedWeights::add_to_piece(const Patch& patch, const Site& site, const Correspondence& names,
+                                  double strength) {
+  const Tensor whole = in_order_of(Side::hub, get(site.tensors.front()), site, names);
   std::vector<Tensor> pieces;
-  for (const Range rows : piece_rows(*site.names, rows_of(whole), site.columns)) {
+  for (const Range rows : piece_rows(names, rows_of(whole), site.columns)) {
     pieces.push_back(slice_rows(whole, rows));
   }
-  Tensor& piece = pieces[site.names->piece];
+  Tensor& piece = pieces[names.piece];
   piece = changed(piece, patch, strength);
-  put(site.tensors.front(), in_order_of(Side::native, join_rows(pieces), site));
+  put(site.tensors.front(), in_order_of(Side::native, join_rows(pieces), site, names));
 }
 
 /// The patch is for the rows of all the site's tensors.
-void PatchedWeights::add_to_fused(const Patch& patch, const Site& site, double strength) {
+void PatchedWeights::add_to_fused(const Patch& patch, const Site& site, const Correspondence& names,
+                                  double strength) {
   std::vector<Tensor> pieces;
   for (const std::string& name : site.tensors) pieces.push_back(get(name));
-  const Tensor fused = in_order_of(Side::native, join_rows(pieces), site);
-  const Tensor whole = in_order_of(Side::hub, changed(fused, patch, strength), site);
+  const Tensor fused = in_order_of(Side::native, join_rows(pieces), site, names);
+  const Tensor whole = in_order_of(Side::hub, changed(fused, patch, strength), site, names);
   if (pieces.size() == 1) return put(site.tensors.front(), whole);
   std::uint64_t first = 0;
   for (std::size_t i = 0; i < pieces.size(); ++i) {

@@ -21,8 +21,10 @@ class PatchedWeights {
   Model model(const Context& context) const;
 
  private:
-  void add_to_piece(const Patch& patch, const Site& site, double strength);
-  void add_to_fused(const Patch& patch, const Site& site, double strength);
+  void add_to_piece(const Patch& patch, const Site& site, const Correspondence& names,
+                    double strength);
+  void add_to_fused(const Patch& patch, const Site& site, const Correspondence& names,
+                    double strength);
   Tensor changed(Tensor weight, Patch patch, double strength) const;
   Tensor get(const std::string& name) const;
   void put(const std::string& name, const Tensor& values) {

@@ -104,8 +104,9 @@ double PeftConfig::scale_of(std::string_view module, std::uint64_t rank) const {
     fail<FormatError>("its rank is {}, but the adapter's config says {}", rank, stated);
   }
   const double scale = alpha_.of(module) / (flag("use_rslora") ? std::sqrt(stated) : stated);
-  if (std::abs(scale) > FLT_MAX)
+  if (std::abs(scale) > FLT_MAX) {
     fail<ValueError>("the adapter's config gives it a scale of {}", scale);
+  }
   return scale;
 }
 

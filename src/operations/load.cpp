@@ -17,8 +17,9 @@ Model with_loras(const Model& model, const ConvertOptions& options, std::vector<
   Merged merged = merge(model, options.loras, options.allow_unmatched, context);
   for (const MergeReport& report : merged.reports) {
     const std::string label = report.lora.empty() ? "the LoRA" : path_label(report.lora);
-    for (const std::string& note : report.notes)
+    for (const std::string& note : report.notes) {
       notes.push_back(fmt::format("{}: {}", label, note));
+    }
     if (report.skipped.empty()) continue;
     const std::string text = fmt::format(
         "{}: applied {}, and skipped {}:{}", label, counted(report.applied.size(), "module"),
