@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/pattern.h"
 #include "graphs/graph.h"
 
 namespace weightcast::graphs {
@@ -15,6 +16,12 @@ struct Source {
   Model model;
   /// Its name in a pipeline; empty unless the checkpoint holds several models.
   std::string component;
+  /// The names that `--exclude` has taken out of the model.
+  std::vector<std::string> left_out{};
+
+  bool is_matched(Globs& globs, const std::string& name) const {
+    return globs.match(name) || globs.match(component + "/" + name);
+  }
 };
 
 /// `config` is the graph's, for what a checkpoint's weights do not show.

@@ -27,7 +27,8 @@ bool is_offset_gain(const Binding& binding, const Parameter& parameter, const Te
   if (binding.operand.name.find(parameter.name) != std::string::npos) return false;
   const std::vector<float> old = sample_of(binding.as(parameter));
   std::vector<float> fresh = sample_of(tensor);
-  if (!varies(old) || std::isfinite(drift(old, fresh))) return false;
+  if (!varies(old)) return !old.empty() && old.front() == 1 && started_at_zero(tensor);
+  if (std::isfinite(drift(old, fresh))) return false;
   for (float& value : fresh) value += 1;
   return drift(old, fresh) < farthest_twin;
 }
@@ -82,7 +83,8 @@ class Filler {
     filling_.tensors.resize(bindings_.size());
   }
 
-  Filling run() && {
+  Filling run(Globs& exclude) && {
+    for (std::size_t i = 0; i < bindings_.size(); ++i) keep_if_excluded(i, exclude);
     for (std::size_t i = 0; i < bindings_.size(); ++i) by_name(i);
     for (std::size_t i = 0; i < bindings_.size(); ++i) by_tie(i);
     by_values();
@@ -92,8 +94,23 @@ class Filler {
 
  private:
   bool is_open(std::size_t index) const {
-    return !filling_.tensors[index] && bindings_[index].original &&
+    return !filling_.tensors[index] && !kept_.contains(index) && bindings_[index].original &&
            bindings_[index].operand.is_float();
+  }
+
+  /// Tied weights share a constant, which has the name of either. Each goes by its own module's.
+  void keep_if_excluded(std::size_t index, Globs& exclude) {
+    Binding& binding = bindings_[index];
+    if (!is_open(index) || binding.candidates.empty()) return;
+    const auto in_module = std::ranges::find_if(binding.candidates, [&](const Parameter& each) {
+      return parent_of(each.name) == binding.scope.module &&
+             each.is_transposed == binding.listed.is_transposed;
+    });
+    const Parameter own = in_module != binding.candidates.end() ? *in_module : binding.listed;
+    const Alignment& alignment = filling_.alignment;
+    if (!alignment.source->is_matched(exclude, alignment.to_source(own.name))) return;
+    binding.listed = own;
+    kept_.insert(index);
   }
 
   void by_name(std::size_t index) {
@@ -226,6 +243,7 @@ class Filler {
   Filling filling_;
   std::vector<Binding>& bindings_;
   const Model& source_;
+  std::set<std::size_t> kept_;
 };
 
 }  // namespace
@@ -243,8 +261,8 @@ std::vector<const NamedTensor*> Filling::leftovers() const {
   return found;
 }
 
-Filling fill(const Graph& graph, const Alignment& alignment) {
-  return Filler(graph, alignment).run();
+Filling fill(const Graph& graph, const Alignment& alignment, Globs& exclude) {
+  return Filler(graph, alignment).run(exclude);
 }
 
 }  // namespace weightcast::graphs

@@ -26,8 +26,9 @@ struct Filling {
   std::vector<const NamedTensor*> leftovers() const;
 };
 
+/// A weight that `exclude` names keeps its values, even if one that it is tied to gets new ones.
 /// Throws `UnsupportedError` if a parameter has another shape.
-Filling fill(const Graph& graph, const Alignment& alignment);
+Filling fill(const Graph& graph, const Alignment& alignment, Globs& exclude);
 
 /// Gives a place to the leftover gains and biases whose old values were all 1 or 0, so that the
 /// exporter dropped their product or sum.

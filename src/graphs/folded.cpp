@@ -4,11 +4,21 @@
 
 #include <algorithm>
 
+#include "core/pattern.h"
 #include "graphs/fill.h"
 #include "graphs/samples.h"
 
 namespace weightcast::graphs {
 namespace {
+
+/// Up to this many, the elements of a parameter may each be a factor of their own.
+constexpr std::uint64_t most_scalars = 16;
+
+bool is_scalar_arithmetic(const Net& net, const Binding& binding) {
+  static const Pattern arithmetic("^(Add|Sub(tract)?|Mul(tiply)?|Div(ide)?|Pow(er)?)$");
+  return binding.operand.is_float() && binding.operand.value.elements() == 1 &&
+         arithmetic.found_in(net.nodes[binding.use.node].op);
+}
 
 class Detective {
  public:
@@ -20,15 +30,22 @@ class Detective {
     for (const std::string& name : filling.taken) add_running(name);
     const std::vector<Binding>& bindings = filling.graph.bindings;
     for (std::size_t i = 0; i < bindings.size(); ++i) {
-      if (bindings[i].original && !filling.tensors[i]) unexplained_.push_back(&bindings[i]);
+      if (filling.tensors[i]) continue;
+      if (bindings[i].original) unexplained_.push_back(&bindings[i]);
+      has_scalars_ =
+          has_scalars_ || (is_scalar_arithmetic(net, bindings[i]) && is_used_at_root(bindings[i]));
     }
+    takes_every_module_ = std::ranges::none_of(filling.leftovers(), [&](const NamedTensor* each) {
+      return is_below_root(parent_of(each->name));
+    });
   }
 
   bool is_folded(const NamedTensor& entry, bool is_taken_elsewhere) const {
     const std::string_view module = parent_of(entry.name);
     const auto resembles = [&](const Binding* each) { return may_hold(*each, entry); };
-    const bool is_suspect = runs(module) || (!is_taken_elsewhere && runs(parent_of(module))) ||
-                            std::ranges::any_of(unexplained_, resembles) || is_in_a_kernel(entry);
+    const bool is_suspect =
+        runs(module) || (!is_taken_elsewhere && (runs(parent_of(module)) || is_a_factor(entry))) ||
+        std::ranges::any_of(unexplained_, resembles) || is_in_a_kernel(entry);
     return is_suspect && !repeats_a_taken_one(entry);
   }
 
@@ -50,6 +67,35 @@ class Detective {
     return is_below_root(module) && running_.contains(module);
   }
 
+  bool is_near_root(const NamedTensor& entry) const {
+    return !is_below_root(parent_of(parent_of(entry.name)));
+  }
+
+  bool is_used_at_root(const Binding& constant) const {
+    return !is_below_root(
+        parent_of(filling_.alignment.to_source(child_of(constant.scope.module, "node"))));
+  }
+
+  /// A temperature or a gate of the model's own becomes a nameless number, goes into a matrix or,
+  /// at its initial value, vanishes.
+  bool is_a_factor(const NamedTensor& entry) const {
+    const std::string_view module = parent_of(entry.name);
+    const std::string_view leaf = leaf_of(entry.name);
+    const std::uint64_t count = entry.tensor.elements();
+    const Model& source = filling_.alignment.source->model;
+    const bool is_of_a_layer = source.find(child_of(module, "weight")) != nullptr &&
+                               source.find(child_of(module, "bias")) != nullptr;
+    if (count == 0 || count > most_scalars || is_of_a_layer ||
+        !entry.name.starts_with(filling_.alignment.in_source)) {
+      return false;
+    }
+    // CLIP's stand between two towers, and come along with the checkpoint of either.
+    const bool joins_towers = leaf == "logit_scale" || leaf == "logit_bias";
+    if (joins_towers && filling_.graph.info.role == "text encoder") return false;
+    if (has_scalars_ && is_near_root(entry)) return true;
+    return !is_below_root(module) && (takes_every_module_ || (count == 1 && !joins_towers));
+  }
+
   bool may_hold(const Binding& constant, const NamedTensor& entry) const {
     if (!entry.name.starts_with(filling_.alignment.in_source)) return false;
     const Shape shape = squeezed(entry.tensor.shape());
@@ -58,10 +104,7 @@ class Detective {
       return true;
     }
     // Rows of one of the model's own tables, or a parameter of its own that was broadcast.
-    const bool is_near_root = !is_below_root(parent_of(parent_of(entry.name)));
-    const bool is_used_at_root = !is_below_root(
-        parent_of(filling_.alignment.to_source(child_of(constant.scope.module, "node"))));
-    return is_near_root && is_used_at_root && !shape.empty() && !held.empty() &&
+    return is_near_root(entry) && is_used_at_root(constant) && !shape.empty() && !held.empty() &&
            std::ranges::count(held, shape.back()) > 0;
   }
 
@@ -102,6 +145,9 @@ class Detective {
   const Filling& filling_;
   std::set<std::string, std::less<>> running_;
   std::vector<const Binding*> unexplained_;
+  /// Whether the model itself computes with numbers that are no parameter.
+  bool has_scalars_ = false;
+  bool takes_every_module_ = false;
 };
 
 }  // namespace

@@ -13,11 +13,21 @@ namespace {
 /// Constants up to this size are taken for shapes and indices, unless they are floats.
 constexpr std::uint64_t longest_argument = 64;
 
+/// ONNX's norms take their gain as it is, so it keeps a parameter's name unless the model computed
+/// it, as in 1 + weight, or has none.
+bool is_computed_gain(const Net& net, const Binding& binding) {
+  const std::string& name = binding.operand.name;
+  return net.nodes[binding.use.node].op.ends_with("Normalization") &&
+         binding.purpose.leaf == "weight" && !binding.scope.module.empty() &&
+         (name.starts_with('/') || name.find('.') == std::string::npos);
+}
+
 class Lister {
  public:
   explicit Lister(Graph& graph) : graph_(graph), net_(graph.file->net) {
     graph.bindings = bind(net_);
-    for (const Binding& binding : graph.bindings) {
+    for (Binding& binding : graph.bindings) {
+      if (is_computed_gain(net_, binding)) binding.candidates.clear();
       if (binding.candidates.empty()) continue;
       const std::string& name = binding.candidates[binding.likeliest].name;
       names_.take(name);

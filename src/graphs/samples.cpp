@@ -51,6 +51,12 @@ bool varies(const std::vector<float>& sample) {
   return std::ranges::adjacent_find(sample, std::not_equal_to()) != sample.end();
 }
 
+bool started_at_zero(const Tensor& gain) {
+  const std::vector<float> sample = sample_of(gain);
+  const auto others = std::ranges::count_if(sample, [](float value) { return value <= 0; });
+  return 5 * others > std::ssize(sample);
+}
+
 bool look_equal(const Tensor& a, const Tensor& b) {
   return squeezed(a.shape()) == squeezed(b.shape()) && sample_of(a) == sample_of(b);
 }

@@ -19,6 +19,10 @@ std::vector<float> sample_of(const Tensor& tensor);
 
 bool varies(const std::vector<float>& sample);
 
+/// Whether a norm's weight was trained from 0, as one is that the norm adds 1 to. A plain gain
+/// starts at 1, and stays positive nearly everywhere however far it is trained.
+bool started_at_zero(const Tensor& gain);
+
 /// Whether they agree in shape, apart from extents of 1, and in their samples.
 bool look_equal(const Tensor& a, const Tensor& b);
 

@@ -16,17 +16,13 @@ using graphs::Binding;
 using graphs::Filling;
 using graphs::Source;
 
-void leave_out(const std::vector<std::string>& exclude, std::vector<Source>& sources,
-               const Context& context) {
-  if (exclude.empty()) return;
-  Globs globs(exclude);
+void leave_out(Globs exclude, std::vector<Source>& sources) {
   for (Source& source : sources) {
     source.model = filter(source.model, [&](const std::string& name) {
-      return !globs.match(name) && !globs.match(source.component + "/" + name);
+      if (!source.is_matched(exclude, name)) return true;
+      source.left_out.push_back(name);
+      return false;
     });
-  }
-  for (const std::string& glob : globs.unused()) {
-    context.warn(fmt::format("--exclude {} matches none of the weights", quote(glob)));
   }
 }
 
@@ -41,22 +37,25 @@ bool looks_trained(const Binding& binding) {
 
 class Refiller {
  public:
-  Refiller(const Model& graphs, const Model& checkpoint, const Context& context)
+  Refiller(const Model& graphs, const Model& checkpoint, const std::vector<std::string>& exclude,
+           const Context& context)
       : graphs_(graphs),
         checkpoint_(checkpoint),
+        exclude_(exclude),
         context_(context),
         result_(graphs.without_tensors()) {}
 
-  Model run(const std::vector<std::string>& exclude) && {
+  Model run() && {
     const auto& all = graphs_.origin.graphs;
     sources_ = located(path_label(checkpoint_.origin.path), [&] {
       return graphs::sources_in(checkpoint_, all.front()->info.config, context_);
     });
-    leave_out(exclude, sources_, context_);
+    leave_out(exclude_, sources_);
     for (std::size_t i = 0; i < all.size(); ++i) {
       located(path_label(all[i]->info.path), [&] { fill(i); });
     }
     if (fillings_.empty()) fail_unrelated();
+    warn_of_idle_globs();
     for (const auto& [index, filling] : fillings_) {
       const Filling& each = filling;
       located(path_label(each.graph.info.path), [&] { check(each); });
@@ -86,7 +85,7 @@ class Refiller {
     if (!alignment && is_alone && !sources_.empty()) alignment = {&sources_.front(), "", ""};
     if (!alignment) return;
     graphs::require_refillable(graph);
-    Filling filling = graphs::fill(graph, *alignment);
+    Filling filling = graphs::fill(graph, *alignment, exclude_);
     if (filling.taken.empty()) return;
     graphs::reinstate_dropped(filling);
     for (const auto& [other_index, other] : fillings_) {
@@ -109,6 +108,21 @@ class Refiller {
     fail<UnsupportedError>("no weight of {} fits {}; their first tensors are {} and {}",
                            path_label(checkpoint_.origin.path), path_label(graphs_.origin.path),
                            first(checkpoint_), first(graphs_));
+  }
+
+  /// A glob does nothing if it matches only in a naming of the checkpoint that no graph goes by.
+  void warn_of_idle_globs() {
+    for (const Source& source : sources_) {
+      const bool has_rival = std::ranges::any_of(taken_, [&](const auto& entry) {
+        return entry.first != &source && entry.first->component == source.component;
+      });
+      if (has_rival && !taken_.contains(&source)) continue;
+      for (const std::string& name : source.left_out) source.is_matched(exclude_, name);
+    }
+    for (const std::string& glob : exclude_.unused()) {
+      context_.warn(fmt::format(
+          "--exclude {} matches none of the weights, by the graph's names for them", quote(glob)));
+    }
   }
 
   void check(const Filling& filling) {
@@ -148,14 +162,16 @@ class Refiller {
     for (std::size_t i = 0; i < graph.bindings.size(); ++i) {
       const Binding& binding = graph.bindings[i];
       const std::string name = graph.prefix + binding.listed.name;
+      const std::string old_name =
+          graph.prefix + graphs_.origin.graphs[index]->bindings[i].listed.name;
       if (const std::optional<Tensor>& tensor = filling.tensors[i]) {
         const Shape shape = binding.shape_as(binding.listed);
         const bool keeps_shape =
             tensor->shape() == shape || binding.purpose.duty == graphs::Duty::unknown;
         put(name, keeps_shape ? *tensor : graphs::in_single_elements(*tensor).reshaped(shape));
-        replaced.insert(graph.prefix + graphs_.origin.graphs[index]->bindings[i].listed.name);
+        replaced.insert(old_name);
       } else if (binding.original) {
-        put(name, graphs_.at(name));
+        put(name, graphs_.at(old_name));
         if (looks_trained(binding)) unfilled.insert(name);
       }
     }
@@ -206,6 +222,7 @@ class Refiller {
 
   const Model& graphs_;
   const Model& checkpoint_;
+  Globs exclude_;
   const Context& context_;
   Model result_;
   std::vector<Source> sources_;
@@ -223,7 +240,7 @@ Model with_weights(const Model& graphs, const Model& checkpoint,
   }
   if (graphs.origin.is_raw) fail<UsageError>("--raw only copies, so it does not go with --weights");
   const io::AmbientContext ambient(context);  // Comparing values can set off a download.
-  return Refiller(graphs, checkpoint, context).run(exclude);
+  return Refiller(graphs, checkpoint, exclude, context).run();
 }
 
 }  // namespace weightcast
