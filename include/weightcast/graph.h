@@ -92,23 +92,13 @@ bool is_refilled(const Model& graphs, std::string_view part = {});
 
 /// A graph in memory, as `convert` would save it.
 struct LoadedGraph {
-  /// A tensor that an ONNX graph has outside itself.
-  struct External {
-    std::string name;
-    std::string type;
-    Shape shape;
-    std::uint64_t offset = 0;  ///< In `data`.
-    std::uint64_t bytes = 0;
-  };
-
   GraphInfo info;
   /// The ONNX model, or the XML of the IR.
   std::vector<std::byte> graph;
   /// The IR's bin. For ONNX it is empty, unless the model would reach 2 GiB: then it holds the
-  /// `externals`, and the graph knows it as the file `data_name`.
+  /// weights, and the graph knows it as the file `data_name`.
   std::vector<std::byte> data;
   std::string data_name;
-  std::vector<External> externals;
   std::vector<std::string> notes;
 };
 

@@ -187,11 +187,8 @@ class Convert final : public Command {
     // A folder can hold a checkpoint beside its exports, and then the output tells which is meant.
     const std::string format = graph_format_asked(path_from_text(output_), options_);
     if (weights_.empty()) {
-      Model model = open(path, reading_, context);
-      if (format.empty() || format == model.origin.format || !is_from_folder(model.origin)) {
-        return model;
-      }
-      return open_graphs(path, format, reading_, context);
+      return format.empty() ? open(path, reading_, context)
+                            : open_graphs(path, format, reading_, context);
     }
     const Model graphs = open_graphs(path, format, reading_, context);
     OpenOptions reading{.ema = reading_.ema, .hub = reading_.hub, .no_cache = reading_.no_cache};

@@ -75,7 +75,10 @@ Tensor Batch::as(std::string_view type) const {
   if (type == "I64") return tensor_of<std::int64_t>(DType::I64, *this);
   if (type == "I32") return tensor_of<std::int32_t>(DType::I32, *this);
   if (type == "F64") return tensor_of<double>(DType::F64, *this);
-  if (type == "F32") return tensor_of<float>(DType::F32, *this);
+  if (type == "F32") {
+    const auto bytes = std::as_bytes(std::span(std::begin(values), values.size()));
+    return Tensor::from_bytes(DType::F32, shape, {bytes.begin(), bytes.end()});
+  }
   if (type == "F16") return recode(as("F32"), DType::F16);
   if (type == "BF16") return recode(as("F32"), DType::BF16);
   fail<UnsupportedError>("it has the type {}, which generate cannot supply", quote(type));

@@ -26,13 +26,9 @@ std::vector<Table> tables_in(const Model& pipeline) {
   std::vector<Table> tables;
   for (const std::string encoder : {"text_encoder", "text_encoder_2"}) {
     for (std::size_t i = 0; i < pipeline.origin.graphs.size(); ++i) {
-      const Graph& graph = *pipeline.origin.graphs[i];
-      if (graph.info.part != encoder) continue;
-      const auto found = std::ranges::find_if(pipeline.tensors(), [&](const NamedTensor& entry) {
-        return entry.name.starts_with(graph.prefix) && entry.tensor.shape().size() == 2 &&
-               entry.name.ends_with("token_embedding.weight");
-      });
-      if (found == pipeline.tensors().end()) {
+      if (pipeline.origin.graphs[i]->info.part != encoder) continue;
+      const NamedTensor* found = find_token_table(pipeline, encoder);
+      if (found == nullptr) {
         fail<UnsupportedError>("the {} has no token_embedding.weight to add an embedding to",
                                encoder);
       }
@@ -121,6 +117,14 @@ std::vector<NewToken> grow_tables(Model& pipeline, std::span<const Embedding> em
     if (!table.words.empty()) pipeline = with_table(pipeline, table);
   }
   return tokens;
+}
+
+const NamedTensor* find_token_table(const Model& pipeline, const std::string& encoder) {
+  const auto found = std::ranges::find_if(pipeline.tensors(), [&](const NamedTensor& entry) {
+    return entry.name.starts_with(encoder + "/") && entry.tensor.shape().size() == 2 &&
+           entry.name.ends_with("token_embedding.weight");
+  });
+  return found == pipeline.tensors().end() ? nullptr : &*found;
 }
 
 }  // namespace weightcast::diffusion

@@ -21,4 +21,7 @@ struct NewToken {
 std::vector<NewToken> grow_tables(Model& pipeline, std::span<const Embedding> embeddings,
                                   const Context& context);
 
+/// The table in which a text encoder looks its tokens up, or null.
+const NamedTensor* find_token_table(const Model& pipeline, const std::string& encoder);
+
 }  // namespace weightcast::diffusion

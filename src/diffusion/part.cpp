@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "operations/load_graph.h"
 #include "runtime/ports.h"
 
 namespace weightcast::diffusion {
@@ -18,6 +19,7 @@ Part::Part(const Model& pipeline, const std::string& name, const PipelineOptions
     fail<FormatError>("{} has no graph for its {}", path_label(pipeline.origin.path), name);
   }
   graph_ = runtime::find_graph(pipeline, name);
+  if (find_dtype(options_.precision) == DType::F32) keep_in_f32();
 }
 
 Part::Part(std::string name, LoadedGraph graph, const PipelineOptions& options)
@@ -43,6 +45,10 @@ std::optional<std::size_t> Part::fixed(std::string_view input_name, std::size_t 
 void Part::keep_in_f32() {
   options_.precision = "f32";
   options_.settings.erase("INFERENCE_PRECISION_HINT");
+  if (std::optional<GraphInfo> widened = info_in_f32(*pipeline_, name_)) {
+    graph_ = *std::move(widened);
+    is_widened_ = true;
+  }
 }
 
 void Part::amend_with(bool (*amend)(LoadedGraph&), const Context& context) {
@@ -63,6 +69,7 @@ void Part::prepare(const Feed& feed, const Context& context) {
   options_.shapes = shapes;
   session_.reset();
   if (amend_ != nullptr && !loaded_) amend_with(amend_, context);
+  if (is_widened_) loaded_ = load_in_f32(*pipeline_, name_, context);
   if (std::optional<LoadedGraph> bytes = std::exchange(loaded_, std::nullopt)) {
     session_ = std::make_unique<Session>(std::move(*bytes), options_, context);
   } else if (pipeline_ != nullptr) {
@@ -81,7 +88,8 @@ std::vector<Batch> Part::run(const Feed& feed, const std::vector<std::string>& o
       const Port& port = graph_.inputs[runtime::input_index(graph_, name)];
       inputs.add(name, located("input " + quote(name), [&] { return batch.as(port.type); }));
     }
-    runtime::bind_inputs(graph_, inputs);
+    // The session checks them too, but compiling it can take minutes.
+    if (!session_) runtime::bind_inputs(graph_, inputs);
   });
   prepare(feed, context);
   const Model results = session_->run(inputs, outputs);
@@ -121,17 +129,20 @@ std::vector<Batch> Part::run_rows(const Feed& feed, const std::vector<std::strin
 }
 
 std::optional<SessionProperties> Part::properties() const {
-  return session_ ? std::optional(session_->properties()) : std::nullopt;
+  if (!session_) return std::nullopt;
+  SessionProperties properties = session_->properties();
+  if (is_widened_) properties.precision = "f32";
+  return properties;
 }
 
 void Part::require_finite(const Batch& output) const {
   if (std::ranges::all_of(output.values, [](float value) { return std::isfinite(value); })) return;
   const std::string precision = properties().value_or(SessionProperties{}).precision;
-  const bool is_half = std::ranges::count(graph_.outputs, "F16", &Port::type) > 0;
+  const bool is_half = precision == "f16" || (precision != "f32" && pipeline_ != nullptr &&
+                                              info_in_f32(*pipeline_, name_));
   fail<ValueError>("the {} gave NaN or infinity; {}", name_,
-                   precision == "f16" ? "F16 may have overflowed, so try --precision f32"
-                   : is_half ? "F16 may have overflowed, so try an export in F32"
-                             : "look for such values in its weights, with 'weightcast verify'");
+                   is_half ? "F16 may have overflowed, so try --precision f32"
+                           : "look for such values in its weights, with 'weightcast verify'");
 }
 
 }  // namespace weightcast::diffusion

@@ -36,7 +36,7 @@ class Part {
   /// An input's extent along an axis, if the graph fixes it.
   std::optional<std::size_t> fixed(std::string_view input_name, std::size_t axis) const;
 
-  /// Overrules any lower precision that was asked for.
+  /// Overrules any lower precision that was asked for, or that the graph was exported in.
   void keep_in_f32();
 
   /// Has the graph changed in memory before each compiling, unless `amend` returns false.
@@ -68,6 +68,8 @@ class Part {
   std::optional<LoadedGraph> loaded_;
   SessionOptions options_;
   bool is_static_ = false;
+  /// Whether `graph_` has F32 where the file has a narrower type.
+  bool is_widened_ = false;
   std::unique_ptr<Session> session_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "diffusion/embeddings.h"
 #include "runtime/ports.h"
 
 namespace weightcast::diffusion {
@@ -26,16 +27,11 @@ std::string next_to_last_states(const Part& encoder) {
 /// OpenVINO would give zeros for a token beyond the table, and say nothing.
 void require_in_table(const TokenIds& ids, const Model& pipeline, const std::string& encoder) {
   const auto highest = static_cast<std::uint64_t>(std::ranges::max(ids));
-  for (const NamedTensor& entry : pipeline.tensors()) {
-    if (!entry.name.starts_with(encoder + "/") || !entry.name.ends_with("token_embedding.weight")) {
-      continue;
-    }
-    const Shape& shape = entry.tensor.shape();
-    if (shape.size() != 2 || highest < shape.front()) continue;
-    fail<FormatError>(
-        "the tokenizer gave the id {}, and the {} has only {}; they are of different models",
-        highest, encoder, counted(shape.front(), "token"));
-  }
+  const NamedTensor* table = find_token_table(pipeline, encoder);
+  if (table == nullptr || highest < table->tensor.shape().front()) return;
+  fail<FormatError>(
+      "the tokenizer gave the id {}, and the {} has only {}; they are of different models", highest,
+      encoder, counted(table->tensor.shape().front(), "token"));
 }
 
 }  // namespace

@@ -5,6 +5,9 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "weightcast/model.h"
 
 namespace weightcast::graphs {
 
@@ -22,5 +25,8 @@ std::string_view role_of(std::string_view part);
 
 /// Its constants are vocabularies and patterns, and no weights.
 bool is_tokenizer(std::string_view part);
+
+/// The parts other than tokenizers, as a message lists them.
+std::vector<std::string> parts_with_weights(const Origin& origin);
 
 }  // namespace weightcast::graphs

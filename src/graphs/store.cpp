@@ -4,6 +4,7 @@
 #include <array>
 #include <tuple>
 
+#include "core/derived_tensors.h"
 #include "core/fail.h"
 #include "core/text.h"
 #include "graphs/dequantize.h"
@@ -44,12 +45,28 @@ const Tensor* new_tensor(const Graph& graph, const Binding& binding, const Model
   return tensor;
 }
 
+bool is_matrix(const Operand& operand) { return squeezed(operand.value.shape()).size() > 1; }
+
+/// So that new weights are not rounded on their way into a graph that is widened.
+Graph taking_f32(Graph graph) {
+  for (Binding& binding : graph.bindings) {
+    if (is_half(binding.operand.dtype)) binding.operand.dtype = DType::F32;
+  }
+  for (Insertion& each : graph.insertions) {
+    if (is_half(each.values.dtype())) {
+      each.values = unreadable(DType::F32, each.values.shape(), "the model has its values");
+    }
+  }
+  return graph;
+}
+
 class Storer {
  public:
   Storer(const Graph& graph, const Model& model, const Shrinking& shrinking)
       : graph_(graph), model_(model), shrinking_(shrinking) {}
 
-  GraphLayout run(const std::string& file_name, bool in_one_file) && {
+  GraphLayout run(const Saving& saving) && {
+    edits_.in_f32 = saving.in_f32;
     if (has_new_weights(graph_, model_)) require_refillable(graph_);
     for (const Binding& binding : graph_.bindings) {
       const Tensor* fresh = new_tensor(graph_, binding, model_);
@@ -61,12 +78,25 @@ class Storer {
       insertion.name = constant_name_for({insertion.name}, *graph_.format);
       edits_.insertions.push_back(std::move(insertion));
     }
-    GraphLayout layout = graph_.file->lay_out(edits_, file_name, in_one_file);
+    GraphLayout layout = graph_.file->lay_out(edits_, saving.file_name, saving.in_one_file);
     for (PlannedTensor& planned : layout.tensors) describe(planned);
     layout.patched = std::move(patched_);
     if (requantized_ > 0) {
       layout.notes.push_back(fmt::format("quantized {} as the graph had them; --type f16 would not",
                                          counted(requantized_, "new weight")));
+    }
+    if (!passed_over_.empty()) {
+      layout.notes.push_back(fmt::format(
+          "did not shrink {} that no product, convolution or embedding takes as its weight: {}",
+          counted(passed_over_.size(), "constant"),
+          quote_some(std::vector(passed_over_.begin(), passed_over_.end()))));
+    }
+    if (!only_halved_.empty()) {
+      layout.notes.push_back(
+          fmt::format("gave f16 to {} of an Einsum or on the left of a product, which have no "
+                      "quantized form: {}",
+                      counted(only_halved_.size(), "weight"),
+                      quote_some(std::vector(only_halved_.begin(), only_halved_.end()))));
     }
     return layout;
   }
@@ -110,6 +140,32 @@ class Storer {
     return {wanted};
   }
 
+  /// A matrix that a product takes in a place where the runtimes know no compressed weights. Small
+  /// ones are rather frequencies, which need their precision.
+  bool is_other_factor(const Binding& binding) const {
+    const std::string& op = graph_.file->net.nodes[binding.use.node].op;
+    const bool is_left = (op == "MatMul" || op == "Gemm") && binding.use.input == 0;
+    return (is_left || op == "Einsum") && is_matrix(binding.operand) &&
+           binding.operand.value.elements() >= fewest_to_quantize;
+  }
+
+  /// What the options ask of an operand, if they apply to it.
+  std::optional<Form> wanted_for(const Binding& binding) {
+    const std::string& name = binding.listed.name;
+    const std::optional<Form> wanted = shrinking_.form_for(graph_.prefix + name);
+    if (!wanted || wanted == Form::plain || binding.purpose.is_layer_weight()) return wanted;
+    if (is_other_factor(binding)) {
+      if (wanted != Form::half) only_halved_.insert(name);
+      return wanted;
+    }
+    const Operand& operand = binding.operand;
+    if (binding.original && is_matrix(operand) && operand.form == Form::plain &&
+        !is_half(operand.dtype)) {
+      passed_over_.insert(name);
+    }
+    return {};
+  }
+
   void consider(const Binding& binding, const Tensor* fresh) {
     const Operand& operand = binding.operand;
     if (!operand.is_float() || graph_.file->net.nodes[binding.use.node].is_in_function) {
@@ -118,8 +174,7 @@ class Storer {
       }
       return;
     }
-    std::optional<Form> wanted = shrinking_.form_for(graph_.prefix + binding.listed.name);
-    if (!binding.purpose.is_layer_weight() && wanted != Form::plain) wanted.reset();
+    const std::optional<Form> wanted = wanted_for(binding);
     if (fresh == nullptr && !wanted) return;
     const Choice choice = feasible(binding, wanted.value_or(operand.form));
     const bool keeps_half = operand.form == Form::half && !wanted;
@@ -217,6 +272,8 @@ class Storer {
   std::map<const TensorSource*, Lineage> lineage_;
   std::vector<PatchedTensor> patched_;
   std::uint64_t requantized_ = 0;
+  std::set<std::string> passed_over_;
+  std::set<std::string> only_halved_;
 };
 
 }  // namespace
@@ -248,10 +305,17 @@ void require_refillable(const Graph& graph) {
       obstacle);
 }
 
+bool computes_in_half(const Graph& graph) {
+  return std::ranges::any_of(graph.bindings,
+                             [](const Binding& each) { return is_half(each.operand.dtype); });
+}
+
 GraphLayout lay_out(const Graph& graph, const Model& model, const Shrinking& shrinking,
-                    const std::string& file_name, bool in_one_file) {
-  return located(path_label(graph.info.path),
-                 [&] { return Storer(graph, model, shrinking).run(file_name, in_one_file); });
+                    const Saving& saving) {
+  return located(path_label(graph.info.path), [&] {
+    return saving.in_f32 ? Storer(taking_f32(graph), model, shrinking).run(saving)
+                         : Storer(graph, model, shrinking).run(saving);
+  });
 }
 
 }  // namespace weightcast::graphs

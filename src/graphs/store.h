@@ -31,8 +31,19 @@ bool has_new_weights(const Graph& graph, const Model& model);
 /// Throws `UnsupportedError` if the graph would compute wrongly with other weights.
 void require_refillable(const Graph& graph);
 
+/// Whether any node takes a constant in F16 or BF16.
+bool computes_in_half(const Graph& graph);
+
+struct Saving {
+  std::string file_name;
+  /// Weights go outside the graph only where the format leaves no choice.
+  bool in_one_file = false;
+  /// As in `Edits`.
+  bool in_f32 = false;
+};
+
 /// The files of the graph, with each of the model's tensors that is not the one read from it.
 GraphLayout lay_out(const Graph& graph, const Model& model, const Shrinking& shrinking,
-                    const std::string& file_name, bool in_one_file);
+                    const Saving& saving);
 
 }  // namespace weightcast::graphs

@@ -1,3 +1,5 @@
+#include "operations/load_graph.h"
+
 #include <algorithm>
 
 #include "core/fail.h"
@@ -6,6 +8,7 @@
 #include "graphs/store.h"
 #include "io/relay.h"
 #include "operations/chunk_pass.h"
+#include "operations/open_graph.h"
 #include "operations/place.h"
 
 namespace weightcast {
@@ -13,12 +16,11 @@ namespace {
 
 const Graph& find_graph(const Model& model, std::string_view part) {
   const auto& all = model.origin.graphs;
-  std::vector<std::string> parts;
+  require_graph(model.origin);
   for (const auto& graph : all) {
     if (graph->info.part == part) return *graph;
-    if (!graphs::is_tokenizer(graph->info.part)) parts.push_back(printable(graph->info.part));
   }
-  if (all.empty()) fail<UsageError>("{} is not a graph", path_label(model.origin.path));
+  const std::vector<std::string> parts = graphs::parts_with_weights(model.origin);
   if (part.empty() && parts.size() < 2) return *all.front();
   fail<UsageError>("{} has {}; pick one of {}", path_label(model.origin.path),
                    part.empty() ? "several graphs" : "no graph " + quote(part),
@@ -53,6 +55,30 @@ std::vector<std::vector<std::byte>> in_memory(const graphs::GraphLayout& layout,
   return files;
 }
 
+LoadedGraph load(const Graph& graph, const Model& model, bool in_f32, const Context& context) {
+  const io::AmbientContext ambient(context);  // Reading a tensor can set off a download.
+  graphs::GraphLayout layout =
+      graphs::lay_out(graph, model, graphs::Shrinking({}),
+                      {.file_name = fmt::format("model{}", graph.format->extension),
+                       .in_one_file = true,
+                       .in_f32 = in_f32});
+  std::vector<std::vector<std::byte>> files;
+  try {
+    files = in_memory(layout, graph.info.path, context);
+  } catch (const ValueError& error) {
+    // What the message advises are options of a conversion.
+    fail<ValueError>("{}. That takes 'weightcast convert GRAPH OUT --weights MODEL'; then run OUT",
+                     error.what());
+  }
+  LoadedGraph loaded{
+      .info = graph.info, .graph = std::move(files.back()), .notes = std::move(layout.notes)};
+  if (files.size() > 1) {
+    loaded.data = std::move(files.front());
+    loaded.data_name = path_text(layout.files.front().path);
+  }
+  return loaded;
+}
+
 }  // namespace
 
 bool is_refilled(const Model& graphs, std::string_view part) {
@@ -60,19 +86,25 @@ bool is_refilled(const Model& graphs, std::string_view part) {
 }
 
 LoadedGraph load_graph(const Model& graphs, std::string_view part, const Context& context) {
-  const io::AmbientContext ambient(context);  // Reading a tensor can set off a download.
+  return load(find_graph(graphs, part), graphs, false, context);
+}
+
+std::optional<GraphInfo> info_in_f32(const Model& graphs, std::string_view part) {
   const Graph& graph = find_graph(graphs, part);
-  graphs::GraphLayout layout = graphs::lay_out(
-      graph, graphs, graphs::Shrinking({}), fmt::format("model{}", graph.format->extension), true);
-  std::vector<std::vector<std::byte>> files = in_memory(layout, graph.info.path, context);
-  LoadedGraph loaded{.info = graph.info,
-                     .graph = std::move(files.back()),
-                     .externals = std::move(layout.externals),
-                     .notes = std::move(layout.notes)};
-  if (files.size() > 1) {
-    loaded.data = std::move(files.front());
-    loaded.data_name = path_text(layout.files.front().path);
+  if (graph.info.format != "onnx" || !graphs::computes_in_half(graph)) return std::nullopt;
+  GraphInfo info = graph.info;
+  for (std::vector<Port>* ports : {&info.inputs, &info.outputs}) {
+    for (Port& port : *ports) {
+      if (port.type == "F16" || port.type == "BF16") port.type = "F32";
+    }
   }
+  return info;
+}
+
+LoadedGraph load_in_f32(const Model& graphs, std::string_view part, const Context& context) {
+  const std::optional<GraphInfo> info = info_in_f32(graphs, part);
+  LoadedGraph loaded = load(find_graph(graphs, part), graphs, info.has_value(), context);
+  if (info) loaded.info = *info;
   return loaded;
 }
 

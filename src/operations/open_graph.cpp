@@ -93,15 +93,20 @@ Model open_graph_file(const Opening& opening, const fs::path& path, const Shared
   return model;
 }
 
+void require_graph(const Origin& origin) {
+  if (!origin.graphs.empty()) return;
+  fail<UsageError>(
+      "{0} is {1}, and not an ONNX or OpenVINO graph; to put its weights in an exported one, name "
+      "that in its place and add --weights {0}",
+      path_label(origin.path), origin.format);
+}
+
 Model open_graphs(const fs::path& path, std::string_view file, const OpenOptions& options,
                   const Context& context) {
   Opening opening{options, context};
   opening.graph = file;
   Model model = opening.any(path);
-  if (model.origin.graphs.empty()) {
-    fail<UsageError>("{} is {}, and not an ONNX or OpenVINO graph", path_label(path),
-                     model.origin.format);
-  }
+  require_graph(model.origin);
   return model;
 }
 

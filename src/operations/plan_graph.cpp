@@ -9,7 +9,8 @@
 #include "graphs/store.h"
 #include "io/input.h"
 #include "operations/destination.h"
-#include "operations/replacing.h"
+#include "operations/open_graph.h"
+#include "operations/plan_graph_data.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
@@ -22,12 +23,7 @@ const graphs::GraphFormat* format_asked(const fs::path& output, const ConvertOpt
 
 void check_format(const Model& model, const graphs::GraphFormat& asked) {
   const Origin& origin = model.origin;
-  if (origin.graphs.empty()) {
-    fail<UsageError>(
-        "{} holds weights but no graph; to put them in an exported one, run convert GRAPH OUT "
-        "--weights {}",
-        path_label(origin.path), path_label(origin.path));
-  }
+  require_graph(origin);
   if (asked.name == origin.format) return;
   fail<UnsupportedError>(
       "{} is {}, and weightcast does not translate a graph's operators to {}{}",
@@ -76,16 +72,14 @@ class GraphPlanner {
   Plan run() && {
     if (plan_.output.empty()) fail<UsageError>("the output has no name");
     plan_.folder ? add_folder() : add_graph(only_graph(), plan_.output);
+    plan_graph_data(model_.origin, plan_);
     io::check(destination_of(plan_));
     return std::move(plan_);
   }
 
  private:
   const Graph& only_graph() const {
-    std::vector<std::string> parts;
-    for (const auto& graph : model_.origin.graphs) {
-      if (!graphs::is_tokenizer(graph->info.part)) parts.push_back(printable(graph->info.part));
-    }
+    const std::vector<std::string> parts = graphs::parts_with_weights(model_.origin);
     if (parts.size() > 1) {
       fail<UsageError>(
           "{} holds several graphs; pick one of {} with --component, or end the output with / to "
@@ -120,7 +114,7 @@ class GraphPlanner {
 
   void add_graph(const Graph& graph, const fs::path& path) {
     graphs::GraphLayout layout =
-        graphs::lay_out(graph, model_, shrinking_, path_text(path.filename()), false);
+        graphs::lay_out(graph, model_, shrinking_, {path_text(path.filename())});
     for (PlannedTensor& tensor : layout.tensors) {
       tensor.file += plan_.files.size();
       plan_.tensors.push_back(std::move(tensor));
@@ -128,12 +122,6 @@ class GraphPlanner {
     plan_.patched.insert(plan_.patched.end(), layout.patched.begin(), layout.patched.end());
     for (PlannedFile& file : layout.files) {
       file.path = path.parent_path() / file.path;
-      const auto is_this = [&](const fs::path& data) { return is_same_file(data, file.path); };
-      if (std::ranges::any_of(graph.info.data_files, is_this) &&
-          !is_same_file(graph.info.path, path)) {
-        fail<UsageError>("{} holds the weights of {}, and would be replaced; choose another name",
-                         path_label(file.path), path_label(graph.info.path));
-      }
       plan_.files.push_back(std::move(file));
     }
     // The old graph goes first, so that no interruption leaves it pointing into the new data.

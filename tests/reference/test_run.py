@@ -359,7 +359,8 @@ def test_a_compile_cache_never_serves_old_weights(graph, option):
 
 @pytest.mark.parametrize(
     ("exporter", "runtime"),
-    [("torchscript", "onnxruntime"), ("torchscript", "openvino"), ("openvino", "openvino")],
+    [(exporter, runtime) for exporter in ["torchscript", "dynamo"] for runtime in RUNTIMES]
+    + [("openvino", "openvino")],
 )
 def test_other_weights_and_a_lora_are_applied_in_memory(exporter, runtime):
     graph = graphs.exported(graphs.unet, exporter)
@@ -381,3 +382,19 @@ def test_other_weights_and_a_lora_are_applied_in_memory(exporter, runtime):
     outputs = run_graph(graph, graphs.inputs_of(graphs.unet), *options)
     np.testing.assert_allclose(outputs["out"], expected, atol=1e-4, rtol=0)
     assert {path: path.read_bytes() for path in graph.parent.iterdir()} == before
+
+
+@on_both
+def test_a_dynamo_export_runs_from_its_files(runtime):
+    graph, inputs = graphs.exported(graphs.unet, "dynamo"), graphs.inputs_of(graphs.unet)
+    expected = graphs.torch_output(graphs.fresh(graphs.unet)[0], graphs.unet)
+    outputs = run_graph(graph, inputs, "--runtime", runtime)
+    np.testing.assert_allclose(outputs["out"], expected, atol=1e-4, rtol=0)
+
+
+def test_new_weights_that_overflow_f16_are_sent_to_convert():
+    run("convert", save_matmul("m.onnx", W), "half.onnx", "--type", "f16")
+    save({"w": torch.from_numpy(W).flip(0) * 1e5}, "large.safetensors")
+    error = refused("run", "half.onnx", "--properties", "--weights", "large.safetensors")
+    assert "'w': overflow" in error
+    assert "That takes 'weightcast convert GRAPH OUT --weights MODEL'" in error

@@ -217,7 +217,7 @@ def edit(path, **settings):
     Path(path).write_text(json.dumps(json.loads(Path(path).read_text()) | settings))
 
 
-class _Call(torch.nn.Module):
+class Call(torch.nn.Module):
     def __init__(self, model, call):
         super().__init__()
         self.model, self.call = model, call
@@ -233,12 +233,12 @@ def export_as_the_old_script_did(pipeline, folder):
     latents = torch.zeros(2, 4, 8, 8)
     parts = {
         "text_encoder": (
-            _Call(pipeline.text_encoder, lambda ids: pipeline.text_encoder(ids)[:2]),
+            Call(pipeline.text_encoder, lambda ids: pipeline.text_encoder(ids)[:2]),
             {"input_ids": torch.ones(1, 77, dtype=torch.int32)},
             ["last_hidden_state", "pooler_output"],
         ),
         "unet": (
-            _Call(unet, lambda *inputs: unet(*inputs)[0]),
+            Call(unet, lambda *inputs: unet(*inputs)[0]),
             {
                 "sample": latents,
                 "timestep": torch.ones(2),
@@ -247,12 +247,12 @@ def export_as_the_old_script_did(pipeline, folder):
             ["out_sample"],
         ),
         "vae_decoder": (
-            _Call(vae, lambda x: vae.decode(x)[0]),
+            Call(vae, lambda x: vae.decode(x)[0]),
             {"latent_sample": latents},
             ["sample"],
         ),
         "safety_checker": (
-            _Call(checker, checker.forward_onnx),
+            Call(checker, checker.forward_onnx),
             {"clip_input": torch.zeros(1, 3, 24, 24), "images": torch.zeros(1, 32, 32, 3)},
             ["out_images", "has_nsfw_concepts"],
         ),

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "formats/onnx/fields.h"
 #include "weightcast/graph.h"
 
 namespace weightcast::diffusion {
@@ -32,8 +33,8 @@ class OnnxBuilder {
   LoadedGraph finish(const std::filesystem::path& path);
 
  private:
-  std::string constant(std::uint64_t type, const Shape& shape, std::span<const std::byte> data);
-  void add_to_graph(std::uint32_t number, std::string_view message);
+  std::string constant(DType dtype, const Shape& shape, std::span<const std::byte> data);
+  void add_to_graph(const onnx::Field& field);
 
   LoadedGraph graph_;
   std::size_t values_ = 0;

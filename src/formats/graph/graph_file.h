@@ -54,14 +54,18 @@ struct Edits {
   std::vector<Replacement> replacements;
   /// Those after one node are applied in this order.
   std::vector<Insertion> insertions;
+  /// Whether an ONNX graph is to have F32 wherever it has F16 or BF16, in its ports too. An IR
+  /// needs no such edit, since OpenVINO computes in the type that it is told.
+  bool in_f32 = false;
 };
+
+inline bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 
 struct GraphLayout {
   /// Bare names. The data comes first, and the graph last.
   std::vector<PlannedFile> files;
   std::vector<PlannedTensor> tensors;
   std::vector<PatchedTensor> patched;
-  std::vector<LoadedGraph::External> externals;
   std::vector<std::string> notes;
 };
 

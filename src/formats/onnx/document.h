@@ -16,4 +16,7 @@ class Document final : public graphs::GraphFile {
   Field model;
 };
 
+/// Puts F32 wherever a message has F16 or BF16: in tensors, casts and declared types.
+void widen(Field& message);
+
 }  // namespace weightcast::onnx

@@ -39,19 +39,6 @@ Field new_node(std::string_view op, const std::vector<std::string>& inputs, std:
   return node;
 }
 
-Field input_for(const Field& initializer) {
-  std::vector<Field> dimensions;
-  for (const std::uint64_t size : initializer.constant->shape) {
-    dimensions.push_back(flat_message(of_type::dimension, {integer_field(of_type::size, size)}));
-  }
-  const Field tensor = flat_message(
-      of_type::tensor, {integer_field(of_type::element, initializer.constant->type->onnx),
-                        flat_message(of_type::shape, dimensions)});
-  return flat_message(of_graph::input,
-                      {text_field(of_value::name, initializer.text(of_tensor::name)),
-                       flat_message(of_value::type, {tensor})});
-}
-
 class Editor {
  public:
   Editor(const Document& document, const graphs::Edits& edits)
@@ -81,10 +68,11 @@ class Editor {
     Field& graph = *std::ranges::find(model.fields, Kind::graph, &Field::kind);
     edit_graph(graph);
     for (const Field& initializer : initializers_) {
-      const auto port =
-          std::ranges::find(info_.inputs, initializer.text(of_tensor::name), &Port::name);
-      if (info_.ir_version < 4 || port != info_.inputs.end()) {
-        graph.fields.push_back(input_for(initializer));
+      const std::string_view name = initializer.text(of_tensor::name);
+      const graphs::Constant& constant = *initializer.constant;
+      if (info_.ir_version < 4 || std::ranges::count(info_.inputs, name, &Port::name) > 0) {
+        graph.fields.push_back(
+            declaration(of_graph::input, name, constant.type->onnx, constant.shape));
       }
     }
     graph.fields.insert(graph.fields.begin(), decoders_.begin(), decoders_.end());
@@ -264,6 +252,7 @@ class Editor {
 
 Field Document::edited(const graphs::Edits& edits, std::vector<std::string>& changes) const {
   Field copy = model;
+  if (edits.in_f32) widen(copy);
   Editor(*this, edits).apply(copy, changes);
   return copy;
 }

@@ -179,6 +179,17 @@ Field flat_message(Number number, const std::vector<Field>& fields) {
   return message;
 }
 
+Field declaration(Number number, std::string_view name, std::uint64_t type, const Shape& shape) {
+  std::vector<Field> dimensions;
+  for (const std::uint64_t size : shape) {
+    dimensions.push_back(flat_message(of_type::dimension, {integer_field(of_type::size, size)}));
+  }
+  const Field tensor = flat_message(of_type::tensor, {integer_field(of_type::element, type),
+                                                      flat_message(of_type::shape, dimensions)});
+  return flat_message(number,
+                      {text_field(of_value::name, name), flat_message(of_value::type, {tensor})});
+}
+
 Field parse(const SharedBytes& bytes, Kind kind, const TensorReader& finish) {
   Field message{.kind = kind};
   Parser(bytes, finish).fill(message, bytes->size(), 0);

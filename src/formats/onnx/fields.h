@@ -58,6 +58,9 @@ Field text_field(Number number, std::string_view text);
 /// A message that holds no tensor, as bytes.
 Field flat_message(Number number, const std::vector<Field>& fields);
 
+/// A graph's input or output: a tensor of a static shape.
+Field declaration(Number number, std::string_view name, std::uint64_t type, const Shape& shape);
+
 /// Where a tensor's message had its values: for each field, the runs of bytes.
 using Payloads = std::map<Number, std::vector<SharedBytes>>;
 using TensorReader = std::function<void(Field& tensor, const Payloads& payloads)>;

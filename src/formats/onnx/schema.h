@@ -22,20 +22,21 @@ namespace of_training {
 inline constexpr Number initialization = 1, algorithm = 2;
 }
 namespace of_function {
-inline constexpr Number output = 5, node = 7, attribute = 11;
+inline constexpr Number output = 5, node = 7, attribute = 11, value_info = 12;
 }
 namespace of_graph {
-inline constexpr Number node = 1, initializer = 5, input = 11, output = 12, value_info = 13,
-                        sparse_initializer = 15;
+inline constexpr Number node = 1, name = 2, initializer = 5, input = 11, output = 12,
+                        value_info = 13, sparse_initializer = 15;
 }
 namespace of_node {
 inline constexpr Number input = 1, output = 2, name = 3, op = 4, attribute = 5, domain = 7,
                         metadata = 9;
 }
 namespace of_attribute {
-inline constexpr Number name = 1, integer = 3, tensor = 5, graph = 6, integers = 8, tensors = 10,
-                        graphs = 11, type = 20, sparse_tensor = 22, sparse_tensors = 23;
-inline constexpr std::uint64_t type_integer = 2, type_integers = 7;
+inline constexpr Number name = 1, real = 2, integer = 3, tensor = 5, graph = 6, integers = 8,
+                        tensors = 10, graphs = 11, type = 20, sparse_tensor = 22,
+                        sparse_tensors = 23;
+inline constexpr std::uint64_t type_real = 1, type_integer = 2, type_integers = 7;
 }  // namespace of_attribute
 namespace of_tensor {
 inline constexpr Number dims = 1, type = 2, segment = 3, floats = 4, int32s = 5, int64s = 7,

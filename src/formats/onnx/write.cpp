@@ -94,8 +94,6 @@ class Serializer {
     const std::uint64_t offset = round_up(data_bytes_, alignment_for(bytes));
     data_bytes_ = checked_add(offset, bytes);
     layout_.tensors.push_back(graphs::placed(name, constant.stored, 0, offset));
-    layout_.externals.push_back(
-        {name, std::string(constant.type->name), constant.shape, offset, bytes});
     for (const auto& [key, value] : {std::pair{"location", data_name_},
                                      {"offset", std::to_string(offset)},
                                      {"length", std::to_string(bytes)}}) {

@@ -19,16 +19,10 @@ constexpr auto type_codes = std::to_array<TypeCode>({
     {F8_E8M0, 25}});
 // clang-format on
 
-Owned<Value> value_of(const Tensor& tensor) {
+Owned<Value> value_like(const Tensor& tensor) {
   std::vector<std::int64_t> sizes(tensor.shape().begin(), tensor.shape().end());
-  Owned<Value> value =
-      make(api().tensor_free, api().tensor_create, code_of(tensor.dtype(), type_codes),
-           Extents{std::ssize(sizes), sizes.data()});
-  void* data = nullptr;
-  check(api().tensor_data(value.get(), &data));
-  Workspace workspace;
-  tensor.read({0, tensor.elements()}, {static_cast<std::byte*>(data), tensor.bytes()}, workspace);
-  return value;
+  return make(api().tensor_free, api().tensor_create, code_of(tensor.dtype(), type_codes),
+              Extents{std::ssize(sizes), sizes.data()});
 }
 
 Tensor tensor_of(Value* value) {
@@ -78,14 +72,14 @@ class Running final : public Backend {
     if (!request_ || is_stateful_) {
       request_ = make(api().infer_request_free, api().compiled_model_create_infer_request,
                       compiled_.get());
+      inputs_.clear();
     }
     Request* request = request_.get();
     for (const auto& [port, tensor] : inputs) {
-      const Owned<Value> value = value_of(tensor);
-      check(is_input_named_[port]
-                ? api().infer_request_set_tensor(request, input_name(port), value.get())
-                : api().infer_request_set_input_tensor_by_index(request, place_of(port),
-                                                                value.get()));
+      void* data = nullptr;
+      check(api().tensor_data(input_for(port, tensor), &data));
+      tensor.read({0, tensor.elements()}, {static_cast<std::byte*>(data), tensor.bytes()},
+                  workspace_);
     }
     check(api().infer_request_infer(request));
     std::vector<Tensor> tensors;
@@ -102,6 +96,26 @@ class Running final : public Backend {
   }
 
  private:
+  struct Input {
+    Shape shape;
+    Owned<Value> value;
+  };
+
+  /// The request keeps its input for as long as the shape stays.
+  Value* input_for(std::size_t port, const Tensor& tensor) {
+    const auto kept = inputs_.find(port);
+    if (kept != inputs_.end() && kept->second.shape == tensor.shape()) {
+      return kept->second.value.get();
+    }
+    Owned<Value> value = value_like(tensor);
+    check(is_input_named_[port]
+              ? api().infer_request_set_tensor(request_.get(), input_name(port), value.get())
+              : api().infer_request_set_input_tensor_by_index(request_.get(), place_of(port),
+                                                              value.get()));
+    return inputs_.insert_or_assign(port, Input{tensor.shape(), std::move(value)})
+        .first->second.value.get();
+  }
+
   static std::vector<bool> known_by_name(Graph* graph, const std::vector<weightcast::Port>& ports,
                                          int (*find)(Graph*, const char*, Port**)) {
     std::vector<bool> known;
@@ -152,6 +166,8 @@ class Running final : public Backend {
   Owned<Core> core_ = make(api().core_free, api().core_create);
   Owned<Compiled> compiled_{nullptr, api().compiled_model_free};
   Owned<Request> request_{nullptr, api().infer_request_free};
+  std::map<std::size_t, Input> inputs_;
+  Workspace workspace_;
 };
 
 }  // namespace
