@@ -3,7 +3,6 @@
 #include "cli/table.h"
 #include "core/fail.h"
 #include "core/text.h"
-#include "io/input.h"
 
 namespace weightcast::cli {
 namespace {
@@ -65,9 +64,7 @@ class Push final : public Command {
 
  private:
   Pushed send(Console& console) const try {
-    const std::filesystem::path path = path_from_text(path_);
-    if (!io::exists(path)) fail<IoError>("there is no {} to upload", path_label(path));
-    return push(path, address_, options_, context_for(console));
+    return push(path_from_text(path_), address_, options_, context_for(console));
   } catch (const Cancelled&) {
     fail<Error>("interrupted; the same command skips the files that have arrived");
   }

@@ -7,6 +7,7 @@
 #include <concepts>
 #include <utility>
 
+#include "core/json_text.h"
 #include "core/json.h"
 #include "core/text.h"
 
@@ -58,6 +59,7 @@ bool parse(std::string_view text, Number& out) {
 }
 
 bool parse(std::string_view text, std::vector<std::string>& out) {
+  check_json_limits(text);
   const Json list = Json::parse(text, nullptr, false);
   if (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_string))) {
     return false;

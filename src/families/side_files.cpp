@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
+#include "core/unicode.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
@@ -12,7 +13,10 @@ namespace fs = std::filesystem;
 std::optional<std::string> SideFiles::text(const fs::path& path) const {
   const auto found = std::ranges::find(files, path, &SideFile::path);
   if (found == files.end()) return std::nullopt;
-  return located(path_label(path), [&] { return text_in(found->bytes); });
+  return located(path_label(path), [&] {
+    // SentencePiece's model is binary.
+    return path.extension() == ".model" ? text_in(found->bytes) : as_utf8(text_in(found->bytes));
+  });
 }
 
 Json SideFiles::json(const fs::path& path) const {

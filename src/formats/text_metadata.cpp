@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <concepts>
 
+#include "core/json_text.h"
 #include "core/json.h"
 #include "core/text.h"
 
@@ -39,6 +40,7 @@ std::string metadata_as_json(const Metadata& metadata, std::vector<std::string>&
 }
 
 Metadata metadata_from_json(std::string_view text) {
+  check_json_limits(text);
   const Json object = Json::parse(text, nullptr, false);
   Metadata metadata;
   if (!object.is_object()) return metadata;

@@ -13,6 +13,7 @@
 #include "core/once.h"
 #include "core/text.h"
 #include "io/crc.h"
+#include "io/hidden.h"
 #include "io/staged_file.h"
 
 namespace weightcast::io {
@@ -26,6 +27,7 @@ class Spill {
       std::error_code error;
       const auto folder = std::filesystem::temp_directory_path(error);
       if (error) fail<IoError>("inflating needs a temporary folder; set TMPDIR to one");
+      sweep(folder);
       file_.emplace(folder, folder / "(a temporary file; TMPDIR chooses where)", 0);
     }
     return std::exchange(end_, checked_add(end_, size));

@@ -2,29 +2,18 @@
 
 #include "core/fail.h"
 #include "core/pattern.h"
-#include "core/stored_tensor.h"
 #include "core/text.h"
 #include "hub/cache.h"
 #include "hub/download.h"
+#include "io/confined.h"
 #include "io/input.h"
+#include "operations/side_file_walk.h"
 #include "operations/file_names.h"
 #include "operations/open_remote.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
-
-void add_files(const fs::path& root, const fs::path& relative, SideFiles& result) {
-  for (const std::string& name : io::list_folder(root / relative)) {
-    const fs::path path = relative / path_from_text(name);
-    if (name.starts_with('.') || parse_file_name(name)) continue;
-    if (!io::is_folder(root / path)) {
-      result.files.push_back({path, byte_tensor(io::lazy_file(root / path))});
-    } else if (relative.empty()) {
-      add_files(root, path, result);
-    }
-  }
-}
 
 /// By what they are, since repositories also hold pictures and weights of any kind.
 std::vector<hub::RemoteFile> side_files_in(const hub::Listing& listing,
@@ -67,9 +56,11 @@ fs::path fetch_like_folder(const fs::path& like, const HubOptions& options,
 SideFiles read_like_folder(const fs::path& like, const Context& context) {
   const fs::path folder = fetch_like_folder(like, {}, context);
   if (!io::is_folder(folder)) fail<UsageError>("--like {} is not a folder", path_label(folder));
-  SideFiles result;
-  add_files(folder, {}, result);
-  return result;
+  const io::ConfinedFiles files(io::local_files(), folder, folder / "model_index.json");
+  return {side_files_under(files, folder, [](const fs::path& place) {
+    const bool is_near = !place.parent_path().has_parent_path();
+    return is_near && !parse_file_name(path_text(place.filename()));
+  })};
 }
 
 }  // namespace weightcast

@@ -3,6 +3,7 @@
 #include "adapters/dialects.h"
 #include "core/fail.h"
 #include "core/text.h"
+#include "io/disk.h"
 #include "operations/open_remote.h"
 #include "weightcast/convert.h"
 
@@ -117,6 +118,9 @@ void write_lora_file(const Model& model, const LoraOutput& output, const LoraOpt
       })) {
     converting.rules = {{R"(\.alpha$)", "keep"}};
   }
+  // An OUT that ends in a slash has become this file in it.
+  const bool is_in_folder = output.path.stem() == torch_stem && output.path.has_parent_path();
+  if (is_in_folder) io::make_folders(output.path.parent_path());
   const Plan planned = plan(model, output.path, converting, context);
   report.rounding_error = execute(planned, context).total.relative_error();
   report.output = output.path;

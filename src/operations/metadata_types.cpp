@@ -1,5 +1,6 @@
 #include "operations/metadata_types.h"
 
+#include "core/json_text.h"
 #include "core/json.h"
 #include "core/value_types.h"
 
@@ -29,7 +30,9 @@ void record_types(Metadata& metadata) {
 void restore_types(Metadata& metadata) {
   const auto record = metadata.extract(types_key);
   if (record.empty()) return;
-  const Json types = Json::parse(to_text(record.mapped()), nullptr, false);
+  const std::string text = to_text(record.mapped());
+  check_json_limits(text);
+  const Json types = Json::parse(text, nullptr, false);
   for (auto& [key, value] : metadata) {
     const auto type = types.find(key);
     if (type == types.end() || !type->is_string()) continue;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "io/confined.h"
 #include "core/fail.h"
 #include "core/json.h"
-#include "core/pattern.h"
 #include "core/text.h"
 #include "graphs/exports.h"
 #include "graphs/listing.h"
@@ -18,8 +18,7 @@ constexpr std::size_t most_open_files = 32;
 
 /// By the text alone: in the Hub's cache every file is a link that leads out of its folder.
 fs::path inside_folder(const std::string& name) {
-  static const Pattern leaves(R"(^$|^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)|\x00)");
-  if (leaves.found_in(name)) {
+  if (!io::stays_in_folder(name)) {
     fail<FormatError>("its data is said to be in {}, which is not inside the graph's folder",
                       quote(name));
   }

@@ -58,6 +58,7 @@ class Pusher {
 
  private:
   void gather() {
+    if (!io::exists(source_)) fail<IoError>("there is no {} to upload", path_label(source_));
     const std::string& place = repository_.address.path;
     if (!io::is_folder(source_)) {
       // A path with the file's extension is its new name, and any other is a folder.

@@ -65,6 +65,8 @@ def test_an_adapter_s_config_gives_its_scale(resave):
     resave(write_json("lora/adapter_config.json", config))
     result = merged({"fc.weight": base}, "lora")["fc.weight"]
     torch.testing.assert_close(result, base + 3 * up @ down)
+    convert("lora", "one.safetensors")
+    assert torch.equal(merged({"fc.weight": base}, "one.safetensors")["fc.weight"], result)
 
 
 def test_an_openvino_graph(resave):

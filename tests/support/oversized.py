@@ -1,4 +1,4 @@
-"""Writes files that are past one of the limits on input, most of them as far as the others allow."""
+"""Writes files that are past one of the limits on input, most as far as the others allow."""
 
 import os
 import pickle
