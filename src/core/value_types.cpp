@@ -7,8 +7,8 @@
 #include <concepts>
 #include <utility>
 
-#include "core/json_text.h"
 #include "core/json.h"
+#include "core/json_text.h"
 #include "core/text.h"
 
 namespace weightcast {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <concepts>
 
-#include "core/json_text.h"
 #include "core/json.h"
+#include "core/json_text.h"
 #include "core/text.h"
 
 namespace weightcast {

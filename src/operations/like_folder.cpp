@@ -7,9 +7,9 @@
 #include "hub/download.h"
 #include "io/confined.h"
 #include "io/input.h"
-#include "operations/side_file_walk.h"
 #include "operations/file_names.h"
 #include "operations/open_remote.h"
+#include "operations/side_file_walk.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;

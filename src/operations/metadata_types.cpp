@@ -1,7 +1,7 @@
 #include "operations/metadata_types.h"
 
-#include "core/json_text.h"
 #include "core/json.h"
+#include "core/json_text.h"
 #include "core/value_types.h"
 
 namespace weightcast {

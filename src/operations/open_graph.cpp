@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "io/confined.h"
 #include "core/fail.h"
 #include "core/json.h"
 #include "core/text.h"
 #include "graphs/exports.h"
 #include "graphs/listing.h"
+#include "io/confined.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/limits.h"
 #include "core/json.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
@@ -75,6 +76,10 @@ Storage add_weight_files(Plan& plan, const fs::path& path, const Model& model,
                           .mix = how.retyped.mix,
                           .folds_ranks = how.loader != nullptr && how.loader->is_ggml,
                           .is_checked = how.loader != nullptr};
+    if (shards[i].tensors().size() > limits::tensors) {
+      fail<UnsupportedError>("{} would have over {}, and so could not be read; pass --shard-size",
+                             path_label(file), counted(limits::tensors, "tensor"));
+    }
     Layout layout =
         located(path_label(file), [&] { return how.writer.lay_out(shards[i], setting); });
     for (std::size_t k = 0; k < layout.places.size(); ++k) {
