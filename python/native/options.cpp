@@ -62,9 +62,11 @@ void bind_converting(nb::module_& module) {
                               std::string_view text) {
         options.set.insert_or_assign(key, parse_setting(key, type, text));
       });
+  // As text, since pathlib would take a slash out of hf://.
   module.def("parse_lora", [](const std::filesystem::path& text) {
     const LoraArgument argument = parse_lora_argument(path_text(text));
-    return nb::make_tuple(argument.path, argument.strength, argument.text_strength);
+    return nb::make_tuple(text_of(path_text(argument.path)), argument.strength,
+                          argument.text_strength);
   });
   module.def("parse_size", cli::parse_size);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/json.h"
+#include "core/json_text.h"
 #include "families/roles.h"
 #include "families/side_files.h"
 #include "transforms/edit.h"
@@ -34,10 +35,10 @@ Model settle_head(const Model& merged, const Context& context) {
   if (merged.tensors().back().tied_to) {
     return filter(merged, [](const std::string& name) { return name != head; });
   }
-  Json config = parse_python_json(merged.config.value_or("{}"));
+  Json config = parse_python_json(with_non_finite_disguised(merged.config.value_or("{}")));
   config[tie] = false;
   Model result = merged;
-  result.config = dump_json(config, 2) + "\n";
+  result.config = with_non_finite_revealed(dump_json(config, 2)) + "\n";
   context.warn("added lm_head.weight, and set tie_word_embeddings to false in the config");
   return result;
 }

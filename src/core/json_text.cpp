@@ -26,9 +26,29 @@ void outside_strings(std::string_view text, const Visit& visit) {
 bool opens(char c) { return c == '{' || c == '['; }
 bool closes(char c) { return c == '}' || c == ']'; }
 
+constexpr std::array<std::string_view, 3> non_finite_words{"NaN", "Infinity", "-Infinity"};
+
+std::string disguise_of(std::string_view word) { return fmt::format(R"("\u0000{}")", word); }
+
+/// Nothing if there is none to replace.
+template <typename Spell>
+std::optional<std::string> replace_non_finite(std::string_view text, const Spell& spell) {
+  std::string result;
+  std::size_t copied = 0;
+  outside_strings(text, [&](std::size_t at) {
+    for (const std::string_view word : non_finite_words) {
+      if (text[at] != word.front() || at < copied || !text.substr(at).starts_with(word)) continue;
+      result.append(text.substr(copied, at - copied)).append(spell(word));
+      copied = at + word.size();
+    }
+  });
+  if (copied == 0) return std::nullopt;
+  return result.append(text.substr(copied));
+}
+
 }  // namespace
 
-void check_json_limits(std::string_view text) {
+void check_json_limits(std::string_view text, std::size_t most_values) {
   if (text.size() > max_text_bytes) {
     fail<FormatError>("impossible size: JSON of over {} bytes", with_commas(max_text_bytes));
   }
@@ -40,25 +60,28 @@ void check_json_limits(std::string_view text) {
     if (opens(c) && ++depth > max_json_depth) {
       fail<FormatError>("JSON nested over {} deep", max_json_depth);
     }
-    if ((opens(c) || c == ',') && ++values > max_json_values) {
-      fail<FormatError>("impossible size: JSON of over {} values", with_commas(max_json_values));
+    if ((opens(c) || c == ',') && ++values > most_values) {
+      fail<FormatError>("impossible size: JSON of over {} values", with_commas(most_values));
     }
   });
 }
 
 std::optional<std::string> without_non_finite(std::string_view text) {
-  constexpr std::array<std::string_view, 3> words{"NaN", "Infinity", "-Infinity"};
-  std::string result;
-  std::size_t copied = 0;
-  outside_strings(text, [&](std::size_t at) {
-    for (const std::string_view word : words) {
-      if (text[at] != word.front() || at < copied || !text.substr(at).starts_with(word)) continue;
-      result.append(text.substr(copied, at - copied)).append("null");
-      copied = at + word.size();
+  return replace_non_finite(text, [](std::string_view /*word*/) { return "null"; });
+}
+
+std::string with_non_finite_disguised(std::string_view text) {
+  return replace_non_finite(text, disguise_of).value_or(std::string(text));
+}
+
+std::string with_non_finite_revealed(std::string text) {
+  for (const std::string_view word : non_finite_words) {
+    const std::string disguise = disguise_of(word);
+    for (std::size_t at = 0; (at = text.find(disguise, at)) != std::string::npos;) {
+      text.replace(at, disguise.size(), word);
     }
-  });
-  if (copied == 0) return std::nullopt;
-  return result.append(text.substr(copied));
+  }
+  return text;
 }
 
 void erase_field(std::string& text, std::string_view key) {

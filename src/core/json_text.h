@@ -11,15 +11,20 @@ namespace weightcast {
 
 inline constexpr std::size_t max_json_depth = 100;
 
-/// A header of a million tensors has nine million; the largest tokenizers have two.
+/// The largest tokenizers have two million.
 inline constexpr std::size_t max_json_values = 10'000'000;
 
 /// Throws `FormatError` for text that is too long, too deep or has too many values. It allocates
 /// nothing, where the values would take up to fifty times the text.
-void check_json_limits(std::string_view text);
+void check_json_limits(std::string_view text, std::size_t most_values = max_json_values);
 
 /// With null for Python's NaN and Infinity; nothing if there are none.
 std::optional<std::string> without_non_finite(std::string_view text);
+
+/// For a config that is parsed, edited and written again: the first disguises Python's NaN and
+/// Infinity as strings, and the second brings them back.
+std::string with_non_finite_disguised(std::string_view text);
+std::string with_non_finite_revealed(std::string text);
 
 /// Cuts a field out of the top-level object of valid JSON, and leaves all else as it was written.
 void erase_field(std::string& text, std::string_view key);

@@ -5,6 +5,8 @@
 #include <set>
 
 #include "core/fail.h"
+#include "core/json_text.h"
+#include "core/stored_tensor.h"
 #include "core/text.h"
 #include "families/side_files.h"
 
@@ -58,13 +60,20 @@ Json usual_scheduler(const Rewriter& rewriter, const Part& denoiser) {
                denoiser.prefix)(field_of((*denoiser.family)["pipeline"], "scheduler"));
 }
 
+// The DPM solvers' configs hold -Infinity.
 Json stored_scheduler(const Model& model) {
-  return json_or_null(text_at(model.metadata, component_config_key("scheduler")));
+  return json_or_null(
+      with_non_finite_disguised(text_at(model.metadata, component_config_key("scheduler"))));
+}
+
+Json scheduler_in(const SideFiles& files) {
+  const std::string text = with_non_finite_disguised(files.text(scheduler_path).value_or("null"));
+  return located(path_label(scheduler_path), [&] { return parse_python_json(text); });
 }
 
 Json scheduler_for(const Rewriter& rewriter, const Part& denoiser) {
   const Model& model = rewriter.model;
-  Json scheduler = rewriter.like.json(scheduler_path);
+  Json scheduler = scheduler_in(rewriter.like);
   if (!scheduler.is_object()) scheduler = stored_scheduler(model);
   const bool is_assumed = !scheduler.is_object();
   if (is_assumed) scheduler = usual_scheduler(rewriter, denoiser);
@@ -134,7 +143,8 @@ Model as_pipeline(const Rewriter& rewriter) {
   note_left_out(rewriter);
 
   const Json scheduler = scheduler_for(rewriter, denoiser);
-  bundle.side_files.push_back(json_file(scheduler_path, scheduler));
+  bundle.side_files.push_back(
+      {scheduler_path, byte_tensor(with_non_finite_revealed(dump_json(scheduler, 2)) + "\n")});
   index["scheduler"] = Json::array({"diffusers", field_of(scheduler, "_class_name")});
   borrow_from_like(rewriter.like, index, bundle);
   std::vector<std::string> absent;
@@ -195,9 +205,10 @@ Model as_single_file(const Rewriter& rewriter) {
   }
   note_left_out(rewriter);
 
-  const Json scheduler = SideFiles{rewriter.model.side_files}.json(scheduler_path);
+  const Json scheduler = scheduler_in({rewriter.model.side_files});
   if (scheduler.is_object()) {
-    file.metadata[component_config_key("scheduler")] = dump_json(scheduler);
+    file.metadata[component_config_key("scheduler")] =
+        with_non_finite_revealed(dump_json(scheduler));
   }
   add_markers(rewriter, file);
   if (dump_json(field_of(scheduler, "_class_name")).starts_with("\"EDM")) {

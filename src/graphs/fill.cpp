@@ -251,7 +251,8 @@ class Filler {
 std::vector<const NamedTensor*> Filling::leftovers() const {
   // What a model works out from its config, and older checkpoints saved all the same.
   static const Pattern derived(
-      R"((^|\.)(inv_freq|masked_bias|(attn|attention)\.bias|causal_mask|position_ids|(cos|sin)_cached|rope_freqs\.weight)$)");
+      R"((^|\.)(inv_freq|masked_bias|(attn|attention)\.bias|causal_mask|position_ids|(cos|sin)_cached|rope_freqs\.weight)$)"
+      R"(|(^|\.)(loss\.logvar|model_ema\.decay)$)");
   std::vector<const NamedTensor*> found;
   for (const NamedTensor& entry : alignment.source->model.tensors()) {
     if (!taken.contains(entry.name) && is_weight(entry.tensor) && !derived.found_in(entry.name)) {

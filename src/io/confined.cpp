@@ -39,8 +39,12 @@ bool stays_in_folder(std::string_view name) {
 
 ConfinedFiles::ConfinedFiles(const Files& files, const fs::path& folder, const fs::path& model_file)
     : FilesView(files) {
-  allowed_ = {files.real_path(folder), files.real_path(model_file).parent_path()};
-  for (fs::path above = allowed_.front(); above.has_relative_path(); above = above.parent_path()) {
+  const fs::path own = files.real_path(folder);
+  allowed_ = {own};
+  if (!model_file.empty()) allowed_.push_back(files.real_path(model_file).parent_path());
+  // The components of a pipeline may share files.
+  if (files.is_file(own.parent_path() / "model_index.json")) allowed_.push_back(own.parent_path());
+  for (fs::path above = own; above.has_relative_path(); above = above.parent_path()) {
     if (above.filename() != "snapshots") continue;
     // Those of the repository, and those that repositories share. Neither is resolved, since a
     // download could have "blobs" as a link of its own.
@@ -53,7 +57,12 @@ ConfinedFiles::ConfinedFiles(const Files& files, const fs::path& folder, const f
 std::string ConfinedFiles::objection_to(const fs::path& path) const {
   const fs::path real = real_path(path);
   const auto holds_it = [&](const fs::path& folder) { return lies_in(real, folder); };
-  if (std::ranges::any_of(allowed_, holds_it) || environment(way_out) == "1") return "";
+  // Older versions of huggingface_hub made such links in any folder that they downloaded to.
+  static const Pattern cached(R"(/models--[^/]+/blobs/[0-9a-f]{64}$)");
+  if (std::ranges::any_of(allowed_, holds_it) || cached.found_in(path_text(real)) ||
+      environment(way_out) == "1") {
+    return "";
+  }
   return fmt::format(
       "{} leads by a link to {}, outside the model's folder; if you made that link, set {}=1",
       path_label(path), path_label(real), way_out);

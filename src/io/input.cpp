@@ -52,7 +52,8 @@ class FileSource final : public ByteSource {
     file_.read(offset, out, path_);
     // Transposing makes so many small reads that a look after each would show.
     const Clock::time_point now = Clock::now();
-    if (now - last_look_.load() < std::chrono::milliseconds(1)) return;
+    constexpr std::size_t large = 32 << 10;
+    if (out.size() < large && now - last_look_.load() < std::chrono::milliseconds(1)) return;
     struct stat status{};
     if (::fstat(file_.get(), &status) == 0 && modified(status) != modified_) fail_changed(path_);
     last_look_ = now;

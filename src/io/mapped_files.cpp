@@ -88,18 +88,6 @@ class MappedFiles::File final : public ByteSource {
 
 std::shared_ptr<MappedFiles::Probe> MappedFiles::new_probe() { return std::make_shared<Probe>(); }
 
-bool MappedFiles::is_file(const fs::path& path) const { return local_files().is_file(path); }
-bool MappedFiles::is_folder(const fs::path& path) const { return local_files().is_folder(path); }
-bool MappedFiles::exists(const fs::path& path) const { return local_files().exists(path); }
-
-std::vector<std::string> MappedFiles::list(const fs::path& folder) const {
-  return local_files().list(folder);
-}
-
-SharedBytes MappedFiles::open_lazily(const fs::path& path) const {
-  return local_files().open_lazily(path);
-}
-
 SharedBytes MappedFiles::open(const fs::path& path) const {
   Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};

@@ -14,14 +14,11 @@
 namespace weightcast::io {
 
 /// The files of this machine, for one load.
-class MappedFiles final : public Files {
+class MappedFiles final : public FilesView {
  public:
-  bool is_file(const std::filesystem::path& path) const override;
-  bool is_folder(const std::filesystem::path& path) const override;
-  bool exists(const std::filesystem::path& path) const override;
-  std::vector<std::string> list(const std::filesystem::path& folder) const override;
+  MappedFiles() : FilesView(local_files()) {}
+
   SharedBytes open(const std::filesystem::path& path) const override;
-  SharedBytes open_lazily(const std::filesystem::path& path) const override;
 
   /// The place to read the tensor into, once; it keeps the mapping alive. Null unless the tensor
   /// lies in one of these files, in one piece and aligned, and no other has claimed any of it.

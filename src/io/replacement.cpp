@@ -7,7 +7,10 @@
 
 #include "io/replacement.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <optional>
 #include <ranges>
 #include <set>
@@ -114,11 +117,22 @@ void Replacement::commit_in(const fs::path& folder) const {
 
 void require_no_files_missing(const fs::path& folder) {
   for (const fs::path& work : hidden_folders_in(folder, ending)) {
-    if (const std::optional<fs::path> part = missing_files_in(work)) {
+    if (::access(work.c_str(), R_OK | X_OK) != 0 && errno == EACCES) {
+      fail<FormatError>(
+          "another user's run that was replacing files in {} was interrupted, or is still at it; "
+          "see {}",
+          path_label(folder), path_label(work));
+    }
+    const std::optional<fs::path> part = missing_files_in(work);
+    const auto is_absent = [&](const std::string& name) {
+      return !io::exists(folder / path_from_text(name));
+    };
+    if (part && std::ranges::any_of(list_tree(*part), is_absent)) {
       fail<FormatError>(
           "a run that was replacing files in {0} was interrupted, or is still at it. Nothing is "
-          "lost: move the files in {1} to {0}, as the next run that writes there will",
-          path_label(folder), path_label(*part));
+          "lost: move the files in {1} to {0}, as the next run that writes there will. "
+          "If you have put a whole model there since, delete {2}",
+          path_label(folder), path_label(*part), path_label(work));
     }
   }
 }

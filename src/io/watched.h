@@ -9,11 +9,11 @@
 
 namespace weightcast::io {
 
-/// This machine's files, with a record of those that were opened. A set is opened one file after
+/// Files of this machine, with a record of those that were opened. A set is opened one file after
 /// another, and another job may replace it meanwhile.
 class WatchedFiles final : public FilesView {
  public:
-  WatchedFiles() : FilesView(local_files()) {}
+  using FilesView::FilesView;
 
   SharedBytes open(const std::filesystem::path& path) const override;
   SharedBytes open_lazily(const std::filesystem::path& path) const override;

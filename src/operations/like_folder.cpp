@@ -56,7 +56,7 @@ fs::path fetch_like_folder(const fs::path& like, const HubOptions& options,
 SideFiles read_like_folder(const fs::path& like, const Context& context) {
   const fs::path folder = fetch_like_folder(like, {}, context);
   if (!io::is_folder(folder)) fail<UsageError>("--like {} is not a folder", path_label(folder));
-  const io::ConfinedFiles files(io::local_files(), folder, folder / "model_index.json");
+  const io::ConfinedFiles files(io::local_files(), folder, {});
   return {side_files_under(files, folder, [](const fs::path& place) {
     const bool is_near = !place.parent_path().has_parent_path();
     return is_near && !parse_file_name(path_text(place.filename()));

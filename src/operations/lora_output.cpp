@@ -119,10 +119,18 @@ void write_lora_file(const Model& model, const LoraOutput& output, const LoraOpt
     converting.rules = {{R"(\.alpha$)", "keep"}};
   }
   // An OUT that ends in a slash has become this file in it.
-  const bool is_in_folder = output.path.stem() == torch_stem && output.path.has_parent_path();
-  if (is_in_folder) io::make_folders(output.path.parent_path());
-  const Plan planned = plan(model, output.path, converting, context);
-  report.rounding_error = execute(planned, context).total.relative_error();
+  const fs::path folder = io::parent_of(output.path);
+  std::error_code ignored;
+  const bool made_folder =
+      output.path.stem() == torch_stem && fs::create_directory(folder, ignored);
+  Plan planned;
+  try {
+    planned = plan(model, output.path, converting, context);
+    report.rounding_error = execute(planned, context).total.relative_error();
+  } catch (...) {
+    if (made_folder) fs::remove(folder, ignored);
+    throw;
+  }
   report.output = output.path;
   report.dialect = output.dialect;
   report.bytes = planned.output_bytes();

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "formats/table.h"
 #include "graphs/graph.h"
+#include "io/files.h"
 #include "io/input.h"
 #include "operations/replacing.h"
 
@@ -61,7 +62,10 @@ bool is_a_model(const fs::path& data) {
 
 void plan_graph_data(const Origin& source, Plan& plan) {
   std::map<fs::path, std::optional<Paths>> graphs = graphs_around(plan);
-  for (const auto& graph : source.graphs) graphs[graph->info.path] = graph->info.data_files;
+  for (const auto& graph : source.graphs) {
+    // One that is replaced is there already, with its paths spelled as the output's are.
+    if (!writes(plan, graph->info.path)) graphs[graph->info.path] = graph->info.data_files;
+  }
 
   Paths needed;
   Paths orphans;
@@ -70,7 +74,7 @@ void plan_graph_data(const Origin& source, Plan& plan) {
     const bool stays = !writes(plan, graph);
     knows_all = knows_all && (files || !stays);
     for (const fs::path& data : files.value_or(Paths())) {
-      if (stays && writes(plan, data)) {
+      if (stays && (writes(plan, data) || writes(plan, io::local_files().real_path(data)))) {
         fail<UsageError>("{} holds the weights of {}, and would be replaced; choose another name",
                          path_label(data), path_label(graph));
       }

@@ -28,3 +28,12 @@ def test_a_private_model_goes_up_and_loads_from_a_branch():
     for force in (False, True):
         pulled = weightcast.pull("ada/m", include="*.safetensors", force_download=force, **options)
         assert [each["transferred"] for each in pulled["files"]] == [force]
+
+
+def test_a_lora_may_be_an_address_with_a_strength(hub):
+    up, down, base = randn(8, 2), randn(2, 8, seed=1), randn(8, 8, seed=2)
+    lora = save({"fc.lora_A.weight": down, "fc.lora_B.weight": up}, "lora.safetensors")
+    hub.add("ada/style", {lora: Path(lora).read_bytes()})
+    source = save({"fc.weight": base}, "base.safetensors")
+    merged = weightcast.load(source, "torch", loras="hf://ada/style/lora.safetensors:0.5")
+    assert merged["fc.weight"].allclose(base + 0.5 * up @ down, atol=1e-6)

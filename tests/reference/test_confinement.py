@@ -114,3 +114,20 @@ def test_writing_does_not_follow_a_link_out_of_the_output():
     os.symlink("../../shared/model.safetensors", "out/unet/model.safetensors")
     convert("m", "out/")
     assert in_view("shared") == shared
+
+
+def test_components_may_share_a_file():
+    pipeline_folder("m", 1)
+    os.remove("m/vae/config.json")
+    os.symlink("../unet/config.json", "m/vae/config.json")
+    convert("m", "out/")
+    assert Path("out/vae/config.json").read_text() == Path("m/unet/config.json").read_text()
+
+
+def test_a_download_of_an_older_huggingface_hub_links_to_the_cache():
+    convert(sharded("m", 1), "expected/")
+    shard, blob = Path("m", PARTS[0][1]), Path("cache/models--ada--m/blobs", "0" * 64)
+    blob.parent.mkdir(parents=True)
+    shard.symlink_to(shard.rename(blob).resolve())
+    convert("m", "out/")
+    assert in_view("out") == in_view("expected")

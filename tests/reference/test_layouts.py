@@ -133,6 +133,22 @@ def test_like_supplies_the_tokenizer_and_the_scheduler():
     torch.testing.assert_close(picture(loaded), picture(like), atol=1e-3, rtol=0)
 
 
+def test_a_scheduler_keeps_its_infinity():
+    single = single_file("sd1", diffusers.DPMSolverMultistepScheduler())
+    for source, options in [("ours.safetensors", []), (single, ["--like", "pipeline"])]:
+        convert(source, "back/", *options)
+        assert read_json("back/scheduler/scheduler_config.json")["lambda_min_clipped"] == -torch.inf
+
+
+def test_like_does_not_lead_out_of_its_folder():
+    single = single_file("sd1")
+    Path("private").write_text("secret")
+    Path("like/tokenizer").mkdir(parents=True)
+    Path("like/model_index.json").symlink_to("../pipeline/model_index.json")
+    Path("like/tokenizer/vocab.txt").symlink_to("../../private")
+    assert "outside the model's folder" in refused("convert", single, "back/", "--like", "like")
+
+
 def test_v_prediction_travels_as_a_marker():
     scheduler = diffusers.DDIMScheduler(prediction_type="v_prediction", rescale_betas_zero_snr=True)
     single = single_file("sd1", scheduler)

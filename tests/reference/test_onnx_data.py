@@ -21,7 +21,10 @@ def save_with_data(path, location):
     return save_matmul(path, WEIGHT, save_as_external_data=True, location=location)
 
 
-@pytest.mark.parametrize(("source", "output"), [("m/model.onnx", "m/model.onnx"), ("m", "m/")])
+@pytest.mark.parametrize(
+    ("source", "output"),
+    [("m/model.onnx", "m/model.onnx"), ("m", "m/"), ("m/../m/model.onnx", "m/model.onnx")],
+)
 def test_the_old_data_goes_with_the_graph_that_is_replaced(source, output):
     save_with_data("m/model.onnx", "weights.pb")
     assert "'weights.pb'" in run("convert", source, output, "--force", "--dry-run").stderr
@@ -44,6 +47,15 @@ def test_data_that_another_graph_needs_is_not_written_over():
     shutil.copy(save_with_data("model.onnx", "model.onnx_data"), "backup.onnx")
     error = refused("convert", "model.onnx", "model.onnx", "--type", "f16", "--force")
     assert "holds the weights of backup.onnx" in error
+
+
+def test_data_behind_a_link_is_not_written_over():
+    os.rename(
+        Path(save_with_data("b.onnx", "b.onnx_data")).with_suffix(".onnx_data"), "a.onnx_data"
+    )
+    os.symlink("a.onnx_data", "b.onnx_data")
+    error = refused("convert", "b.onnx", "a.onnx", "--type", "f16", "--force")
+    assert "holds the weights of b.onnx" in error
 
 
 def test_a_checkpoint_that_the_graph_pointed_into_stays():

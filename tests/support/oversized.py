@@ -13,7 +13,7 @@ TENSORS = 250_000
 MB = 1_000_000
 TOO_MANY_TENSORS = "limit of 250,000 tensors"
 LONG_HEADER = "limit of 100,000,000 header bytes"
-HIGH_RANK = "64"
+HIGH_RANK = "dimensions"
 EXPANDS = "would expand to"
 
 
@@ -52,11 +52,16 @@ def safetensors_tensors():
     return safetensors(b"{" + b",".join(entry % i for i in range(TENSORS + 1)) + b"}")
 
 
-@refused_with("JSON")
+@refused_with(HIGH_RANK)
 def safetensors_rank():
     return safetensors(
-        b'{"a":{"dtype":"U8","data_offsets":[0,1],"shape":[' + b"1," * 49 * MB + b"1]}}"
+        b'{"a":{"dtype":"U8","data_offsets":[0,1],"shape":[' + b"1," * 2_990_000 + b"1]}}"
     )
+
+
+@refused_with("over 3,000,000 values")
+def safetensors_values():
+    return safetensors(b'{"a":[' + b"1," * 49 * MB + b"1]}")
 
 
 @refused_with("nested")

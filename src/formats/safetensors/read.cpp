@@ -3,6 +3,7 @@
 #include "core/byte_reader.h"
 #include "core/fail.h"
 #include "core/json.h"
+#include "core/json_text.h"
 #include "core/pattern.h"
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
@@ -11,6 +12,9 @@
 
 namespace weightcast::safetensors {
 namespace {
+
+/// A tensor of rank 5 takes eleven.
+constexpr std::size_t most_values = 12 * limits::tensors;
 
 struct Entry {
   std::string name;
@@ -87,7 +91,10 @@ Model read(const Input& input) {
   limits::check(header_bytes, max_header_bytes, "header byte");
   const std::string text = input.bytes->read_string(8, header_bytes);
   limits::check(apparent_tensors(text), limits::tensors, "tensor");
-  const Json header = located("safetensors header", [&] { return parse_json(text); });
+  const Json header = located("safetensors header", [&] {
+    check_json_limits(text, most_values);
+    return parse_json(text);
+  });
 
   Model model;
   std::vector<Entry> entries;
