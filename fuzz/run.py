@@ -16,6 +16,8 @@ FINDINGS = seeds.ROOT / "build/findings"
 CORPUS = Path(os.environ["WEIGHTCAST_CACHE"]) / "corpus"
 # An input this small has no business with more memory or time than this.
 LIMITS = [f"-max_len={seeds.LARGEST}", "-malloc_limit_mb=256", "-rss_limit_mb=3072", "-timeout=20"]
+# Recording where each allocation came from is slow, and repeating a finding shows it.
+QUICK = {"ASAN_OPTIONS": "malloc_context_size=0:quarantine_size_mb=32"}
 
 
 def all_parsers() -> list[str]:
@@ -28,7 +30,9 @@ def fuzz(parser: str, seconds: int) -> bool:
     command = [str(FUZZER), f"--parser={parser}", str(CORPUS / parser), *LIMITS]
     command += [f"-max_total_time={seconds}", f"-artifact_prefix={FINDINGS / parser}-"]
     with log.open("w") as output, tempfile.TemporaryDirectory() as folder:
-        status = subprocess.run(command, stderr=output, cwd=folder, check=False).returncode
+        status = subprocess.run(
+            command, stderr=output, cwd=folder, env=os.environ | QUICK, check=False
+        ).returncode
     done = re.search(r"#(\d+)\s+DONE\s+cov: (\d+)", log.read_text(errors="replace"))
     if status != 0 or done is None:
         print(f"{parser}: FAILED; see {log}", flush=True)

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/limits.h"
 #include "core/json.h"
+#include "core/limits.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
 #include "operations/file_names.h"

@@ -107,7 +107,8 @@ TEST_F(Execute, AnInputThatShrinksIsAnError) {
   convert(spied_model([](Range) {}), folder / "in.safetensors");
   const Model model = open(folder / "in.safetensors");
   std::filesystem::resize_file(folder / "in.safetensors", 1 << 20);
-  EXPECT_THAT([&] { convert(model, folder / "out.gguf"); }, FailsWith<IoError>("became shorter"));
+  EXPECT_THAT([&] { convert(model, folder / "out.gguf"); },
+              FailsWith<IoError>("changed while it was being read"));
   EXPECT_THAT(listing(), ElementsAre("in.safetensors"));
 }
 
