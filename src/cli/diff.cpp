@@ -120,8 +120,9 @@ class Compare final : public Command {
     const Context context = context_for(console);
     if (!page_.empty()) io::check(page_at(page_, 0, force_));
     auto [a, b] = open_both(a_, b_, reading_, context);
-    if (!loras_.empty())
+    if (!loras_.empty()) {
       a = merge(a, open_loras(loras_, reading_, context), allow_unmatched_, context).model;
+    }
     for (const Model* model : {&a, &b}) {
       for (const std::string& note : model->origin.notes) {
         console.note(path_label(model->origin.path) + ": " + note);

@@ -171,6 +171,8 @@ Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options,
   } catch (const IoError&) {
     throw;
   } catch (const Error& error) {
+    // Whoever passes --like has asked for it.
+    if (!options.like.empty()) throw;
     notes.push_back(
         fmt::format("kept the names, and not those of --layout {}: {}", layout, error.what()));
     return arranger.model();

@@ -89,8 +89,9 @@ void widen_bf16_scalars(const Model& model, std::vector<TypeChoice>& choices,
   std::vector<std::string> names;
   for (std::size_t i = 0; i < choices.size(); ++i) {
     const Tensor& tensor = model.tensors()[i].tensor;
-    if (!tensor.shape().empty() || choices[i].dtype.value_or(tensor.dtype()) != DType::BF16)
+    if (!tensor.shape().empty() || choices[i].dtype.value_or(tensor.dtype()) != DType::BF16) {
       continue;
+    }
     choices[i] = {DType::F32, "a scalar cannot be BF16"};
     names.push_back(model.tensors()[i].name);
   }

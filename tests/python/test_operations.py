@@ -130,6 +130,8 @@ def test_ctrl_c_or_a_callbacks_error_stops_the_work_and_leaves_nothing(kind):
     def interrupt(*_):
         return signal.raise_signal(signal.SIGINT) if kind is KeyboardInterrupt else 1 / 0
 
+    # A shell makes its background jobs ignore the signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(kind):
         weightcast.convert(LARGE, "out.gguf", type="q4_k", threads=1, progress=interrupt)
     assert not list(Path().iterdir())

@@ -181,7 +181,8 @@ def test_refusals_come_before_any_upload(hub, monkeypatch):
     assert "the repository is public, so nothing was uploaded" in failure("--private")
     assert "check the rights of the token from --token" in failure("--token", STRANGER)
     assert "has no file to upload" in failure("--exclude", "*")
-    assert "No such file" in run("push", "absent", "ada/m", status=2).stderr
+    for absent in ["absent", "absent/"]:
+        assert f"there is no {absent} to upload" in run("push", absent, "ada/m", status=2).stderr
     for command in [["push", "hf://ada/m", "ada/copy"], ["card", "hf://ada/m"]]:
         assert "fetch hf://ada/m first" in run(*command, status=2).stderr
     monkeypatch.delenv("HF_TOKEN")

@@ -58,8 +58,9 @@ Entry parse_entry(const std::string& name, const Json& entry) {
 std::uint64_t apparent_tensors(std::string_view header) {
   constexpr std::string_view key = "\"data_offsets\"";
   std::uint64_t count = 0;
-  for (std::size_t at = 0; (at = header.find(key, at)) != std::string_view::npos; at += key.size())
+  for (std::size_t at = 0; (at = header.find(key, at)) != std::string_view::npos; ++at) {
     ++count;
+  }
   return count;
 }
 
