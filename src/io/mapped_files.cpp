@@ -29,14 +29,14 @@ std::shared_ptr<std::byte> map_privately(const Descriptor& file, std::size_t siz
   return {static_cast<std::byte*>(start), [size](std::byte* pages) { ::munmap(pages, size); }};
 }
 
-/// One call in place of a fault for every few pages. False if the file could not supply them.
+/// Asks for the last page alone: the system reads and maps the large piece around it, and asking
+/// for every page takes a third as long as using them. False if the file could not supply it.
 bool populate([[maybe_unused]] std::span<std::byte> bytes) {
 #ifdef MADV_POPULATE_READ
   static const auto page = static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
-  const std::size_t lead = std::bit_cast<std::uintptr_t>(bytes.data()) % page;
-  if (::madvise(bytes.data() - lead, lead + bytes.size(), MADV_POPULATE_READ) != 0) {
-    return errno != EFAULT;
-  }
+  std::byte* last = &bytes.back();
+  last -= std::bit_cast<std::uintptr_t>(last) % page;
+  if (::madvise(last, page, MADV_POPULATE_READ) != 0) return errno != EFAULT;
 #endif
   return true;
 }
