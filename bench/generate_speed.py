@@ -74,7 +74,7 @@ print(json.dumps({"step_seconds": [b - a for a, b in zip(times, times[1:])]}), f
 """
 
 
-def measure(command: list[str], environment: dict[str, str]) -> tuple[float, float]:
+def measure(command: list[str], environment: dict[str, str], steps: int) -> tuple[float, float]:
     """The time of a step, and from launch until the report that follows the picture."""
     start = time.perf_counter()
     with (
@@ -90,7 +90,8 @@ def measure(command: list[str], environment: dict[str, str]) -> tuple[float, flo
         if process.wait() != 0:
             errors.seek(0)
             raise SystemExit(f"{command[0]} failed:\n{errors.read()[-3000:]}")
-    return statistics.median(json.loads(text)["step_seconds"]), seconds
+    # The first step also sets the runtime up, and optimum's callback cannot time it.
+    return statistics.median(json.loads(text)["step_seconds"][1 - steps :]), seconds
 
 
 def compare(exporter: str, steps: int, threads: int, turns: int) -> str:
@@ -103,7 +104,8 @@ def compare(exporter: str, steps: int, threads: int, turns: int) -> str:
     for turn in range(turns):
         for side in (0, 1) if turn % 2 else (1, 0):
             # Both sides load the one copy of the runtime that optimum's environment has.
-            results[side].append(measure([ours, theirs][side], QUIET | {"VIRTUAL_ENV": str(home)}))
+            environment = QUIET | {"VIRTUAL_ENV": str(home)}
+            results[side].append(measure([ours, theirs][side], environment, steps))
     cells = [RUNTIMES[exporter]]
     for column in range(2):
         own, peer = (statistics.median(each[column] for each in side) for side in results)
