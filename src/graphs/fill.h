@@ -39,4 +39,7 @@ void reinstate_dropped(Filling& filling);
 std::vector<std::string> folded_away(const Filling& filling,
                                      const std::set<std::string>& taken_elsewhere);
 
+/// The parameters that got new values, and whose old ones another constant was computed from.
+std::vector<std::string> partly_folded(const Filling& filling);
+
 }  // namespace weightcast::graphs

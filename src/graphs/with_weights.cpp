@@ -126,6 +126,12 @@ class Refiller {
   }
 
   void check(const Filling& filling) {
+    if (const std::vector<std::string> partly = partly_folded(filling); !partly.empty()) {
+      fail<UnsupportedError>(
+          "the graph seems to hold values computed from {}, which would not follow new ones. "
+          "Export the new weights instead, or pass --exclude to keep the graph's own",
+          quote_some(partly));
+    }
     const std::vector<std::string> folded = folded_away(filling, taken_[filling.alignment.source]);
     if (folded.empty()) return;
     fail<UnsupportedError>(

@@ -85,6 +85,74 @@ def test_one_tower_does_not_need_the_scalar_between_two():
     assert "no constant for 'gate'," in refused(*line)
 
 
+class _Snake(torch.nn.Module):
+    """The activation of DAC and BigVGAN."""
+
+    def __init__(self):
+        super().__init__()
+        self.alpha = torch.nn.Parameter(torch.ones(1, 16, 1))
+
+    def forward(self, x):
+        return x + (self.alpha + 1e-9).reciprocal() * torch.sin(self.alpha * x).pow(2)
+
+
+class _GeneralizedMean(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.p = torch.nn.Parameter(torch.tensor([3.0]))
+
+    def forward(self, x):
+        return x.clamp(min=0.1).pow(self.p).mean(-1).pow(1 / self.p)
+
+
+class _Blend(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.share = torch.nn.Parameter(torch.full((16, 1), 0.3))
+
+    def forward(self, x):
+        return self.share * x + (1 - self.share) * x.tanh()
+
+
+class _Convolved(torch.nn.Module):
+    def __init__(self, after):
+        super().__init__()
+        self.conv = torch.nn.Conv1d(4, 16, 3)
+        self.pause = torch.nn.Tanh()
+        self.after = after
+
+    def forward(self, x):
+        return (self.after(self.pause(self.conv(x))),)
+
+
+def snake():
+    return _Convolved(_Snake()), {"x": torch.randn(2, 4, 9)}
+
+
+def generalized_mean():
+    return _Convolved(_GeneralizedMean()), {"x": torch.randn(2, 4, 9)}
+
+
+def blend():
+    return _Convolved(_Blend()), {"x": torch.randn(2, 4, 9)}
+
+
+@every_exporter
+@pytest.mark.parametrize("state", [fresh, trained])
+@pytest.mark.parametrize("make", [snake, generalized_mean, blend])
+def test_a_parameter_that_is_used_both_whole_and_folded_is_never_half_replaced(
+    make, state, exporter
+):
+    source, model = exported(make, exporter, state), tuned(make)
+    if (exporter, make) == ("torchscript", generalized_mean):
+        assert_refilled(source, model, make)  # This export keeps the division.
+        return
+    ((name, _),) = model.after.named_parameters()
+    assert f"'after.{name}'" in refused(*refilling(source))
+    model.after = state(make)[0].after
+    assert_refilled(source, model, make, "--exclude=after.*")
+
+
 class _OffsetNorm(torch.nn.LayerNorm):
     """Nemotron's."""
 
