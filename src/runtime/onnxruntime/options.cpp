@@ -82,7 +82,12 @@ bool set_session_option(SessionOptions* options, const std::string& key, const s
   } else if (key == "inter_op_num_threads") {
     set_inter_op_threads(options, thread_count(key, value));
   } else if (key.find('.') != std::string::npos) {
-    add_config_entry(options, key.c_str(), value.c_str());
+    // ONNX Runtime takes any word but "1" for no, and does not say so.
+    const std::string word = lowercase(value);
+    add_config_entry(options, key.c_str(),
+                     word == "true"    ? "1"
+                     : word == "false" ? "0"
+                                       : value.c_str());
   } else {
     std::vector<std::string_view> values;
     for (const Choice& choice : choices) {
