@@ -27,8 +27,11 @@ def with_gguf(path: Path) -> dict[str, torch.Tensor]:
     }
 
 
-def with_safetensors_owned(path: Path) -> dict[str, torch.Tensor]:
-    return {name: each.clone() for name, each in safetensors.torch.load_file(path).items()}
+PEERS: dict[str, Loader] = {
+    "gguf": with_gguf,
+    "safetensors": safetensors.torch.load_file,
+    "safetensors, `pread`": partial(safetensors.torch.load_file, backend="pread"),
+}
 
 
 def evict(path: Path) -> None:
@@ -46,61 +49,59 @@ def timed(load: Loader, path: Path) -> tuple[float, float]:
     return time.perf_counter() - start, total
 
 
-def medians(loaders: dict[str, Loader], path: Path, turns: int, is_cold: bool) -> dict[str, float]:
-    """Each turn runs every loader, in the reverse order of the last, so that noise hits all."""
-    times: dict[str, list[float]] = {name: [] for name in loaders}
-    sums = {}
+def print_row(job: str, ours: Loader, peer: str, path: Path, turns: int, is_cold: bool) -> None:
+    """Each turn runs both loaders, in the reverse order of the last, so that noise hits both."""
+    loaders = [ours, PEERS[peer]]
+    times: list[list[float]] = [[], []]
+    sums = [0.0, 0.0]
     for turn in range(turns):
-        for name in reversed(loaders) if turn % 2 else loaders:
+        for side in (1, 0) if turn % 2 else (0, 1):
             if is_cold:
                 evict(path)
-            seconds, sums[name] = timed(loaders[name], path)
-            times[name].append(seconds)
-    if not math.isclose(min(sums.values()), max(sums.values()), rel_tol=1e-4):
+            seconds, sums[side] = timed(loaders[side], path)
+            times[side].append(seconds)
+    if not math.isclose(sums[0], sums[1], rel_tol=1e-4):
         raise SystemExit(f"the sums of {path.name} differ: {sums}")
-    return {name: statistics.median(each) for name, each in times.items()}
+    own, theirs = map(statistics.median, times)
+    ratio = statistics.median(b / a for a, b in zip(*times, strict=True))
+    cache = "cold" if is_cold else "warm"
+    print(f"| {job} | {cache} | {own:.3f} s | {peer} | {theirs:.3f} s | {ratio:.2f} |", flush=True)
 
 
-def print_row(job: str, cache: str, times: dict[str, float], ours: str, peer: str) -> None:
-    cells = f"{times[ours]:.3f} s | {peer} | {times[peer]:.3f} s | {times[peer] / times[ours]:.2f}"
-    print(f"| {job} | {cache} | {cells} |", flush=True)
+def layers(width: int, size: float) -> models.Shapes:
+    count = math.ceil(size / 4 / width**2)
+    parts = {"weight": (width, width), "bias": (width,)}
+    return {f"blocks.{i}.to_q.{name}": parts[name] for i in range(count) for name in parts}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigabytes", type=float, default=2)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--repeats", type=int, default=4, help="turns; the quick rows get more")
+    parser.add_argument("--repeats", type=int, default=6, help="turns; the quick rows get more")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
-    ours = partial(weightcast.load, framework="torch", threads=options.threads)
+    copied = partial(weightcast.load, framework="torch", threads=options.threads)
+    mapped = partial(copied, mmap=True)
+    size, turns = options.gigabytes * 1e9, options.repeats
 
     with tempfile.TemporaryDirectory(dir=Path(__file__).parent.parent / "build") as folder:
         plain, packed = Path(folder, "model.safetensors"), Path(folder, "model.gguf")
-        count = math.ceil(options.gigabytes * 1e9 / 4 / 3072**2)
-        models.write_safetensors(
-            plain, {f"blocks.{i}.to_q.weight": (3072, 3072) for i in range(count)}
-        )
-        weightcast.convert(plain, packed, type="q4_k")
-        os.sync()
-        size = f"{plain.stat().st_size / 1e9:.1f} GB"
         print("| into torch | page cache | time | peer | its time | times as fast |")
         print("|---|---|---:|---|---:|---:|")
-        times = medians({"ours": ours, "gguf": with_gguf}, packed, options.repeats, False)
-        print_row(f"Q4_K GGUF, to {size} of F32", "warm", times, "ours", "gguf")
-
-        job = f"F32 safetensors, {size}"
-        loaders: dict[str, Loader] = {
-            "mapped": partial(ours, mmap=True),
-            "safetensors": safetensors.torch.load_file,
-            "ours": ours,
-            "safetensors, then a copy": with_safetensors_owned,
-        }
-        for cache, turns in (("warm", 3 * options.repeats), ("cold", options.repeats)):
-            times = medians(loaders, plain, turns, cache == "cold")
-            print_row(f"{job}, `mmap=True`", cache, times, "mapped", "safetensors")
-            print_row(job, cache, times, "ours", "safetensors")
-            print_row(job, cache, times, "ours", "safetensors, then a copy")
+        # Flux has layers of the first width, and SDXL's UNet as many tensors as the second gives.
+        for width in (3072, 768):
+            shapes = layers(width, size)
+            models.write_safetensors(plain, shapes)
+            weightcast.convert(plain, packed, type="q4_k", force=True)
+            os.sync()
+            count = f"{len(shapes):,} tensors"
+            print_row(f"Q4_K, {count}", copied, "gguf", packed, turns, False)
+            job = f"F32, {count}"
+            for is_cold, many in ((False, 10 * turns), (True, 2 * turns)):
+                print_row(f"{job}, `mmap=True`", mapped, "safetensors", plain, many, is_cold)
+                print_row(job, copied, "safetensors, `pread`", plain, turns, is_cold)
+                print_row(job, copied, "safetensors", plain, turns, is_cold)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,10 @@
 #include "bindings.h"
-#include "encodings/grouping.h"
+#include "core/value_types.h"
+#include "families/paddle_layout.h"
 #include "families/side_files.h"
+#include "formats/paddle/paddle.h"
+#include "operations/counterpart.h"
+#include "operations/interpret.h"
 #include "operations/pick_component.h"
 #include "weightcast/load.h"
 
@@ -24,7 +28,8 @@ nb::object object_of(const std::vector<T>& items) {
 nb::dict metadata_of(const Model& model) {
   nb::dict metadata;
   for (const auto& [key, value] : model.metadata) {
-    metadata[text_of(key)] = std::visit([](const auto& held) { return object_of(held); }, value);
+    metadata[text_of(key)] = nb::make_tuple(
+        type_name(value), std::visit([](const auto& held) { return object_of(held); }, value));
   }
   return metadata;
 }
@@ -48,16 +53,39 @@ nb::list recognised_in(const Model& model, const Run& run) {
   return found;
 }
 
+/// Paddle's own name for a parameter shows which kind of layer it is of.
+void add(Model& model, const std::string& name, const Tensor& tensor, std::string_view in_paddle) {
+  model.add({.name = name,
+             .tensor = tensor,
+             .is_linear =
+                 in_paddle.empty() ? std::nullopt : paddle::is_linear_by_internal_name(in_paddle)});
+}
+
+Model interpreted(Model model, const OpenOptions& options, const Run& run) {
+  model.origin.is_raw = options.raw;
+  return run([&](const Context& context) { return interpret(model, options, context); });
+}
+
+Model for_paddle(const Model& model, const LinearOverrides& overrides, const Run& run) {
+  if (model.origin.is_raw) return model;
+  return run([&](const Context& context) {
+    std::vector<std::string> notes = model.origin.notes;
+    Model result = to_paddle_layout(model, overrides, notes, context);
+    result.origin.notes = std::move(notes);
+    return result;
+  });
+}
+
 }  // namespace
 
 void bind_models(nb::module_& module) {
   using Path = std::filesystem::path;
   nb::class_<Model>(module, "Model")
       .def(nb::init())
-      .def("add", [](Model& model, const std::string& name,
-                     const Tensor& tensor) { model.add(name, tensor); })
+      .def("add", add)
       .def("copy", [](const Model& model) { return model; })
-      .def("grouped", [](const Model& model) { return encodings::group(model); })
+      .def("interpreted", interpreted)
+      .def("for_paddle", for_paddle)
       .def("component",
            [](const Model& model, const std::string& name, const Run& run) {
              return run(
@@ -80,6 +108,9 @@ void bind_models(nb::module_& module) {
       });
   module.def("open", [](const Path& path, const OpenOptions& options, const Run& run) {
     return run([&](const Context& context) { return open_lora(path, options, context); });
+  });
+  module.def("open_counterpart", [](const Path& path, const OpenOptions& options, const Run& run) {
+    return run([&](const Context& context) { return open_counterpart(path, options, context); });
   });
   module.def("transform", [](const Model& model, const ConvertOptions& options, const Run& run) {
     return run([&](const Context& context) { return transform(model, options, context); });

@@ -1,6 +1,8 @@
 // Each returns the document that the command prints with --json.
 
 #include "bindings.h"
+#include "core/text.h"
+#include "io/output.h"
 #include "operations/like_folder.h"
 
 namespace weightcast::python {
@@ -29,15 +31,17 @@ Inspection inspect_model(const Model& model, const std::string& prefix, bool has
   return inspect(model, {prefix, hash, stats}, context);
 }
 
-/// With titles, also the page.
-std::pair<std::string, std::string> diff_models(const Model& a, const Model& b, double tolerance,
-                                                const std::vector<std::string>& titles,
-                                                const Run& run) {
-  return run([&](const Context& context) {
-    const Diff result = diff(a, b, {tolerance}, context);
-    return std::pair(to_json(result),
-                     titles.empty() ? "" : to_html(result, titles.front(), titles.back()));
-  });
+/// With a `page`, it also writes the plots there.
+Diff diff_models(const Model& a, const Model& b, double tolerance, const Path& page, bool force,
+                 const Context& context) {
+  if (!page.empty()) io::check({.files = {{page, 0}}, .replace = force});
+  Diff result = diff(a, b, {tolerance}, context);
+  const auto title = [](const Model& model, const char* otherwise) {
+    const Path name = model.origin.path.filename();
+    return name.empty() ? otherwise : path_text(name);
+  };
+  if (!page.empty()) io::write_whole(page, to_html(result, title(a, "A"), title(b, "B")), force);
+  return result;
 }
 
 Verification verify_model(const Path& path, const std::string& target, const OpenOptions& options,
@@ -61,7 +65,7 @@ void bind_operations(nb::module_& module) {
     return run([&](const Context& context) { return fetch_like_folder(like, options, context); });
   });
   def<Model, string, bool, bool>(module, "inspect", inspect_model);
-  module.def("diff", diff_models);
+  def<Model, Model, double, Path, bool>(module, "diff", diff_models);
   def<Path, string, OpenOptions>(module, "verify", verify_model);
   def<Model, Path, LoraOptions>(module, "convert_lora", convert_lora);
   def<std::vector<Lora>, Path, LoraOptions>(module, "combine_loras", combine_loras);

@@ -118,9 +118,13 @@ void bind_tensors(nb::module_& module) {
           [](const Tensor& tensor) { return info(tensor.dtype()).kind == Kind::quantized; })
       .def("reshaped", &Tensor::reshaped)
       .def("decoded", &decoded)
-      .def("recoded", [](const Tensor& tensor, std::string_view type) {
-        return recode(tensor, dtype_named(type));
-      });
+      .def(
+          "recoded",
+          [](const Tensor& tensor, std::string_view type, std::optional<double> limit) {
+            return recode(tensor, dtype_named(type),
+                          limit ? std::optional(Clamp{*limit}) : std::nullopt);
+          },
+          nb::arg(), nb::arg().none());
   module.def("block_of", [](std::string_view type) {
     const DTypeInfo& known = info(dtype_named(type));
     return std::pair(known.block_elements, known.block_bytes);

@@ -25,7 +25,9 @@ from weightcast.pipeline import Picture, Pipeline
 from weightcast.session import Session
 
 if TYPE_CHECKING:
-    from weightcast.torch import calibrate, load_model
+    # Not in __all__, as "import *" would then need torch.
+    from weightcast.torch import calibrate as calibrate
+    from weightcast.torch import load_model as load_model
 
 __version__ = _core.version
 __all__ = [
@@ -42,13 +44,11 @@ __all__ = [
     "UnsupportedError",
     "UsageError",
     "WeightError",
-    "calibrate",
     "card",
     "convert",
     "diff",
     "inspect",
     "load",
-    "load_model",
     "lora",
     "open",
     "pull",

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
@@ -34,6 +35,14 @@ FRAMEWORK_NAMES = {
     "C128": "complex128",
 }
 OUR_NAMES = {theirs: ours for ours, theirs in FRAMEWORK_NAMES.items()}
+_ALIASES = {
+    "fp16": "f16",
+    "half": "f16",
+    "fp32": "f32",
+    "float": "f32",
+    "fp64": "f64",
+    "double": "f64",
+}
 _FLOAT8 = {name for name in FRAMEWORK_NAMES if name.startswith("F8")}
 # What a framework lacks is widened to F32.
 _LACKING = {"numpy": {"BF16", *_FLOAT8}, "torch": set(), "paddle": _FLOAT8}
@@ -43,7 +52,7 @@ def type_name(dtype: object) -> str | None:
     """Ours, for the name of an element type or a framework's object for it."""
     text = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else str(dtype)
     text = text.lower().rpartition(".")[2]
-    text = {"fp16": "f16", "fp32": "f32", "fp64": "f64", "half": "f16"}.get(text, text)
+    text = _ALIASES.get(text, text)
     return text.upper() if text.upper() in FRAMEWORK_NAMES else OUR_NAMES.get(text)
 
 
@@ -52,11 +61,13 @@ def check_framework(framework: str) -> None:
         raise UsageError(f"framework must be numpy, torch or paddle, not {framework!r}")
 
 
-def as_held(tensor: _core.Tensor, framework: Framework, dtype: str | None) -> _core.Tensor:
+def as_held(
+    tensor: _core.Tensor, framework: Framework, dtype: str | None, clamp: float | None = None
+) -> _core.Tensor:
     """With floats in `dtype`, and in a type that the framework has. Integers are never cast."""
     if dtype is not None and dtype != tensor.dtype and (tensor.is_floating or tensor.is_quantized):
-        widens = dtype == "F32" and tensor.dtype != "F64"
-        tensor = tensor.decoded() if widens else tensor.recoded(dtype)
+        widens = dtype == "F32" and tensor.dtype != "F64" and clamp is None
+        tensor = tensor.decoded() if widens else tensor.recoded(dtype, clamp)
     if tensor.dtype in _LACKING[framework] and dtype in _LACKING[framework]:
         raise UsageError(f"{framework} has no {FRAMEWORK_NAMES[tensor.dtype]}")
     return (
@@ -87,14 +98,17 @@ def _aligned(padded: Bytes, size: int, alignment: int) -> Bytes:
 
 
 def read_bytes(
-    tensors: Mapping[str, _core.Tensor], run: _core.Run, files: _core.MappedFiles | None = None
+    tensors: Mapping[str, _core.Tensor], run: _core.Run, mappings: _core.Mappings | None = None
 ) -> dict[str, Bytes]:
-    """A tensor that lies in one of `files` as it is stays there."""
-    places = {}
+    """With `mappings`, a tensor that lies in a file as it is stays there."""
+    places, unread = {}, []
     for name, tensor in tensors.items():
-        place = files.claim(tensor) if files else None
-        places[name] = allocate(tensor.bytes) if place is None else place
-    _core.read([(name, tensor, places[name]) for name, tensor in tensors.items()], run)
+        place = mappings.claim(tensor) if mappings else None
+        if place is None:
+            place = allocate(tensor.bytes)
+            unread.append((name, tensor, place))
+        places[name] = place
+    _core.read(unread, run)
     return places
 
 
@@ -119,15 +133,20 @@ def bytes_of_torch(tensor: Any) -> Bytes:
     return np.from_dlpack(flat.view(torch.uint8)).view(np.uint8) if len(flat) else allocate(0)
 
 
+def is_paddles(array: Any) -> bool:
+    return isinstance(array, getattr(sys.modules.get("paddle"), "Tensor", ()))
+
+
 def tensor_of(array: Any) -> _core.Tensor:
     """A view of a framework's tensor, which it keeps alive."""
     if hasattr(array, "blocks"):
         return _core.borrow(bytes_of_torch(array.blocks), array.packed_type, list(array.shape))
+    kind = getattr(array, "dtype", type(array).__name__)
     if not hasattr(array, "dtype"):
         array = np.asarray(array)
     dtype = type_name(array.dtype)
     if dtype is None:
-        raise UnsupportedError(f"no weight has the type {array.dtype}")
+        raise UnsupportedError(f"no weight has the type {kind}")
     if hasattr(array, "resolve_conj"):
         return _core.borrow(bytes_of_torch(array), dtype, list(array.shape))
     values = np.asarray(array.numpy() if hasattr(array, "numpy") else array)

@@ -6,20 +6,23 @@ from typing import Any, cast
 
 from weightcast import _core
 from weightcast.errors import UsageError
-from weightcast.model import Source, native_model
+from weightcast.metadata import typed_text
+from weightcast.model import Model, Source, native_model
 from weightcast.options import (
     Globs,
     PathLike,
+    Reaching,
     Reading,
     filled,
     for_another_file,
     hub_of,
     limit_of,
     listed,
+    only,
     overrides_of,
     run_of,
     size_of,
-    typed_text,
+    tell,
 )
 
 Pairs = Mapping[str, str] | Iterable[tuple[str, str]]
@@ -102,12 +105,28 @@ def converting_of(options: Converting) -> _core.ConvertOptions:
         native.size = size_of("size", size)
     if size := options.get("shard_size"):
         native.shard_size = size_of("shard_size", size)
-    if clamp := options.get("clamp"):
-        native.set_clamp(limit_of(clamp))
-    for pattern, kind in _pairs(options.get("rules", ())):
+    if limit := limit_of(options.get("clamp")):
+        native.set_clamp(limit)
+    for pattern, kind in _pairs(options.get("rules") or ()):
         native.add_rule(pattern, kind)
-    for old, new in _pairs(options.get("rename", ())):
+    for old, new in _pairs(options.get("rename") or ()):
         native.add_rename(old, new)
-    for key, value in options.get("set", {}).items():
+    for key, value in (options.get("set") or {}).items():
         native.set_metadata(key, *typed_text(value))
     return native
+
+
+def transformed(native: _core.Model, options: Converting, for_paddle: bool = False) -> Model:
+    result = _core.transform(native, converting_of(options), run_of(options))
+    if for_paddle:
+        result = result.for_paddle(overrides_of(options), run_of(options))
+    tell(result.notes[len(native.notes) :])
+    return Model(result)
+
+
+def merged(model: _core.Model, options: Mapping[str, Any]) -> _core.Model:
+    """With the option `loras`, and no other change."""
+    merging: Converting = only(options, Reaching)
+    merging["loras"] = options.get("loras")
+    merging["allow_unmatched"] = options.get("allow_unmatched", False)
+    return transformed(model, merging).native if merging["loras"] else model

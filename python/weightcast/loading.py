@@ -5,26 +5,21 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
 from weightcast import _core, arrays
-from weightcast.converting import Converting, Transforming, converting_of, converting_with
-from weightcast.errors import Error, UsageError
-from weightcast.model import Model, Source, Tensor, native_model
+from weightcast.converting import Converting, Transforming, converting_with, transformed
+from weightcast.errors import UsageError
+from weightcast.model import Model, Source, Tensor, naming, native_model
 from weightcast.operations import convert
-from weightcast.options import PathLike, Report, check_names, log, run_of
+from weightcast.options import PathLike, Report, check_names, run_of, without
 
 # What is in RAM at once on the way to another device.
 _BATCH_BYTES = 1 << 29
 
 
-def transformed(native: _core.Model, options: Converting) -> Model:
-    result = _core.transform(native, converting_of(options), run_of(options))
-    for note in result.notes[len(native.notes) :]:
-        log.info("%s", note)
-    return Model(result)
-
-
 def split_type(dtype: object, options: Transforming, packed: bool) -> tuple[str | None, str | None]:
     """The element type that a `dtype` argument names, and the command's --type to apply first."""
-    element = None if dtype is None else arrays.type_name(dtype)
+    if dtype is None or (isinstance(dtype, str) and dtype == "auto"):
+        return None, None
+    element = arrays.type_name(dtype)
     if element is not None and not element.startswith(("F", "BF")):
         raise UsageError(f"weights are cast only to floating-point types, and not to {dtype}")
     # Rules and clamping belong to the choice of types, which would unpack what it casts.
@@ -32,7 +27,7 @@ def split_type(dtype: object, options: Transforming, packed: bool) -> tuple[str 
         if packed:
             raise UsageError("with packed=True and a dtype, neither rules nor clamp can apply")
         return None, element
-    return element, None if dtype is None or element else str(dtype)
+    return element, None if element else str(dtype)
 
 
 def cast_types(model: Mapping[str, Tensor], recipe: str | None) -> dict[str, str | None]:
@@ -60,7 +55,8 @@ def read_tensors(
     device: Any,
     packed: bool,
     run: _core.Run,
-    files: _core.MappedFiles | None = None,
+    mappings: _core.Mappings | None = None,
+    clamp: float | None = None,
 ) -> dict[str, Any]:
     """Tied tensors of one type are read once, and stay one array."""
     first_names: dict[object, str] = {}
@@ -70,20 +66,18 @@ def read_tensors(
         twins[name] = first_names.setdefault((tensor.tied_to or tensor.name, dtypes[name]), name)
         if twins[name] == name:
             stays = packed and tensor.native.is_quantized
-            try:
+            with naming(tensor.name):
                 held[name] = (
                     tensor.native
                     if stays
-                    else arrays.as_held(tensor.native, framework, dtypes[name])
+                    else arrays.as_held(tensor.native, framework, dtypes[name], clamp)
                 )
-            except Error as error:
-                raise type(error)(f"tensor {tensor.name!r}: {error}") from None
 
     loaded = {}
     limit = float("inf") if device is None else _BATCH_BYTES
     for batch in batches({name: tensor.bytes for name, tensor in held.items()}, limit):
         wanted = {name: held[name] for name in batch}
-        for name, data in arrays.read_bytes(wanted, run, files).items():
+        for name, data in arrays.read_bytes(wanted, run, mappings).items():
             if held[name].is_quantized:
                 from weightcast.torch.packed import PackedTensor
 
@@ -109,9 +103,10 @@ def load(
     Quantized weights become float32, like any type that the framework lacks. `dtype` is a
     framework's type, to which all floats are cast, or a name that the command's --type takes. With
     `packed`, torch gets quantized weights as they are, and `dtype` is what they decode to on use.
+    Paddle gets Linear weights as [in, out], and its own names for BatchNorm's statistics.
 
-    With `mmap`, what needs no change stays a private view of the local file at `source`. That is
-    faster, but a file that is then rewritten in place changes the tensors, or ends the process.
+    With `mmap`, what needs no change stays a private view of its local file. That is faster, but a
+    file that is then rewritten in place changes the tensors, or ends the process.
     """
     check_names(options, Transforming)
     arrays.check_framework(framework)
@@ -120,11 +115,13 @@ def load(
     if framework == "numpy" and device not in (None, "cpu"):
         raise UsageError(f"NumPy has no device {device!r}")
     element, recipe = split_type(dtype, options, packed)
-    files = _core.MappedFiles() if mmap else None
-    model = transformed(native_model(source, options, files), converting_with(options, type=recipe))
+    model = transformed(
+        native_model(source, options), converting_with(options, type=recipe), framework == "paddle"
+    )
     device = None if framework == "numpy" else device
     dtypes = dict.fromkeys(model, element)
-    return read_tensors(model, framework, dtypes, device, packed, run_of(options), files)
+    mappings = _core.Mappings() if mmap else None
+    return read_tensors(model, framework, dtypes, device, packed, run_of(options), mappings)
 
 
 def save(
@@ -132,15 +129,17 @@ def save(
     path: PathLike,
     *,
     metadata: Mapping[str, Any] | None = None,
-    config: Mapping[str, Any] | None = None,
+    config: Any = None,
     **options: Unpack[Converting],
 ) -> Report:
     """Writes arrays of NumPy, torch or Paddle in the format that the extension of `path` names.
 
-    It takes the options of `convert`. The file appears whole or not at all.
+    It takes the options of `convert`, and as `config` a dict or a config of transformers. Paddle's
+    tensors are taken to be in its layout. The file appears whole or not at all.
     """
-    native = native_model(tensors, {}).copy()
+    check_names(options, Converting)
+    native = native_model(tensors, options).copy()
     if config is not None:
-        native.config = json.dumps(dict(config), indent=2)
-    options["set"] = {**(metadata or {}), **options.get("set", {})}
-    return convert(Model(native), path, **options)
+        native.config = json.dumps(getattr(config, "to_dict", lambda: dict(config))(), indent=2)
+    options["set"] = {**(metadata or {}), **(options.get("set") or {})}
+    return convert(Model(native), path, **without(options, "component", "paddle_layout"))

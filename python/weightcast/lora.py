@@ -4,6 +4,7 @@ from typing import Unpack
 
 from weightcast import _core
 from weightcast.converting import Loras, native_loras
+from weightcast.errors import UsageError
 from weightcast.model import Source, native_model
 from weightcast.operations import output_path
 from weightcast.options import (
@@ -38,6 +39,12 @@ def _output(out: PathLike | None) -> str:
     return "" if out is None else output_path(out)
 
 
+def _limit_of(rank: int | None, energy: float | None) -> _core.RankLimit:
+    if rank is not None and rank < 1:
+        raise UsageError(f"rank must be at least 1, not {rank}")
+    return _core.RankLimit(rank, energy)
+
+
 def convert(
     source: Source, out: PathLike | None = None, *, word: str = "", **options: Unpack[Writing]
 ) -> Report:
@@ -63,7 +70,7 @@ def resize(
     **options: Unpack[Writing],
 ) -> Report:
     """Gives each module the least rank that keeps `energy`, and at most `rank`."""
-    writing, limit = _writing_of(options), _core.RankLimit(rank, energy)
+    writing, limit = _writing_of(options), _limit_of(rank, energy)
     model = native_model(source, options)
     return report_of(_core.resize_lora(model, _output(out), limit, writing, run_of(options)))
 
@@ -78,6 +85,6 @@ def extract(
     **options: Unpack[Writing],
 ) -> Report:
     """Writes the LoRA that takes `original` nearest to `tuned`."""
-    writing, limit = _writing_of(options), _core.RankLimit(rank, energy)
+    writing, limit = _writing_of(options), _limit_of(rank, energy)
     models = native_model(original, options), native_model(tuned, options)
     return report_of(_core.extract_lora(*models, _output(out), limit, writing, run_of(options)))

@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Unpack
@@ -12,8 +13,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from weightcast import _core, arrays
-from weightcast.errors import UsageError
-from weightcast.options import PathLike, Reading, check_names, log, reading_of, run_of
+from weightcast.errors import Error, UsageError
+from weightcast.metadata import remembering
+from weightcast.options import PathLike, Reading, check_names, reading_of, run_of, tell
 
 
 class Tensor:
@@ -104,7 +106,7 @@ class Model(Mapping[str, Tensor]):
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
-        return self.native.metadata()
+        return {key: remembering(*typed) for key, typed in self.native.metadata().items()}
 
     @cached_property
     def config(self) -> dict[str, Any] | None:
@@ -142,16 +144,14 @@ def open(source: PathLike, **options: Unpack[Reading]) -> Model:
     return Model(native_model(source, options))
 
 
-def native_model(
-    source: Source, options: Reading, files: _core.MappedFiles | None = None
-) -> _core.Model:
+def native_model(source: Source, options: Reading) -> _core.Model:
     """`source` may also be an open model, or a mapping of arrays."""
     if isinstance(source, str | os.PathLike):
-        native = (files or _core).open(source, reading_of(options), run_of(options))
-        for note in native.notes:
-            log.info("%s", note)
+        native = _core.open(source, reading_of(options), run_of(options))
+        tell(native.notes)
         return native
-    for name in ("variant", "root", "ema"):
+    is_open = isinstance(source, Model)
+    for name in ("variant", "root", "ema", *(["paddle_layout"] if is_open else [])):
         if options.get(name):
             raise UsageError(f"{name} applies when a path is opened, so pass it to open")
     native = source.native if isinstance(source, Model) else _model_of_arrays(source, options)
@@ -162,16 +162,30 @@ def native_model(
 def _model_of_arrays(source: Mapping[str, Any], options: Reading) -> _core.Model:
     if not isinstance(source, Mapping):
         raise TypeError(f"expected a path or a mapping of tensors, not {type(source).__name__}")
-    native = _core.Model()
+    native, reading = _core.Model(), reading_of(options)
     # Arrays that are the same memory stay one tensor, and so tied. All are held at once, or one
     # that a lazy mapping makes could get the address of an earlier one.
     seen: dict[object, _core.Tensor] = {}
     for name, array in list(source.items()):
         identity = _identity_of(array)
         if identity not in seen:
-            seen[identity] = array.native if isinstance(array, Tensor) else arrays.tensor_of(array)
-        native.add(name, seen[identity])
-    return native if options.get("raw") else native.grouped()
+            with naming(name):
+                is_ours = isinstance(array, Tensor)
+                seen[identity] = array.native if is_ours else arrays.tensor_of(array)
+        is_paddles = arrays.is_paddles(array)
+        reading.paddle_layout |= is_paddles
+        native.add(name, seen[identity], array.name if is_paddles else "")
+    native = native.interpreted(reading, run_of(options))
+    tell(native.notes)
+    return native
+
+
+@contextmanager
+def naming(tensor: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"tensor {tensor!r}: {error}") from None
 
 
 def _identity_of(array: Any) -> object:

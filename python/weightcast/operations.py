@@ -1,11 +1,10 @@
 """The command's verbs. Each returns the document that the command prints with --json."""
 
 import os
-from pathlib import Path
 from typing import Unpack
 
 from weightcast import _core
-from weightcast.converting import Converting, converting_of
+from weightcast.converting import Converting, Loras, converting_of, merged
 from weightcast.errors import UsageError
 from weightcast.model import Source, native_model
 from weightcast.options import (
@@ -18,6 +17,8 @@ from weightcast.options import (
     reading_of,
     report_of,
     run_of,
+    tell,
+    without,
 )
 
 
@@ -32,7 +33,9 @@ def refilled(graphs: _core.Model, options: Converting) -> _core.Model:
     """With the option `weights`, to whose tensors `exclude` then applies."""
     if (weights := options.get("weights")) is None:
         return graphs
-    checkpoint = native_model(weights, for_another_file(options))
+    reading = for_another_file(options)
+    reading["ema"], reading["no_cache"] = options.get("ema", False), options.get("no_cache", False)
+    checkpoint = native_model(weights, reading)
     return _core.with_weights(graphs, checkpoint, listed(options.get("exclude")), run_of(options))
 
 
@@ -70,32 +73,45 @@ def inspect(
     return report_of(_core.inspect(model, prefix, hash, stats, run_of(options)))
 
 
+class Comparing(Reading, total=False):
+    loras: Loras | None
+    allow_unmatched: bool
+
+
+def _counterpart(source: Source, options: Reading) -> _core.Model:
+    if isinstance(source, str | os.PathLike):
+        native = _core.open_counterpart(source, reading_of(options), run_of(options))
+        tell(native.notes)
+        return native
+    try:
+        return native_model(source, without(options, "variant", "root", "ema", "paddle_layout"))
+    except UsageError:
+        return native_model(source, for_another_file(options))
+
+
 def diff(
     a: Source,
     b: Source,
     *,
     tolerance: float = 0,
     html: PathLike | None = None,
-    **options: Unpack[Reading],
+    force: bool = False,
+    **options: Unpack[Comparing],
 ) -> Report:
     """Compares values by name; "matches" is the verdict. `html` gets a page of plots.
 
-    Options that pick part of a model apply to `a`, and to `b` if it has such a part.
+    Options that pick part of a model apply to `a`, and to `b` if it has such a part. `loras` are
+    merged into `a` first.
     """
-    check_names(options, Reading)
-    first = native_model(a, options)
-    try:
-        second = native_model(b, options | Reading(paddle_layout=False))
-    except UsageError:
-        second = native_model(b, for_another_file(options))
-    titles = [] if html is None else [first.path.name or "A", second.path.name or "B"]
-    document, page = _core.diff(first, second, tolerance, titles, run_of(options))
-    if html is not None:
-        Path(html).write_text(page, encoding="utf-8")
-    return report_of(document)
+    check_names(options, Comparing)
+    first, second = native_model(a, options), _counterpart(b, options)
+    first = merged(first, options)
+    return report_of(_core.diff(first, second, tolerance, html or "", force, run_of(options)))
 
 
 def verify(source: PathLike, *, target: str | None = None, **options: Unpack[Reading]) -> Report:
     """Reads every byte; "ok" is the verdict, and "findings" are the reasons."""
     check_names(options, Reading)
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"verify checks files, so it takes a path and not {type(source).__name__}")
     return report_of(_core.verify(source, target or "", reading_of(options), run_of(options)))

@@ -5,10 +5,10 @@ import json
 import logging
 import math
 import os
+import re
+import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict, TypeVar
-
-import numpy as np
 
 from weightcast import _core
 from weightcast.errors import UsageError
@@ -61,10 +61,13 @@ def only(options: Mapping[str, Any], kind: type) -> Any:
     return {name: value for name, value in options.items() if name in kind.__annotations__}
 
 
+def without(options: Mapping[str, Any], *names: str) -> Any:
+    return {name: value for name, value in options.items() if name not in names}
+
+
 def for_another_file(options: Mapping[str, Any]) -> Reading:
     """A revision or a component is that of the main source alone."""
-    others: Reading = only(options, Reaching)
-    others.pop("revision", None)
+    others: Reading = without(only(options, Reaching), "revision")
     return others
 
 
@@ -80,7 +83,7 @@ def filled(native: Native, options: Mapping[str, Any], *names: str) -> Native:
             try:
                 setattr(native, name, options[name])
             except TypeError:
-                raise TypeError(f"{name} cannot be {options[name]!r}") from None
+                raise TypeError(f"{name} cannot be {reprlib.repr(options[name])}") from None
     return native
 
 
@@ -113,33 +116,17 @@ def size_of(name: str, size: int | str) -> int:
     return _core.parse_size(name, str(size))
 
 
-def typed_text(value: object) -> tuple[str, str]:
-    """A metadata value's type and text. Python's numbers get the widths that GGUF's readers expect
-    where those hold them, and NumPy's keep their own."""
-    if isinstance(value, str):
-        return "str", value
-    array = np.asarray(value)
-    kind, suffix = array.dtype.kind, "[]" * array.ndim
-    if kind not in "Ubiuf" or array.ndim > 1:
-        return "str", json.dumps(value)
-    if kind in "Ub":
-        return ("str" if kind == "U" else "bool") + suffix, json.dumps(array.tolist())
-    if not isinstance(value, np.generic | np.ndarray):
-        narrow = np.float32 if kind == "f" else np.int32 if array.ndim else np.uint32
-        with np.errstate(over="ignore"):
-            shorter = array.astype(narrow)
-        if np.array_equal(shorter.astype(str).astype(array.dtype), array):
-            array = shorter
-    bits = max(8 * array.itemsize, 32 if kind == "f" else 8)
-    return f"{array.dtype.kind}{bits}{suffix}", str(array.tolist())
+def limit_of(clamp: bool | float | None) -> float | None:
+    return math.inf if clamp is True else clamp or None
 
 
-def limit_of(clamp: bool | float) -> float:
-    return math.inf if clamp is True else clamp
+def tell(notes: Iterable[str]) -> None:
+    """A note with an "if" is of a guess, which leaves wrong weights if it is wrong."""
+    for note in notes:
+        log.log(logging.WARNING if re.search(r"; if .+, pass ", note) else logging.INFO, "%s", note)
 
 
 def report_of(document: str) -> Report:
     report: Report = json.loads(document)
-    for note in report.get("notes", []):
-        log.info("%s", note)
+    tell(report.get("notes", []))
     return report

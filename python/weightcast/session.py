@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, Self, Unpack
 from numpy.typing import NDArray
 
 from weightcast import _core
-from weightcast.converting import Converting, Loras
-from weightcast.loading import load, transformed
+from weightcast.converting import Converting, Loras, merged
+from weightcast.errors import UsageError
+from weightcast.loading import load
 from weightcast.model import Model, Source, native_model
 from weightcast.operations import convert, refilled
 from weightcast.options import (
@@ -24,6 +25,7 @@ from weightcast.options import (
     only,
     reading_of,
     run_of,
+    without,
 )
 
 # The variable that names a runtime's library, and where its wheel has that.
@@ -42,6 +44,7 @@ class Compiling(Reaching, total=False):
     compile_cache: PathLike | None
     variant: str | None
     weights: Source | None
+    ema: bool
     exclude: Globs
     loras: Loras | None
     allow_unmatched: bool
@@ -56,13 +59,11 @@ class Port(NamedTuple):
 
 def graphs_of(source: PathLike, file_name: str | None, options: Compiling) -> _core.Model:
     check_names(options, Compiling)
-    reading = reading_of(only(options, Converting))
+    if options.get("weights") is None and (options.get("ema") or options.get("exclude")):
+        raise UsageError("ema and exclude go with weights")
+    reading = reading_of(without(options, "ema"))
     graphs = _core.open_graphs(source, file_name or "", reading, run_of(options))
-    graphs = refilled(graphs, only(options, Converting))
-    merging: Converting = only(options, Reaching)
-    merging["loras"] = options.get("loras")
-    merging["allow_unmatched"] = options.get("allow_unmatched", False)
-    return transformed(graphs, merging).native if merging["loras"] else graphs
+    return merged(refilled(graphs, only(options, Converting)), options)
 
 
 def compiling_of(options: Compiling) -> _core.SessionOptions:
@@ -73,7 +74,7 @@ def compiling_of(options: Compiling) -> _core.SessionOptions:
             os.environ.setdefault(variable, str(libraries))
     names = ("runtime", "device", "precision", "compile_cache")
     native = filled(_core.SessionOptions(), options, *names)
-    native.settings = {key: str(value) for key, value in options.get("options", {}).items()}
+    native.settings = {key: str(value) for key, value in (options.get("options") or {}).items()}
     return native
 
 
@@ -121,7 +122,7 @@ class Session:
         self, inputs: Mapping[str, Any], outputs: Sequence[str] = ()
     ) -> dict[str, NDArray[Any]]:
         """By default it returns every output."""
-        given = native_model(inputs, {})
+        given = native_model(inputs, {"raw": True})
         with self._lock:
             results = self._native.run(given, list(outputs))
         return load(Model(results))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "cli/commands.h"
 #include "cli/lora_options.h"
@@ -9,6 +10,7 @@
 #include "cli/table.h"
 #include "core/text.h"
 #include "io/output.h"
+#include "operations/counterpart.h"
 
 namespace weightcast::cli {
 namespace {
@@ -68,35 +70,6 @@ std::string verdict(const Diff& result) {
   return text;
 }
 
-/// The options that pick part of a model apply to whichever side has that part, so that a source
-/// can be compared with what was converted from it.
-std::pair<Model, Model> open_both(const std::string& first, const std::string& second,
-                                  const OpenOptions& options, const Context& context) {
-  Model a = open(path_from_text(first), options, context);
-  try {
-    OpenOptions for_b = options;
-    for_b.paddle_layout = false;
-    return {a, open(path_from_text(second), for_b, context)};
-  } catch (const UsageError&) {
-    const OpenOptions whole{.raw = options.raw,
-                            .overrides = options.overrides,
-                            .hub = options.hub,
-                            .no_cache = options.no_cache};
-    return {a, open(path_from_text(second), whole, context)};
-  }
-}
-
-io::Destination page_at(const std::string& path, std::uint64_t bytes, bool force) {
-  return {.files = {{path_from_text(path), bytes}}, .replace = force};
-}
-
-void write_page(const std::string& path, const std::string& html, bool force) {
-  io::Output output(page_at(path, html.size(), force));
-  output.file(0).write(0, std::as_bytes(std::span(html)));
-  output.sync();
-  output.publish();
-}
-
 class Compare final : public Command {
  public:
   void describe(Parser& parser) override {
@@ -118,12 +91,13 @@ class Compare final : public Command {
 
   ExitStatus run(Console& console) override {
     const Context context = context_for(console);
-    if (!page_.empty()) io::check(page_at(page_, 0, force_));
-    auto [a, b] = open_both(a_, b_, reading_, context);
+    if (!page_.empty()) io::check({.files = {{path_from_text(page_), 0}}, .replace = force_});
+    Model a = open_lora(path_from_text(a_), reading_, context);
+    const Model b = open_counterpart(path_from_text(b_), reading_, context);
     if (!loras_.empty()) {
       a = merge(a, open_loras(loras_, reading_, context), allow_unmatched_, context).model;
     }
-    for (const Model* model : {&a, &b}) {
+    for (const Model* model : {&std::as_const(a), &b}) {
       for (const std::string& note : model->origin.notes) {
         console.note(path_label(model->origin.path) + ": " + note);
       }
@@ -131,7 +105,8 @@ class Compare final : public Command {
     const Diff result = diff(a, b, options_, context);
     for (const std::string& note : result.notes) console.note(note);
     if (!page_.empty()) {
-      write_page(page_, to_html(result, name_for_the_record(a_), name_for_the_record(b_)), force_);
+      io::write_whole(path_from_text(page_),
+                      to_html(result, name_for_the_record(a_), name_for_the_record(b_)), force_);
     }
     if (json_) {
       console.print_line(to_json(result));

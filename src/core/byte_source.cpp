@@ -30,6 +30,7 @@ class Slice final : public ByteSource {
       : whole_(std::move(whole)), offset_(offset), length_(length) {}
 
   std::uint64_t size() const override { return length_; }
+  Extent in_whole(std::uint64_t offset) const { return {whole_, offset_ + offset}; }
 
  private:
   void read_inside(std::uint64_t offset, std::span<std::byte> out) const override {
@@ -77,6 +78,13 @@ SharedBytes memory_source(std::string_view text) {
 SharedBytes slice(SharedBytes whole, std::uint64_t offset, std::uint64_t length) {
   whole->require(offset, length);
   return std::make_shared<Slice>(std::move(whole), offset, length);
+}
+
+Extent unsliced(Extent extent) {
+  while (const auto* part = dynamic_cast<const Slice*>(extent.bytes.get())) {
+    extent = part->in_whole(extent.offset);
+  }
+  return extent;
 }
 
 }  // namespace weightcast

@@ -42,4 +42,13 @@ SharedBytes memory_source(std::string_view text);
 /// A window on part of another source.
 SharedBytes slice(SharedBytes whole, std::uint64_t offset, std::uint64_t length);
 
+/// Where a run of bytes starts.
+struct Extent {
+  SharedBytes bytes;
+  std::uint64_t offset = 0;
+};
+
+/// The same place, in the source that any slices were cut from.
+Extent unsliced(Extent extent);
+
 }  // namespace weightcast

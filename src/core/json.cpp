@@ -89,7 +89,7 @@ void parse(std::string_view text, Builder& builder) {
 
 void parse_as_saved(std::string_view text, Builder& builder) {
   std::string narrow;
-  if (is_wide_text(text) && text.size() <= max_text_bytes) {
+  if (is_wide_text(text) && text.size() <= limits::text_bytes) {
     text = narrow = as_utf8(std::string(text));
   }
   check_json_limits(text);
@@ -99,8 +99,8 @@ void parse_as_saved(std::string_view text, Builder& builder) {
 
 }  // namespace
 
-Json parse_json(std::string_view text) {
-  check_json_limits(text);
+Json parse_json(std::string_view text, std::uint64_t most_values) {
+  check_json_limits(text, most_values);
   Json root;
   Builder builder(root, true);
   parse(text, builder);
@@ -112,6 +112,21 @@ Json parse_python_json(std::string_view text) {
   Builder builder(root, false);
   parse_as_saved(text, builder);
   return root;
+}
+
+Json json_or_null(std::string_view text) {
+  try {
+    return text.empty() ? Json() : parse_python_json(text);
+  } catch (const FormatError&) {
+    return {};
+  }
+}
+
+Json json_if_valid(std::string_view text) {
+  check_json_limits(text);
+  Json json = Json::parse(text, nullptr, false);
+  if (json.is_discarded()) return {};
+  return json;
 }
 
 std::vector<std::string> keys_in_order(std::string_view text, std::string_view field) {

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "core/limits.h"
 
 namespace weightcast {
 
@@ -11,11 +14,17 @@ using Json = nlohmann::json;
 
 /// Parses JSON from a stranger: repeated keys and deep nesting throw `FormatError`, like bad
 /// syntax.
-Json parse_json(std::string_view text);
+Json parse_json(std::string_view text, std::uint64_t most_values = limits::json_values);
 
 /// The same for files that Python wrote: NaN and Infinity read as null, and of repeated keys the
 /// last one wins.
 Json parse_python_json(std::string_view text);
+
+/// The same for text that may be anything and can be done without: null where that would throw.
+Json json_or_null(std::string_view text);
+
+/// Null if the text is not JSON. Past the limits it throws, so that nothing is lost in silence.
+Json json_if_valid(std::string_view text);
 
 /// `Json` sorts an object's keys. These are those of one top-level field, as the text has them.
 std::vector<std::string> keys_in_order(std::string_view text, std::string_view field);

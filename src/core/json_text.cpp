@@ -4,7 +4,6 @@
 
 #include "core/fail.h"
 #include "core/text.h"
-#include "core/unicode.h"
 
 namespace weightcast {
 namespace {
@@ -48,17 +47,17 @@ std::optional<std::string> replace_non_finite(std::string_view text, const Spell
 
 }  // namespace
 
-void check_json_limits(std::string_view text, std::size_t most_values) {
-  if (text.size() > max_text_bytes) {
-    fail<FormatError>("impossible size: JSON of over {} bytes", with_commas(max_text_bytes));
+void check_json_limits(std::string_view text, std::uint64_t most_values) {
+  if (text.size() > limits::text_bytes) {
+    fail<FormatError>("impossible size: JSON of over {} bytes", with_commas(limits::text_bytes));
   }
   std::size_t depth = 0;
   std::size_t values = 0;
   outside_strings(text, [&](std::size_t at) {
     const char c = text[at];
     if (closes(c) && depth > 0) --depth;
-    if (opens(c) && ++depth > max_json_depth) {
-      fail<FormatError>("JSON nested over {} deep", max_json_depth);
+    if (opens(c) && ++depth > limits::json_depth) {
+      fail<FormatError>("JSON nested over {} deep", limits::json_depth);
     }
     if ((opens(c) || c == ',') && ++values > most_values) {
       fail<FormatError>("impossible size: JSON of over {} values", with_commas(most_values));

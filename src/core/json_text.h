@@ -2,21 +2,18 @@
 
 // What is done on JSON's text, without building its values.
 
-#include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "core/limits.h"
+
 namespace weightcast {
-
-inline constexpr std::size_t max_json_depth = 100;
-
-/// The largest tokenizers have two million.
-inline constexpr std::size_t max_json_values = 10'000'000;
 
 /// Throws `FormatError` for text that is too long, too deep or has too many values. It allocates
 /// nothing, where the values would take up to fifty times the text.
-void check_json_limits(std::string_view text, std::size_t most_values = max_json_values);
+void check_json_limits(std::string_view text, std::uint64_t most_values = limits::json_values);
 
 /// With null for Python's NaN and Infinity; nothing if there are none.
 std::optional<std::string> without_non_finite(std::string_view text);

@@ -10,11 +10,16 @@ namespace weightcast::limits {
 
 /// All of a file that is not the values of tensors. The safetensors library stops here too.
 inline constexpr std::uint64_t header_bytes = 100'000'000;
+/// A config, an index, a tokenizer or a card: three times the largest tokenizers.
+inline constexpr std::uint64_t text_bytes = header_bytes;
 /// One name, string or attribute.
 inline constexpr std::uint64_t field_bytes = std::uint64_t{64} << 20;
 inline constexpr std::uint64_t tensors = 250'000;
 /// The steps of a pickle, the fields of a protobuf message, the tags and attributes of XML.
 inline constexpr std::uint64_t items = 8'000'000;
+inline constexpr std::uint64_t json_depth = 100;
+/// The largest tokenizers have two million.
+inline constexpr std::uint64_t json_values = 10'000'000;
 
 /// A parser that learns its count of items only at the end builds this many, and then counts the
 /// rest without building them. Real files rarely get so far, and so are read once.

@@ -49,6 +49,11 @@ class StoredSource final : public TensorSource {
     }
   }
 
+  std::optional<Extent> extent() const {
+    if (!swaps_.offsets.empty()) return std::nullopt;
+    return unsliced({bytes_, offset_});
+  }
+
  private:
   DType dtype_;
   SharedBytes bytes_;
@@ -64,6 +69,11 @@ Tensor stored_tensor(DType dtype, Shape shape, const SharedBytes& bytes, std::ui
                 std::make_shared<StoredSource>(dtype, bytes, offset, order));
   if (tensor.bytes() > 0) bytes->require(offset, tensor.bytes());
   return tensor;
+}
+
+std::optional<Extent> extent_of(const Tensor& tensor) {
+  const auto* stored = dynamic_cast<const StoredSource*>(&tensor.source());
+  return stored == nullptr ? std::nullopt : stored->extent();
 }
 
 Tensor byte_tensor(const SharedBytes& bytes) {

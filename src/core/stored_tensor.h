@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "core/byte_source.h"
@@ -13,6 +14,9 @@ namespace weightcast {
 /// positional read into the caller's buffer.
 Tensor stored_tensor(DType dtype, Shape shape, const SharedBytes& bytes, std::uint64_t offset,
                      std::endian order = std::endian::little);
+
+/// Where the bytes lie that reading the tensor would give; nothing if any of them is computed.
+std::optional<Extent> extent_of(const Tensor& tensor);
 
 /// All of `bytes`, or of `text`, as a vector of U8.
 Tensor byte_tensor(const SharedBytes& bytes);

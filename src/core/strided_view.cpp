@@ -8,6 +8,7 @@
 #include "core/fail.h"
 #include "core/limits.h"
 #include "core/sizes.h"
+#include "core/stored_tensor.h"
 #include "core/text.h"
 
 namespace weightcast {
@@ -169,6 +170,14 @@ class StridedSource final : public TensorSource {
   Box axes_;
 };
 
+bool is_contiguous(const View& view) {
+  std::uint64_t stride = 1;
+  for (std::size_t k = view.shape.size(); k-- > 0; stride *= view.shape[k]) {
+    if (view.shape[k] > 1 && view.strides[k] != stride) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Tensor strided_view(const Tensor& storage, const View& view) {
@@ -190,6 +199,10 @@ Tensor strided_view(const Tensor& storage, const View& view) {
     fail<FormatError>("shape {} with strides {} at offset {} reaches outside its storage of {}",
                       shape_text(view.shape), shape_text(view.strides), view.offset,
                       counted(storage.elements(), "element"));
+  }
+  if (const std::optional<Extent> extent = extent_of(storage); extent && is_contiguous(view)) {
+    return stored_tensor(storage.dtype(), view.shape, extent->bytes,
+                         extent->offset + byte_size(storage.dtype(), view.offset));
   }
   // Zero strides let a tiny storage stand for a tensor of any size.
   limits::check_expansion(storage.bytes(), byte_size(storage.dtype(), elements));

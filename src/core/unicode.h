@@ -7,10 +7,6 @@
 
 namespace weightcast {
 
-/// The most that a config, an index, a tokenizer or a card may take. It is safetensors' limit on
-/// its header, and three times the largest tokenizers.
-inline constexpr std::uint64_t max_text_bytes = 100'000'000;
-
 struct CodePoint {
   std::int32_t value = -1;  ///< Negative for a byte that is not UTF-8.
   std::size_t length = 1;

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "core/json.h"
-#include "core/json_text.h"
 #include "core/text.h"
 
 namespace weightcast {
@@ -59,8 +58,7 @@ bool parse(std::string_view text, Number& out) {
 }
 
 bool parse(std::string_view text, std::vector<std::string>& out) {
-  check_json_limits(text);
-  const Json list = Json::parse(text, nullptr, false);
+  const Json list = json_if_valid(text);
   if (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_string))) {
     return false;
   }

@@ -71,12 +71,7 @@ void save_png(const Picture& picture, const std::filesystem::path& path, bool fo
   png_destroy_write_struct(&png, &info);
   if (!is_encoded) fail<IoError>("libpng could not encode {}", path_label(path));
 
-  const io::Destination destination{.files = {{path, bytes.size()}}, .replace = force};
-  io::check(destination);
-  io::Output output(destination);
-  output.file(0).write(0, std::as_bytes(std::span(bytes)));
-  output.sync();
-  output.publish();
+  io::write_whole(path, bytes, force);
 }
 
 }  // namespace weightcast

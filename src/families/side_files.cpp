@@ -38,14 +38,6 @@ SideFile json_file(const fs::path& path, const Json& json) {
   return {path, byte_tensor(dump_json(json, 2) + "\n")};
 }
 
-Json json_or_null(std::string_view text) {
-  try {
-    return text.empty() ? Json() : parse_python_json(text);
-  } catch (const FormatError&) {
-    return {};
-  }
-}
-
 std::string text_in(const Tensor& bytes) {
   constexpr std::uint64_t largest = std::uint64_t{1} << 28;
   if (bytes.bytes() > largest) fail<FormatError>("impossible size: {}", size_text(bytes.bytes()));

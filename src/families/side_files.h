@@ -23,9 +23,6 @@ struct SideFiles {
 
 SideFile json_file(const std::filesystem::path& path, const Json& json);
 
-/// For text that may be anything, as metadata is.
-Json json_or_null(std::string_view text);
-
 /// A tensor's bytes.
 std::string text_in(const Tensor& bytes);
 

@@ -4,7 +4,6 @@
 #include <concepts>
 
 #include "core/json.h"
-#include "core/json_text.h"
 #include "core/text.h"
 
 namespace weightcast {
@@ -40,8 +39,7 @@ std::string metadata_as_json(const Metadata& metadata, std::vector<std::string>&
 }
 
 Metadata metadata_from_json(std::string_view text) {
-  check_json_limits(text);
-  const Json object = Json::parse(text, nullptr, false);
+  const Json object = json_if_valid(text);
   Metadata metadata;
   if (!object.is_object()) return metadata;
   for (const auto& [key, value] : object.items()) {

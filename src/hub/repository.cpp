@@ -9,14 +9,6 @@ namespace {
 
 constexpr std::string_view how_to_log_in = "give a token with --token, HF_TOKEN or 'hf auth login'";
 
-Json json_or_null(std::string_view text) {
-  try {
-    return parse_python_json(text);
-  } catch (const FormatError&) {
-    return nullptr;
-  }
-}
-
 /// The server's own words. Of a storage host's XML only the code and the message are taken, since
 /// the rest can repeat a signature; HTML is of no use.
 std::string reason_in(const Response& response) {

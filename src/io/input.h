@@ -8,14 +8,14 @@
 
 namespace weightcast::io {
 
-/// Opens a regular file for positional reads. It is never mapped, so a file that shrinks while it
-/// is read gives an error and not a crash. So does one that is rewritten.
+/// Opens a regular file for positional reads. One that shrinks or is rewritten while it is read
+/// gives an error, where a mapping would crash or give wrong values.
 SharedBytes open_file(const std::filesystem::path& path);
 
 /// A file that is opened only while it is read, for the many that may never be.
 SharedBytes lazy_file(const std::filesystem::path& path);
 
-/// A text file of up to `max_text_bytes`, as UTF-8 without a byte-order mark.
+/// A text file of up to `limits::text_bytes`, as UTF-8 without a byte-order mark.
 std::string read_text(const std::filesystem::path& path);
 std::string read_text(const ByteSource& file, const std::filesystem::path& path);
 

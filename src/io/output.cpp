@@ -126,4 +126,13 @@ void Output::publish_among_others() {
   destination_.folder.empty() ? replacement.commit() : replacement.commit_unseen();
 }
 
+void write_whole(const fs::path& path, std::string_view bytes, bool replace) {
+  const Destination destination{.files = {{path, bytes.size()}}, .replace = replace};
+  check(destination);
+  Output output(destination);
+  output.file(0).write(0, std::as_bytes(std::span(bytes)));
+  output.sync();
+  output.publish();
+}
+
 }  // namespace weightcast::io

@@ -5,6 +5,7 @@
 #include <deque>
 #include <filesystem>
 #include <functional>
+#include <string_view>
 #include <vector>
 
 #include "io/staged_file.h"
@@ -53,5 +54,8 @@ class Output {
   Destination destination_;
   std::deque<StagedFile> files_;
 };
+
+/// Checks, writes and publishes an output of one file.
+void write_whole(const std::filesystem::path& path, std::string_view bytes, bool replace);
 
 }  // namespace weightcast::io

@@ -1,7 +1,6 @@
 #include "operations/metadata_types.h"
 
 #include "core/json.h"
-#include "core/json_text.h"
 #include "core/value_types.h"
 
 namespace weightcast {
@@ -30,9 +29,7 @@ void record_types(Metadata& metadata) {
 void restore_types(Metadata& metadata) {
   const auto record = metadata.extract(types_key);
   if (record.empty()) return;
-  const std::string text = to_text(record.mapped());
-  check_json_limits(text);
-  const Json types = Json::parse(text, nullptr, false);
+  const Json types = json_if_valid(to_text(record.mapped()));
   for (auto& [key, value] : metadata) {
     const auto type = types.find(key);
     if (type == types.end() || !type->is_string()) continue;

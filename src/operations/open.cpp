@@ -66,6 +66,7 @@ Model Opening::file(const fs::path& path) const {
     if (format == nullptr) fail_unrecognised(head);
     Model model =
         format->read({bytes, path_text(path.filename()), sibling, options, named, strict});
+    check_limits(model, *bytes);
     if (model.origin.format.empty()) model.origin.format = format->name;
     model.origin.files = {path};
     return model;

@@ -1,5 +1,3 @@
-#include "operations/open_lora.h"
-
 #include <algorithm>
 
 #include "adapters/peft_config.h"
@@ -7,11 +5,12 @@
 #include "io/input.h"
 #include "operations/file_names.h"
 #include "weightcast/lora.h"
+#include "weightcast/open.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
 
-Model open_lora(const Opening& opening, const fs::path& path) {
+Model open_lora(const fs::path& path, const OpenOptions& options, const Context& context) {
   const auto holds_config = [](const fs::path& folder) {
     return io::exists(folder / adapters::peft_config_file);
   };
@@ -25,11 +24,11 @@ Model open_lora(const Opening& opening, const fs::path& path) {
     return !io::is_folder(path / path_from_text(name)) ||
            !holds_config(path / path_from_text(name));
   });
-  if (names.empty()) return opening.any(path);
+  if (names.empty()) return open(path, options, context);
 
   Model all;
   for (const std::string& name : names) {
-    const Model part = opening.any(path / path_from_text(name));
+    const Model part = open(path / path_from_text(name), options, context);
     for (const NamedTensor& entry : part.tensors()) all.add(name + "/" + entry.name, entry.tensor);
     for (const SideFile& file : part.side_files) {
       all.side_files.push_back({path_from_text(name) / file.path, file.bytes});
@@ -38,10 +37,6 @@ Model open_lora(const Opening& opening, const fs::path& path) {
   }
   all.origin.path = path.has_filename() ? path : path.parent_path();
   return all;
-}
-
-Model open_lora(const fs::path& path, const OpenOptions& options, const Context& context) {
-  return open_lora(Opening{options, context}, path);
 }
 
 }  // namespace weightcast

@@ -180,3 +180,42 @@ def test_padding_does_not_count(has_decoder, decoder_mask):
         matrix = weightcast.calibrate(model, [padded], **options)
         assert matrix.counts == expected.counts
         torch.testing.assert_close(matrix.sums, expected.sums, rtol=1e-4, atol=1e-6)
+
+
+def test_a_matrix_guides_the_files_of_a_model_that_renames_its_weights():
+    config = transformers.ViTConfig(
+        hidden_size=32, intermediate_size=32, num_hidden_layers=1, num_attention_heads=1
+    )
+    model = transformers.ViTModel(config)
+    model.save_pretrained("vit")
+    matrix = weightcast.calibrate(model, [randn(1, 3, 224, 224)], "imatrix.gguf")
+    saved = {name for name, each in load("vit/model.safetensors").items() if each.ndim == 2}
+    assert saved != set(matrix.sums)
+    assert {f"{name}.in_sum2" for name in saved} <= load("imatrix.gguf").keys()
+
+
+def test_hub_options_go_to_the_set_and_progress_counts_samples(
+    language_model, tokenizer, monkeypatch
+):
+    calibrate = functools.partial(weightcast.calibrate, language_model, "c4", processor=tokenizer)
+    file = Path(local_set([{"text": "a"}, {"text": None}, {"text": "b"}]), "train.jsonl")
+    Path("set/test.jsonl").write_text('{"words": "c"}')
+    told = []
+    calibrate(location=file, count=2, progress=lambda *state: told.append(state))
+    assert told == [("calibrating", 1, 2), ("calibrating", 2, 2)]
+    for options, cause in [
+        ({"location": "set/test.jsonl"}, "no column 'text'; it has words"),
+        ({"count": 0}, "at least 1"),
+        ({"offline": True}, "location="),
+    ]:
+        with pytest.raises(weightcast.UsageError, match=cause):
+            calibrate(**options)
+
+    asked = {}
+    monkeypatch.setattr(
+        datasets, "load_dataset", lambda _, **kw: asked.update(kw) or [{"text": "a"}]
+    )
+    calibrate(token="secret", revision="v1", cache_dir=Path("here"), force_download=True)
+    expected = {"token": "secret", "revision": "v1", "cache_dir": "here"}
+    assert asked.items() >= expected.items()
+    assert asked["download_mode"] == datasets.DownloadMode.FORCE_REDOWNLOAD

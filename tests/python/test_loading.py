@@ -1,6 +1,8 @@
 """open, load and save, judged by each format's own library."""
 
+import copy
 import gc
+import json
 import os
 import subprocess
 import sys
@@ -13,7 +15,7 @@ import pytest
 import torch
 
 import weightcast
-from support.command import CACHE, ROOT, convert
+from support.command import ROOT, convert
 from support.libraries import (
     TORCH_TYPES,
     assert_same,
@@ -151,18 +153,33 @@ def test_metadata_gets_the_types_that_ggufs_readers_expect():
     assert gguf_fields("out.gguf").items() >= (metadata | {"eps": np.float32(1e-5).item()}).items()
 
 
-def test_paddle_gets_and_gives_tensors_without_torch():
-    tensors = {"w": randn(3, 4).bfloat16(), "h": randn(2).half(), "ids": torch.arange(3)}
-    save(tensors, "in.safetensors")
-    script = """
-import paddle, sys, weightcast
-loaded = weightcast.load("in.safetensors", "paddle", device="cpu")
-assert loaded["w"].dtype == paddle.bfloat16 and "torch" not in sys.modules
-weightcast.save({name: each.flatten() for name, each in loaded.items()}, "out.safetensors")
-"""
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "build/python")}
-    subprocess.run([CACHE / "python/paddle/bin/python", "-c", script], env=environment, check=True)
-    assert_same(load("out.safetensors"), {name: each.flatten() for name, each in tensors.items()})
+def test_a_files_metadata_is_written_back_with_its_types():
+    scalars = {kind: getattr(np, kind)(3) for kind in ("int8", "int32", "uint64", "float64")}
+    metadata = scalars | {"eps": np.float32(1e-5), "scores": np.float32([0.1, -np.inf])}
+    metadata |= {"ids": np.uint8([1]), "words": ["a"], "flags": [True]}
+    weightcast.save({"x": randn(2)}, "in.gguf", metadata=metadata)
+    model = weightcast.open("in.gguf")
+    assert json.loads(json.dumps(model.metadata))["int8"] == 3
+    plain = {"plain": float(model.metadata["eps"])}
+    weightcast.save({"x": randn(2)}, "out.gguf", metadata=copy.deepcopy(model.metadata) | plain)
+    before, after = (gguf.GGUFReader(path).fields for path in ("in.gguf", "out.gguf"))
+    for key in metadata:
+        assert (after[key].types, after[key].contents()) == (
+            before[key].types,
+            before[key].contents(),
+        )
+    assert after["plain"].types == before["eps"].types
+
+
+def test_what_is_no_tensor_is_refused_by_name():
+    with pytest.raises(weightcast.UnsupportedError, match="'inner': no weight has the type dict"):
+        weightcast.save({"inner": {"w": randn(2)}}, "out.safetensors")
+
+
+def test_none_and_auto_mean_the_default():
+    weightcast.save({"x": randn(2).half()}, "in.safetensors", rules=None, rename=None, set=None)
+    assert weightcast.load("in.safetensors", dtype="auto")["x"].dtype == np.float16
+    assert weightcast.load("in.safetensors", dtype="float")["x"].dtype == np.float32
 
 
 def test_loading_takes_no_second_copy():

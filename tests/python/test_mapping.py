@@ -103,7 +103,18 @@ def test_the_mapping_is_of_the_file_that_was_opened_and_lasts_as_long_as_a_tenso
     assert str(Path(path).resolve()) not in Path("/proc/self/maps").read_text()
 
 
-def test_a_file_that_shrinks_during_the_load_is_an_error():
-    path = save({"x": torch.ones(1 << 21)}, "in.safetensors")
-    with pytest.raises(weightcast.IoError, match="became shorter"):
-        weightcast.load(path, mmap=True, progress=lambda *_: os.truncate(path, 4096))
+@pytest.mark.parametrize("spoil", [lambda path: os.truncate(path, 64), Path.touch])
+def test_a_file_that_changed_since_its_header_was_read_is_not_mapped(spoil):
+    path = Path(save(TENSORS, "in.safetensors"))
+    os.utime(path, (0, 0))
+    model = weightcast.open(path)
+    spoil(path)
+    with pytest.raises(weightcast.IoError, match="changed while"):
+        weightcast.load(model, mmap=True)
+
+
+def test_a_member_of_an_archive_is_mapped_at_its_own_place():
+    torch.save(TENSORS, "in.pt")
+    views = weightcast.load(weightcast.open("in.pt"), "torch", mmap=True)
+    assert_same(views, torch.load("in.pt"))
+    assert mapped_in(views, "in.pt") == set(TENSORS)

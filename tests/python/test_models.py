@@ -1,79 +1,19 @@
-"""load_into and load_model, judged by the models' outputs."""
+"""load_model, judged by the models' outputs."""
 
-import copy
 from pathlib import Path
 
 import diffusers
 import pytest
 import torch
 import transformers
-from torch import nn
 
 import weightcast
 from support import models
 from support.adapters import mixed_config, with_peft
 from support.command import convert, download
-from support.libraries import assert_same, randn, relative_error, save
+from support.libraries import assert_same, relative_error, save
 from support.models import output_of, weights_of
-from weightcast.torch import PackedTensor, load_into
-
-
-def tied_net():
-    net = nn.ModuleDict(
-        {"table": nn.Embedding(6, 4), "head": nn.Linear(4, 6), "norm": nn.BatchNorm1d(4)}
-    )
-    net.head.weight = net.table.weight
-    return net
-
-
-@pytest.mark.parametrize("device", ["cpu", "meta"])
-def test_a_module_is_filled_with_its_ties_kept(device):
-    expected = weights_of(models.randomised(tied_net()))
-    stored = {k: v for k, v in expected.items() if k not in ("head.weight", "norm.bias")}
-    with torch.device(device):
-        net = tied_net()
-    before = net.table.weight
-    loaded = load_into(net, save(stored | {"extra": randn(1)}, "in.safetensors"))
-    assert loaded == (["norm.bias"], ["extra"])
-    assert net.head.weight is net.table.weight
-    assert (net.table.weight is before) == (device == "cpu")
-    assert net.table.weight.requires_grad
-    assert_same({name: net.state_dict()[name] for name in stored}, stored)
-
-
-def test_a_clamp_applies_to_the_cast():
-    layer = nn.Linear(2, 1, bias=False)
-    load_into(layer, {"weight": torch.tensor([[1e6, 1]])}, dtype=torch.float16, clamp=True)
-    assert_same(layer.state_dict(), {"weight": torch.tensor([[65504, 1]]).half()})
-
-
-def test_a_tie_gives_way_to_different_weights():
-    net = tied_net()
-    stored = weights_of(net) | {"head.weight": randn(6, 4)}
-    load_into(net, stored)
-    assert_same(net.state_dict(), stored)
-
-
-def test_nothing_changes_if_the_source_does_not_fit():
-    net = tied_net()
-    before = weights_of(net)
-    other = {name: each + 1 for name, each in before.items()}
-    for source, options, cause in [
-        (other | {"norm.bias": randn(5)}, {}, r"norm.bias has the shape \[4\]"),
-        (other | {"extra": randn(1)}, {"strict": True}, "module lacks 'extra'"),
-        ({"extra": randn(1)}, {}, "does not fit"),
-    ]:
-        with pytest.raises(weightcast.UsageError, match=cause):
-            load_into(net, source, **options)
-        assert_same(net.state_dict(), before)
-
-
-def test_a_module_takes_the_other_naming():
-    model = models.flux(num_layers=1, num_single_layers=1)
-    convert(save(weights_of(model), "hub.pt"), "original.safetensors", "--layout", "original")
-    other = models.randomised(copy.deepcopy(model), seed=5)
-    assert load_into(other, "original.safetensors") == ([], [])
-    assert_same(other.state_dict(), model.state_dict())
+from weightcast.torch import PackedTensor
 
 
 def held_bytes(model):
@@ -158,3 +98,99 @@ def test_transformers_takes_our_tensors_without_a_copy(monkeypatch):
     monkeypatch.setattr(weightcast.arrays, "allocate", recorded)
     ours = weightcast.load_model(transformers.LlamaForCausalLM, "model", dtype=torch.float16)
     assert {each.data_ptr() for each in ours.parameters()} == addresses
+
+
+def warnings_in(caplog):
+    return [
+        each.message
+        for each in caplog.records
+        if each.name == "weightcast" and each.levelname == "WARNING"
+    ]
+
+
+@pytest.mark.parametrize("name", ["vae", "ddpm"])
+def test_attention_blocks_may_have_the_names_of_early_diffusers(name, caplog):
+    blocks = {"block_out_channels": (8,), "norm_num_groups": 4, "layers_per_block": 1}
+    if name == "vae":
+        model = diffusers.AutoencoderKL(**blocks)
+    else:
+        kinds = {"down_block_types": ["AttnDownBlock2D"], "up_block_types": ["AttnUpBlock2D"]}
+        model = diffusers.UNet2DModel(**blocks, **kinds)
+    models.randomised(model).save_pretrained("old")
+    weights = weights_of(model)
+    for new, old in {
+        "to_q": "query",
+        "to_k": "key",
+        "to_v": "value",
+        "to_out.0": "proj_attn",
+    }.items():
+        weights = {name.replace(new, old): each for name, each in weights.items()}
+    save(weights, "old/diffusion_pytorch_model.safetensors")
+    theirs = type(model).from_pretrained("old")
+    assert_same(weightcast.load_model(type(model), "old").state_dict(), theirs.state_dict())
+    assert warnings_in(caplog) == []
+
+
+def test_a_wrong_class_or_config_is_refused_before_it_takes_memory(caplog):
+    small = {"n_embd": 8, "n_layer": 1, "n_head": 1, "vocab_size": 16}
+    transformers.GPT2LMHeadModel(transformers.GPT2Config(**small)).save_pretrained("gpt2")
+    with pytest.raises(weightcast.UsageError, match="check the class"):
+        weightcast.load_model(transformers.BertModel, "gpt2")
+    assert warnings_in(caplog) == ["BertModel is for bert, and the config is of gpt2"]
+    with pytest.raises(weightcast.UsageError, match="no model of the type 'gpt2'"):
+        weightcast.load_model(transformers.AutoModelForSeq2SeqLM, "gpt2")
+    narrow = transformers.GPT2Config(**small | {"n_embd": 4})
+    with pytest.raises(
+        weightcast.UsageError, match=r"has the shape \[12\], and the source's has \[24\]"
+    ):
+        weightcast.load_model(transformers.GPT2LMHeadModel, "gpt2", config=narrow)
+
+
+def test_one_tower_takes_its_own_part_of_the_config():
+    size = {
+        "hidden_size": 8,
+        "intermediate_size": 8,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    config = transformers.CLIPConfig(text_config=size, vision_config=size)
+    transformers.CLIPModel(config).save_pretrained("clip")
+    theirs = transformers.CLIPVisionModel.from_pretrained("clip")
+    ours = weightcast.load_model(type(theirs), "clip", layout="keep")
+    assert ours.config.num_attention_heads == 2
+    assert_same(ours.state_dict(), theirs.state_dict())
+
+
+def test_a_config_folder_brings_its_generation_config():
+    model = models.language_model(num_hidden_layers=1)
+    model.generation_config.eos_token_id = [2, 7]
+    model.save_pretrained("deep/er/model")
+    weightcast.save(model.state_dict(), "bare.gguf", config=model.config)
+    for source, options in [
+        ("bare.gguf", {"config": "deep/er/model"}),
+        ("deep", {"subfolder": "er/model"}),
+    ]:
+        ours = weightcast.load_model(type(model), source, **options)
+        assert ours.generation_config.eos_token_id == [2, 7]
+
+
+def test_a_guessed_config_is_a_warning(caplog):
+    model = models.pipeline("sd1")["unet"]
+    path = save(weights_of(model), "bare.safetensors")
+    weightcast.load_model(type(model), path, config=model.config)
+    assert warnings_in(caplog) == []
+    weightcast.load_model(type(model), path)
+    (warning,) = warnings_in(caplog)
+    assert "assumed attention_head_dim = 8" in warning
+
+
+def test_only_weights_that_were_unpacked_are_warned_of(caplog):
+    whole = models.t5(transformers.T5ForConditionalGeneration, num_layers=1)
+    weightcast.save(whole.state_dict(), "t5.gguf", config=whole.config, type="q8_0")
+    weightcast.load_model(transformers.T5EncoderModel, "t5.gguf", packed=True)
+    assert warnings_in(caplog) == []
+    size = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "vocab_size": 64}
+    config = transformers.MixtralConfig(**size, num_local_experts=2)
+    transformers.MixtralForCausalLM(config).save_pretrained("experts")
+    weightcast.load_model(transformers.MixtralForCausalLM, "experts", dtype="q8_0", packed=True)
+    assert "experts.gate_up_proj" in warnings_in(caplog)[0]

@@ -183,3 +183,28 @@ def test_a_loras_path_may_have_colons(path):
     Path(path).unlink()
     with pytest.raises(weightcast.IoError, match="No such file"):
         weightcast.load(WEIGHTS, loras=path)
+
+
+def test_diff_merges_loras_first_and_replaces_no_file_unasked():
+    lora = (pair("lora_unet_a", 64, 256)[0], 0.5)
+    weightcast.save(WEIGHTS, "merged.safetensors", loras=lora)
+    assert not weightcast.diff(WEIGHTS, "merged.safetensors")["matches"]
+    assert weightcast.diff(WEIGHTS, "merged.safetensors", loras=lora)["matches"]
+
+    Path("page.html").write_text("mine")
+    with pytest.raises(weightcast.Error, match="already exists"):
+        weightcast.diff(WEIGHTS, "merged.safetensors", html="page.html")
+    assert Path("page.html").read_text() == "mine"
+    weightcast.diff(WEIGHTS, "merged.safetensors", html="page.html", force=True)
+    assert "merged.safetensors" in Path("page.html").read_text()
+
+
+def test_diff_keeps_the_component_where_only_one_side_has_the_variant():
+    for folder, stem in (("a", "model.fp16"), ("b", "model")):
+        for component in ("unet", "vae"):
+            Path(folder, component).mkdir(parents=True)
+            save(WEIGHTS, f"{folder}/{component}/{stem}.safetensors")
+        Path(folder, "model_index.json").write_text('{"unet": ["x", "y"], "vae": ["x", "y"]}')
+    for b in ("b", weightcast.open("b")):
+        assert weightcast.diff("a", b, component="vae", variant="fp16")["matches"]
+    assert report("diff", "a", "b", "--component=vae", "--variant=fp16")["matches"]

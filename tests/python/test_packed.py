@@ -1,6 +1,7 @@
 """Weights that stay in their blocks."""
 
 import copy
+import pickle
 from pathlib import Path
 
 import accelerate
@@ -89,6 +90,7 @@ def test_it_stays_packed_through_to_deepcopy_and_state_dict(nets):
     torch.save(packed.state_dict(), "state.pt")
     state = torch.load("state.pt", weights_only=True)
     assert packed_names(state) == WEIGHTS
+    assert isinstance(pickle.loads(pickle.dumps(packed)).linear.weight, nn.Parameter)
     packed.linear.weight.blocks.zero_()
     for net in (packed, Net()):
         net.load_state_dict(state)
@@ -176,3 +178,25 @@ def test_save_pretrained_is_refused_with_a_way_that_works(make):
     weightcast.save(packed.state_dict(), "again.gguf", config=config)
     again = weightcast.load_model(type(model), "again.gguf", packed=True)
     assert torch.equal(output_of(again), output_of(packed))
+
+
+def test_nothing_reaches_the_storage_that_it_lacks(nets):
+    packed, plain = nets
+    weight, expected = packed.linear.weight, plain.linear.weight.detach()
+    assert torch.equal(torch.from_dlpack(weight), expected)
+    np.testing.assert_array_equal(np.from_dlpack(weight), expected)
+    assert packed.share_memory().linear.weight.is_shared()
+    assert weight.blocks.is_shared()
+    assert torch.equal(packed(TOKENS), plain(TOKENS))
+
+    def as_data():
+        plain.linear.weight.data = weight.data
+        return plain.linear.weight.sum()
+
+    for reach in (
+        as_data,
+        lambda: torch.from_dlpack(torch.utils.dlpack.to_dlpack(weight)).sum(),
+        lambda: torch.empty(0).set_(weight.untyped_storage()).sum(),
+    ):
+        with pytest.raises(RuntimeError, match="packed=False"):
+            reach()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import weightcast
@@ -34,6 +35,30 @@ def test_a_session_runs_with_other_weights_and_saves_them(runtime):
     graphs.assert_computes("saved/tuned.onnx", inputs, inputs[given] @ new)
     again = weightcast.Session.from_pretrained("saved", file_name="tuned.onnx", runtime=runtime)
     assert np.array_equal(again(**inputs)[result], tuned(**inputs)[result])
+
+
+def test_ema_applies_to_the_new_weights():
+    source, model = graphs.exported(graphs.oddities, "dynamo"), graphs.tuned(graphs.oddities)
+    stale = graphs.trained(graphs.oddities)[0].state_dict()
+    torch.save({"state_dict": stale, "ema": model.state_dict()}, "run.pt")
+    inputs, expected = (
+        graphs.inputs_of(graphs.oddities),
+        graphs.torch_output(model, graphs.oddities),
+    )
+    session = weightcast.Session.from_pretrained(source, weights="run.pt", ema=True)
+    np.testing.assert_allclose(session(**inputs)["out"], expected, atol=1e-4)
+    weightcast.convert(source, "out.onnx", weights="run.pt", ema=True)
+    graphs.assert_computes("out.onnx", inputs, expected)
+    with pytest.raises(weightcast.UsageError, match="go with weights"):
+        weightcast.Session.from_pretrained(source, ema=True)
+
+
+def test_true_switches_on_a_setting_of_onnx_runtime():
+    graphs.save_matmul("model.onnx", randn(8, 8).numpy())
+    weightcast.Session.from_pretrained("model.onnx", runtime="onnxruntime", options=None)
+    options = {"session.disable_cpu_ep_fallback": True}
+    with pytest.raises(weightcast.Error, match="fallback"):
+        weightcast.Session.from_pretrained("model.onnx", runtime="onnxruntime", options=options)
 
 
 def test_a_pipeline_draws_what_diffusers_does():

@@ -1,6 +1,7 @@
 """Records how much each input of each Linear layer matters, for `convert(imatrix=...)`."""
 
 import itertools
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -13,8 +14,9 @@ from torch import nn
 
 from weightcast.errors import UsageError, WeightError
 from weightcast.loading import save
-from weightcast.options import PathLike
+from weightcast.options import PathLike, Reaching, only, without
 from weightcast.torch.padding import Padding
+from weightcast.torch.renamings import saved_names
 from weightcast.torch.samples import Sampler
 
 
@@ -26,13 +28,16 @@ class ImportanceMatrix:
     counts: dict[str, int] = field(default_factory=dict)
     samples: int = 0
     origin: str = "samples"
+    saved_names: dict[str, str] = field(default_factory=dict)
+    """Of the weights that have another name in the module's files."""
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
-        """In llama.cpp's GGUF format, under the module's names."""
+        """In llama.cpp's GGUF format, under the module's names and those of its files."""
         tensors = {}
         for name, total in self.sums.items():
-            tensors[f"{name}.in_sum2"] = total.float()[None]
-            tensors[f"{name}.counts"] = torch.tensor([[float(self.counts[name])]])
+            for each in (name, self.saved_names.get(name, name)):
+                tensors[f"{each}.in_sum2"] = total.float()[None]
+                tensors[f"{each}.counts"] = torch.tensor([[float(self.counts[name])]])
         metadata = {
             "general.type": "imatrix",
             "imatrix.datasets": [self.origin],
@@ -87,7 +92,8 @@ def calibrate(
     `samples` is an iterable, a text file, or the name of a public set, which `location` can point
     at a local copy of. A dict is passed as keywords and a tuple as arguments. Text, pictures and
     sound go through `processor`, a tokenizer or a processor of transformers, and a pipeline takes
-    text as its prompt. `forward` replaces the call, and other keywords are added to it.
+    text as its prompt. `forward` replaces the call, and other keywords are added to it, apart from
+    `progress`, which counts samples, and `token` and its like, which go to the Hub.
 
     `count` limits the samples, by default to 128 of a file or a set, and `length` the tokens of
     each. Of a pipeline, the denoiser is recorded unless `component` names another part. Tokens
@@ -95,15 +101,20 @@ def calibrate(
     """
     if out is not None and not force and os.path.lexists(out):
         raise UsageError(f"{os.fspath(out)} exists; pass force=True to replace it")
+    if count is not None and count < 1:
+        raise UsageError(f"count must be at least 1, not {count}")
+    hub = without(only(options, Reaching), "threads", "family")
+    options, progress = without(options, *hub), hub.get("progress")
     watched = _watched(module, component)
     device = next(watched.parameters()).device
-    sampler = Sampler(module, processor, length, location)
+    sampler = Sampler(module, processor, length, location, hub)
     matrix = ImportanceMatrix()
     if not isinstance(samples, Iterable) or isinstance(samples, str):
         matrix.origin, count = sampler.title_of(samples), count or 128
         inputs = sampler.named(samples, count)
     else:
         inputs = iter(samples) if forward else map(sampler.prepared, samples)
+    total = count or operator.length_hint(samples)
 
     padding = Padding(watched)
     modes = {layer: layer.training for layer in watched.modules()}
@@ -114,11 +125,14 @@ def calibrate(
             with torch.no_grad(), _recording(watched, padding, matrix):
                 (forward or partial(_call, module, device, **options))(sample)
             matrix.samples += 1
+            if progress is not None:
+                progress("calibrating", matrix.samples, max(total, matrix.samples))
     finally:
         for layer, was_training in modes.items():
             layer.training = was_training
     if not matrix.sums:
         raise UsageError("no Linear layer was run" if matrix.samples else "there are no samples")
+    matrix.saved_names = saved_names(watched, matrix.sums)
     if out is not None:
         matrix.save(out, force=force)
     return matrix

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, Unpack
 import torch
 from torch import nn
 
-from weightcast import _core, arrays
-from weightcast.converting import Transforming, converting_with
+from weightcast import arrays
+from weightcast.converting import Transforming, converting_with, transformed
 from weightcast.errors import Error, UsageError
-from weightcast.loading import batches, cast_types, read_tensors, split_type, transformed
+from weightcast.loading import batches, cast_types, read_tensors, split_type
 from weightcast.model import Model, Source, Tensor, native_model
-from weightcast.options import Running, check_names, log, only, run_of
+from weightcast.options import Running, check_names, limit_of, log, only, run_of
 from weightcast.torch.packed import PackedTensor
+from weightcast.torch.renamings import names_in
 
 # What is in RAM at once besides the module.
 _BATCH_BYTES = 1 << 27
@@ -35,6 +36,17 @@ class _Slot:
     current: torch.Tensor
     source: Tensor
     dtype: str | None = None
+
+
+def state_of(module: nn.Module) -> dict[str, torch.Tensor]:
+    """Without what `get_extra_state` adds, which is no weight."""
+    state = module.state_dict(keep_vars=True)
+    return {k: v for k, v in state.items() if k.rpartition(".")[2] != "_extra_state"}
+
+
+def as_named_in(module: nn.Module, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    names = names_in(module, tensors, state_of(module).keys())
+    return {names.get(name, name): tensor for name, tensor in tensors.items()}
 
 
 def _views(
@@ -87,7 +99,8 @@ def _slots(state: Mapping[str, torch.Tensor], tensors: Mapping[str, Tensor]) -> 
 
 def _fitted(slot: _Slot) -> Tensor:
     """Formats add and drop axes of length 1."""
-    wanted, found = list(slot.current.shape), list(slot.source.shape)
+    found = list(slot.source.shape)
+    wanted = found if nn.parameter.is_lazy(slot.current) else list(slot.current.shape)
     if [n for n in wanted if n != 1] != [n for n in found if n != 1]:
         raise UsageError(f"{slot.names[0]} has the shape {wanted}, and the source's has {found}")
     native = slot.source.native
@@ -101,10 +114,31 @@ def _assign(module: nn.Module, names: list[str], value: torch.Tensor) -> None:
         path, _, attribute = name.rpartition(".")
         owner = module.get_submodule(path)
         old = getattr(owner, attribute)
+        # A wrapper, as for checkpointing, passes on a read of the attribute but not a write.
+        owner = next(
+            (
+                each
+                for each in owner.modules()
+                if attribute in each._parameters or attribute in each._buffers
+            ),
+            owner,
+        )
         if isinstance(old, nn.Parameter) and not isinstance(value, nn.Parameter):
             learns = old.requires_grad and not isinstance(value, PackedTensor)
             value = nn.Parameter(value, learns and value.is_floating_point())
         setattr(owner, attribute, value)
+
+
+def _move_the_rest(module: nn.Module, device: torch.device) -> None:
+    """What no file fills, such as a rotary table."""
+    names: dict[int, list[str]] = defaultdict(list)
+    tensors = dict(module.named_parameters(remove_duplicate=False))
+    tensors |= dict(module.named_buffers(remove_duplicate=False))  # type: ignore[arg-type]
+    for name, tensor in tensors.items():
+        if not tensor.is_meta and tensor.device != device:
+            names[id(tensor)].append(name)
+    for tied in names.values():
+        _assign(module, tied, tensors[tied[0]].detach().to(device))
 
 
 def fill(
@@ -113,10 +147,12 @@ def fill(
     dtypes: Mapping[str, str | None],
     device: Any,
     packed: bool,
-    run: _core.Run,
+    options: Transforming,
 ) -> Loaded:
     """Nothing changes unless every shape fits. A name without a type keeps the module's."""
-    state = module.state_dict(keep_vars=True)
+    state, run, clamp = state_of(module), run_of(options), limit_of(options.get("clamp"))
+    # As a tensor reports it, where "cuda" has become "cuda:0".
+    device = None if device is None else torch.empty(0, device=device).device
     slots = {slot.names[0]: slot for slot in _slots(state, tensors)}
     for name, slot in slots.items():
         slot.source = _fitted(slot)
@@ -126,15 +162,18 @@ def fill(
     for batch in batches({k: 4 * slot.source.size for k, slot in slots.items()}, _BATCH_BYTES):
         sources = {name: slots[name].source for name in batch}
         types = {name: slots[name].dtype for name in batch}
-        for name, value in read_tensors(sources, "torch", types, None, packed, run).items():
+        values = read_tensors(sources, "torch", types, None, packed, run, clamp=clamp)
+        for name, value in values.items():
             current = slots[name].current
             is_plain = not isinstance(value, PackedTensor) and not isinstance(current, PackedTensor)
             stays = value.dtype == current.dtype or not current.is_floating_point()
-            place = torch.device(device or ("cpu" if current.is_meta else current.device))
-            if is_plain and stays and current.device == place:
+            place = device or (value.device if current.is_meta else current.device)
+            if is_plain and stays and current.device == place and not nn.parameter.is_lazy(current):
                 current.detach().copy_(value)
                 value = current
             _assign(module, slots[name].names, value.to(place))
+    if device is not None:
+        _move_the_rest(module, device)
 
     filled = {name for slot in slots.values() for name in slot.names}
     return Loaded([k for k in state if k not in filled], [k for k in tensors if k not in state])
@@ -159,10 +198,11 @@ def load_into(
     check_names(options, Transforming)
     element, recipe = split_type(dtype, options, packed)
     model = transformed(native_model(source, options), converting_with(options, type=recipe))
-    state = module.state_dict(keep_vars=True)
+    state = state_of(module)
     tensors: Mapping[str, Tensor] = model
     if not state.keys() <= model.keys():
-        tensors = max(_views(model, module, options), key=lambda each: len(state.keys() & each))
+        views = (as_named_in(module, view) for view in _views(model, module, options))
+        tensors = max(views, key=lambda each: len(state.keys() & each))
     reached = {id(state[name]) for name in tensors if name in state}
     missing = [name for name, current in state.items() if id(current) not in reached]
     unexpected = [name for name in tensors if name not in state]
@@ -174,7 +214,7 @@ def load_into(
     if missing:
         log.warning("nothing in the source fills %s", some(missing))
     dtypes = dict.fromkeys(state, element) | cast_types(tensors, recipe)
-    loaded = fill(module, tensors, dtypes, device, packed, run_of(options))
+    loaded = fill(module, tensors, dtypes, device, packed, options)
     if unfilled := [k for k, v in module.named_buffers() if v.is_meta and k not in state]:
         log.warning("%s stay on the meta device, as no file holds them", some(unfilled))
     return loaded

@@ -1,7 +1,8 @@
 """Weights that keep their GGUF blocks, and are decoded each time that they are used."""
 
+import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import nn
@@ -14,6 +15,18 @@ from weightcast.options import run_of
 from weightcast.torch.decoders import DECODERS
 
 aten: Any = torch.ops.aten
+
+_NO_VALUES = (
+    "a packed weight has no values in memory to point at, as save_pretrained, safetensors and "
+    "accelerate's dispatch_model need; write it with weightcast.save(model.state_dict(), "
+    "'model.gguf'), or load it with packed=False"
+)
+_SEE_DECODED = (
+    torch.Tensor.numpy,
+    torch.Tensor.tolist,
+    torch.Tensor.__array__,
+    torch.Tensor.__dlpack__,
+)
 
 
 def decode(blocks: torch.Tensor, packed_type: str) -> torch.Tensor:
@@ -92,6 +105,8 @@ class PackedTensor(torch.Tensor):
             PackedTensor, shape, dtype=dtype, device=blocks.device
         )
         tensor.blocks, tensor.packed_type = blocks, packed_type
+        # Its storage is a null pointer with a size, which torch's own code would follow.
+        torch._C._set_storage_data_ptr_access_error_msg(tensor.untyped_storage()._cdata, _NO_VALUES)
         return tensor
 
     @staticmethod
@@ -112,6 +127,20 @@ class PackedTensor(torch.Tensor):
         return (
             decode(chosen, self.packed_type).reshape(*indices.shape, self.shape[1]).to(self.dtype)
         )
+
+    def share_memory_(self) -> Self:
+        self.blocks.share_memory_()
+        return self
+
+    def is_shared(self) -> bool:
+        return bool(self.blocks.is_shared())
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        """With the next, since torch's own ask for the data pointer."""
+        return _restore, (vars(self), tuple(self.shape), self.dtype)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "PackedTensor":
+        return _restore(copy.deepcopy(vars(self), memo), self.shape, self.dtype)
 
     def _with(self, blocks: torch.Tensor, dtype: torch.dtype | None = None) -> "PackedTensor":
         with torch.inference_mode(self.is_inference()):
@@ -143,15 +172,11 @@ class PackedTensor(torch.Tensor):
         # Further down, a Linear layer would transpose its weight first.
         if func is functional.linear:
             return _linear(*args, **(kwargs or {}))
-        if func in (torch.Tensor.numpy, torch.Tensor.tolist, torch.Tensor.__array__):
+        if func in _SEE_DECODED:
             args = args[0].dequantize(), *args[1:]
         # Both would be null, which savers take for no data, and accelerate for a tie.
         if func in (torch.Tensor.data_ptr, torch.Tensor.storage):
-            raise UsageError(
-                "a packed weight has no values in memory to point at, as save_pretrained, "
-                "safetensors and accelerate's dispatch_model need; write it with "
-                "weightcast.save(model.state_dict(), 'model.gguf'), or load it with packed=False"
-            )
+            raise UsageError(_NO_VALUES)
         with torch._C.DisableTorchFunctionSubclass():
             return func(*args, **(kwargs or {}))
 
@@ -195,4 +220,11 @@ class PackedTensor(torch.Tensor):
         return None
 
 
-torch.serialization.add_safe_globals([PackedTensor])
+def _restore(attributes: dict[str, Any], shape: Sequence[int], dtype: torch.dtype) -> PackedTensor:
+    """Files of torch.save name this function, so it must keep its name and arguments."""
+    tensor = PackedTensor.from_blocks(attributes["blocks"], attributes["packed_type"], shape, dtype)
+    vars(tensor).update(attributes)
+    return tensor
+
+
+torch.serialization.add_safe_globals([_restore])

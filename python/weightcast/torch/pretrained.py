@@ -1,33 +1,26 @@
 """Models of diffusers and transformers from any source, by those libraries' public calls."""
 
-import json
+import copy
 import os
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack, cast
 
 import torch
 from torch import nn
 
-from weightcast import _core, arrays
-from weightcast.converting import Converting, Transforming, converting_with
+from weightcast import arrays
+from weightcast.converting import Converting, Transforming, converting_with, transformed
 from weightcast.errors import UsageError
-from weightcast.loading import cast_types, read_tensors, split_type, transformed
-from weightcast.model import Model, Source, native_model
-from weightcast.options import (
-    PathLike,
-    Running,
-    check_names,
-    for_another_file,
-    hub_of,
-    log,
-    only,
-    run_of,
-)
-from weightcast.torch.modules import fill, some
+from weightcast.loading import cast_types, read_tensors, split_type
+from weightcast.model import Model, Source, Tensor, native_model
+from weightcast.options import Running, check_names, limit_of, log, only, run_of
+from weightcast.torch.configs import Config
+from weightcast.torch.modules import as_named_in, fill, some
+from weightcast.torch.packed import PackedTensor
 
 Built = TypeVar("Built")
 
@@ -63,12 +56,25 @@ def _usual_type(model: Model) -> str:
     return usual if usual in ("F16", "BF16") else "F32"
 
 
-def _types(cls: type, model: Model, dtype: str, is_diffusers: bool) -> dict[str, str | None]:
-    """Each library names the modules that must stay in float32, and has its rule for when."""
-    applies = is_diffusers or dtype == "F16"
-    wide = {*((applies and getattr(cls, "_keep_in_fp32_modules", None)) or ())}
-    wide.update(getattr(cls, "_keep_in_fp32_modules_strict", None) or ())
-    return {name: "F32" if wide.intersection(name.split(".")) else dtype for name in model}
+@dataclass
+class _Request:
+    dtype: str
+    recipe: str | None
+    device: Any
+    packed: bool
+    options: Transforming
+
+    def types(
+        self, cls: type, tensors: Mapping[str, Tensor], is_diffusers: bool
+    ) -> dict[str, str | None]:
+        """Each library names the modules that must stay in float32, and has its rule for when."""
+        applies = is_diffusers or self.dtype == "F16"
+        wide = {*((applies and getattr(cls, "_keep_in_fp32_modules", None)) or ())}
+        wide.update(getattr(cls, "_keep_in_fp32_modules_strict", None) or ())
+        usual: dict[str, str | None] = {
+            name: "F32" if wide.intersection(name.split(".")) else self.dtype for name in tensors
+        }
+        return usual | (cast_types(tensors, self.recipe) if self.options.get("rules") else {})
 
 
 @contextmanager
@@ -89,56 +95,74 @@ def _without_weights() -> Iterator[None]:
         handle.remove()
 
 
-def _config_at(place: PathLike, options: Converting) -> Any:
-    """A file, or in a folder or a repository that of the component or else its own."""
-    others = for_another_file(options)
-    path = (
-        Path(place)
-        if os.path.exists(place)
-        else _core.fetch_like_folder(place, hub_of(others), run_of(others))
+def _from_diffusers(cls: Any, config: Config, model: Model, request: _Request) -> Any:
+    with _without_weights(), config.blamed(cls):
+        built = cls.from_config(config.for_diffusers())
+    tensors = as_named_in(built, model)
+    types = request.types(type(built), tensors, True)
+    missing, unexpected = fill(
+        built, tensors, types, request.device, request.packed, request.options
     )
-    for file in (
-        path,
-        path / (options.get("component") or "") / "config.json",
-        path / "config.json",
-    ):
-        if file.is_file():
-            return json.loads(file.read_bytes())
-    raise UsageError(f"{os.fspath(place)} has no config.json; for a pipeline, pass subfolder=")
+    _require_none_missing(cls, missing)
+    if unexpected:
+        log.warning("%s has no use for %s", cls.__name__, some(unexpected))
+    return built
 
 
-def _without_quantization(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config.items() if key != "quantization_config"}
+def _require_none_missing(cls: type, missing: list[str]) -> None:
+    if missing:
+        raise UsageError(f"the source lacks {some(missing)}, which {cls.__name__} needs")
 
 
-def _transformers_config(cls: Any, config: Any) -> Any:
-    import transformers
-
-    if isinstance(config, Mapping):
-        fields = _without_quantization(config)
-        kind = (
-            getattr(cls, "config_class", None) or transformers.CONFIG_MAPPING[fields["model_type"]]
+def _require_enough_weights(cls: type, empty: nn.Module, model: Model) -> None:
+    """transformers would allocate and initialise all that is missing, before it said so."""
+    needed = sum(each.numel() for each in empty.parameters())
+    if needed > 2 * model.parameters():
+        raise UsageError(
+            f"{cls.__name__} has {needed:,} weights with this config, and the source "
+            f"{model.parameters():,}; check the class and the config"
         )
-        config = kind.from_dict(fields)
-    return config
 
 
-def _from_transformers(
-    cls: Any, config: Any, model: Model, weights: dict[str, Any], dtype: str
-) -> tuple[Any, list[str]]:
+def _from_transformers(cls: Any, config: Config, model: Model, request: _Request) -> Any:
     """Its own loader knows its renamings and ties, and takes the tensors without copying them."""
     import transformers
 
+    cls, settings = config.for_transformers(cls)
+    with torch.device("meta"), config.blamed(cls):
+        _require_enough_weights(cls, cls(copy.deepcopy(settings)), model)
+    options, types = request.options, request.types(cls, model, False)
+    clamp = limit_of(options.get("clamp"))
+    weights = read_tensors(
+        model, "torch", types, None, request.packed, run_of(options), clamp=clamp
+    )
+    has_packed = any(isinstance(each, PackedTensor) for each in weights.values())
+    given = {getattr(each, "blocks", each).data_ptr() for each in weights.values()}
     built, found = cls.from_pretrained(
         None,
-        config=config,
+        config=settings,
         state_dict=weights,
-        dtype=getattr(torch, arrays.FRAMEWORK_NAMES[dtype]),
+        dtype=getattr(torch, arrays.FRAMEWORK_NAMES[request.dtype]),
         output_loading_info=True,
+        ignore_mismatched_sizes=True,
     )
-    if (text := model.native.side_file("generation_config.json")) and built.can_generate():
-        built.generation_config = transformers.GenerationConfig.from_dict(json.loads(text))
-    return built, sorted(found["missing_keys"])
+    if misfits := sorted(found["mismatched_keys"]):
+        name, stored, wanted = misfits[0]
+        raise UsageError(
+            f"{name} has the shape {list(wanted)}, and the source's has {list(stored)}"
+        )
+    _require_none_missing(cls, sorted(found["missing_keys"]))
+    if config.generation is not None and built.can_generate():
+        built.generation_config = transformers.GenerationConfig.from_dict(config.generation)
+    remade = []
+    for name, each in built.named_parameters():
+        if isinstance(each, PackedTensor):
+            each.requires_grad_(False)
+        elif each.ndim > 1 and each.data_ptr() not in given:
+            remade.append(name)
+    if has_packed and remade:
+        log.warning("transformers made %s out of other weights, and so not packed", some(remade))
+    return built if request.device is None else built.to(request.device)
 
 
 def load_model(
@@ -161,43 +185,14 @@ def load_model(
     check_names(options, Transforming)
     element, recipe = split_type(dtype, options, packed)
     converting = converting_with(options, type=recipe)
-    converting["component"] = (
-        subfolder or options.get("component") or _component_for(cls, source, converting)
-    )
-    model = _in_library_naming(source, converting)
-    if isinstance(config, str | os.PathLike):
-        config = _config_at(config, converting)
-    config = model.config if config is None else config
-    if config is None:
-        raise UsageError("the source has no config, and its shapes do not show one; pass config=")
-
-    kind: Any = cls
-    is_diffusers = hasattr(cls, "load_config")
-    element = element or arrays.type_name(recipe) or _usual_type(model)
-    ruled = cast_types(model, recipe) if options.get("rules") else {}
-    run = run_of(only(options, Running))
-    if is_diffusers:
-        with _without_weights():
-            built = kind.from_config(_without_quantization(config))
-        types = _types(type(built), model, element, True) | ruled
-        missing, unexpected = fill(built, model, types, device, packed, run)
-        if unexpected:
-            log.warning("%s has no use for %s", cls.__name__, some(unexpected))
+    if subfolder and "/" in subfolder.strip("/") and isinstance(source, str | os.PathLike):
+        source = f"{os.fspath(source).rstrip('/')}/{subfolder}"
     else:
-        config = _transformers_config(cls, config)
-        if hasattr(cls, "_model_mapping"):
-            kind = kind._model_mapping[type(config)]
-        weights = read_tensors(
-            model, "torch", _types(kind, model, element, False) | ruled, None, packed, run
+        converting["component"] = (
+            subfolder or options.get("component") or _component_for(cls, source, converting)
         )
-        built, missing = _from_transformers(kind, config, model, weights, element)
-    if missing:
-        raise UsageError(f"the source lacks {some(missing)}, which {cls.__name__} needs")
-    still_packed = [
-        each.requires_grad_(False) for each in built.parameters() if hasattr(each, "blocks")
-    ]
-    if packed and len(still_packed) < sum(
-        t.native.is_quantized and not t.tied_to for t in model.values()
-    ):
-        log.warning("%s does not hold every quantized weight as it was packed", cls.__name__)
-    return cast(Built, (built if device is None else built.to(device)).eval())
+    model = _in_library_naming(source, converting)
+    element = element or arrays.type_name(recipe) or _usual_type(model)
+    build = _from_diffusers if hasattr(cls, "load_config") else _from_transformers
+    request = _Request(element, recipe, device, packed, options)
+    return cast(Built, build(cls, Config.of(model, config, converting), model, request).eval())

@@ -1,15 +1,17 @@
 """Public sets of calibration samples, read through the optional datasets package."""
 
+import glob
 import io
 import itertools
 import os
 import urllib.request
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from weightcast.errors import IoError, UsageError
-from weightcast.options import PathLike, log
+from weightcast.options import PathLike, Reaching, log
 
 
 @dataclass(frozen=True)
@@ -50,22 +52,60 @@ PUBLIC_SETS = {
 }
 
 
-def rows_of(chosen: PublicSet, location: PathLike | None) -> Iterator[dict[str, Any]]:
+def _arguments_for(options: Reaching) -> dict[str, Any]:
+    """As the datasets package names them."""
+    import datasets
+
+    cache = options.get("cache_dir")
+    is_forced = options.get("force_download", False)
+    return {
+        "streaming": True,
+        "token": options.get("token"),
+        "revision": options.get("revision"),
+        "cache_dir": cache and os.fspath(cache),
+        "download_mode": datasets.DownloadMode.FORCE_REDOWNLOAD if is_forced else None,
+    }
+
+
+def _rows_at(location: PathLike, split: str, arguments: dict[str, Any]) -> Any:
+    import datasets
+
+    path = Path(location)
+    if path.is_file():
+        splits = datasets.load_dataset(
+            str(path.parent.resolve()), data_files=glob.escape(path.name), **arguments
+        )
+    else:
+        splits = datasets.load_dataset(os.fspath(location), **arguments)
+    return splits[split if split in splits else next(iter(splits))]
+
+
+def rows_of(
+    chosen: PublicSet, location: PathLike | None, options: Reaching
+) -> Iterator[dict[str, Any]]:
     """Streamed, so that only what is used is downloaded."""
     try:
         import datasets
     except ImportError:
         raise UsageError("public sets need the datasets package: pip install datasets") from None
-    if location is None:
-        rows = datasets.load_dataset(
-            chosen.repository, split=chosen.split, streaming=True, **chosen.arguments
-        )
-    else:
-        splits = datasets.load_dataset(os.fspath(location), streaming=True)
-        rows = splits[chosen.split if chosen.split in splits else next(iter(splits))]
+    if options.get("offline") and not (location and os.path.exists(location)):
+        raise UsageError("a public set is streamed; to work offline, pass a copy as location=")
+    arguments = _arguments_for(options)
+    try:
+        if location is None:
+            arguments |= chosen.arguments
+            rows = datasets.load_dataset(chosen.repository, split=chosen.split, **arguments)
+        else:
+            rows = _rows_at(location, chosen.split, arguments)
+    except OSError as error:
+        raise IoError(f"cannot open the set {location or chosen.repository}: {error}") from error
     if chosen.sound:
         rows = rows.decode(False)  # Its own decoder needs FFmpeg.
-    yield from rows
+    for row in rows:
+        if chosen.text not in row:
+            raise UsageError(f"the set has no column {chosen.text!r}; it has {', '.join(row)}")
+        if row[chosen.text] is not None:
+            yield row
 
 
 def with_pictures(rows: Iterator[dict[str, Any]], chosen: PublicSet) -> Iterator[dict[str, Any]]:

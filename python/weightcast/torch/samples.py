@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from weightcast.errors import UsageError
-from weightcast.options import PathLike
+from weightcast.options import PathLike, Reaching
 from weightcast.torch.public_sets import PUBLIC_SETS, rows_of, with_pictures, with_sound
 
 
@@ -29,6 +29,7 @@ class Sampler:
     processor: Any
     length: int
     location: PathLike | None
+    hub: Reaching
 
     @staticmethod
     def title_of(name: str | PathLike) -> str:
@@ -47,7 +48,7 @@ class Sampler:
             lines = _text_in(name).splitlines(keepends=True)
             return map(str.strip, filter(str.strip, lines)) if takes_prompts else self._cut(lines)
         chosen = PUBLIC_SETS[name]
-        rows = rows_of(chosen, self.location)
+        rows = rows_of(chosen, self.location, self.hub)
         if chosen.sound:
             return (self.prepared(with_sound(row, chosen)) for row in rows)
         if chosen.picture and not takes_prompts and hasattr(self._processor, "image_processor"):

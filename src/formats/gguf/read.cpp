@@ -207,7 +207,6 @@ Model read(const Input& input) {
     });
     model.add(std::move(entry.name), std::move(tensor));
   }
-  check_limits(model, *input.bytes);
   return model;
 }
 

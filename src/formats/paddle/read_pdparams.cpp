@@ -44,7 +44,6 @@ class Reader {
     // Only the extension tells one that ppdiffusers wrote from any other pickle of arrays.
     const bool is_named_paddle = input_.file_name.find(".pd") != std::string::npos;
     if (!is_named_paddle && internal_names_.empty()) model.origin.format = "pickle";
-    check_limits(model, *input_.bytes);
     return model;
   }
 

@@ -21,9 +21,7 @@ bool recognises(std::string_view head) {
 
 Model read(const Input& input) {
   const bool is_zip = io::first_zip_member(input.bytes->read_string(0, 4)).has_value();
-  Model model = is_zip ? read_zip(input) : read_stream(input);
-  check_limits(model, *input.bytes);
-  return model;
+  return is_zip ? read_zip(input) : read_stream(input);
 }
 
 }  // namespace weightcast::pytorch

@@ -3,7 +3,7 @@
 #include "core/byte_reader.h"
 #include "core/fail.h"
 #include "core/json.h"
-#include "core/json_text.h"
+#include "core/limits.h"
 #include "core/pattern.h"
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
@@ -89,13 +89,10 @@ bool recognises(std::string_view head) {
 
 Model read(const Input& input) {
   const auto header_bytes = ByteReader(*input.bytes).number<std::uint64_t>();
-  limits::check(header_bytes, max_header_bytes, "header byte");
+  limits::check(header_bytes, limits::header_bytes, "header byte");
   const std::string text = input.bytes->read_string(8, header_bytes);
   limits::check(apparent_tensors(text), limits::tensors, "tensor");
-  const Json header = located("safetensors header", [&] {
-    check_json_limits(text, most_values);
-    return parse_json(text);
-  });
+  const Json header = located("safetensors header", [&] { return parse_json(text, most_values); });
 
   Model model;
   std::vector<Entry> entries;
@@ -128,7 +125,6 @@ Model read(const Input& input) {
     model.add(std::move(entry.name), stored_tensor(entry.dtype, std::move(entry.shape), input.bytes,
                                                    data_start + entry.begin));
   }
-  check_limits(model, *input.bytes);
   return model;
 }
 

@@ -8,12 +8,10 @@
 #include <algorithm>
 #include <array>
 
-#include "core/limits.h"
 #include "formats/format.h"
 
 namespace weightcast::safetensors {
 
-inline constexpr std::uint64_t max_header_bytes = limits::header_bytes;
 inline constexpr std::string_view metadata_key = "__metadata__";
 
 /// The format's types, in the order in which the reference library writes them: widest first, which

@@ -5,6 +5,7 @@
 #include "core/byte_order.h"
 #include "core/fail.h"
 #include "core/json.h"
+#include "core/limits.h"
 #include "core/pattern.h"
 #include "core/sizes.h"
 #include "core/text.h"
@@ -51,9 +52,9 @@ Layout lay_out(const Model& model, const Setting& /*setting*/) {
   }
   json += '}';
   json.resize(round_up(json.size(), 8), ' ');
-  if (json.size() > max_header_bytes) {
+  if (json.size() > limits::header_bytes) {
     fail<UnsupportedError>("the header would take {} bytes, and safetensors allows {}",
-                           with_commas(json.size()), with_commas(max_header_bytes));
+                           with_commas(json.size()), with_commas(limits::header_bytes));
   }
 
   std::string length;

@@ -1,0 +1,64 @@
+"""Metadata between Python's values and the library's, which have widths as GGUF's do."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+
+class _Stored:
+    """A value that remembers its type in the file, and so is written back the same."""
+
+    stored_type: str
+
+
+class _Int(_Stored, int):
+    pass
+
+
+class _Float(_Stored, float):
+    pass
+
+
+class _List(_Stored, list[Any]):
+    pass
+
+
+_REMEMBERING = {int: _Int, float: _Float, list: _List}
+
+
+def remembering(stored_type: str, value: Any) -> Any:
+    if type(value) not in _REMEMBERING:
+        return value
+    stored = _REMEMBERING[type(value)](value)
+    stored.stored_type = stored_type
+    return stored
+
+
+def _in_32_bits(array: Any) -> Any:
+    """If that loses nothing: neither of the value, or else of the digits that were typed."""
+    narrow = np.float32 if array.dtype.kind == "f" else np.int32 if array.ndim else np.uint32
+    with np.errstate(over="ignore"):
+        shorter = array.astype(narrow)
+    as_typed = shorter.astype(str).astype(array.dtype)
+    return shorter if np.array_equal(shorter, array) or np.array_equal(as_typed, array) else array
+
+
+def typed_text(value: object) -> tuple[str, str]:
+    """A value's type and text. Python's numbers get the widths that GGUF's readers expect where
+    those hold them, and NumPy's keep their own."""
+    if isinstance(value, str):
+        return "str", value
+    if isinstance(value, _Stored):
+        is_number = not value.stored_type.startswith(("str", "bool"))
+        return value.stored_type, str(value) if is_number else json.dumps(value)
+    array = np.asarray(value)
+    kind, suffix = array.dtype.kind, "[]" * array.ndim
+    if kind not in "Ubiuf" or array.ndim > 1:
+        return "str", json.dumps(value)
+    if kind in "Ub":
+        return ("str" if kind == "U" else "bool") + suffix, json.dumps(array.tolist())
+    if not isinstance(value, np.generic | np.ndarray):
+        array = _in_32_bits(array)
+    bits = max(8 * array.itemsize, 32 if kind == "f" else 8)
+    return f"{array.dtype.kind}{bits}{suffix}", str(array.tolist())

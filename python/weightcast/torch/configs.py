@@ -1,0 +1,104 @@
+"""The config that a model is built with, and how far it can be trusted."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from weightcast import _core
+from weightcast.converting import Converting
+from weightcast.errors import Error, UsageError
+from weightcast.model import Model
+from weightcast.options import PathLike, for_another_file, hub_of, log, run_of, without
+
+_ASSUMED = re.compile(r": assumed \S+ = ")
+_GENERATION = "generation_config.json"
+
+
+def _config_file(place: PathLike, options: Converting) -> Path:
+    """A file, or in a folder or a repository that of the component or else its own."""
+    others = for_another_file(options)
+    path = (
+        Path(place)
+        if os.path.exists(place)
+        else _core.fetch_like_folder(place, hub_of(others), run_of(others))
+    )
+    component = options.get("component") or ""
+    for file in (path, path / component / "config.json", path / "config.json"):
+        if file.is_file():
+            return file
+    raise UsageError(f"{os.fspath(place)} has no config.json; for a pipeline, pass subfolder=")
+
+
+@dataclass
+class Config:
+    given: Any
+    """A mapping, or a config of transformers."""
+    generation: dict[str, Any] | None
+    is_guessed: bool = False
+
+    @classmethod
+    def of(cls, model: Model, given: Any, options: Converting) -> Self:
+        generation: str | bytes | None = model.native.side_file(_GENERATION)
+        if isinstance(given, str | os.PathLike):
+            file = _config_file(given, options)
+            given = json.loads(file.read_bytes())
+            if (beside := file.with_name(_GENERATION)).is_file():
+                generation = beside.read_bytes()
+        guesses = [] if given is not None else list(filter(_ASSUMED.search, model.notes))
+        for guess in guesses:
+            log.warning("%s; if the model differs, pass config=", guess)
+        if given is None and model.config is None:
+            raise UsageError(
+                "the source has no config, and its shapes do not show one; pass config="
+            )
+        return cls(
+            model.config if given is None else given,
+            json.loads(generation) if generation else None,
+            bool(guesses),
+        )
+
+    @contextmanager
+    def blamed(self, cls: type) -> Iterator[None]:
+        """For whatever a model's constructor raises."""
+        try:
+            yield
+        except Error:
+            raise
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            config = "a guessed config; pass config=" if self.is_guessed else "this config"
+            raise UsageError(f"cannot build {cls.__name__} ({error!r}) with {config}") from error
+
+    def for_diffusers(self) -> Any:
+        return without(self.given, "quantization_config")
+
+    def for_transformers(self, cls: Any) -> tuple[Any, Any]:
+        """The class that an Auto class stands for, and the config as its object."""
+        config = self._object_for(cls) if isinstance(self.given, Mapping) else self.given
+        if not hasattr(cls, "_model_mapping"):
+            return cls, config
+        if type(config) not in cls._model_mapping:
+            raise UsageError(f"{cls.__name__} has no model of the type {config.model_type!r}")
+        return cls._model_mapping[type(config)], config
+
+    def _object_for(self, cls: Any) -> Any:
+        import transformers
+
+        fields, found = without(self.given, "quantization_config"), self.given.get("model_type")
+        kind = getattr(cls, "config_class", None)
+        if kind is None:
+            if found not in transformers.CONFIG_MAPPING:
+                raise UsageError(f"transformers has no model of the type {found!r}; name the class")
+            return transformers.CONFIG_MAPPING[found].from_dict(fields)
+        if found and found != kind.model_type:
+            # One tower of a model that has several.
+            if isinstance(tower := fields.get(getattr(kind, "base_config_key", "")), Mapping):
+                return kind.from_dict(dict(tower))
+            log.warning(
+                "%s is for %s, and the config is of %s", cls.__name__, kind.model_type, found
+            )
+        return kind.from_dict(fields)

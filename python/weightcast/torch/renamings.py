@@ -1,0 +1,55 @@
+"""The names that diffusers and transformers change between their files and their modules."""
+
+import re
+import sys
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from torch import nn
+
+# diffusers' attention blocks, as Stable Diffusion 1's VAEs still have them.
+_OLD_ATTENTION = {"query": "to_q", "key": "to_k", "value": "to_v", "proj_attn": "to_out.0"}
+_OLD_NAME = re.compile(rf"(?<=\.)({'|'.join(_OLD_ATTENTION)})(?=\.(weight|bias)$)")
+
+
+def _transforms_of(module: nn.Module) -> list[Any]:
+    """Before its version 5, transformers saved every weight under the module's name for it."""
+    transformers = sys.modules.get("transformers")
+    if transformers is None or not isinstance(module, transformers.PreTrainedModel):
+        return []
+    try:
+        from transformers.conversion_mapping import get_model_conversion_mapping
+    except ImportError:
+        return []
+    return list(get_model_conversion_mapping(module))
+
+
+def _renamed(names: Iterable[str], transforms: list[Any]) -> dict[str, str]:
+    """A weight that is also cut, joined or turned keeps its name, since no new one would fit it."""
+    if not transforms:
+        return {name: name for name in names}
+    from transformers.core_model_loading import WeightRenaming, rename_source_key
+
+    renamings = [each for each in transforms if isinstance(each, WeightRenaming)]
+    converters = [each for each in transforms if not isinstance(each, WeightRenaming)]
+    found = {name: rename_source_key(name, renamings, converters) for name in names}
+    return {name: name if converter else new for name, (new, converter) in found.items()}
+
+
+def names_in(module: nn.Module, saved: Collection[str], own: Collection[str]) -> dict[str, str]:
+    """The module's name for each of a file's, where it has another."""
+    strays, unfilled = set(saved).difference(own), set(own).difference(saved)
+    changed = {}
+    for name, renamed in _renamed(strays, _transforms_of(module)).items():
+        modern = _OLD_NAME.sub(lambda old: _OLD_ATTENTION[old[0]], name)
+        if new := next((each for each in (renamed, modern) if each in unfilled), None):
+            changed[name] = new
+    return changed
+
+
+def saved_names(module: nn.Module, own: Iterable[str]) -> dict[str, str]:
+    """The name in a file for each of the module's, where it has another."""
+    transforms = _transforms_of(module)
+    saved = _renamed(own, [each.reverse_transform() for each in reversed(transforms)])
+    back = _renamed(saved.values(), transforms)
+    return {name: new for name, new in saved.items() if new != name and back[new] == name}

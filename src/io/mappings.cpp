@@ -1,0 +1,49 @@
+#include "io/mappings.h"
+
+#include <sys/mman.h>
+
+#include "core/stored_tensor.h"
+#include "io/file_source.h"
+
+namespace weightcast::io {
+namespace {
+
+/// Null if these are not the bytes of a file, or the system refuses.
+std::shared_ptr<std::byte> map_privately(const ByteSource& bytes) {
+  const auto* file = dynamic_cast<const FileSource*>(&bytes);
+  if (file == nullptr) return nullptr;
+  file->require_unchanged();
+  const std::size_t size = file->size();
+  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+                       file->descriptor().get(), 0);
+  if (start == MAP_FAILED) return nullptr;
+#ifdef MADV_HUGEPAGE
+  // What is not in the page cache is then read in large pieces, and mapped as such.
+  ::madvise(start, size, MADV_HUGEPAGE);
+#endif
+  return {static_cast<std::byte*>(start), [size](std::byte* pages) { ::munmap(pages, size); }};
+}
+
+std::uint64_t alignment_of(DType dtype) {
+  const DTypeInfo& type = info(dtype);
+  return type.block_elements == 1 ? type.block_bytes : 1;
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> Mappings::claim(const Tensor& tensor) {
+  const std::optional<Extent> extent = extent_of(tensor);
+  if (!extent || tensor.bytes() == 0 || extent->offset % alignment_of(tensor.dtype()) != 0) {
+    return nullptr;
+  }
+  if (!files_.contains(extent->bytes)) files_[extent->bytes] = {map_privately(*extent->bytes)};
+  auto& [pages, claims] = files_[extent->bytes];
+  const std::uint64_t start = extent->offset;
+  const std::uint64_t end = start + tensor.bytes();
+  const auto next = claims.upper_bound(start);
+  if (!pages || (next != claims.end() && next->second < end)) return nullptr;
+  claims.emplace(end, start);
+  return {pages, pages.get() + start};
+}
+
+}  // namespace weightcast::io

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+
+#include "core/byte_source.h"
+#include "weightcast/tensor.h"
+
+namespace weightcast::io {
+
+/// Private mappings of the files of one load, through which tensors are used where they lie.
+class Mappings {
+ public:
+  /// The tensor's bytes, which keep their mapping alive. Null unless they lie aligned and ready
+  /// for use in a file of this machine. Bytes are given out once, since their owner may write to
+  /// them. Throws `IoError` if the file has changed since it was opened.
+  std::shared_ptr<std::byte> claim(const Tensor& tensor);
+
+ private:
+  struct Mapping {
+    std::shared_ptr<std::byte> pages;
+    /// The start of each claim, by its end.
+    std::map<std::uint64_t, std::uint64_t> claims{};
+  };
+
+  std::map<SharedBytes, Mapping> files_;
+};
+
+}  // namespace weightcast::io
