@@ -39,7 +39,14 @@ void reinstate_dropped(Filling& filling);
 std::vector<std::string> folded_away(const Filling& filling,
                                      const std::set<std::string>& taken_elsewhere);
 
-/// The parameters that got new values, and whose old ones another constant was computed from.
-std::vector<std::string> partly_folded(const Filling& filling);
+/// The parameters that got new values, while a constant beside them kept its old ones.
+struct PartlyFolded {
+  /// The constant's values follow from the parameter's.
+  std::vector<std::string> evident;
+  /// It may as well be a buffer.
+  std::vector<std::string> possible;
+};
+
+PartlyFolded partly_folded(const Filling& filling);
 
 }  // namespace weightcast::graphs

@@ -35,18 +35,44 @@ bool is_function_of(float value, float p) {
   });
 }
 
+/// Whether the module computes with it by its own code, and not as a standard layer does.
 bool is_bare(const Binding& binding) {
-  return binding.purpose.duty == Duty::unknown && binding.operand.is_float();
+  const std::string_view leaf = leaf_of(binding.listed.name);
+  const bool is_own_matrix =
+      binding.purpose.duty == Duty::matrix && leaf != "weight" && leaf != "in_proj_weight";
+  return (binding.purpose.duty == Duty::unknown || is_own_matrix) && binding.operand.is_float() &&
+         binding.operand.value.elements() > 0;
 }
 
-/// Whether a constant that got no new values was made from the parameter beside it.
-bool is_derived(const Binding& constant, const Binding& parameter) {
-  const Tensor& value = constant.operand.value;
-  const Tensor& old = parameter.operand.value;
-  if (!constant.candidates.empty() || squeezed(value.shape()) != squeezed(old.shape()))
-    return false;
-  if (old.elements() > 1) return constant.scope.is_known();
-  return is_function_of(sample_of(value).front(), sample_of(old).front());
+/// Whether one rises or falls with the other, on each side of 0 apart, as 1 / x and x * x do.
+bool follows(const std::vector<float>& values, const std::vector<float>& old) {
+  if (!varies(old) || !varies(values)) return varies(old) == varies(values);
+  std::array<bool, 2> rises{};
+  std::array<bool, 2> falls{};
+  for (std::size_t i = 0; i < old.size(); ++i) {
+    for (std::size_t k = 0; k < old.size(); ++k) {
+      if (old[i] >= old[k] || (old[i] < 0) != (old[k] < 0)) continue;
+      const std::size_t side = old[i] < 0 ? 0 : 1;
+      rises[side] |= values[i] < values[k];
+      falls[side] |= values[i] > values[k];
+    }
+  }
+  return !(rises[0] && falls[0]) && !(rises[1] && falls[1]);
+}
+
+bool is_derived(const Tensor& constant, const Tensor& old) {
+  if (squeezed(constant.shape()) != squeezed(old.shape())) return false;
+  const std::vector<float> values = sample_of(constant);
+  return old.elements() > 1 ? follows(values, sample_of(old))
+                            : is_function_of(values.front(), sample_of(old).front());
+}
+
+/// At the top of a model, what dynamo calls a folded value looks like a parameter's name.
+bool is_nameless(const Binding& binding, const Alignment& alignment) {
+  return std::ranges::all_of(binding.candidates, [&](const Parameter& each) {
+    return parent_of(each.name).empty() &&
+           std::ranges::count(alignment.source->left_out, alignment.to_source(each.name)) == 0;
+  });
 }
 
 /// Untrained, alpha and 1 / alpha are both all ones, and an exporter makes them one constant. A
@@ -63,29 +89,34 @@ bool may_be_merged(const Binding& other_use, const Binding& parameter) {
 
 }  // namespace
 
-std::vector<std::string> partly_folded(const Filling& filling) {
+PartlyFolded partly_folded(const Filling& filling) {
   const std::vector<Binding>& bindings = filling.graph.bindings;
+  // Without scopes, all constants of the graph would count as one module's.
+  if (std::ranges::none_of(bindings, &Scope::is_known, &Binding::scope)) return {};
   std::map<std::string_view, std::vector<std::size_t>> modules;
   for (std::size_t i = 0; i < bindings.size(); ++i) {
-    const Binding& each = bindings[i];
-    if (is_bare(each) && each.operand.value.elements() > 0) modules[each.scope.module].push_back(i);
+    if (is_bare(bindings[i])) modules[bindings[i].scope.module].push_back(i);
   }
-  std::set<std::string> names;
+  std::set<std::string> evident;
+  std::set<std::string> possible;
   for (const auto& [module, members] : modules) {
     for (const std::size_t index : members) {
       const Binding& whole = bindings[index];
       const std::optional<Tensor>& fresh = filling.tensors[index];
       if (!fresh || look_equal(whole.as(whole.listed), *fresh)) continue;
-      const auto goes_stale = [&](std::size_t other) {
-        if (!filling.tensors[other]) return is_derived(bindings[other], whole);
-        return other != index && may_be_merged(bindings[other], whole);
-      };
-      if (std::ranges::any_of(members, goes_stale)) {
-        names.insert(filling.alignment.to_source(whole.listed.name));
+      const std::string name = filling.alignment.to_source(whole.listed.name);
+      for (const std::size_t other : members) {
+        const Tensor& constant = bindings[other].operand.value;
+        if (filling.tensors[other]) {
+          if (other != index && may_be_merged(bindings[other], whole)) evident.insert(name);
+        } else if (is_nameless(bindings[other], filling.alignment)) {
+          if (is_derived(constant, whole.operand.value)) evident.insert(name);
+          if (constant.elements() > 1) possible.insert(name);
+        }
       }
     }
   }
-  return {names.begin(), names.end()};
+  return {{evident.begin(), evident.end()}, {possible.begin(), possible.end()}};
 }
 
 }  // namespace weightcast::graphs

@@ -125,15 +125,25 @@ class Refiller {
     }
   }
 
-  void check(const Filling& filling) {
-    if (const std::vector<std::string> partly = partly_folded(filling); !partly.empty()) {
+  void check_not_partly_folded(const Filling& filling) const {
+    const graphs::PartlyFolded partly = partly_folded(filling);
+    if (!partly.evident.empty()) {
       fail<UnsupportedError>(
           "the graph seems to hold values computed from {}, which would not follow new ones. "
           "Export the new weights instead, or pass --exclude to keep the graph's own",
-          quote_some(partly));
+          quote_some(partly.evident));
     }
+    if (!partly.possible.empty()) {
+      context_.warn(fmt::format(
+          "nameless constants beside {} keep their values; if the export computed them from the "
+          "old weights, the graph is now wrong",
+          quote_some(partly.possible)));
+    }
+  }
+
+  void check(const Filling& filling) {
     const std::vector<std::string> folded = folded_away(filling, taken_[filling.alignment.source]);
-    if (folded.empty()) return;
+    if (folded.empty()) return check_not_partly_folded(filling);
     fail<UnsupportedError>(
         "the graph has no constant for {}, which the export folded into others or left out. "
         "Export the new weights instead or, where they equal the old ones or are not used, pass "

@@ -153,6 +153,42 @@ def test_a_parameter_that_is_used_both_whole_and_folded_is_never_half_replaced(
     assert_refilled(source, model, make, "--exclude=after.*")
 
 
+class _Rooted(torch.nn.Module):
+    """Computes with its own parameter, at the top of the model."""
+
+    def __init__(self, shape, step):
+        super().__init__()
+        self.fc = torch.nn.Linear(16, 16)
+        self.own = torch.nn.Parameter(torch.rand(shape) + 1)
+        self.register_buffer("mean", torch.randn(16), persistent=False)
+        self.step = step
+
+    def forward(self, x):
+        return (self.step(self, self.fc(x).tanh()).tanh(),)
+
+
+def _rooted(shape, step):
+    return lambda: (_Rooted(shape, step), {"x": torch.randn(2, 5, 16)})
+
+
+def test_the_models_own_parameter_is_watched_too():
+    make = _rooted(16, lambda m, x: (m.own * x).sin() * m.own.reciprocal())
+    tuned(make)
+    assert "computed from 'own'" in refused(*refilling(exported(make, "dynamo", trained)))
+
+
+def test_a_constant_of_another_shape_beside_a_parameter_is_warned_of():
+    make = _rooted((16, 16), lambda m, x: (x @ m.own / 16).tanh() + m.own.norm(dim=0) / 8)
+    tuned(make)
+    assert "beside 'own' keep" in run(*refilling(exported(make, "dynamo", trained))).stderr
+
+
+@every_exporter
+def test_a_buffer_of_the_parameters_shape_is_not_taken_for_a_fold(exporter):
+    make = _rooted(16, lambda m, x: (x - m.mean).tanh() * m.own)
+    assert_refilled(exported(make, exporter, trained), tuned(make), make)
+
+
 class _OffsetNorm(torch.nn.LayerNorm):
     """Nemotron's."""
 
