@@ -7,7 +7,7 @@ namespace weightcast {
 
 Config derive_config(const Facts& facts) {
   const Family& family = facts.family();
-  if (family["config"].is_null()) {
+  if (family["config"].is_null() && !facts.known().is_object()) {
     fail<UnsupportedError>(
         "weightcast cannot work out the config of {}; pass a folder that has one to --like",
         family.title);

@@ -91,12 +91,17 @@ Model Rewriter::for_hub(const Part& part) const {
   Json given = known(part);
   Model result = translated(source, part, given, Side::hub);
   fit_to_slot(result, part);
-  if (!for_folder) return result;
-
-  if (!is_config_for(given, Facts(*part.family, result))) given = nullptr;
-  if (given.is_null() || folder_like(part)) result.config.reset();
   const bool is_unchanged =
       part.side() == Side::hub && result.tensors().size() == source.tensors().size();
+  // A relative of the family, as SVD's UNet is of SD's, has its names and a class of its own.
+  const bool is_relative = is_unchanged && !folder_like(part) && given.contains("_class_name") &&
+                           (parts.size() == 1 || !model.components.empty());
+  const bool is_of_other_code = !is_relative && !is_config_for(given, Facts(*part.family, result));
+  if (is_of_other_code && (for_folder || part.side() != Side::hub)) result.config.reset();
+  if (!for_folder) return result;
+
+  if (is_of_other_code) given = nullptr;
+  if (folder_like(part)) result.config.reset();
   if (!result.config || (!is_unchanged && !(*part.family)["config"].is_null())) {
     Config config = derive_config(Facts(*part.family, result, given, "", part.slot));
     if (is_llamacpp(part.naming) && !result.config && !folder_like(part)) {

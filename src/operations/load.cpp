@@ -45,6 +45,8 @@ Model arranged(const Model& model, const ConvertOptions& options, std::vector<st
   } catch (const UsageError&) {
     // Only the config could not be had, or else this fails too.
     return in(Container::file);
+  } catch (const UnsupportedError&) {
+    return in(Container::file);
   }
 }
 
