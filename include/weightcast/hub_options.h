@@ -16,6 +16,8 @@ struct HubOptions {
   bool offline = false;
   /// Fetch files again although they are there.
   bool force_download = false;
+  /// Send no token but the one given here.
+  bool no_stored_token = false;
 };
 
 }  // namespace weightcast

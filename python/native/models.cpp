@@ -3,6 +3,7 @@
 #include "families/paddle_layout.h"
 #include "families/side_files.h"
 #include "formats/paddle/paddle.h"
+#include "io/relay.h"
 #include "operations/counterpart.h"
 #include "operations/interpret.h"
 #include "operations/pick_component.h"
@@ -37,9 +38,9 @@ nb::dict metadata_of(const Model& model) {
 nb::list entries_of(const Model& model) {
   nb::list entries;
   for (const NamedTensor& entry : model.tensors()) {
-    entries.append(
-        nb::make_tuple(text_of(entry.name), Tensor(entry.tensor),
-                       entry.tied_to ? nb::object(text_of(*entry.tied_to)) : nb::none()));
+    entries.append(nb::make_tuple(text_of(entry.name), Tensor(entry.tensor),
+                                  entry.tied_to ? nb::object(text_of(*entry.tied_to)) : nb::none(),
+                                  entry.is_linear));
   }
   return entries;
 }
@@ -64,6 +65,14 @@ void add(Model& model, const std::string& name, const Tensor& tensor, std::strin
 Model interpreted(Model model, const OpenOptions& options, const Run& run) {
   model.origin.is_raw = options.raw;
   return run([&](const Context& context) { return interpret(model, options, context); });
+}
+
+std::optional<std::string> side_file(const Model& model, const std::filesystem::path& path,
+                                     const Run& run) {
+  return run([&](const Context& context) {
+    const io::AmbientContext ambient(context);  // Reading it can set off a download.
+    return SideFiles{model.side_files}.text(path);
+  });
 }
 
 Model for_paddle(const Model& model, const LinearOverrides& overrides, const Run& run) {
@@ -94,8 +103,7 @@ void bind_models(nb::module_& module) {
       .def("entries", entries_of)
       .def("metadata", metadata_of)
       .def("recognised", recognised_in)
-      .def("side_file", [](const Model& model,
-                           const Path& path) { return SideFiles{model.side_files}.text(path); })
+      .def("side_file", side_file)
       .def_rw("config", &Model::config)
       .def_prop_ro("format", [](const Model& model) { return model.origin.format; })
       .def_prop_ro("path", [](const Model& model) { return model.origin.path; })

@@ -12,6 +12,7 @@ void bind_reading(nb::module_& module) {
       .def(nb::init())
       .def_rw("revision", &HubOptions::revision)
       .def_rw("token", &HubOptions::token)
+      .def_rw("no_stored_token", &HubOptions::no_stored_token)
       .def_rw("cache_dir", &HubOptions::cache)
       .def_rw("offline", &HubOptions::offline)
       .def_rw("force_download", &HubOptions::force_download);

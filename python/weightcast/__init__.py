@@ -26,6 +26,7 @@ from weightcast.session import Session
 
 if TYPE_CHECKING:
     # Not in __all__, as "import *" would then need torch.
+    from weightcast import torch as torch
     from weightcast.torch import calibrate as calibrate
     from weightcast.torch import load_model as load_model
 
@@ -58,9 +59,14 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def _import_on_use(name: str) -> Any:
     """torch is imported only by what needs it."""
     if name not in ("torch", "calibrate", "load_model"):
         raise AttributeError(f"module 'weightcast' has no attribute {name!r}")
     module = import_module("weightcast.torch")
     return module if name == "torch" else getattr(module, name)
+
+
+# A type checker that saw this would accept any name.
+if not TYPE_CHECKING:
+    __getattr__ = _import_on_use

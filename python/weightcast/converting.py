@@ -1,6 +1,6 @@
 """The options that change a model on its way to a file or into memory."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, cast
 
@@ -28,7 +28,7 @@ from weightcast.options import (
 Pairs = Mapping[str, str] | Iterable[tuple[str, str]]
 Lora = Source | tuple[Source, float] | tuple[Source, float, float]
 """An adapter, alone or with its strength and then that in the text encoders."""
-Loras = Lora | list[Lora] | Mapping[PathLike, float]
+Loras = Lora | Sequence[Lora] | Mapping[str, float] | Mapping[PathLike, float]
 
 
 class Transforming(Reading, total=False):
@@ -84,8 +84,8 @@ def _native_lora(entry: Any, options: Reading) -> _core.Lora:
     return _core.Lora(native_model(source, options), 1 if strength is None else strength, in_text)
 
 
-def native_loras(loras: Loras | None, options: Mapping[str, Any]) -> list[_core.Lora]:
-    return [_native_lora(entry, for_another_file(options)) for entry in _each_lora(loras)]
+def native_loras(loras: Loras | None, options: Reading) -> list[_core.Lora]:
+    return [_native_lora(entry, options) for entry in _each_lora(loras)]
 
 
 def _pairs(pairs: Pairs) -> Iterable[tuple[str, str]]:
@@ -97,7 +97,7 @@ def converting_of(options: Converting) -> _core.ConvertOptions:
     filled(native, options, "target", "layout", "format", "graph_name", "force")
     native.include, native.exclude = listed(options.get("include")), listed(options.get("exclude"))
     native.overrides = overrides_of(options)
-    native.loras = native_loras(options.get("loras"), options)
+    native.loras = native_loras(options.get("loras"), for_another_file(options))
     if like := options.get("like"):
         others = for_another_file(options)
         native.like = _core.fetch_like_folder(like, hub_of(others), run_of(others))

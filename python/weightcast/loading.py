@@ -73,7 +73,7 @@ def read_tensors(
                     else arrays.as_held(tensor.native, framework, dtypes[name], clamp)
                 )
 
-    loaded = {}
+    loaded: dict[str, Any] = {}
     limit = float("inf") if device is None else _BATCH_BYTES
     for batch in batches({name: tensor.bytes for name, tensor in held.items()}, limit):
         wanted = {name: held[name] for name in batch}
@@ -85,6 +85,10 @@ def read_tensors(
             else:
                 array = arrays.array_of(data, held[name], framework)
             loaded[name] = array if device is None else array.to(device)
+            if framework == "paddle" and (is_linear := tensors[name].is_linear) is not None:
+                # As Paddle names a layer's parameter, which is how `save` knows the layer's kind.
+                kind = "linear" if is_linear else "embedding"
+                loaded[name].name += f"_{kind}_0.w_0"
     return {name: loaded[twin] for name, twin in twins.items()}
 
 

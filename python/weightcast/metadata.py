@@ -11,6 +11,14 @@ class _Stored:
 
     stored_type: str
 
+    def __reduce_ex__(self, protocol: object) -> Any:
+        """As a plain value, which needs no weightcast to be read."""
+        plain = type(self).__bases__[-1]
+        return plain, (plain(self),)
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return remembering(self.stored_type, type(self).__bases__[-1](self))
+
 
 class _Int(_Stored, int):
     pass
@@ -25,10 +33,12 @@ class _List(_Stored, list[Any]):
 
 
 _REMEMBERING = {int: _Int, float: _Float, list: _List}
+# What a plain value gets anyway.
+_USUAL = ("u32", "f32", "i32[]", "f32[]", "str[]", "bool[]")
 
 
 def remembering(stored_type: str, value: Any) -> Any:
-    if type(value) not in _REMEMBERING:
+    if type(value) not in _REMEMBERING or (stored_type in _USUAL and value != []):
         return value
     stored = _REMEMBERING[type(value)](value)
     stored.stored_type = stored_type
@@ -41,7 +51,8 @@ def _in_32_bits(array: Any) -> Any:
     with np.errstate(over="ignore"):
         shorter = array.astype(narrow)
     as_typed = shorter.astype(str).astype(array.dtype)
-    return shorter if np.array_equal(shorter, array) or np.array_equal(as_typed, array) else array
+    fits = any(np.array_equal(each, array, equal_nan=True) for each in (shorter, as_typed))
+    return shorter if fits else array
 
 
 def typed_text(value: object) -> tuple[str, str]:
@@ -52,6 +63,8 @@ def typed_text(value: object) -> tuple[str, str]:
     if isinstance(value, _Stored):
         is_number = not value.stored_type.startswith(("str", "bool"))
         return value.stored_type, str(value) if is_number else json.dumps(value)
+    if isinstance(value, list | tuple) and any(isinstance(each, list | tuple) for each in value):
+        return "str", json.dumps(value)
     array = np.asarray(value)
     kind, suffix = array.dtype.kind, "[]" * array.ndim
     if kind not in "Ubiuf" or array.ndim > 1:

@@ -21,11 +21,19 @@ from weightcast.options import PathLike, Reading, check_names, reading_of, run_o
 class Tensor:
     """A tensor that has not been read. `np.asarray` and any `from_dlpack` read it."""
 
-    def __init__(self, name: str, native: _core.Tensor, tied_to: str | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        native: _core.Tensor,
+        tied_to: str | None = None,
+        is_linear: bool | None = None,
+    ) -> None:
         self.name = name
         self.native = native
         self.tied_to = tied_to
         """The first name under which the model holds this very tensor, if this is not it."""
+        self.is_linear = is_linear
+        """Whether it is a Linear layer's weight, where Paddle's layout has needed to know."""
 
     @property
     def dtype(self) -> str:
@@ -166,18 +174,30 @@ def _model_of_arrays(source: Mapping[str, Any], options: Reading) -> _core.Model
     # Arrays that are the same memory stay one tensor, and so tied. All are held at once, or one
     # that a lazy mapping makes could get the address of an earlier one.
     seen: dict[object, _core.Tensor] = {}
-    for name, array in list(source.items()):
+    items = list(source.items())
+    for name, array in items:
         identity = _identity_of(array)
         if identity not in seen:
             with naming(name):
                 is_ours = isinstance(array, Tensor)
                 seen[identity] = array.native if is_ours else arrays.tensor_of(array)
-        is_paddles = arrays.is_paddles(array)
-        reading.paddle_layout |= is_paddles
-        native.add(name, seen[identity], array.name if is_paddles else "")
+        native.add(name, seen[identity], array.name if arrays.is_paddles(array) else "")
+    if not reading.paddle_layout and not reading.raw:
+        reading.paddle_layout = _are_paddles([array for _, array in items])
     native = native.interpreted(reading, run_of(options))
     tell(native.notes)
     return native
+
+
+def _are_paddles(values: list[Any]) -> bool:
+    matrices = [each for each in values if len(getattr(each, "shape", ())) == 2]
+    answers = set(map(arrays.is_paddles, matrices or values))
+    if matrices and len(answers) > 1:
+        raise UsageError(
+            "the matrices are of Paddle and of another framework, whose layouts differ; pass "
+            "paddle_layout=True if all are in Paddle's"
+        )
+    return answers == {True}
 
 
 @contextmanager

@@ -29,7 +29,8 @@ class Running(TypedDict, total=False):
 
 
 class Reaching(Running, total=False):
-    token: str | None
+    token: str | bool | None
+    """As in huggingface_hub, True is the stored one, which is the default, and False is none."""
     revision: str | None
     cache_dir: PathLike | None
     force_download: bool
@@ -95,10 +96,12 @@ def run_of(options: Running) -> _core.Run:
 
 
 def hub_of(options: Reaching) -> _core.HubOptions:
-    # huggingface_hub's token=True means the stored one, which is the default here.
-    given = {**options, "token": None} if isinstance(options.get("token"), bool) else options
-    names = ("token", "revision", "cache_dir", "force_download", "offline")
-    return filled(_core.HubOptions(), given, *names)
+    native = filled(
+        _core.HubOptions(), options, "revision", "cache_dir", "force_download", "offline"
+    )
+    token = options.get("token")
+    native.no_stored_token = token is False
+    return native if isinstance(token, bool) else filled(native, options, "token")
 
 
 def overrides_of(options: Reading) -> _core.LinearOverrides:

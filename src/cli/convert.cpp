@@ -164,7 +164,7 @@ class Convert final : public Command {
     HubOptions for_like = reading_.hub;
     if (is_address(model.origin.path)) for_like.revision.clear();  // That one is MODEL's.
     options_.like = fetch_like_folder(options_.like, for_like, context);
-    options_.loras = open_loras(loras_, reading_, context);
+    options_.loras = open_loras(loras_, for_another_file(reading_), context);
     const Plan planned = plan(model, path_from_text(output_), options_, context);
     for (const std::string& note : planned.notes) console.note(note);
     if (dry_run_) {

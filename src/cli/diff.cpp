@@ -95,7 +95,9 @@ class Compare final : public Command {
     Model a = open_lora(path_from_text(a_), reading_, context);
     const Model b = open_counterpart(path_from_text(b_), reading_, context);
     if (!loras_.empty()) {
-      a = merge(a, open_loras(loras_, reading_, context), allow_unmatched_, context).model;
+      a = merge(a, open_loras(loras_, for_another_file(reading_), context), allow_unmatched_,
+                context)
+              .model;
     }
     for (const Model* model : {&std::as_const(a), &b}) {
       for (const std::string& note : model->origin.notes) {

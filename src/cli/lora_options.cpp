@@ -46,13 +46,12 @@ OpenOptions for_another_file(const OpenOptions& reading) {
   return options;
 }
 
-std::vector<Lora> open_loras(const std::vector<std::string>& loras, const OpenOptions& of_model,
+std::vector<Lora> open_loras(const std::vector<std::string>& loras, const OpenOptions& options,
                              const Context& context) {
   std::vector<Lora> opened;
   for (const std::string& text : loras) {
     const auto [path, strength, text_strength] = parse_lora_argument(text);
-    opened.push_back(
-        {open_lora(path, for_another_file(of_model), context), strength, text_strength});
+    opened.push_back({open_lora(path, options, context), strength, text_strength});
   }
   return opened;
 }

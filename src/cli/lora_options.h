@@ -13,9 +13,8 @@ namespace weightcast::cli {
 
 void describe_loras(Parser& parser, std::vector<std::string>& loras, bool& allow_unmatched);
 
-/// Each is FILE[:STRENGTH[:TEXT_STRENGTH]]. Of the model's options, only those that reach the Hub
-/// count.
-std::vector<Lora> open_loras(const std::vector<std::string>& loras, const OpenOptions& of_model,
+/// Each is FILE[:STRENGTH[:TEXT_STRENGTH]].
+std::vector<Lora> open_loras(const std::vector<std::string>& loras, const OpenOptions& options,
                              const Context& context);
 
 /// The options of `reading` that also suit another file than the one they were given for.

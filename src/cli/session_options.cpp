@@ -72,7 +72,8 @@ Model GraphOpener::open(const std::string& path, std::string_view file, Console&
   }
   for (const std::string& note : graphs.origin.notes) console.note(note);
   if (loras_.empty()) return graphs;
-  Merged merged = merge(graphs, open_loras(loras_, reading_, context), allow_unmatched_, context);
+  Merged merged = merge(graphs, open_loras(loras_, for_another_file(reading_), context),
+                        allow_unmatched_, context);
   for (const MergeReport& report : merged.reports) {
     const std::string place = path_label(report.lora) + ": ";
     console.note(place + counted(report.applied.size(), "module") + " applied");

@@ -65,9 +65,9 @@ double seconds_from(const char* variable, double otherwise) {
 }
 
 /// The token and its source.
-std::pair<std::string, std::string> find_token(const std::string& given) {
-  if (!given.empty()) return {given, "--token"};
-  if (is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return {};
+std::pair<std::string, std::string> find_token(const HubOptions& options) {
+  if (!options.token.empty()) return {options.token, "--token"};
+  if (options.no_stored_token || is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return {};
   if (const std::string name = first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}); !name.empty()) {
     return {io::environment(name), name};
   }
@@ -94,7 +94,7 @@ Settings::Settings(const HubOptions& options)
       ca_folder(value_of({"SSL_CERT_DIR"})),
       http_proxy(value_of({"http_proxy", "HTTP_PROXY"})) {
   static const Pattern one_word(R"(^\s*([!-~]*)\s*$)");
-  const auto [text, source] = find_token(options.token);
+  const auto [text, source] = find_token(options);
   const auto word = one_word.groups_in(text);
   if (!word) fail<UsageError>("the token from {} has characters that no token has", source);
   token = word->front();

@@ -4,6 +4,7 @@ import copy
 import gc
 import json
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -160,7 +161,8 @@ def test_a_files_metadata_is_written_back_with_its_types():
     weightcast.save({"x": randn(2)}, "in.gguf", metadata=metadata)
     model = weightcast.open("in.gguf")
     assert json.loads(json.dumps(model.metadata))["int8"] == 3
-    plain = {"plain": float(model.metadata["eps"])}
+    assert b"weightcast" not in pickle.dumps(model.metadata)
+    plain = {"plain": float(model.metadata["eps"]), "ragged": [[1], [2, 3]]}
     weightcast.save({"x": randn(2)}, "out.gguf", metadata=copy.deepcopy(model.metadata) | plain)
     before, after = (gguf.GGUFReader(path).fields for path in ("in.gguf", "out.gguf"))
     for key in metadata:
@@ -169,6 +171,7 @@ def test_a_files_metadata_is_written_back_with_its_types():
             before[key].contents(),
         )
     assert after["plain"].types == before["eps"].types
+    assert after["ragged"].contents() == "[[1], [2, 3]]"
 
 
 def test_what_is_no_tensor_is_refused_by_name():

@@ -11,7 +11,7 @@ import weightcast
 from support import models
 from support.adapters import mixed_config, with_peft
 from support.command import convert, download
-from support.libraries import assert_same, relative_error, save
+from support.libraries import assert_same, randn, relative_error, save
 from support.models import output_of, weights_of
 from weightcast.torch import PackedTensor
 
@@ -194,3 +194,48 @@ def test_only_weights_that_were_unpacked_are_warned_of(caplog):
     transformers.MixtralForCausalLM(config).save_pretrained("experts")
     weightcast.load_model(transformers.MixtralForCausalLM, "experts", dtype="q8_0", packed=True)
     assert "experts.gate_up_proj" in warnings_in(caplog)[0]
+
+
+def test_a_relative_of_a_family_keeps_its_own_config(caplog):
+    kind = diffusers.AsymmetricAutoencoderKL
+    widths = {"down_block_out_channels": (8,), "up_block_out_channels": (8,)}
+    model = models.randomised(kind(**widths, norm_num_groups=4, scaling_factor=0.5))
+    model.save_pretrained("pipeline/vae")
+    Path("pipeline/model_index.json").write_text(f'{{"vae": ["diffusers", "{kind.__name__}"]}}')
+    convert("pipeline/vae", "copy/", "--layout", "diffusers")
+    loaded = [weightcast.load_model(kind, source) for source in ("pipeline/vae", "pipeline")]
+    picture = randn(1, 3, 8, 8)
+    for each in (*loaded, kind.from_pretrained("copy")):
+        assert each.config.scaling_factor == 0.5
+        assert torch.equal(each(picture).sample, model(picture).sample)
+    assert warnings_in(caplog) == []
+
+
+def test_a_family_whose_shapes_show_no_config_takes_a_given_one():
+    kind = diffusers.QwenImageTransformer2DModel
+    size = {"attention_head_dim": 16, "num_attention_heads": 2, "axes_dims_rope": (4, 6, 6)}
+    model = models.randomised(kind(num_layers=1, joint_attention_dim=16, **size))
+    model.save_pretrained("folder")
+    path = save(weights_of(model), "bare.safetensors")
+    convert(path, "copy/", "--layout", "diffusers", "--like", "folder")
+    for each in (weightcast.load_model(kind, path, config="folder"), kind.from_pretrained("copy")):
+        assert_same(each.state_dict(), model.state_dict())
+    with pytest.raises(weightcast.UsageError, match="pass config="):
+        weightcast.load_model(kind, path)
+
+
+def test_mt5_does_not_become_t5_in_a_gguf():
+    model = models.t5(transformers.MT5ForConditionalGeneration, num_layers=1)
+    model.save_pretrained("mt5")
+    convert("mt5", "mt5.gguf")
+    ours = weightcast.load_model(transformers.AutoModelForSeq2SeqLM, "mt5.gguf")
+    assert type(ours) is type(model)
+    tokens = dict.fromkeys(["input_ids", "decoder_input_ids"], torch.tensor([[3, 4]]))
+    assert torch.equal(ours(**tokens).logits, model(**tokens).logits)
+
+
+def test_an_auto_class_picks_among_several_by_the_config():
+    config = transformers.FunnelConfig(block_sizes=[1], d_model=8, n_head=1, d_head=8, d_inner=8)
+    transformers.FunnelBaseModel(config).save_pretrained("funnel")
+    ours = weightcast.load_model(transformers.AutoModel, "funnel")
+    assert type(ours) is transformers.FunnelBaseModel

@@ -131,10 +131,24 @@ def test_the_clamp_keeps_half_precision_finite():
     layer = nn.Linear(4, 2, bias=False).half()
     layer.weight.copy_(torch.tensor([[300.0] * 4, [1.0] * 4]))
     inputs = torch.full((1, 4), -300.0).half()
-    (handle,) = clamp_activations(layer)
+    handles = clamp_activations(layer)
     assert layer(inputs).tolist() == [[-32768, -1200]]
-    handle.remove()
+    assert torch.equal(pickle.loads(pickle.dumps(layer))(inputs), layer(inputs))
+    for handle in handles:
+        handle.remove()
     assert layer(inputs).isinf().any()
+
+
+@torch.no_grad()
+def test_the_clamp_catches_what_overflows_between_layers():
+    model = language_model(num_hidden_layers=2)
+    gated = model.model.layers[0].mlp
+    for layer in (gated.gate_proj, gated.up_proj):
+        layer.weight.mul_(200)
+    model.half()
+    assert output_of(model).isnan().any()
+    clamp_activations(model)
+    assert output_of(model).isfinite().all()
 
 
 def test_nothing_decoded_is_kept_for_the_backward_pass(nets):

@@ -71,6 +71,7 @@ paddle.save(net.state_dict(), "own.pdparams")
 weightcast.save(net.state_dict(), "ours.pdparams")
 weightcast.save(net.state_dict(), "raw.pdparams", raw=True)
 weightcast.save(net.state_dict(), "back.safetensors")
+weightcast.save(weightcast.load("own.pdparams", "paddle"), "again.safetensors")
 arrays = paddle.load("own.pdparams", return_numpy=True)
 weightcast.save(arrays, "arrays.safetensors", paddle_layout=True, not_linear="table.*")
 for state in (
@@ -82,8 +83,18 @@ for state in (
 ):
     np.testing.assert_allclose(output(filled(state)), np.load("expected.npy"), atol=1e-5)
 """)
-    for path in ("back.safetensors", "arrays.safetensors"):
+    for path in ("back.safetensors", "again.safetensors", "arrays.safetensors"):
         assert_same(load(path), theirs.state_dict())
+
+
+def test_only_matrices_decide_the_layout_of_a_mixed_dict():
+    in_paddle("""
+matrix = np.arange(4.0).reshape(2, 2)
+loaded = weightcast.load({"fc.weight": matrix, "step": paddle.ones([1])})
+assert np.array_equal(loaded["fc.weight"], matrix)
+mixed = {"a.weight": matrix, "b.weight": paddle.ones([2, 2])}
+np.testing.assert_raises_regex(weightcast.UsageError, "paddle_layout", weightcast.load, mixed)
+""")
 
 
 def test_a_guess_about_a_matrix_is_a_warning(caplog):

@@ -1,26 +1,43 @@
 """Keeps activations finite in float16."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import nn
 from torch.utils.hooks import RemovableHandle
 
+_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+
+
+@dataclass
+class _Clamp:
+    limit: float
+
+    def __call__(self, _module: nn.Module, *values: Any) -> Any:
+        """The last is the inputs for a hook before the call, and the output for one after it."""
+        return self._applied(values[-1])
+
+    def _applied(self, value: Any) -> Any:
+        if type(value) in (tuple, list):
+            return type(value)(map(self._applied, value))
+        is_half = isinstance(value, torch.Tensor) and value.dtype == torch.float16
+        return value.clamp(-self.limit, self.limit) if is_half else value
+
 
 def clamp_activations(module: nn.Module, limit: float = 32768) -> list[RemovableHandle]:
-    """Keeps what each layer and block returns in float16 within ±`limit`, so that it is finite.
+    """Keeps what layers and norms take, and layers and blocks return, within ±`limit`.
 
-    Models trained in bfloat16, such as Flux and T5, overflow there. Removing the handles undoes it.
+    Models trained in bfloat16, such as Flux and T5, overflow in float16, and no other type is
+    touched. Removing the handles undoes it.
     """
-
-    def clamped(output: Any) -> Any:
-        if type(output) in (tuple, list):
-            return type(output)(map(clamped, output))
-        is_half = isinstance(output, torch.Tensor) and output.dtype == torch.float16
-        return output.clamp(-limit, limit) if is_half else output
-
-    layers = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
-    chosen: set[nn.Module] = {each for each in module.modules() if isinstance(each, layers)}
-    for each in module.modules():
-        chosen.update(each if isinstance(each, nn.ModuleList) else ())
-    return [each.register_forward_hook(lambda _m, _in, out: clamped(out)) for each in chosen]
+    parts = list(module.modules())
+    layers = [
+        each for each in parts if isinstance(each, _LAYERS) or type(each).__name__ == "Conv1D"
+    ]
+    norms = [each for each in parts if "Norm" in type(each).__name__]
+    blocks = [block for each in parts if isinstance(each, nn.ModuleList) for block in each]
+    clamp = _Clamp(limit)
+    # A gate's product and a residual sum overflow between modules, and the next would make NaN.
+    before = [each.register_forward_pre_hook(clamp) for each in {*layers, *norms}]
+    return before + [each.register_forward_hook(clamp) for each in {*layers, *blocks}]

@@ -11,22 +11,32 @@ from typing import Any, Self
 
 from weightcast import _core
 from weightcast.converting import Converting
-from weightcast.errors import Error, UsageError
-from weightcast.model import Model
+from weightcast.errors import Error, IoError, UsageError
+from weightcast.model import Model, Source
 from weightcast.options import PathLike, for_another_file, hub_of, log, run_of, without
 
 _ASSUMED = re.compile(r": assumed \S+ = ")
 _GENERATION = "generation_config.json"
 
 
-def _config_file(place: PathLike, options: Converting) -> Path:
+def _folder_at(place: PathLike, source: Source, options: Converting) -> Path:
+    if os.path.exists(place):
+        return Path(place)
+    if not isinstance(place, str) or place.endswith(".json"):
+        raise IoError(f"config={os.fspath(place)!r} does not exist")
+    # A revision is the source's, and so counts for a config only in the same repository.
+    is_same = isinstance(source, str) and _repository_of(source) == _repository_of(place)
+    hub = options if is_same else for_another_file(options)
+    return _core.fetch_like_folder(place, hub_of(hub), run_of(hub))
+
+
+def _repository_of(address: str) -> list[str]:
+    return re.split("[/@]", address.removeprefix("hf://"))[:2]
+
+
+def _config_file(place: PathLike, source: Source, options: Converting) -> Path:
     """A file, or in a folder or a repository that of the component or else its own."""
-    others = for_another_file(options)
-    path = (
-        Path(place)
-        if os.path.exists(place)
-        else _core.fetch_like_folder(place, hub_of(others), run_of(others))
-    )
+    path = _folder_at(place, source, options)
     component = options.get("component") or ""
     for file in (path, path / component / "config.json", path / "config.json"):
         if file.is_file():
@@ -42,10 +52,10 @@ class Config:
     is_guessed: bool = False
 
     @classmethod
-    def of(cls, model: Model, given: Any, options: Converting) -> Self:
-        generation: str | bytes | None = model.native.side_file(_GENERATION)
+    def of(cls, model: Model, given: Any, source: Source, options: Converting) -> Self:
+        generation: str | bytes | None = model.native.side_file(_GENERATION, run_of(options))
         if isinstance(given, str | os.PathLike):
-            file = _config_file(given, options)
+            file = _config_file(given, source, options)
             given = json.loads(file.read_bytes())
             if (beside := file.with_name(_GENERATION)).is_file():
                 generation = beside.read_bytes()
@@ -83,7 +93,14 @@ class Config:
             return cls, config
         if type(config) not in cls._model_mapping:
             raise UsageError(f"{cls.__name__} has no model of the type {config.model_type!r}")
-        return cls._model_mapping[type(config)], config
+        found = cls._model_mapping[type(config)]
+        kinds = found if isinstance(found, tuple | list) else [found]
+        named = [each for each in kinds if each.__name__ in (config.architectures or ())]
+        kind = (named or kinds)[0]
+        # The language model of one that also sees.
+        if not isinstance(config, kind.config_class):
+            config = config.get_text_config()
+        return kind, config
 
     def _object_for(self, cls: Any) -> Any:
         import transformers

@@ -2,12 +2,13 @@
 
 import copy
 import os
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar, Unpack, cast
+from typing import Any, TypeVar, Unpack, overload
 
 import torch
 from torch import nn
@@ -17,12 +18,12 @@ from weightcast.converting import Converting, Transforming, converting_with, tra
 from weightcast.errors import UsageError
 from weightcast.loading import cast_types, read_tensors, split_type
 from weightcast.model import Model, Source, Tensor, native_model
-from weightcast.options import Running, check_names, limit_of, log, only, run_of
+from weightcast.options import PathLike, Running, check_names, limit_of, log, only, run_of
 from weightcast.torch.configs import Config
 from weightcast.torch.modules import as_named_in, fill, some
 from weightcast.torch.packed import PackedTensor
 
-Built = TypeVar("Built")
+Built = TypeVar("Built", bound=nn.Module)
 
 
 def _in_library_naming(source: Source, options: Converting) -> Model:
@@ -47,6 +48,13 @@ def _component_for(cls: type, source: Source, options: Converting) -> str | None
     if len(fitting) != 1:
         raise UsageError(f"pass subfolder= one of {', '.join(fitting or names)}")
     return fitting[0]
+
+
+def _within(place: PathLike, subfolder: str) -> str:
+    """As text, since pathlib would take a slash out of hf://."""
+    text = os.fspath(place).rstrip("/")
+    is_bare_name = not os.path.exists(text) and re.fullmatch(r"\w[\w.-]*/[\w.@-]+", text)
+    return f"{'hf://' if is_bare_name else ''}{text}/{subfolder}"
 
 
 def _usual_type(model: Model) -> str:
@@ -165,8 +173,20 @@ def _from_transformers(cls: Any, config: Config, model: Model, request: _Request
     return built if request.device is None else built.to(request.device)
 
 
+class Building(Transforming, total=False):
+    dtype: object
+    config: Any
+    subfolder: str | None
+    device: Any
+    packed: bool
+
+
+@overload
+def load_model(cls: type[Built], source: Source, **options: Unpack[Building]) -> Built: ...
+@overload
+def load_model(cls: type, source: Source, **options: Unpack[Building]) -> Any: ...
 def load_model(
-    cls: type[Built],
+    cls: type,
     source: Source,
     *,
     dtype: object = None,
@@ -175,7 +195,7 @@ def load_model(
     device: Any = None,
     packed: bool = False,
     **options: Unpack[Transforming],
-) -> Built:
+) -> Any:
     """Builds a model of diffusers or transformers from any file or Hub source, in either naming.
 
     `config` is a dict, a config object, a folder or a repository; by default it is the source's,
@@ -186,7 +206,10 @@ def load_model(
     element, recipe = split_type(dtype, options, packed)
     converting = converting_with(options, type=recipe)
     if subfolder and "/" in subfolder.strip("/") and isinstance(source, str | os.PathLike):
-        source = f"{os.fspath(source).rstrip('/')}/{subfolder}"
+        source = _within(source, subfolder)
+        if isinstance(config, str | os.PathLike):
+            inner = _within(config, subfolder)
+            config = inner if os.path.exists(inner) or not os.path.exists(config) else config
     else:
         converting["component"] = (
             subfolder or options.get("component") or _component_for(cls, source, converting)
@@ -195,4 +218,4 @@ def load_model(
     element = element or arrays.type_name(recipe) or _usual_type(model)
     build = _from_diffusers if hasattr(cls, "load_config") else _from_transformers
     request = _Request(element, recipe, device, packed, options)
-    return cast(Built, build(cls, Config.of(model, config, converting), model, request).eval())
+    return build(cls, Config.of(model, config, source, converting), model, request).eval()
