@@ -239,3 +239,15 @@ def test_an_auto_class_picks_among_several_by_the_config():
     transformers.FunnelBaseModel(config).save_pretrained("funnel")
     ours = weightcast.load_model(transformers.AutoModel, "funnel")
     assert type(ours) is transformers.FunnelBaseModel
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_may_be_saved_as_windows_does_but_must_be_json(encoding):
+    model = models.language_model(num_hidden_layers=1, rms_norm_eps=0.5)
+    path = Path("mine.json")
+    path.write_text(model.config.to_json_string(), encoding, newline="\r\n")
+    ours = weightcast.load_model(type(model), model.state_dict(), config=path)
+    assert torch.equal(output_of(ours), output_of(model))
+    path.write_text("{,}", encoding)
+    with pytest.raises(weightcast.FormatError, match=r"mine\.json: invalid JSON"):
+        weightcast.load_model(type(model), model.state_dict(), config=path)

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from weightcast import _core
 from weightcast.converting import Converting
-from weightcast.errors import Error, IoError, UsageError
+from weightcast.errors import Error, FormatError, IoError, UsageError
 from weightcast.model import Model, Source
 from weightcast.options import PathLike, for_another_file, hub_of, log, run_of, without
 
@@ -44,6 +44,16 @@ def _config_file(place: PathLike, source: Source, options: Converting) -> Path:
     raise UsageError(f"{os.fspath(place)} has no config.json; for a pipeline, pass subfolder=")
 
 
+def _object_in(text: str | bytes, file: PathLike) -> dict[str, Any]:
+    try:
+        fields = json.loads(text)
+    except ValueError as error:
+        raise FormatError(f"{os.fspath(file)}: invalid JSON ({error})") from None
+    if not isinstance(fields, dict):
+        raise FormatError(f"{os.fspath(file)} is not a JSON object")
+    return fields
+
+
 @dataclass
 class Config:
     given: Any
@@ -56,7 +66,7 @@ class Config:
         generation: str | bytes | None = model.native.side_file(_GENERATION, run_of(options))
         if isinstance(given, str | os.PathLike):
             file = _config_file(given, source, options)
-            given = json.loads(file.read_bytes())
+            given = _object_in(file.read_bytes(), file)
             if (beside := file.with_name(_GENERATION)).is_file():
                 generation = beside.read_bytes()
         guesses = [] if given is not None else list(filter(_ASSUMED.search, model.notes))
@@ -68,7 +78,7 @@ class Config:
             )
         return cls(
             model.config if given is None else given,
-            json.loads(generation) if generation else None,
+            _object_in(generation, _GENERATION) if generation else None,
             bool(guesses),
         )
 
