@@ -106,7 +106,6 @@ void bind_models(nb::module_& module) {
       .def("side_file", side_file)
       .def_rw("config", &Model::config)
       .def_prop_ro("format", [](const Model& model) { return model.origin.format; })
-      .def_prop_ro("path", [](const Model& model) { return model.origin.path; })
       .def_prop_ro("files", [](const Model& model) { return model.origin.files; })
       .def_prop_ro("notes", [](const Model& model) { return object_of(model.origin.notes); })
       .def_prop_ro("components", [](const Model& model) {

@@ -42,7 +42,6 @@ def read(wanted: Sequence[tuple[str, Tensor, _Bytes]], run: Run, /) -> None: ...
 class Model:
     config: str | None
     format: str
-    path: Path
     files: list[Path]
     notes: list[str]
     components: list[str]

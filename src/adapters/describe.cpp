@@ -4,7 +4,6 @@
 #include "adapters/naming.h"
 #include "core/fail.h"
 #include "core/text.h"
-#include "families/side_files.h"
 #include "weightcast/embedding.h"
 
 namespace weightcast {

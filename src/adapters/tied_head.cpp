@@ -5,7 +5,6 @@
 #include "core/json.h"
 #include "core/json_text.h"
 #include "families/roles.h"
-#include "families/side_files.h"
 #include "transforms/edit.h"
 
 namespace weightcast::adapters {

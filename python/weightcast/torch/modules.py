@@ -1,7 +1,7 @@
 """Weights into a module that already exists."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Unpack
 
@@ -15,7 +15,7 @@ from weightcast.loading import batches, cast_types, read_tensors, split_type
 from weightcast.model import Model, Source, Tensor, native_model
 from weightcast.options import Running, check_names, limit_of, log, only, run_of
 from weightcast.torch.packed import PackedTensor
-from weightcast.torch.renamings import names_in
+from weightcast.torch.renamings import as_named_in
 
 # What is in RAM at once besides the module.
 _BATCH_BYTES = 1 << 27
@@ -44,9 +44,12 @@ def state_of(module: nn.Module) -> dict[str, torch.Tensor]:
     return {k: v for k, v in state.items() if k.rpartition(".")[2] != "_extra_state"}
 
 
-def as_named_in(module: nn.Module, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    names = names_in(module, tensors, state_of(module).keys())
-    return {names.get(name, name): tensor for name, tensor in tensors.items()}
+def _ties(tensors: Mapping[str, torch.Tensor]) -> Iterable[list[str]]:
+    """The names of each tensor."""
+    names: dict[int, list[str]] = defaultdict(list)
+    for name, tensor in tensors.items():
+        names[id(tensor)].append(name)
+    return names.values()
 
 
 def _views(
@@ -80,10 +83,7 @@ def _are_equal(a: Tensor, b: Tensor) -> bool:
 
 
 def _slots(state: Mapping[str, torch.Tensor], tensors: Mapping[str, Tensor]) -> Iterator[_Slot]:
-    tied: dict[int, list[str]] = defaultdict(list)
-    for name, current in state.items():
-        tied[id(current)].append(name)
-    for names in tied.values():
+    for names in _ties(state):
         given = [name for name in names if name in tensors]
         if not given:
             continue
@@ -131,14 +131,12 @@ def _assign(module: nn.Module, names: list[str], value: torch.Tensor) -> None:
 
 def _move_the_rest(module: nn.Module, device: torch.device) -> None:
     """What no file fills, such as a rotary table."""
-    names: dict[int, list[str]] = defaultdict(list)
     tensors = dict(module.named_parameters(remove_duplicate=False))
     tensors |= dict(module.named_buffers(remove_duplicate=False))  # type: ignore[arg-type]
-    for name, tensor in tensors.items():
+    for names in _ties(tensors):
+        tensor = tensors[names[0]]
         if not tensor.is_meta and tensor.device != device:
-            names[id(tensor)].append(name)
-    for tied in names.values():
-        _assign(module, tied, tensors[tied[0]].detach().to(device))
+            _assign(module, names, tensor.detach().to(device))
 
 
 def fill(
@@ -201,7 +199,7 @@ def load_into(
     state = state_of(module)
     tensors: Mapping[str, Tensor] = model
     if not state.keys() <= model.keys():
-        views = (as_named_in(module, view) for view in _views(model, module, options))
+        views = (as_named_in(module, state, view) for view in _views(model, module, options))
         tensors = max(views, key=lambda each: len(state.keys() & each))
     reached = {id(state[name]) for name in tensors if name in state}
     missing = [name for name, current in state.items() if id(current) not in reached]

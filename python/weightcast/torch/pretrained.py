@@ -20,8 +20,9 @@ from weightcast.loading import cast_types, read_tensors, split_type
 from weightcast.model import Model, Source, Tensor, native_model
 from weightcast.options import PathLike, Running, check_names, limit_of, log, only, run_of
 from weightcast.torch.configs import Config
-from weightcast.torch.modules import as_named_in, fill, some
+from weightcast.torch.modules import fill, some, state_of
 from weightcast.torch.packed import PackedTensor
+from weightcast.torch.renamings import as_named_in
 
 Built = TypeVar("Built", bound=nn.Module)
 
@@ -106,7 +107,7 @@ def _without_weights() -> Iterator[None]:
 def _from_diffusers(cls: Any, config: Config, model: Model, request: _Request) -> Any:
     with _without_weights(), config.blamed(cls):
         built = cls.from_config(config.for_diffusers())
-    tensors = as_named_in(built, model)
+    tensors = as_named_in(built, state_of(built), model)
     types = request.types(type(built), tensors, True)
     missing, unexpected = fill(
         built, tensors, types, request.device, request.packed, request.options

@@ -2,10 +2,12 @@
 
 import re
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from torch import nn
+
+from weightcast.model import Tensor
 
 # diffusers' attention blocks, as Stable Diffusion 1's VAEs still have them.
 _OLD_ATTENTION = {"query": "to_q", "key": "to_k", "value": "to_v", "proj_attn": "to_out.0"}
@@ -36,15 +38,17 @@ def _renamed(names: Iterable[str], transforms: list[Any]) -> dict[str, str]:
     return {name: name if converter else new for name, (new, converter) in found.items()}
 
 
-def names_in(module: nn.Module, saved: Collection[str], own: Collection[str]) -> dict[str, str]:
-    """The module's name for each of a file's, where it has another."""
+def as_named_in(
+    module: nn.Module, own: Collection[str], saved: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """A file's tensors under the module's `own` names, where it has others for them."""
     strays, unfilled = set(saved).difference(own), set(own).difference(saved)
     changed = {}
     for name, renamed in _renamed(strays, _transforms_of(module)).items():
         modern = _OLD_NAME.sub(lambda old: _OLD_ATTENTION[old[0]], name)
         if new := next((each for each in (renamed, modern) if each in unfilled), None):
             changed[name] = new
-    return changed
+    return {changed.get(name, name): tensor for name, tensor in saved.items()}
 
 
 def saved_names(module: nn.Module, own: Iterable[str]) -> dict[str, str]:
