@@ -7,9 +7,11 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 export WEIGHTCAST_CACHE := $(CACHE)
 
 PYTEST = $(CACHE)/python/tests/bin/python -m pytest
+EVERY_PART = -DWEIGHTCAST_TESTS=ON -DWEIGHTCAST_BENCHMARKS=ON -DWEIGHTCAST_PYTHON=ON \
+             -DPython_EXECUTABLE="$(CACHE)/python/tests/bin/python"
 
 .PHONY: build install wheel demo test test-samples test-ggml test-sanitized test-races \
-        test-slow fuzz lint format clean \
+        test-slow fuzz lint format lock clean \
         bench bench-quality bench-hub bench-lora bench-run bench-python bench-generate bench-refusals \
         build-all build-sanitized test-environment lint-environment llama-cpp
 .NOTPARALLEL:
@@ -76,7 +78,7 @@ bench-python: build-all
 
 wheel:
 	@scripts/install-packages.sh build test
-	@scripts/python-environment.sh wheel scripts/requirements-wheel.txt
+	@scripts/python-environment.sh wheel
 	@scripts/build-wheel.sh
 
 bench-generate: build test-environment
@@ -85,20 +87,24 @@ bench-generate: build test-environment
 bench-refusals: build test-environment
 	PYTHONPATH=tests $(CACHE)/python/tests/bin/python bench/refusals.py
 
-lint: build-all lint-environment
+# clang-tidy compiles each file by itself, which also shows an include that its group made up for.
+lint: test-environment lint-environment
+	@scripts/install-packages.sh build test
+	@cmake -S . -B build/lint -G Ninja --log-level=WARNING $(EVERY_PART) -DWEIGHTCAST_UNITY=OFF >/dev/null
 	@scripts/lint.sh
 
 format: lint-environment
 	@scripts/lint.sh --fix
+
+lock:
+	@scripts/python-environment.sh --lock
 
 clean:
 	rm -rf build
 
 build-all: test-environment
 	@scripts/install-packages.sh build test
-	@scripts/build.sh all $(JOBS) -DWEIGHTCAST_TESTS=ON -DWEIGHTCAST_BENCHMARKS=ON \
-	  -DWEIGHTCAST_PYTHON=ON -DPython_EXECUTABLE="$(CACHE)/python/tests/bin/python" \
-	  -DWEIGHTCAST_WERROR=$(if $(CI),ON,OFF)
+	@scripts/build.sh all $(JOBS) $(EVERY_PART) -DWEIGHTCAST_WERROR=$(if $(CI),ON,OFF)
 
 build-sanitized:
 	@scripts/install-packages.sh build test sanitize
@@ -107,14 +113,14 @@ build-sanitized:
 
 test-environment:
 	@scripts/install-packages.sh test
-	@scripts/python-environment.sh tests tests/requirements.txt
-	@scripts/python-environment.sh paddle tests/requirements-paddle.txt
-	@scripts/python-environment.sh optimum-onnx tests/requirements-optimum-onnx.txt
-	@scripts/python-environment.sh optimum-intel tests/requirements-optimum-intel.txt
+	@scripts/python-environment.sh tests
+	@scripts/python-environment.sh paddle
+	@scripts/python-environment.sh optimum-onnx
+	@scripts/python-environment.sh optimum-intel
 
 lint-environment:
 	@scripts/install-packages.sh test
-	@scripts/python-environment.sh lint scripts/requirements-lint.txt
+	@scripts/python-environment.sh lint
 	@scripts/conda-environment.sh clang clang-tools=22.1.0 clang-22=22.1.0
 
 llama-cpp:
