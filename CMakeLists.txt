@@ -4,6 +4,7 @@ project(weightcast VERSION 0.1.0 LANGUAGES CXX)
 option(WEIGHTCAST_TESTS "Build the unit tests" OFF)
 option(WEIGHTCAST_BENCHMARKS "Build the kernel benchmark" OFF)
 option(WEIGHTCAST_PYTHON "Build the Python module, as pip always does" OFF)
+option(WEIGHTCAST_UNITY "Compile files in groups, which halves the time of a build" ON)
 option(WEIGHTCAST_WERROR "Treat warnings as errors" OFF)
 option(WEIGHTCAST_SANITIZE "Build with ASan, UBSan and the fuzzer, which needs Clang" OFF)
 
@@ -18,6 +19,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 
@@ -40,6 +42,9 @@ list(TRANSFORM layers REPLACE ".+" "src/\\0/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${patterns})
 add_library(weightcast ${library_sources})
 add_library(weightcast::weightcast ALIAS weightcast)
+# Highway and Eigen need their files to themselves, and about.cpp has a flag of its own.
+# tests/unit replaces patched.cpp and execute.cpp with twins built for ThreadSanitizer.
+compile_in_groups(weightcast /kernels/vector/ "/(decompose|about|patched|execute)\\.cpp$")
 include(cmake/families.cmake)
 target_compile_features(weightcast PUBLIC cxx_std_20)
 target_include_directories(weightcast PUBLIC
@@ -62,6 +67,7 @@ target_link_libraries(weightcast PRIVATE PNG::PNG)
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(weightcast_command ${command_sources})
+compile_in_groups(weightcast_command "/parser\\.cpp$")
 set_target_properties(weightcast_command PROPERTIES OUTPUT_NAME weightcast)
 target_link_libraries(weightcast_command PRIVATE weightcast weightcast_internals CLI11::CLI11)
 

@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS ${sources} ../src/cli/option_values.cpp)
+compile_in_groups(_core "/option_values\\.cpp$")
 target_link_libraries(_core PRIVATE weightcast weightcast_internals)
 target_compile_options(nanobind-static PRIVATE -w)
 

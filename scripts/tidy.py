@@ -15,7 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 INCLUDE_FOLDERS = (ROOT / "include", ROOT / "src")
 # Warnings are the compiler's business, and Clang's differ from GCC's.
-OPTIONS = ("--quiet", "-p", "build", "--extra-arg=-w")
+OPTIONS = ("--quiet", "-p", "build/lint", "--extra-arg=-w")
 
 
 def add_with_includes(path: Path, found: set[Path]) -> None:
@@ -57,7 +57,7 @@ def main() -> int:
             print(result.stdout or result.stderr, flush=True)
         return result.returncode == 0
 
-    entries = json.loads((ROOT / "build/compile_commands.json").read_text())
+    entries = json.loads((ROOT / "build/lint/compile_commands.json").read_text())
     # The build also compiles nanobind.
     entries = [each for each in entries if "/nanobind/" not in each["file"]]
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -110,7 +110,7 @@ struct Prefix {
 };
 
 /// The first match wins.
-constexpr auto prefixes = std::to_array<Prefix>({
+constexpr auto known_prefixes = std::to_array<Prefix>({
     {"base_model.model.", "peft", Owner::unknown},
     {"lora_unet__", "kohya", Owner::denoiser},
     {"lora_unet_", "kohya", Owner::denoiser},
@@ -137,8 +137,8 @@ constexpr auto prefixes = std::to_array<Prefix>({
 
 const Prefix* prefix_of(std::string_view stem) {
   const auto* found = std::ranges::find_if(
-      prefixes, [&](const Prefix& prefix) { return stem.starts_with(prefix.text); });
-  return found == prefixes.end() ? nullptr : found;
+      known_prefixes, [&](const Prefix& prefix) { return stem.starts_with(prefix.text); });
+  return found == known_prefixes.end() ? nullptr : found;
 }
 
 /// Without what DataParallel and torch.compile put in front of names.

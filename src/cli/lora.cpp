@@ -102,7 +102,7 @@ class LoraCommand : public Command {
   OpenOptions reading_;
 };
 
-class Convert final : public LoraCommand {
+class ChangeDialect final : public LoraCommand {
  public:
   void describe(Parser& parser) override {
     parser.argument(
@@ -191,7 +191,7 @@ class Extract final : public LoraCommand {
 
 }  // namespace
 
-std::unique_ptr<Command> lora_convert_command() { return std::make_unique<Convert>(); }
+std::unique_ptr<Command> lora_convert_command() { return std::make_unique<ChangeDialect>(); }
 std::unique_ptr<Command> lora_combine_command() { return std::make_unique<Combine>(); }
 std::unique_ptr<Command> lora_resize_command() { return std::make_unique<Resize>(); }
 std::unique_ptr<Command> lora_extract_command() { return std::make_unique<Extract>(); }

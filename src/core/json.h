@@ -32,6 +32,12 @@ std::vector<std::string> keys_in_order(std::string_view text, std::string_view f
 /// Null unless `object` is one and has the key.
 const Json& field_of(const Json& object, std::string_view key);
 
+/// Null for empty text.
+inline Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+/// The indentation of the documents that `--json` prints.
+inline constexpr int report_indent = 2;
+
 /// Compact unless `indent` is given. Bytes that are not UTF-8 become U+FFFD.
 std::string dump_json(const Json& json, int indent = -1);
 

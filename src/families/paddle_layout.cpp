@@ -41,9 +41,9 @@ std::string with_any_numbers(std::string_view name) {
   return glob;
 }
 
-class Translator {
+class Transposer {
  public:
-  Translator(const Model& model, const LinearOverrides& overrides)
+  Transposer(const Model& model, const LinearOverrides& overrides)
       : roles_(model), linear_(overrides.linear), not_linear_(overrides.not_linear) {}
 
   /// Those are [in, out] already.
@@ -130,7 +130,7 @@ class Translator {
 
 Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
                          std::vector<std::string>& notes, const Context& context) {
-  Translator translator(model, overrides);
+  Transposer transposer(model, overrides);
   Model result = model.without_tensors();
   std::size_t bfloats = 0;
   for (NamedTensor entry : model.tensors()) {
@@ -139,29 +139,29 @@ Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
       entry.tensor = reinterpreted(entry.tensor, DType::BF16, entry.tensor.shape());
       ++bfloats;
     }
-    translator.rename(entry, false);
-    translator.orient(entry);
+    transposer.rename(entry, false);
+    transposer.orient(entry);
     result.add(std::move(entry));
   }
   if (bfloats > 0) {
     notes.push_back(
         fmt::format("read uint16 as BF16 in {}, as Paddle does", counted(bfloats, "tensor")));
   }
-  translator.report("from Paddle's convention", notes, context);
+  transposer.report("from Paddle's convention", notes, context);
   return result;
 }
 
 Model to_paddle_layout(const Model& model, const LinearOverrides& overrides,
                        std::vector<std::string>& notes, const Context& context) {
-  Translator translator(model, overrides);
-  translator.look_for_conv1d(model);
+  Transposer transposer(model, overrides);
+  transposer.look_for_conv1d(model);
   Model result = model.without_tensors();
   for (NamedTensor entry : model.tensors()) {
-    translator.orient(entry);
-    translator.rename(entry, true);
+    transposer.orient(entry);
+    transposer.rename(entry, true);
     result.add(std::move(entry));
   }
-  translator.report("to Paddle's convention", notes, context);
+  transposer.report("to Paddle's convention", notes, context);
   return result;
 }
 

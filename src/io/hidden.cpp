@@ -17,7 +17,7 @@ namespace weightcast::io {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::string_view start = ".weightcast-";
+constexpr std::string_view hidden_prefix = ".weightcast-";
 constexpr std::size_t digits = 16;
 
 std::vector<fs::path> hidden_in(const fs::path& folder, std::string_view ending,
@@ -25,8 +25,9 @@ std::vector<fs::path> hidden_in(const fs::path& folder, std::string_view ending,
   std::vector<fs::path> paths = entries_of(folder);
   std::erase_if(paths, [&](const fs::path& path) {
     const std::string name = path_text(path.filename());
-    return !name.starts_with(start) || !name.ends_with(ending) ||
-           name.find_first_not_of("0123456789abcdef", start.size()) != start.size() + digits ||
+    return !name.starts_with(hidden_prefix) || !name.ends_with(ending) ||
+           name.find_first_not_of("0123456789abcdef", hidden_prefix.size()) !=
+               hidden_prefix.size() + digits ||
            type_of(path) != type;
   });
   return paths;
@@ -45,7 +46,7 @@ bool is_ours(const fs::path& path) {
 
 fs::path hidden_name_in(const fs::path& folder, std::string_view ending) {
   std::random_device random;
-  return folder / fmt::format("{}{:08x}{:08x}{}", start, random(), random(), ending);
+  return folder / fmt::format("{}{:08x}{:08x}{}", hidden_prefix, random(), random(), ending);
 }
 
 bool is_work_in_progress(std::string_view path) {

@@ -28,7 +28,7 @@ namespace weightcast::io {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::string_view ending = ".replacing";
+constexpr std::string_view replacing_ending = ".replacing";
 
 std::optional<fs::path> missing_files_in(const fs::path& work) {
   const fs::path part = work / (io::exists(work / "replaced") ? "new" : "old");
@@ -61,7 +61,8 @@ void sync_folders_of(const fs::path& top, const std::vector<fs::path>& names) {
 
 }  // namespace
 
-Replacement::Replacement(fs::path folder) : folder_(std::move(folder)), work_(folder_, ending) {}
+Replacement::Replacement(fs::path folder)
+    : folder_(std::move(folder)), work_(folder_, replacing_ending) {}
 
 Replacement::~Replacement() {
   try {
@@ -116,7 +117,7 @@ void Replacement::commit_in(const fs::path& folder) const {
 }
 
 void require_no_files_missing(const fs::path& folder) {
-  for (const fs::path& work : hidden_folders_in(folder, ending)) {
+  for (const fs::path& work : hidden_folders_in(folder, replacing_ending)) {
     if (::access(work.c_str(), R_OK | X_OK) != 0 && errno == EACCES) {
       fail<FormatError>(
           "another user's run that was replacing files in {} was interrupted, or is still at it; "
@@ -138,7 +139,7 @@ void require_no_files_missing(const fs::path& folder) {
 }
 
 void finish_replacements(const fs::path& folder) {
-  for (HiddenFolder& work : HiddenFolder::abandoned_in(folder, ending)) {
+  for (HiddenFolder& work : HiddenFolder::abandoned_in(folder, replacing_ending)) {
     try {
       put_back_missing(work.path());
       work.remove();
@@ -151,7 +152,7 @@ void finish_replacements(const fs::path& folder) {
 }
 
 void tidy(const fs::path& folder) {
-  if (!hidden_folders_in(folder, ending).empty()) {
+  if (!hidden_folders_in(folder, replacing_ending).empty()) {
     const FolderLock lock(folder);
     finish_replacements(folder);
   }

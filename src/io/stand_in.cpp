@@ -22,7 +22,7 @@ namespace weightcast::io {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::string_view ending = ".stand-in";
+constexpr std::string_view stand_in_ending = ".stand-in";
 constexpr std::string_view twin_name = "folder";
 
 /// A folder with more in it is not just a model's, and is better left where it is.
@@ -71,7 +71,7 @@ StandIn::StandIn(const fs::path& folder, std::set<fs::path> leaving, const fs::p
   // After a kill, the user's shell would be left in the hidden one.
   if (error || lies_in(fs::current_path(error), folder_)) return;
   try {
-    hidden_.emplace(folder_.parent_path(), ending);
+    hidden_.emplace(folder_.parent_path(), stand_in_ending);
     twin_ = hidden_->path() / twin_name;
     spares_ = hidden_->path() / "spares";
     make_folders(spares_);
@@ -131,7 +131,7 @@ void StandIn::hand_over_strays() const {
 }
 
 void StandIn::sweep(const fs::path& parent) {
-  for (HiddenFolder& left : HiddenFolder::abandoned_in(parent, ending)) {
+  for (HiddenFolder& left : HiddenFolder::abandoned_in(parent, stand_in_ending)) {
     try {
       remove_unless_needed(left);
     } catch (const IoError& error) {

@@ -39,7 +39,7 @@ bool has_diffusion_names(const Model& model) {
                              [](const NamedTensor& entry) { return start.found_in(entry.name); });
 }
 
-bool is_quantized(const Tensor& tensor) {
+bool has_few_bits(const Tensor& tensor) {
   const DTypeInfo& type = info(tensor.dtype());
   return tensor.encoding() != nullptr || type.kind == Kind::quantized ||
          (type.kind == Kind::floating && type.block_bytes == 1);
@@ -48,7 +48,7 @@ bool is_quantized(const Tensor& tensor) {
 std::vector<std::string> quantized_types(const Model& model) {
   std::map<std::string, std::uint64_t> elements;
   for (const NamedTensor& entry : model.tensors()) {
-    if (!is_quantized(entry.tensor)) continue;
+    if (!has_few_bits(entry.tensor)) continue;
     elements[std::string(entry.tensor.stored_type())] += entry.tensor.elements();
   }
   std::vector<std::string> types;

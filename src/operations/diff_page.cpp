@@ -13,7 +13,7 @@
 namespace weightcast {
 namespace {
 
-constexpr std::string_view head = R"(<!DOCTYPE html>
+constexpr std::string_view page_head = R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -113,7 +113,7 @@ class Page {
   }
 
   std::string html(const std::string& title_a, const std::string& title_b) {
-    out_ = head;
+    out_ = page_head;
     const std::string title = escaped(title_b) + " against " + escaped(title_a);
     put("<title>{0}</title></head><body>\n<h1>{0}</h1>\n", title);
     put_summary();

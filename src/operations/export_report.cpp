@@ -5,8 +5,6 @@
 namespace weightcast {
 namespace {
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 /// A dimension is a number, the name of a dynamic one, or null.
 Json report_of(const std::vector<Port>& ports) {
   Json list = Json::array();

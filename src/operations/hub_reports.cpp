@@ -7,8 +7,6 @@
 namespace weightcast {
 namespace {
 
-constexpr int indent = 2;
-
 Json describe(const std::vector<HubFile>& files) {
   Json list = Json::array();
   for (const HubFile& file : files) {
@@ -25,7 +23,7 @@ std::string to_json(const Pulled& pulled) {
                     {"path", path_text(pulled.path)},
                     {"files", describe(pulled.files)},
                     {"notes", pulled.notes}},
-                   indent);
+                   report_indent);
 }
 
 std::string to_json(const Pushed& pushed) {
@@ -35,12 +33,12 @@ std::string to_json(const Pushed& pushed) {
                     {"files", describe(pushed.files)},
                     {"left_out", pushed.left_out},
                     {"notes", pushed.notes}},
-                   indent);
+                   report_indent);
 }
 
 std::string to_json(const Card& card) {
   return dump_json({{"path", path_text(card.path)}, {"text", card.text}, {"notes", card.notes}},
-                   indent);
+                   report_indent);
 }
 
 }  // namespace weightcast

@@ -11,8 +11,6 @@
 namespace weightcast {
 namespace {
 
-constexpr int indent = 2;
-
 template <typename Items, typename Describe>
 Json list_of(const Items& items, const Describe& describe) {
   Json list = Json::array();
@@ -133,10 +131,10 @@ std::string to_json(const Inspection& inspection) {
        {"lora", inspection.lora ? json_of(*inspection.lora) : Json()},
        {"types", describe(inspection.types)},
        {"tensors", list_of(inspection.tensors, describe_inspected)}},
-      indent);
+      report_indent);
 }
 
-std::string to_json(const Plan& plan) { return dump_json(describe(plan), indent); }
+std::string to_json(const Plan& plan) { return dump_json(describe(plan), report_indent); }
 
 std::string to_json(const Plan& plan, const Summary& summary) {
   Json document = describe(plan);
@@ -151,7 +149,7 @@ std::string to_json(const Plan& plan, const Summary& summary) {
   add_loss(document, summary.total);
   document["survived"] = summary.survived ? Json(*summary.survived) : Json();
   document["seconds"] = summary.seconds;
-  return dump_json(document, indent);
+  return dump_json(document, report_indent);
 }
 
 std::string to_json(const Diff& diff) {
@@ -176,7 +174,7 @@ std::string to_json(const Diff& diff) {
                    {"only_in_b", diff.only_in_b},
                    {"notes", diff.notes},
                    {"tensors", list_of(diff.tensors, tensor)}});
-  return dump_json(document, indent);
+  return dump_json(document, report_indent);
 }
 
 std::string to_json(const Verification& verification) {
@@ -185,7 +183,7 @@ std::string to_json(const Verification& verification) {
                     {"notes", verification.notes},
                     {"tensors", verification.tensors},
                     {"bytes", verification.bytes}},
-                   indent);
+                   report_indent);
 }
 
 }  // namespace weightcast

@@ -22,8 +22,6 @@ Json counts_of(const std::map<Number, std::uint64_t>& counts, const char* name) 
   return list;
 }
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 }  // namespace
 
 Json json_of(const LoraDescription& description) {

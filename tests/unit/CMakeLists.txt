@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(unit_tests ${sources})
+compile_in_groups(unit_tests)
 target_link_libraries(unit_tests PRIVATE
   weightcast weightcast_internals GTest::gmock GTest::gtest_main)
 # The tests spend their time in the library, and compile in half the time like this.
@@ -21,6 +22,7 @@ set(threaded core/* io/* encodings/* transforms/* adapters/patched operations/ex
 list(TRANSFORM threaded REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cpp")
 file(GLOB threaded CONFIGURE_DEPENDS ${threaded})
 add_library(raced OBJECT EXCLUDE_FROM_ALL ${threaded})
+compile_in_groups(raced)
 target_link_libraries(raced PUBLIC weightcast weightcast_internals)
 target_compile_options(raced PUBLIC -fsanitize=thread -O0 -g1)
 target_link_options(raced PUBLIC -fsanitize=thread)

@@ -2,7 +2,7 @@
 
 #include "helpers.h"
 
-namespace weightcast::testing {
+namespace weightcast::test_support {
 namespace {
 
 class Damage : public InFolder, public ::testing::WithParamInterface<const char*> {
@@ -59,4 +59,4 @@ INSTANTIATE_TEST_SUITE_P(Formats, Damage,
                                            "m.npy"));
 
 }  // namespace
-}  // namespace weightcast::testing
+}  // namespace weightcast::test_support

@@ -3,7 +3,7 @@
 
 #include "helpers.h"
 
-namespace weightcast::testing {
+namespace weightcast::test_support {
 namespace {
 
 using ::testing::ElementsAre;
@@ -113,4 +113,4 @@ TEST_F(Execute, AnInputThatShrinksIsAnError) {
 }
 
 }  // namespace
-}  // namespace weightcast::testing
+}  // namespace weightcast::test_support

@@ -14,7 +14,7 @@
 
 #include "weightcast/weightcast.h"
 
-namespace weightcast::testing {
+namespace weightcast::test_support {
 
 template <typename ErrorType>
 auto FailsWith(const std::string& fragment) {
@@ -77,4 +77,4 @@ class InFolder : public ::testing::Test {
       ("weightcast-test-" + std::to_string(std::random_device()()));
 };
 
-}  // namespace weightcast::testing
+}  // namespace weightcast::test_support

@@ -8,7 +8,7 @@
 
 #include "helpers.h"
 
-namespace weightcast::testing {
+namespace weightcast::test_support {
 namespace {
 
 using kernels::available_kernels;
@@ -243,4 +243,4 @@ TEST(Kernels, NonFiniteValuesAreCountedAndLeftOutOfTheSums) {
 }
 
 }  // namespace
-}  // namespace weightcast::testing
+}  // namespace weightcast::test_support

@@ -2,7 +2,7 @@
 
 #include "helpers.h"
 
-namespace weightcast::testing {
+namespace weightcast::test_support {
 namespace {
 
 using ::testing::ElementsAre;
@@ -73,4 +73,4 @@ TEST(Recode, NeverTouchesIntegers) {
 }
 
 }  // namespace
-}  // namespace weightcast::testing
+}  // namespace weightcast::test_support

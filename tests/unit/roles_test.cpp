@@ -2,7 +2,7 @@
 
 #include "helpers.h"
 
-namespace weightcast::testing {
+namespace weightcast::test_support {
 namespace {
 
 TEST(Roles, AreKnownAcrossNamings) {
@@ -51,4 +51,4 @@ TEST(Roles, ABiasProvesALinearLayer) {
 }
 
 }  // namespace
-}  // namespace weightcast::testing
+}  // namespace weightcast::test_support

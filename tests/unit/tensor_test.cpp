@@ -3,7 +3,7 @@
 #include "helpers.h"
 #include "transforms/transpose.h"
 
-namespace weightcast::testing {
+namespace weightcast::test_support {
 namespace {
 
 using ::testing::ElementsAre;
@@ -119,4 +119,4 @@ TEST(Transpose, DecodesQuantizedBlocksFirst) {
 }
 
 }  // namespace
-}  // namespace weightcast::testing
+}  // namespace weightcast::test_support

@@ -1,0 +1,23 @@
+# Compiles a target's files in groups, so that the headers they share are parsed once for each group.
+# A group never spans two folders, so private names need only differ within a folder.
+# Files that match one of the patterns after `target` are compiled alone.
+function(compile_in_groups target)
+  if(NOT WEIGHTCAST_UNITY)
+    return()
+  endif()
+  set(files_in_group 8)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(pattern IN LISTS ARGN)
+    list(FILTER sources EXCLUDE REGEX ${pattern})
+  endforeach()
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+    string(MAKE_C_IDENTIFIER ${folder} folder)
+    math(EXPR files_of_${folder} "0${files_of_${folder}} + 1")
+    math(EXPR group "(${files_of_${folder}} - 1) / ${files_in_group}")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}_${group})
+  endforeach()
+endfunction()
