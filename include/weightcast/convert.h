@@ -70,6 +70,8 @@ struct ConvertOptions {
   std::string graph_name{};
   /// Replace an existing output.
   bool force = false;
+  /// Globs on the keys of metadata to leave out. `set` comes after it.
+  std::vector<std::string> unset{};
 };
 
 /// Bytes that are not weights: a header, an index, a copied file.

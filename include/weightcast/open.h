@@ -36,6 +36,8 @@ struct OpenOptions {
   HubOptions hub{};
   /// Stream the weights of a model on the Hub, and store nothing.
   bool no_cache = false;
+  /// What the denoiser predicts, "epsilon" or "v", where its files do not say so or are wrong.
+  std::string prediction{};
 };
 
 /// Opens a file, a model or pipeline folder, a shard or a shard index. The format is recognised by

@@ -72,6 +72,7 @@ class OpenOptions:
     ema: bool
     component: str
     variant: str
+    prediction: str
     paddle_layout: bool
     overrides: LinearOverrides
     hub: HubOptions
@@ -96,6 +97,7 @@ class ConvertOptions:
     like: _Path
     include: list[str]
     exclude: list[str]
+    unset: list[str]
     overrides: LinearOverrides
     shard_size: int
     format: str

@@ -50,10 +50,13 @@ class Converting(Transforming, total=False):
     size: int | str | None
     weights: Source | None
     """For a graph, the checkpoint to fill it from."""
+    exported_from: Source | None
+    """With `weights`, the checkpoint that the graph was exported from."""
     graph_name: str | None
     target: str | None
     """The command's --for."""
     set: Mapping[str, Any]
+    unset: Globs
     format: str | None
     shard_size: int | str | None
     force: bool
@@ -96,6 +99,7 @@ def converting_of(options: Converting) -> _core.ConvertOptions:
     native = filled(_core.ConvertOptions(), options, "type", "effort", "imatrix", "allow_unmatched")
     filled(native, options, "target", "layout", "format", "graph_name", "force")
     native.include, native.exclude = listed(options.get("include")), listed(options.get("exclude"))
+    native.unset = listed(options.get("unset"))
     native.overrides = overrides_of(options)
     native.loras = native_loras(options.get("loras"), for_another_file(options))
     if like := options.get("like"):

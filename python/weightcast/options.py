@@ -43,6 +43,7 @@ class Reading(Reaching, total=False):
     root: str | None
     ema: bool
     raw: bool
+    prediction: str | None
     paddle_layout: bool
     linear: Globs
     not_linear: Globs
@@ -110,7 +111,7 @@ def overrides_of(options: Reading) -> _core.LinearOverrides:
 
 def reading_of(options: Reading) -> _core.OpenOptions:
     names = ("component", "variant", "root", "ema", "raw", "paddle_layout", "no_cache")
-    native = filled(_core.OpenOptions(), options, *names)
+    native = filled(_core.OpenOptions(), options, *names, "prediction")
     native.hub, native.overrides = hub_of(options), overrides_of(options)
     return native
 

@@ -127,6 +127,7 @@ void describe_edits(Parser& parser, ConvertOptions& options) {
                     auto [key, value] = parse_set(text);
                     options.set.insert_or_assign(std::move(key), std::move(value));
                   });
+  parser.repeated("--unset GLOB", "Leave out the metadata whose keys match", options.unset);
 }
 
 class Convert final : public Command {
@@ -192,6 +193,7 @@ class Convert final : public Command {
     const Model graphs = open_graphs(path, format, reading_, context);
     OpenOptions reading = for_another_file(reading_);
     reading.ema = reading_.ema;
+    reading.prediction = reading_.prediction;
     reading.no_cache = reading_.no_cache;
     return with_weights(graphs, open(path_from_text(weights_), reading, context),
                         std::exchange(options_.exclude, {}), context);
@@ -201,7 +203,7 @@ class Convert final : public Command {
   std::string model_;
   std::string output_;
   ConvertOptions options_;
-  std::vector<std::string> loras_;
+  LoraArguments loras_;
   bool dry_run_ = false;
   OpenOptions reading_;
 };

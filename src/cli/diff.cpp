@@ -94,7 +94,7 @@ class Compare final : public Command {
     if (!page_.empty()) io::check({.files = {{path_from_text(page_), 0}}, .replace = force_});
     Model a = open_lora(path_from_text(a_), reading_, context);
     const Model b = open_counterpart(path_from_text(b_), reading_, context);
-    if (!loras_.empty()) {
+    if (!loras_.files.empty()) {
       a = merge(a, open_loras(loras_, for_another_file(reading_), context), allow_unmatched_,
                 context)
               .model;
@@ -124,7 +124,7 @@ class Compare final : public Command {
 
   std::string a_;
   std::string b_;
-  Words loras_;
+  LoraArguments loras_;
   bool allow_unmatched_ = false;
   std::string page_;
   bool force_ = false;

@@ -141,8 +141,9 @@ class Combine final : public LoraCommand {
  private:
   LoraReport carry_out(const Context& context) override {
     if (files_.size() < 2) fail<UsageError>("give the LoRAs, and then OUT");
-    return combine_loras(open_loras({files_.begin(), files_.end() - 1}, reading_, context),
-                         path_from_text(files_.back()), options_, context);
+    return combine_loras(
+        open_loras({.files = {files_.begin(), files_.end() - 1}}, reading_, context),
+        path_from_text(files_.back()), options_, context);
   }
 
   std::vector<std::string> files_;

@@ -33,9 +33,9 @@ std::string counts_text(const std::map<Key, std::uint64_t>& counts) {
 
 }  // namespace
 
-void describe_loras(Parser& parser, std::vector<std::string>& loras, bool& allow_unmatched) {
+void describe_loras(Parser& parser, LoraArguments& loras, bool& allow_unmatched) {
   parser.repeated("--lora FILE[:STRENGTH[:TEXT]]",
-                  "Merge a LoRA; TEXT is its strength in the text encoders", loras);
+                  "Merge a LoRA; TEXT is its strength in the text encoders", loras.files);
   parser.flag("--allow-unmatched", "Skip the modules of a LoRA that do not fit the model",
               allow_unmatched);
 }
@@ -46,10 +46,10 @@ OpenOptions for_another_file(const OpenOptions& reading) {
   return options;
 }
 
-std::vector<Lora> open_loras(const std::vector<std::string>& loras, const OpenOptions& options,
+std::vector<Lora> open_loras(const LoraArguments& loras, const OpenOptions& options,
                              const Context& context) {
   std::vector<Lora> opened;
-  for (const std::string& text : loras) {
+  for (const std::string& text : loras.files) {
     const auto [path, strength, text_strength] = parse_lora_argument(text);
     opened.push_back({open_lora(path, options, context), strength, text_strength});
   }

@@ -11,10 +11,15 @@
 
 namespace weightcast::cli {
 
-void describe_loras(Parser& parser, std::vector<std::string>& loras, bool& allow_unmatched);
+/// The adapters that the command line names, and what it states about them.
+struct LoraArguments {
+  /// Each is FILE[:STRENGTH[:TEXT_STRENGTH]].
+  std::vector<std::string> files;
+};
 
-/// Each is FILE[:STRENGTH[:TEXT_STRENGTH]].
-std::vector<Lora> open_loras(const std::vector<std::string>& loras, const OpenOptions& options,
+void describe_loras(Parser& parser, LoraArguments& loras, bool& allow_unmatched);
+
+std::vector<Lora> open_loras(const LoraArguments& loras, const OpenOptions& options,
                              const Context& context);
 
 /// The options of `reading` that also suit another file than the one they were given for.

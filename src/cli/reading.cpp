@@ -11,6 +11,11 @@ void describe_paddle_layout(Parser& parser, OpenOptions& options) {
               options.paddle_layout);
 }
 
+void describe_prediction(Parser& parser, OpenOptions& options) {
+  parser.option("--prediction KIND", "What the denoiser predicts, if its files do not say",
+                {"epsilon", "v"}, options.prediction);
+}
+
 void describe_reading(Parser& parser, OpenOptions& options) {
   parser.group("Reading");
   parser.flag("--raw", "Take tensors as stored: nothing unwrapped, grouped, turned or left out",
@@ -21,6 +26,7 @@ void describe_reading(Parser& parser, OpenOptions& options) {
   parser.option("--component NAME", "Take one model of a pipeline or checkpoint, such as vae",
                 choices::components(), options.component);
   parser.option("--variant NAME", "Prefer files with this label, such as fp16", options.variant);
+  describe_prediction(parser, options);
   describe_paddle_layout(parser, options);
   parser.repeated("--linear GLOB", "To or from Paddle, transpose these matrices",
                   options.overrides.linear);

@@ -13,6 +13,8 @@ inline constexpr const char* model_help =
 void describe_paddle_layout(Parser& parser, OpenOptions& options);
 
 /// The options of every command that opens a model.
+void describe_prediction(Parser& parser, OpenOptions& options);
+
 void describe_reading(Parser& parser, OpenOptions& options);
 
 /// The last part of a path: a page or a picture that is shared should not show its maker's folders.

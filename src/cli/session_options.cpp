@@ -2,7 +2,6 @@
 
 #include "cli/choices.h"
 #include "cli/hub_options.h"
-#include "cli/lora_options.h"
 #include "cli/option_values.h"
 #include "cli/reading.h"
 #include "core/fail.h"
@@ -40,6 +39,7 @@ void GraphOpener::describe(Parser& parser) {
   parser.flag("--ema", "Take the checkpoint's moving average", reading_.ema);
   parser.option("--variant NAME", "Prefer the checkpoint's files with this label, such as fp16",
                 reading_.variant);
+  describe_prediction(parser, reading_);
   describe_loras(parser, loras_, allow_unmatched_);
   describe_downloading(parser, reading_.hub);
 }
@@ -49,8 +49,8 @@ OpenOptions GraphOpener::for_other_files() const { return for_another_file(readi
 std::vector<std::pair<std::string, std::string>> GraphOpener::settings() const {
   std::vector<std::pair<std::string, std::string>> named;
   if (!weights_.empty()) named.emplace_back("Weights", name_for_the_record(weights_));
-  for (const std::string& lora : loras_) {
-    named.emplace_back(fmt::format("LoRA {}", &lora - loras_.data() + 1),
+  for (const std::string& lora : loras_.files) {
+    named.emplace_back(fmt::format("LoRA {}", &lora - loras_.files.data() + 1),
                        name_for_the_record(lora));
   }
   return named;
@@ -71,7 +71,7 @@ Model GraphOpener::open(const std::string& path, std::string_view file, Console&
     fail<UsageError>("--ema, --variant and --exclude go with --weights");
   }
   for (const std::string& note : graphs.origin.notes) console.note(note);
-  if (loras_.empty()) return graphs;
+  if (loras_.files.empty()) return graphs;
   Merged merged = merge(graphs, open_loras(loras_, for_another_file(reading_), context),
                         allow_unmatched_, context);
   for (const MergeReport& report : merged.reports) {

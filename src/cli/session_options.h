@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/console.h"
+#include "cli/lora_options.h"
 #include "cli/parser.h"
 #include "weightcast/session.h"
 
@@ -36,7 +37,7 @@ class GraphOpener {
  private:
   std::string weights_;
   std::vector<std::string> exclude_;
-  std::vector<std::string> loras_;
+  LoraArguments loras_;
   bool allow_unmatched_ = false;
   OpenOptions reading_;
 };
