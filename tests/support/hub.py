@@ -240,7 +240,7 @@ class Hub(Server):
     def preupload(self, request):
         repository = self.writable(request)
         present = repository.commits[repository.resolve(request.match["revision"])]
-        question = request.json({"files"}, {"gitIgnore"})
+        question = request.json({"files"}, {"gitIgnore", "supportsXetUploadMode"})
         require(0 < len(question["files"]) <= 256, "too many files, or none")
         ignored = question.get("gitIgnore", "").split()
         answers = []
