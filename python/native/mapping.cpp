@@ -6,15 +6,15 @@
 namespace weightcast::python {
 namespace {
 
-using Bytes = nb::ndarray<nb::numpy, std::uint8_t, nb::ndim<1>>;
+using MappedBytes = nb::ndarray<nb::numpy, std::uint8_t, nb::ndim<1>>;
 
-std::optional<Bytes> claim(io::Mappings& mappings, const Tensor& tensor) {
+std::optional<MappedBytes> claim(io::Mappings& mappings, const Tensor& tensor) {
   using Place = std::shared_ptr<std::byte>;
   const Place place = mappings.claim(tensor);
   if (!place) return std::nullopt;
   const nb::capsule owner(new Place(place),
                           [](void* held) noexcept { delete static_cast<Place*>(held); });
-  return Bytes(place.get(), {tensor.bytes()}, owner);
+  return MappedBytes(place.get(), {tensor.bytes()}, owner);
 }
 
 }  // namespace
