@@ -20,6 +20,8 @@ std::string_view stem_of(std::string_view base) { return base.substr(0, base.fin
 
 bool FileName::has_usual_stem() const { return std::ranges::count(usual_stems, stem_of(base)) > 0; }
 
+bool FileName::is_adapter() const { return stem_of(base) == "adapter_model"; }
+
 std::string_view FileName::variant() const {
   const std::size_t dot = base.find('.');
   return has_usual_stem() && dot != std::string::npos ? std::string_view(base).substr(dot + 1) : "";

@@ -29,6 +29,8 @@ struct FileName {
   /// "fp16" in "model.fp16", if the stem is one that Hugging Face's libraries use; else empty.
   std::string_view variant() const;
   bool has_usual_stem() const;
+  /// Whether this is the name under which PEFT saves an adapter.
+  bool is_adapter() const;
 
   std::string shard_name(std::size_t number, std::size_t count) const;
   std::string index_name() const;
