@@ -27,7 +27,7 @@ constexpr auto fields = std::to_array<Field>({
     {"groups", Type::object},       {"names", Type::array},    {"unnamed", Type::array},
     {"decoder", Type::array},       {"config", Type::object},  {"assumed", Type::object},
     {"needs", Type::array},         {"gguf", Type::object},    {"pipeline", Type::object},
-    {"adapters", Type::object},     {"defining", Type::array},
+    {"adapters", Type::object},     {"defining", Type::array}, {"doubtful", Type::array},
 });
 
 constexpr auto purposes = std::to_array<std::pair<std::string_view, Purpose>>(
