@@ -1,0 +1,50 @@
+#pragma once
+
+// How credentials, local paths and private files are recognised.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weightcast::private_data {
+
+/// Whether a key holds a vocabulary, a template or labels, where any text is the model's own.
+bool is_table(std::string_view key);
+
+/// Whether the whole of a value is a credential, or a local path, by its key and its shape.
+bool is_credential(std::string_view key, std::string_view value);
+bool is_local_path(std::string_view key, std::string_view value);
+
+/// Whether a loader opens the path that stands at a place such as "config.json: mm_vision_tower".
+bool is_followed_by_loaders(std::string_view place);
+
+/// Whether a value is one of the graphs that ComfyUI embeds, with all that was typed into them.
+bool is_workflow(std::string_view key, std::string_view value);
+
+/// The credentials that their issuers' marks give away. These can be sought in binary data too.
+std::vector<std::string_view> marked_credentials_in(std::string_view bytes);
+
+/// The credentials, and the local paths, within prose, a command line, code or YAML.
+std::vector<std::string_view> credentials_in(std::string_view text);
+std::vector<std::string_view> local_paths_in(std::string_view text);
+
+/// "owner/name" for a path into the Hub's cache, and empty for any other.
+std::string cached_repository(std::string_view path);
+
+enum class FileKind { secrets, run_log, training_state, hidden };
+
+struct PrivateFile {
+  FileKind kind;
+  /// Where the name that gives it away starts in the path.
+  std::size_t offset;
+};
+
+/// For a path within a model's folder. Of several telling names in it, the last one counts.
+std::optional<PrivateFile> private_file(std::string_view path);
+
+/// Whether a file is a tokenizer's vocabulary, whose entries can look like anything.
+bool is_vocabulary_file(std::string_view path);
+
+}  // namespace weightcast::private_data

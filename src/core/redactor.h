@@ -1,0 +1,62 @@
+#pragma once
+
+// Taking credentials and local paths out of metadata and text.
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weightcast/metadata.h"
+
+namespace weightcast {
+
+/// A value that is a credential or a path goes with its key, also inside JSON. One that stands
+/// within other text becomes REDACTED, and a path into the Hub's cache becomes the repository's id.
+class Redactor {
+ public:
+  /// Keys and file names, and never values.
+  using Places = std::set<std::string>;
+
+  struct Findings {
+    Places credentials;
+    Places local_paths;
+    /// These two are kept.
+    Places followed_paths;
+    Places workflows;
+  };
+
+  void clean(Metadata& metadata);
+
+  /// Nothing if the key is to go with its value.
+  std::optional<std::string> clean(std::string_view key, std::string_view value);
+
+  /// The text of a config or of any other file. A program keeps its paths, which it may need.
+  std::string clean_file(std::string_view path, std::string_view text);
+
+  const Findings& findings() const { return findings_; }
+
+  /// Says what was left out and what was kept, unless `notes` says so already.
+  void report(std::vector<std::string>& notes) const;
+
+ private:
+  void clean_once(Metadata& metadata);
+  std::optional<std::string> clean_value(std::string_view key, std::string_view value,
+                                         const std::string& place, int depth);
+  std::string clean_text(std::string_view text, const std::string& place, int depth);
+  std::string clean_name(const std::string& name, const std::string& place);
+  std::string without_credentials(std::string_view text, const std::string& place);
+
+  Findings findings_;
+  /// The credentials that their keys gave away, to be known again where they have none.
+  std::set<std::string, std::less<>> secrets_;
+  /// What stands for each path that was the name of a field.
+  std::map<std::string, std::string> names_of_paths_;
+};
+
+/// The first few places, as messages show them.
+std::string quote_places(const Redactor::Places& places);
+
+}  // namespace weightcast
