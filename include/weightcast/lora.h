@@ -21,6 +21,10 @@ struct Lora {
   double strength = 1;
   /// For the text encoders, if not `strength`.
   std::optional<double> text_strength{};
+  /// The alpha that it was trained with. It overrules the adapter's files.
+  std::optional<double> alpha{};
+  /// Whether the base is the one that the adapter's training left, as PiSSA's residual model is.
+  bool altered_base = false;
 };
 
 /// `open`, which also takes a folder with one PEFT adapter for each component.
@@ -49,7 +53,8 @@ struct Merged {
 
 /// A lazy copy of `model` with the adapters' changes summed in F32. Each tensor keeps its type, and
 /// `recode` and `plan` round the exact sum once. Throws `UsageError` if no module of an adapter
-/// fits the model or, unless that is allowed, if any does not.
+/// fits the model or, unless that is allowed, if any does not; or if an adapter needs its `alpha`
+/// or `altered_base`. The result's config and tokenizer follow its weights.
 Merged merge(const Model& model, std::span<const Lora> loras, bool allow_unmatched = false,
              const Context& context = {});
 
@@ -85,6 +90,9 @@ struct LoraOptions {
   /// Leave out what the base lacks or the dialect cannot hold.
   bool allow_unmatched = false;
   bool force = false;
+  /// As in `Lora`, for the functions that take one adapter as a `Model`.
+  std::optional<double> alpha{};
+  bool altered_base = false;
 };
 
 /// Each module gets the least rank that keeps `energy`, and at most `rank`.

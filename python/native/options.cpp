@@ -35,8 +35,9 @@ void bind_reading(nb::module_& module) {
 void bind_converting(nb::module_& module) {
   using Options = ConvertOptions;
   nb::class_<Lora>(module, "Lora")
-      .def(nb::init<Model, double, std::optional<double>>(), nb::arg(), nb::arg(),
-           nb::arg().none());
+      .def(nb::init<Model, double, std::optional<double>>(), nb::arg(), nb::arg(), nb::arg().none())
+      .def_rw("lora_alpha", &Lora::alpha)
+      .def_rw("altered_base", &Lora::altered_base);
   nb::class_<Options>(module, "ConvertOptions")
       .def(nb::init())
       .def_rw("type", &Options::type)
@@ -83,6 +84,8 @@ void bind_loras(nb::module_& module) {
       .def_rw("word", &LoraOptions::word)
       .def_rw("component", &LoraOptions::component)
       .def_rw("allow_unmatched", &LoraOptions::allow_unmatched)
+      .def_rw("lora_alpha", &LoraOptions::alpha)
+      .def_rw("altered_base", &LoraOptions::altered_base)
       .def_rw("force", &LoraOptions::force);
   nb::class_<RankLimit>(module, "RankLimit")
       .def(nb::init<std::optional<std::uint64_t>, std::optional<double>>(), nb::arg().none(),

@@ -82,6 +82,8 @@ class Mappings:
     def claim(self, tensor: Tensor, /) -> _Bytes | None: ...
 
 class Lora:
+    lora_alpha: float | None
+    altered_base: bool
     def __init__(self, weights: Model, strength: float, text: float | None, /) -> None: ...
 
 class ConvertOptions:
@@ -114,6 +116,8 @@ class LoraOptions:
     word: str
     component: str
     allow_unmatched: bool
+    lora_alpha: float | None
+    altered_base: bool
     force: bool
 
 class RankLimit:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any, cast
+from typing import Any, TypedDict, cast
 
 from weightcast import _core
 from weightcast.errors import UsageError
@@ -31,13 +31,22 @@ Lora = Source | tuple[Source, float] | tuple[Source, float, float]
 Loras = Lora | Sequence[Lora] | Mapping[str, float] | Mapping[PathLike, float]
 
 
-class Transforming(Reading, total=False):
+class LoraFacts(TypedDict, total=False):
+    lora_alpha: float | Sequence[float | None] | None
+    """Of several adapters, one for each; None leaves one to its files."""
+    altered_base: bool
+
+
+class Merging(LoraFacts, total=False):
+    loras: Loras | None
+    allow_unmatched: bool
+
+
+class Transforming(Reading, Merging, total=False):
     rules: Pairs
     effort: str | None
     imatrix: PathLike | None
     clamp: bool | float
-    loras: Loras | None
-    allow_unmatched: bool
     layout: str | None
     like: PathLike | None
     include: Globs
@@ -87,8 +96,22 @@ def _native_lora(entry: Any, options: Reading) -> _core.Lora:
     return _core.Lora(native_model(source, options), 1 if strength is None else strength, in_text)
 
 
-def native_loras(loras: Loras | None, options: Reading) -> list[_core.Lora]:
-    return [_native_lora(entry, options) for entry in _each_lora(loras)]
+def lora_facts(options: LoraFacts, count: int) -> list[LoraFacts]:
+    """What the options state about each of that many adapters."""
+    given = options.get("lora_alpha")
+    alphas = given if isinstance(given, Sequence) else [given] * (count if given is None else 1)
+    if len(alphas) != count:
+        raise UsageError("lora_alpha needs one entry for each LoRA; None leaves one to its files")
+    altered_base = options.get("altered_base", False)
+    return [{"lora_alpha": alpha, "altered_base": altered_base} for alpha in alphas]
+
+
+def native_loras(loras: Loras | None, facts: LoraFacts, options: Reading) -> list[_core.Lora]:
+    entries = _each_lora(loras)
+    return [
+        filled(_native_lora(entry, options), own, *own)
+        for entry, own in zip(entries, lora_facts(facts, len(entries)), strict=True)
+    ]
 
 
 def _pairs(pairs: Pairs) -> Iterable[tuple[str, str]]:
@@ -101,7 +124,7 @@ def converting_of(options: Converting) -> _core.ConvertOptions:
     native.include, native.exclude = listed(options.get("include")), listed(options.get("exclude"))
     native.unset = listed(options.get("unset"))
     native.overrides = overrides_of(options)
-    native.loras = native_loras(options.get("loras"), for_another_file(options))
+    native.loras = native_loras(options.get("loras"), options, for_another_file(options))
     if like := options.get("like"):
         others = for_another_file(options)
         native.like = _core.fetch_like_folder(like, hub_of(others), run_of(others))
@@ -130,7 +153,5 @@ def transformed(native: _core.Model, options: Converting, for_paddle: bool = Fal
 
 def merged(model: _core.Model, options: Mapping[str, Any]) -> _core.Model:
     """With the option `loras`, and no other change."""
-    merging: Converting = only(options, Reaching)
-    merging["loras"] = options.get("loras")
-    merging["allow_unmatched"] = options.get("allow_unmatched", False)
-    return transformed(model, merging).native if merging["loras"] else model
+    merging: Converting = only(options, Reaching) | only(options, Merging)
+    return transformed(model, merging).native if merging.get("loras") else model

@@ -3,7 +3,7 @@
 from typing import Unpack
 
 from weightcast import _core
-from weightcast.converting import Loras, native_loras
+from weightcast.converting import LoraFacts, Loras, lora_facts, native_loras
 from weightcast.errors import UsageError
 from weightcast.model import Source, native_model
 from weightcast.operations import output_path
@@ -19,7 +19,7 @@ from weightcast.options import (
 )
 
 
-class Writing(Reading, total=False):
+class Writing(Reading, LoraFacts, total=False):
     dialect: str | None
     base: Source | None
     type: str | None
@@ -33,6 +33,11 @@ def _writing_of(options: Writing) -> _core.LoraOptions:
     if (base := options.get("base")) is not None:
         native.base = native_model(base, for_another_file(options))
     return native
+
+
+def _writing_one(options: Writing) -> _core.LoraOptions:
+    (facts,) = lora_facts(options, 1)
+    return filled(_writing_of(options), facts, *facts)
 
 
 def _output(out: PathLike | None) -> str:
@@ -49,7 +54,7 @@ def convert(
     source: Source, out: PathLike | None = None, *, word: str = "", **options: Unpack[Writing]
 ) -> Report:
     """Writes a LoRA or an embedding in another dialect. `word` is an embedding's token."""
-    writing = _writing_of(options)
+    writing = _writing_one(options)
     writing.word, writing.component = word, options.pop("component", None) or ""
     model = native_model(source, options)
     return report_of(_core.convert_lora(model, _output(out), writing, run_of(options)))
@@ -57,7 +62,7 @@ def convert(
 
 def combine(loras: Loras, out: PathLike, **options: Unpack[Writing]) -> Report:
     """Writes the exact sum of several."""
-    writing, opened = _writing_of(options), native_loras(loras, options)
+    writing, opened = _writing_of(options), native_loras(loras, options, options)
     return report_of(_core.combine_loras(opened, _output(out), writing, run_of(options)))
 
 
@@ -70,7 +75,7 @@ def resize(
     **options: Unpack[Writing],
 ) -> Report:
     """Gives each module the least rank that keeps `energy`, and at most `rank`."""
-    writing, limit = _writing_of(options), _limit_of(rank, energy)
+    writing, limit = _writing_one(options), _limit_of(rank, energy)
     model = native_model(source, options)
     return report_of(_core.resize_lora(model, _output(out), limit, writing, run_of(options)))
 

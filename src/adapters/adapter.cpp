@@ -26,7 +26,8 @@ Patch turned(Patch patch) {
 double strength_of(const Lora& lora, const Patch& patch, Owner owner) {
   const double strength =
       is_text(owner) ? lora.text_strength.value_or(lora.strength) : lora.strength;
-  if (!(std::abs(strength) * std::max(std::abs(patch.scale), 1.0) <= FLT_MAX)) {
+  const double alpha = patch.scale * std::max(static_cast<double>(rank_of(patch.change)), 1.0);
+  if (!(std::abs(strength) * std::max(std::abs(alpha), 1.0) <= FLT_MAX)) {
     fail<UsageError>("its strength, {}, is not a finite number in F32", strength);
   }
   return strength;
@@ -38,10 +39,11 @@ std::string algorithm_of(const Patch& patch) {
   return !patch.magnitude ? name : name == "LoRA" ? "DoRA" : name + " with DoRA";
 }
 
-/// Flux's norms have a scale, and a parameter is a module by itself.
+/// Flux's norms have a scale, a parameter is a module by itself, and PEFT's factors for
+/// nn.MultiheadAttention are for its fused inputs.
 std::vector<std::string_view> endings_of(const Patch& patch) {
   if (patch.is_bias) return {".bias"};
-  return {".weight", "", ".scale"};
+  return {".weight", "", ".scale", ".in_proj_weight"};
 }
 
 std::string module_of(const std::string& tensor) {

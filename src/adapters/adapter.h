@@ -50,6 +50,10 @@ struct Patch {
   bool is_layer = true;
   /// The family's naming that `module` is in, once that is known.
   std::optional<Side> side{};
+  /// Whether the trainer wrote to the base's own tensor, and so to all that are tied to it.
+  bool reaches_ties = false;
+  /// For PEFT's trainable tokens, the rows of the weight that a replacement's rows stand for.
+  std::vector<std::uint64_t> rows{};
 
   bool is_sum() const { return !magnitude && !std::holds_alternative<Replacement>(change); }
 };
@@ -58,7 +62,7 @@ struct Patch {
 Patch turned(Patch patch);
 
 /// The strength at which a patch for `owner` is applied. Throws `UsageError` unless the patch's
-/// scale stays finite in F32 with it.
+/// alpha stays finite in F32 with it.
 double strength_of(const Lora& lora, const Patch& patch, Owner owner);
 
 /// "LoRA", "LoHa with DoRA", "difference".
@@ -80,13 +84,18 @@ struct Adapter {
   std::vector<std::string> notes{};
   /// PEFT's config, where there was one.
   Json peft_config{};
+  /// Why its scale is not known; empty if it is.
+  std::string doubt{};
+  /// The method that altered the base before training, such as "pissa"; empty if none did.
+  std::string alteration{};
 };
 
 /// Whether the model holds factors without the weights that they change.
 bool looks_like_adapter(const Model& model);
 
-/// Throws `FormatError` or `UnsupportedError`, naming the module.
-Adapter read_adapter(const Model& model);
+/// Throws `FormatError` or `UnsupportedError`, naming the module. `alpha` overrules the file's.
+/// What applies the result takes it from usable.h instead.
+Adapter read_adapter(const Model& model, std::optional<double> alpha = std::nullopt);
 
 std::string flattened(std::string name);
 

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "adapters/naming.h"
+#include "adapters/usable.h"
 #include "core/fail.h"
 #include "core/text.h"
 #include "weightcast/embedding.h"
@@ -58,8 +59,9 @@ void tally(const Model& model, LoraDescription& description, const Context& cont
     ++description.components[std::string(title_of(patch.owner))];
     ++description.algorithms[algorithm_of(patch)];
     if (rank_of(patch.change) > 0) ++description.ranks[rank_of(patch.change)];
-    if (is_factored(patch.change)) ++description.scales[patch.scale];
+    if (is_factored(patch.change) && adapter.doubt.empty()) ++description.scales[patch.scale];
   }
+  require_stated(adapter, false);
 }
 
 /// By its names alone, any file of one tensor could be an embedding.

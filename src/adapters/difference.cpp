@@ -47,11 +47,8 @@ double squared_norm(const Tensor& values, Workspace& workspace) {
   for (const Range range : chunks_of(values)) {
     const Scratch<float> chunk(workspace, range.count);
     kernels::read_floats(values, range.first, chunk.span(), workspace);
-    const kernels::KernelSet& kernels = kernels::active_kernels();
-    if (!std::isfinite(kernels.peak(chunk.data(), range.count))) {
-      fail<ValueError>("it holds NaN or infinity");
-    }
-    sum += kernels.compare(chunk.data(), chunk.data(), range.count).squared_signal;
+    sum +=
+        kernels::active_kernels().compare(chunk.data(), chunk.data(), range.count).squared_signal;
   }
   return sum;
 }
@@ -59,13 +56,18 @@ double squared_norm(const Tensor& values, Workspace& workspace) {
 Difference difference_of(const Model& base, const Model& tuned, const Context& context) {
   Difference result;
   Adapter& adapter = result.adapter;
-  const auto [before, after] = line_up(base, tuned, adapter.notes, context);
+  const auto [stored_before, stored_after] = line_up(base, tuned, adapter.notes, context);
+  // An adapter changes one layer, so a tied head needs a patch of its own.
+  const Ties ties_before(stored_before);
+  const Ties ties_after(stored_after);
+  const Model& before = ties_before.model();
+  const Model& after = ties_after.model();
   const std::vector<Part> parts = find_parts(before, context);
   std::vector<Patch> patches;
   std::uint64_t bytes = 0;
   for (const NamedTensor& entry : after.tensors()) {
     const Tensor* original = before.find(entry.name);
-    if (!is_weight(entry.tensor) || entry.tied_to) continue;
+    if (!is_weight(entry.tensor) || (entry.tied_to && !ties_after.is_known(entry.name))) continue;
     if (original == nullptr || original->shape() != entry.tensor.shape()) {
       adapter.unknown.push_back({entry.name, original == nullptr
                                                  ? "the base lacks it"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "adapters/factors.h"
 #include "core/fail.h"
 #include "core/text.h"
 #include "formats/pytorch/pytorch.h"
@@ -55,6 +56,8 @@ Model adapters::write_embedding(const Embedding& embedding, std::string_view dia
   Model model;
   const std::vector<Tensor>& vectors = embedding.vectors;
   const auto add = [&](std::string_view name, const Tensor& tensor) {
+    Workspace workspace;
+    located("the embedding", [&] { require_finite(tensor, workspace); });
     model.add({.name = std::string(name), .tensor = tensor, .is_linear = false});
   };
   if (dialect == "kohya" || dialect == "comfyui") {

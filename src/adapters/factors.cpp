@@ -5,11 +5,13 @@
 #include <utility>
 
 #include "adapters/change.h"
+#include "core/chunks.h"
 #include "core/derived_tensors.h"
 #include "core/fail.h"
 #include "core/float_source.h"
 #include "core/sizes.h"
 #include "core/text.h"
+#include "kernels/kernels.h"
 #include "kernels/numbers.h"
 #include "transforms/amended.h"
 #include "transforms/rows.h"
@@ -27,6 +29,10 @@ std::vector<float> all_values(const Tensor& tensor, Workspace& workspace) {
   return values;
 }
 
+bool are_finite(std::span<const float> values) {
+  return std::isfinite(kernels::active_kernels().peak(values.data(), values.size()));
+}
+
 class Computed final : public FloatSource {
  public:
   Computed(std::uint64_t columns, std::vector<Tensor> inputs, Element element)
@@ -39,6 +45,7 @@ class Computed final : public FloatSource {
       value = element_(inputs, first / columns_, first % columns_);
       ++first;
     }
+    require_finite_result(out);
   }
 
  private:
@@ -54,6 +61,7 @@ class Multiple final : public FloatSource {
   void fill(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
     kernels::read_floats(values_, first, out, workspace);
     for (float& value : out) value = static_cast<float>(value * factor_);
+    require_finite_result(out);
   }
 
  private:
@@ -121,6 +129,35 @@ bool have_same_values(const Tensor& a, const Tensor& b) {
   if (a.shape() != b.shape()) return false;
   Workspace workspace;
   return &a.source() == &b.source() || all_values(a, workspace) == all_values(b, workspace);
+}
+
+bool look_alike(const Tensor& a, const Tensor& b) {
+  if (a.shape() != b.shape()) return false;
+  constexpr std::uint64_t longest = 4096;
+  Workspace workspace;
+  const auto middle_of = [&](const Tensor& tensor) {
+    std::vector<float> values(std::min(longest, tensor.elements()));
+    const std::uint64_t first = (tensor.elements() - values.size()) / 2;
+    kernels::read_floats(decoded(tensor), first, values, workspace);
+    return values;
+  };
+  return &a.source() == &b.source() || middle_of(a) == middle_of(b);
+}
+
+void require_finite(const Tensor& tensor, Workspace& workspace) {
+  const Tensor values = decoded(tensor);
+  for (const Range range : chunks_of(values)) {
+    const Scratch<float> chunk(workspace, range.count);
+    kernels::read_floats(values, range.first, chunk.span(), workspace);
+    if (!are_finite(chunk.span())) fail<ValueError>("it holds NaN or infinity");
+  }
+}
+
+void require_finite_result(std::span<const float> values) {
+  if (are_finite(values)) return;
+  fail<ValueError>(
+      "it holds NaN or infinity once computed: the change overflows F32, or the model holds one, "
+      "which verify would show");
 }
 
 FactorCache::Values FactorCache::values_of(const Tensor& factor) {

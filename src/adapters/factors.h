@@ -46,6 +46,15 @@ Tensor join_columns(const std::vector<Tensor>& matrices);
 
 bool have_same_values(const Tensor& a, const Tensor& b);
 
+/// The same for tensors of any size, judged by a stretch from their middle.
+bool look_alike(const Tensor& a, const Tensor& b);
+
+/// Throws `ValueError` for NaN or infinity.
+void require_finite(const Tensor& tensor, Workspace& workspace);
+
+/// The same for values that were just computed.
+void require_finite_result(std::span<const float> values);
+
 /// The values of the factors that were last used. Weights are read in order, so a few are enough to
 /// decode each once, and memory does not grow with the adapter.
 class FactorCache {

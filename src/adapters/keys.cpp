@@ -69,6 +69,11 @@ const std::vector<Spelling>& spellings() {
   const auto processor = [](std::string_view factor) {
     return Pattern(fmt::format(R"(^(.+_lora[12]?)\.{}\.weight$)", factor));
   };
+  const auto whole = [](std::string_view parameter) {
+    return Pattern(fmt::format(
+        R"(^(.+?)(?:(?:\.token_adapter)?\.base_layer|\.modules_to_save(?:\.[^.]+)?)?\.{}$)",
+        parameter));
+  };
   static const std::vector<Spelling> rows{
       {peft("lora_B", R"(\.bias)"), up_bias},
       {peft("lora_A", R"((?:\.weight)?)"), down},
@@ -76,10 +81,13 @@ const std::vector<Spelling>& spellings() {
       {peft("lora_embedding_A", ""), embedding_down},
       {peft("lora_embedding_B", ""), embedding_up},
       {peft("lora_magnitude_vector", R"((?:\.weight)?)"), peft_magnitude},
+      {peft("lora_diag", ""), diagonal},
+      {Pattern(R"(^(.+?)(?:\.token_adapter)?\.trainable_tokens_delta(?:\.[^.]+)?$)"), token_rows},
       {processor("down"), down, true},
       {processor("up"), up, true},
-      {Pattern(R"(^(.+?)(?:\.base_layer|\.modules_to_save(?:\.[^.]+)?)?\.weight$)"), new_weight},
-      {Pattern(R"(^(.+?)(?:\.base_layer|\.modules_to_save(?:\.[^.]+)?)?\.bias$)"), new_bias},
+      {whole("weight"), new_weight},
+      {whole("bias"), new_bias},
+      {Pattern(R"(^(.+\.in_proj)_bias$)"), new_bias},
       {Pattern(R"(^(.+_norm\.scale)$)"), new_parameter},
   };
   return rows;
@@ -91,7 +99,6 @@ void refuse_other_algorithms(std::string_view name) {
       {Pattern(R"(\.[ab][12]\.weight$)"), "GLoRA"},
       {Pattern(R"(\.(on_input|ia3_l)$)"), "IA3"},
       {Pattern(R"(\.lora_E\b)"), "AdaLoRA"},
-      {Pattern(R"(\.trainable_tokens_delta\b)"), "PEFT's trainable tokens"},
   };
   for (const auto& [pattern, algorithm] : others) {
     if (pattern.found_in(name)) {
@@ -198,6 +205,14 @@ std::string_view suffix_of(Piece piece) {
   return std::ranges::find(suffixes, piece, &Suffix::piece)->text;
 }
 
+bool is_named_as_in_a_denoiser(std::string_view key) {
+  static const Pattern names(
+      R"((^|\.)((double|single|joint|down|up|input|output|(single_)?transformer)_blocks)"
+      R"(|mid(dle)?_block|diffusion_model|to_[qkv]|\w*_refiner|adaLN_modulation)(\.|$))"
+      R"(|(^|\.)blocks\.\d+\.(self|cross)_attn\.[qkvo]\.)");
+  return names.found_in(key);
+}
+
 Address parse_address(std::string_view stem, bool has_peft_config) {
   Address address{.dialect = "diffusers"};
   // A folder for each component, with a PEFT adapter in it.
@@ -208,7 +223,9 @@ Address parse_address(std::string_view stem, bool has_peft_config) {
   }
   stem = unwrapped(stem);
   const Prefix* prefix = prefix_of(stem);
-  if (prefix != nullptr && !(has_peft_config && prefix->dialect == "diffusers")) {
+  // GPT-2 has a module called "transformer".
+  const bool has_no_component = has_peft_config && !is_named_as_in_a_denoiser(stem);
+  if (prefix != nullptr && !(has_no_component && prefix->dialect == "diffusers")) {
     stem = unwrapped(stem.substr(prefix->text.size()));
     for (const std::string_view again : {std::string_view("base_model.model."), prefix->text}) {
       if (prefix->owner != Owner::unknown && again != "transformer." && stem.starts_with(again)) {

@@ -16,6 +16,8 @@ enum class Piece : std::uint8_t {
   down,
   up,
   mid,
+  /// KaSA's singular values, between the factors.
+  diagonal,
   up_bias,
   embedding_down,
   embedding_up,
@@ -39,6 +41,7 @@ enum class Piece : std::uint8_t {
   diff_bias,
   diff_modulation,
   set_weight,
+  token_rows,
   /// Under the tensor's own name.
   new_weight,
   new_bias,
@@ -72,6 +75,9 @@ struct Address {
   /// XLabs has one pair of factors for the q, k and v of Flux's single blocks.
   bool is_fused_qkv = false;
 };
+
+/// Whether a key has a name that only diffusion models use.
+bool is_named_as_in_a_denoiser(std::string_view key);
 
 /// `has_peft_config` if the file's config has no components, and so its keys have none either.
 Address parse_address(std::string_view stem, bool has_peft_config);

@@ -38,10 +38,10 @@ struct Locator::Attempt {
 };
 
 Locator::Locator(const Model& base, const Context& context)
-    : base_(base),
-      parts_(find_parts(base, context)),
-      has_conv1d_(has_conv1d_layers(base)),
-      indices_(index_regions(base, parts_)) {}
+    : ties_(base),
+      parts_(find_parts(base_, context)),
+      has_conv1d_(has_conv1d_layers(base_)),
+      indices_(index_regions(base_, parts_)) {}
 
 Location Locator::fit(const Patch& patch, const Site& site) const {
   const Shape change = shape_of(patch.change);
@@ -51,6 +51,12 @@ Location Locator::fit(const Patch& patch, const Site& site) const {
     return {.reason = "the base's tensor is not a weight"};
   }
   const bool are_matrices = change.size() == 2 && weight.size() == 2;
+  if (!patch.rows.empty()) {
+    // A GGUF holds its tokenizer, which cannot grow.
+    const bool has_room = are_matrices && (!site.names || std::ranges::max(patch.rows) < weight[0]);
+    if (has_room && change[1] == weight[1]) return {&site};
+    return {.reason = "its tokens do not fit the base's table"};
+  }
   const bool is_conv1d = has_conv1d_ ? is_conv1d_name(site.name) : patch.is_turned;
   if (is_factored(patch.change) && are_matrices && is_conv1d &&
       change == Shape{weight[1], weight[0]}) {
@@ -66,10 +72,10 @@ Location Locator::fit(const Patch& patch, const Site& site) const {
       may_widen(*part->family, module_of(site.name))) {
     return {&site};
   }
-  // PEFT saves the whole table of a vocabulary that has grown.
-  const bool is_table = std::holds_alternative<Replacement>(patch.change) && !site.names &&
-                        are_matrices && change[1] == weight[1] && is_token_table(site.name);
-  if (is_table) return {&site};
+  // PEFT saves the whole table of a vocabulary that has grown, and factors for that table.
+  const bool differs_in_rows =
+      change.size() == weight.size() && !change.empty() && columns_of(change) == columns_of(weight);
+  if (differs_in_rows && !site.names && ties_.is_per_token(site.tensors.front())) return {&site};
   return {.reason = fmt::format("it is for a weight of {}, and the base's is {}",
                                 shape_text(change), shape_text(weight))};
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "adapters/region_index.h"
+#include "adapters/ties.h"
 
 namespace weightcast::adapters {
 
@@ -22,12 +23,14 @@ struct Location {
   bool lacks_owner = false;
 };
 
-/// Refers to the base.
 class Locator {
  public:
   Locator(const Model& base, const Context& context);
   Locator(const Locator&) = delete;
   Locator& operator=(const Locator&) = delete;
+
+  /// The sites are in their model, which has a name for each layer of the base.
+  const Ties& ties() const { return ties_; }
 
   /// One for each patch. Throws `UsageError` if they fit two of the base's models equally well.
   std::vector<Location> locate(std::span<const Patch> patches) const;
@@ -38,7 +41,8 @@ class Locator {
                                 const RegionIndex& index) const;
   Location fit(const Patch& patch, const Site& site) const;
 
-  const Model& base_;
+  Ties ties_;
+  const Model& base_ = ties_.model();
   std::vector<Part> parts_;
   bool has_conv1d_;
   std::vector<std::unique_ptr<RegionIndex>> indices_;

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <map>
 
+#include "adapters/base_config.h"
 #include "adapters/each_graph.h"
 #include "adapters/locate.h"
 #include "adapters/patched_weights.h"
-#include "adapters/tied_head.h"
+#include "adapters/usable.h"
 #include "core/fail.h"
 #include "core/text.h"
 
@@ -21,16 +23,64 @@ void add_once(std::vector<Skipped>& skipped, const Patch& patch, const std::stri
 class Merger {
  public:
   Merger(const Model& base, bool allow_unmatched, const Context& context)
-      : base_(base), allow_unmatched_(allow_unmatched), locator_(base, context), weights_(base) {}
+      : base_(base),
+        allow_unmatched_(allow_unmatched),
+        context_(context),
+        locator_(base, context) {}
 
   MergeReport add(const Lora& lora) {
-    const Adapter adapter = read_adapter(lora.weights);
+    const Adapter adapter = usable_adapter(lora, context_);
     return located(path_label(lora.weights.origin.path), [&] { return add(lora, adapter); });
   }
 
-  const PatchedWeights& weights() const { return weights_; }
+  Model model() {
+    const Ties& ties = locator_.ties();
+    // What was written to the base itself lies under the layers of every adapter.
+    std::ranges::stable_sort(steps_, {}, [](const Step& step) {
+      return std::pair(!step.patch.reaches_ties,
+                       step.patch.reaches_ties && !step.patch.rows.empty());
+    });
+    PatchedWeights weights(ties.model());
+    std::vector<TokenChange> token_changes;
+    for (const Step& step : steps_) {
+      located(path_label(step.adapter->origin.path),
+              [&] { located("module " + quote(step.patch.label), [&] { apply(step, weights); }); });
+      if (ties.is_per_token(step.tensor())) token_changes.push_back({step.adapter, step.tensor()});
+    }
+    Model merged = with_new_sizes(weights.model(), ties, context_);
+    take_tokenizers(merged, token_changes);
+    return ties.settled(std::move(merged), weights.changes(), context_);
+  }
 
  private:
+  struct Step {
+    const Model* adapter;
+    Patch patch;
+    Location location;
+    double strength;
+
+    const std::string& tensor() const { return location.site->tensors.front(); }
+  };
+
+  void apply(const Step& step, PatchedWeights& weights) {
+    if (!step.patch.reaches_ties) return weights.add(step.patch, step.location, step.strength);
+    // PEFT may save the same values under each of the tied names.
+    const Step* earlier = reached_[step.tensor()];
+    const bool was_reached = earlier != nullptr && earlier->adapter == step.adapter &&
+                             earlier->patch.rows == step.patch.rows;
+    if (was_reached && look_alike(std::get<Replacement>(earlier->patch.change).values,
+                                  std::get<Replacement>(step.patch.change).values)) {
+      return;
+    }
+    weights.add(step.patch, step.location, step.strength);
+    if (was_reached) return;
+    for (const std::string& name : locator_.ties().group_of(step.tensor())) {
+      if (name == step.tensor()) continue;
+      weights.share(step.tensor(), name);
+      reached_[name] = &step;
+    }
+  }
+
   MergeReport add(const Lora& lora, const Adapter& adapter) {
     MergeReport report{.lora = lora.weights.origin.path,
                        .strength = lora.strength,
@@ -40,6 +90,7 @@ class Merger {
     const std::vector<Location> locations = locator_.locate(adapter.patches);
     std::vector<Skipped> unmatched = adapter.unknown;
     bool lacks_text_encoder = false;
+    bool lacks_whole_layer = false;
     for (std::size_t i = 0; i < locations.size(); ++i) {
       const Patch& patch = adapter.patches[i];
       const Location& location = locations[i];
@@ -54,8 +105,9 @@ class Merger {
       } else if (location.site == nullptr) {
         add_once(unmatched, patch, location.reason);
         lacks_text_encoder |= location.lacks_owner && is_text(owner);
+        lacks_whole_layer |= std::holds_alternative<Replacement>(patch.change);
       } else {
-        located("module " + quote(patch.label), [&] { weights_.add(patch, location, strength); });
+        steps_.push_back({&lora.weights, patch, location, strength});
         if (report.applied.empty() || report.applied.back() != patch.label) {
           report.applied.push_back(patch.label);
         }
@@ -63,10 +115,13 @@ class Merger {
     }
     check_something_fits(adapter, locations, unmatched);
     if (!unmatched.empty() && !allow_unmatched_) {
-      fail<UsageError>(
-          "{} would not be applied:{}\n{}--allow-unmatched merges the rest",
-          counted(unmatched.size(), "module"), reasons_text(unmatched),
-          lacks_text_encoder ? "FILE:STRENGTH:0 leaves the text encoders out, and " : "");
+      // Without a layer that was trained whole, such as a classifier, the rest is of no use.
+      fail<UsageError>("{} would not be applied:{}\n{}{}", counted(unmatched.size(), "module"),
+                       reasons_text(unmatched),
+                       lacks_text_encoder ? "FILE:STRENGTH:0 leaves the text encoders out; " : "",
+                       lacks_whole_layer
+                           ? "the base must have each layer that the adapter replaces"
+                           : "--allow-unmatched merges only the rest, which changes the effect");
     }
     report.skipped.insert(report.skipped.end(), unmatched.begin(), unmatched.end());
     return report;
@@ -85,8 +140,11 @@ class Merger {
 
   const Model& base_;
   bool allow_unmatched_;
+  const Context& context_;
   Locator locator_;
-  PatchedWeights weights_;
+  std::vector<Step> steps_;
+  /// The last step that changed a tensor through a tie.
+  std::map<std::string, const Step*> reached_;
 };
 
 }  // namespace
@@ -98,12 +156,10 @@ Merged merge(const Model& model, std::span<const Lora> loras, bool allow_unmatch
   if (adapters::is_cut_into_graphs(model)) {
     return adapters::merge_into_each_graph(model, loras, allow_unmatched, context);
   }
-  const std::optional<Model> with_head = adapters::with_its_head(model);
-  adapters::Merger merger(with_head ? *with_head : model, allow_unmatched, context);
+  adapters::Merger merger(model, allow_unmatched, context);
   std::vector<MergeReport> reports;
   for (const Lora& lora : loras) reports.push_back(merger.add(lora));
-  const Model merged = merger.weights().model(context);
-  return {with_head ? adapters::settle_head(merged, context) : merged, std::move(reports)};
+  return {merger.model(), std::move(reports)};
 }
 
 }  // namespace weightcast

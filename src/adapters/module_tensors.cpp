@@ -51,6 +51,16 @@ Tensor with_core(const Tensor& core, const Tensor& matrix) {
   });
 }
 
+Product with_diagonal(const Product& product, const Tensor& values) {
+  const std::uint64_t rank = product.rank();
+  if (values.elements() != rank) fail_factors(product.up, values);
+  return {computed(product.up.shape(), {product.up, values},
+                   [=](const Inputs& in, std::uint64_t row, std::uint64_t k) {
+                     return in[0][row * rank + k] * in[1][k];
+                   }),
+          product.down};
+}
+
 }  // namespace
 
 void ModuleTensors::add(Piece piece, const Tensor& tensor) {
@@ -95,7 +105,11 @@ Kronecker::Factor ModuleTensors::take_factor(Piece whole, Piece first, Piece sec
 }
 
 std::optional<Change> ModuleTensors::take_factors() {
-  if (has(down) || has(up)) return take_product(up, down, mid);
+  if (has(down) || has(up)) {
+    const Product product = take_product(up, down, mid);
+    const std::optional<Tensor> values = take(diagonal);
+    return values ? with_diagonal(product, *values) : product;
+  }
   if (has(embedding_down) || has(embedding_up)) {
     return turned(take_product(embedding_up, embedding_down, std::nullopt));
   }

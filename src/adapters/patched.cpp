@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "core/chunks.h"
@@ -11,6 +12,7 @@
 #include "kernels/numbers.h"
 #include "transforms/amended.h"
 #include "transforms/constant.h"
+#include "transforms/rows.h"
 #include "weightcast/values.h"
 
 namespace weightcast::adapters {
@@ -122,6 +124,7 @@ class Sum final : public FloatSource {
   void fill(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
     kernels::read_floats(weight_, first, out, workspace);
     std::visit(Adder{first, out, scale_, *cache_, workspace}, change_);
+    require_finite_result(out);
   }
   std::uint64_t grain() const override { return weight_.source().grain(); }
 
@@ -148,12 +151,14 @@ class Renormed final : public FloatSource {
     const std::vector<float>& ratios = ratios_.get([&] { return measure(); });
     kernels::read_floats(sum_, first, out, workspace);
     for_each_value(first, out, [&](float& value, std::uint64_t k) { value *= ratios[k]; });
-    if (strength_ == 1) return;
-    const Scratch<float> before(workspace, out.size());
-    kernels::read_floats(weight_, first, before.span(), workspace);
-    for (std::size_t i = 0; i < out.size(); ++i) {
-      out[i] = before.data()[i] + strength_ * (out[i] - before.data()[i]);
+    if (strength_ != 1) {
+      const Scratch<float> before(workspace, out.size());
+      kernels::read_floats(weight_, first, before.span(), workspace);
+      for (std::size_t i = 0; i < out.size(); ++i) {
+        out[i] = before.data()[i] + strength_ * (out[i] - before.data()[i]);
+      }
     }
+    require_finite_result(out);
   }
   std::uint64_t grain() const override { return weight_.source().grain(); }
 
@@ -200,6 +205,22 @@ Tensor sum_of(const Tensor& weight, const Change& change, double scale,
   return {DType::F32, weight.shape(), std::make_shared<Sum>(weight, change, scale, cache)};
 }
 
+/// The weight, with the patch's rows in their places.
+Tensor with_tokens(const Tensor& weight, const Patch& patch) {
+  const Tensor tokens = decoded(std::get<Replacement>(patch.change).values);
+  std::map<std::uint64_t, std::uint64_t> by_row;
+  for (std::size_t i = 0; i < patch.rows.size(); ++i) by_row[patch.rows[i]] = i;
+  std::vector<Tensor> pieces;
+  std::uint64_t next = 0;
+  for (const auto& [row, token] : by_row) {
+    if (row > next) pieces.push_back(slice_rows(weight, {next, row - next}));
+    pieces.push_back(slice_rows(tokens, {token, 1}));
+    next = row + 1;
+  }
+  if (next < rows_of(weight)) pieces.push_back(slice_rows(weight, {next, rows_of(weight) - next}));
+  return join_rows(std::move(pieces));
+}
+
 /// Holds its factors only while it is read.
 class Values final : public FloatSource {
  public:
@@ -218,6 +239,10 @@ class Values final : public FloatSource {
 
 Tensor patched(const Tensor& weight, const Patch& patch, double strength,
                const std::shared_ptr<FactorCache>& cache) {
+  if (!patch.rows.empty()) {
+    const Tensor whole = with_tokens(weight, patch);
+    return strength == 1 ? whole : sum_of(weight, Replacement{whole}, strength, cache);
+  }
   if (!patch.magnitude) return sum_of(weight, patch.change, patch.scale * strength, cache);
   return {DType::F32, weight.shape(),
           std::make_shared<Renormed>(weight, sum_of(weight, patch.change, patch.scale, cache),

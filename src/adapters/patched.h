@@ -9,7 +9,8 @@
 
 namespace weightcast::adapters {
 
-/// `weight` is in F32, and has as many rows and columns as the patch's change.
+/// `weight` is in F32, and has as many rows and columns as the patch's change. At a strength of 1,
+/// trained tokens may also follow its last row.
 Tensor patched(const Tensor& weight, const Patch& patch, double strength,
                const std::shared_ptr<FactorCache>& cache);
 

@@ -1,5 +1,8 @@
 #include "adapters/patched_weights.h"
 
+#include <map>
+#include <set>
+
 #include "adapters/patched.h"
 #include "core/fail.h"
 #include "core/text.h"
@@ -16,6 +19,21 @@ Tensor with_columns(const Tensor& matrix, std::uint64_t columns) {
   const Shape& shape = matrix.shape();
   if (shape[1] >= columns) return matrix;
   return join_columns({matrix, zeros(matrix.dtype(), {shape[0], columns - shape[1]})});
+}
+
+/// Tokens past the end of the table must follow it without a gap, and have nothing to blend with.
+void check_new_tokens(const std::vector<std::uint64_t>& tokens, std::uint64_t rows,
+                      double strength) {
+  std::set<std::uint64_t> added(tokens.begin(), tokens.end());
+  added.erase(added.begin(), added.lower_bound(rows));
+  if (added.empty()) return;
+  if (*added.rbegin() - rows >= added.size()) {
+    fail<UsageError>(
+        "it lacks some of the tokens from {} to {}; have PEFT save it with "
+        "save_embedding_layers=True",
+        rows, *added.rbegin());
+  }
+  if (strength != 1) fail<UsageError>("new tokens can only be taken whole, at a strength of 1");
 }
 
 Tensor in_order_of(Side side, const Tensor& tensor, const Site& site, const Correspondence& names) {
@@ -69,17 +87,20 @@ void PatchedWeights::add_to_fused(const Patch& patch, const Site& site, const Co
 
 Tensor PatchedWeights::changed(Tensor weight, Patch patch, double strength) const {
   const Shape shape = shape_of(patch.change);
-  if (weight.shape().size() == 2 && shape.size() == 2 && weight.elements() != shape[0] * shape[1]) {
+  if (!patch.rows.empty()) {
+    check_new_tokens(patch.rows, rows_of(weight), strength);
+  } else if (!shape.empty() && shape[0] * columns_of(shape) != weight.elements()) {
     if (auto* product = std::get_if<Product>(&patch.change);
         product != nullptr && shape[0] == rows_of(weight)) {
       if (shape[1] > weight.shape()[1]) check_is_small(shape);
       product->down = with_columns(product->down, weight.shape()[1]);
       weight = with_columns(weight, shape[1]);
-    } else if (const auto* table = std::get_if<Replacement>(&patch.change);
-               table != nullptr && strength == 1) {
-      return decoded(table->values);
-    } else {
+    } else if (const auto* table = std::get_if<Replacement>(&patch.change)) {
+      if (strength == 1) return decoded(table->values);
       fail<UsageError>("a table of another size can only be taken whole, at a strength of 1");
+    } else {
+      fail<UsageError>("it is for {}, and the base has {}; is it for another model?",
+                       counted(shape[0], "token"), with_commas(rows_of(weight)));
     }
   }
   return patched(weight, patch, strength, cache_);
@@ -90,29 +111,16 @@ Tensor PatchedWeights::get(const std::string& name) const {
   return found != values_.end() ? found->second : decoded(base_.at(name));
 }
 
-Model PatchedWeights::model(const Context& context) const {
+Model PatchedWeights::model() const {
   Model result = base_.without_tensors();
-  std::vector<std::string> untied;
+  std::map<const TensorSource*, Tensor> made;
   for (NamedTensor entry : base_.tensors()) {
-    const auto found = values_.find(entry.name);
-    if (entry.tied_to && (found != values_.end() || values_.contains(*entry.tied_to))) {
-      untied.push_back(entry.name);
-    }
-    if (found != values_.end()) {
-      if (found->second.shape() != entry.tensor.shape()) {
-        context.warn(fmt::format(
-            "{} grew from {} to {}; set in_channels or vocab_size in the model's config to match",
-            tensor_label(entry.name), shape_text(entry.tensor.shape()),
-            shape_text(found->second.shape())));
-      }
-      entry.tensor = amended(entry.tensor, found->second);
+    if (const auto found = values_.find(entry.name); found != values_.end()) {
+      const Tensor& values = found->second;
+      entry.tensor =
+          made.try_emplace(&values.source(), amended(entry.tensor, values)).first->second;
     }
     result.add(std::move(entry));
-  }
-  if (!untied.empty()) {
-    context.warn(quote_some(untied) +
-                 " no longer shares its values with another tensor, so the model's config must "
-                 "not tie them");
   }
   return result;
 }

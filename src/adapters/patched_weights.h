@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <string>
 
@@ -17,8 +16,13 @@ class PatchedWeights {
   /// The location must have a site.
   void add(Patch patch, const Location& location, double strength);
 
-  /// Warns of what the base's config no longer describes.
-  Model model(const Context& context) const;
+  /// Gives one tensor the values that another has now.
+  void share(const std::string& from, const std::string& to) { put(to, get(from)); }
+
+  const Changes& changes() const { return values_; }
+
+  /// Tensors that share their new values are tied.
+  Model model() const;
 
  private:
   void add_to_piece(const Patch& patch, const Site& site, const Correspondence& names,
@@ -32,7 +36,7 @@ class PatchedWeights {
   }
 
   const Model& base_;
-  std::map<std::string, Tensor> values_;
+  Changes values_;
   std::shared_ptr<FactorCache> cache_ = std::make_shared<FactorCache>();
 };
 

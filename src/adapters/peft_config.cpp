@@ -23,6 +23,17 @@ double number_in(const Json& value, std::string_view field) {
   return value.get<double>();
 }
 
+bool is_set(const Json& value) { return !value.empty() && value != false; }
+
+/// nn.MultiheadAttention's out_proj has the settings of the module around it.
+std::string_view as_targeted(std::string_view module) {
+  return module.substr(0, module.find(".base_layer."));
+}
+
+bool ends_in(std::string_view module, const std::string& name) {
+  return module == name || module.ends_with("." + name);
+}
+
 /// Matches one module, and not those whose names end like its own.
 std::string pattern_for(std::string_view module) {
   std::string pattern = "^";
@@ -64,17 +75,6 @@ PeftConfig::PeftConfig(std::string_view text, std::string_view component) {
     if (key.starts_with(prefix)) fields_[key.substr(prefix.size())] = value;
   }
   const Json& kind = field_of(fields_, "peft_type");
-  if (!kind.is_null() && kind != "LORA" && kind != "LOHA" && kind != "LOKR") {
-    fail<UnsupportedError>("its peft_type is {}; weightcast applies LORA, LOHA and LOKR",
-                           printable(dump_json(kind)));
-  }
-  for (const char* field : {"alora_invocation_tokens", "layer_replication", "target_parameters",
-                            "use_qalora", "arrow_config", "use_bdlora"}) {
-    const Json& value = field_of(fields_, field);
-    if (!value.empty() && value != false) {
-      fail<UnsupportedError>("it sets {}, which weightcast does not apply", field);
-    }
-  }
   const auto read = [&](const char* field, const std::string& exceptions) {
     constexpr double peft_default = 8;
     Setting setting{fields_.contains(field) ? number_in(fields_[field], field) : peft_default};
@@ -98,12 +98,102 @@ double PeftConfig::Setting::of(std::string_view module) const {
   return found == exceptions.end() ? usual : found->second;
 }
 
-double PeftConfig::scale_of(std::string_view module, std::uint64_t rank) const {
+void PeftConfig::require_supported() const {
+  static const Pattern kinds(R"re(^(null|"(LORA|LOHA|LOKR|TRAINABLE_TOKENS)")$)re");
+  if (const std::string kind = dump_json(field_of(fields_, "peft_type")); !kinds.found_in(kind)) {
+    fail<UnsupportedError>(
+        "its peft_type is {}; weightcast applies LORA, LOHA, LOKR and TRAINABLE_TOKENS",
+        printable(kind));
+  }
+  // PEFT's variants have such fields, so one that is not known here may change any result.
+  static const Pattern variant(
+      "^use_|_config$|^(alora_invocation_tokens|layer_replication|target_parameters)$");
+  static const Pattern understood(
+      "^(use_(rslora|dora|effective_conv2d)|"
+      "(astra|corda|eva|kasa|loftq|lora_ga|megatron|monteclora|runtime|velora)_config)$");
+  for (const auto& [field, value] : fields_.items()) {
+    if (is_set(value) && variant.found_in(field) && !understood.found_in(field)) {
+      fail<UnsupportedError>("it sets {}, which weightcast does not apply", printable(field));
+    }
+  }
+}
+
+std::string PeftConfig::alteration() const {
+  if (!field_of(fields_, "kasa_config").is_null()) return "kasa";
+  static const Pattern harmless("(?i)^(true|false|gaussian|eva|orthogonal|mica|nora|lycoris)$");
+  for (const char* field : {"init_lora_weights", "init_weights"}) {
+    const Json& start = field_of(fields_, field);
+    const std::string name = start.is_string() ? start.get<std::string>() : dump_json(start);
+    if (!start.is_null() && !harmless.found_in(name)) return name;
+  }
+  return "";
+}
+
+bool PeftConfig::targets(std::string_view module) const {
+  const Json& targets = field_of(fields_, "target_modules");
+  if (targets.is_null() || targets == "all-linear" || flag("ensure_weight_tying")) return true;
+  if (targets.is_string()) {
+    try {
+      return Pattern(fmt::format("^({})$", targets.get<std::string>())).found_in(module);
+    } catch (const UsageError&) {
+      return true;  // Python's expressions can look ahead, and ours cannot.
+    }
+  }
+  return std::ranges::any_of(targets, [&](const Json& name) {
+    return name.is_string() && ends_in(module, name.get_ref<const std::string&>());
+  });
+}
+
+bool PeftConfig::describes(const Adapter& adapter) const {
+  return std::ranges::all_of(adapter.patches, [&](const Patch& patch) {
+    if (!is_factored(patch.change)) return true;
+    const std::string_view module = as_targeted(patch.module);
+    const auto rank = static_cast<double>(rank_of(patch.change));
+    return (rank == 0 || rank == rank_.of(module)) &&
+           patch.magnitude.has_value() == flag("use_dora") && targets(module);
+  });
+}
+
+bool PeftConfig::trains_a_copy_of(std::string_view module) const {
+  const std::string path = fmt::format("{}.", module);
+  return !flag("ensure_weight_tying") &&
+         std::ranges::any_of(field_of(fields_, "modules_to_save"), [&](const Json& name) {
+           return name.is_string() && path.find(name.get<std::string>() + ".") != path.npos;
+         });
+}
+
+std::vector<std::uint64_t> PeftConfig::tokens_of(std::string_view module,
+                                                 std::uint64_t count) const {
+  const Json* tokens = &field_of(fields_, "trainable_token_indices");
+  if (tokens->is_null()) tokens = &field_of(fields_, "token_indices");
+  if (tokens->is_object()) {
+    // A head that is not listed has the tokens of the embedding that it is tied to.
+    const Json& by_layer = *tokens;
+    for (const auto& [layer, own] : by_layer.items()) {
+      if (ends_in(module, layer) || (tokens == &by_layer && own.size() == count)) tokens = &own;
+    }
+  }
+  if (!tokens->is_array() || tokens->size() != count ||
+      !std::ranges::all_of(*tokens, &Json::is_number_unsigned)) {
+    fail<FormatError>("the adapter's config does not list its {}", counted(count, "token"));
+  }
+  return tokens->get<std::vector<std::uint64_t>>();
+}
+
+bool PeftConfig::shares_tokens() const {
+  const Json& tokens = field_of(fields_, "trainable_token_indices");
+  return !tokens.is_object() || tokens.size() == 1;
+}
+
+double PeftConfig::scale_of(std::string_view module, std::uint64_t rank,
+                            std::optional<double> alpha) const {
+  module = as_targeted(module);
   const double stated = rank_.of(module);
   if (stated <= 0 || (rank != 0 && stated != static_cast<double>(rank))) {
     fail<FormatError>("its rank is {}, but the adapter's config says {}", rank, stated);
   }
-  const double scale = alpha_.of(module) / (flag("use_rslora") ? std::sqrt(stated) : stated);
+  const double scale =
+      alpha.value_or(alpha_.of(module)) / (flag("use_rslora") ? std::sqrt(stated) : stated);
   if (std::abs(scale) > FLT_MAX) {
     fail<ValueError>("the adapter's config gives it a scale of {}", scale);
   }

@@ -4,6 +4,7 @@
 // metadata entry whose fields start with their component.
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,7 @@
 namespace weightcast::adapters {
 
 inline constexpr std::string_view peft_config_file = "adapter_config.json";
+inline constexpr std::string_view peft_weights_stem = "adapter_model";
 inline constexpr std::string_view peft_config_key = "lora_adapter_metadata";
 
 class PeftConfig {
@@ -24,9 +26,26 @@ class PeftConfig {
   const Json& fields() const { return fields_; }
   bool flag(std::string_view name) const { return field_of(fields_, name) == true; }
 
+  /// Throws `UnsupportedError` for a kind or a variant of adapter that weightcast does not apply.
+  void require_supported() const;
+
+  /// The method that altered the base before training; empty if it is known that none did.
+  std::string alteration() const;
+
   /// Throws `FormatError` if the config gives the module another rank, and so is not this file's.
-  /// A rank of 0 takes the config's.
-  double scale_of(std::string_view module, std::uint64_t rank) const;
+  /// A rank of 0 takes the config's. `alpha` overrules the config's.
+  double scale_of(std::string_view module, std::uint64_t rank, std::optional<double> alpha) const;
+
+  /// Whether PEFT could have made these factors from this config.
+  bool describes(const Adapter& adapter) const;
+
+  /// Whether PEFT trained a copy of the module, apart from any that it is tied to.
+  bool trains_a_copy_of(std::string_view module) const;
+
+  /// Which `count` rows of the module were trained. Throws `FormatError` if it does not say.
+  std::vector<std::uint64_t> tokens_of(std::string_view module, std::uint64_t count) const;
+  /// Whether a module's trained tokens are also those of the modules that are tied to it.
+  bool shares_tokens() const;
 
  private:
   struct Setting {
@@ -35,6 +54,8 @@ class PeftConfig {
 
     double of(std::string_view module) const;
   };
+
+  bool targets(std::string_view module) const;
 
   Json fields_ = Json::object();
   Setting rank_;

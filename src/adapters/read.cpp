@@ -1,12 +1,14 @@
 #include <algorithm>
-#include <cmath>
+#include <cfloat>
 #include <map>
 #include <set>
 #include <tuple>
 
 #include "adapters/adapter.h"
+#include "adapters/header_scales.h"
 #include "adapters/module_tensors.h"
 #include "adapters/peft_config.h"
+#include "adapters/usable.h"
 #include "core/fail.h"
 #include "core/text.h"
 #include "formats/table.h"
@@ -33,34 +35,87 @@ bool is_nameless(const Model& model) {
   });
 }
 
+/// PEFT saves a module that it trained whole under up to three names.
+bool is_spare_copy(const Model& model, const std::string& name) {
+  static const Pattern copy(R"(^(.+)\.(original_module|modules_to_save(?:\.[^.]+)?)(\.[^.]+)$)");
+  const auto found = copy.groups_in(name);
+  return found && ((*found)[1] == "original_module" ||
+                   model.find(fmt::format("{}{}", (*found)[0], (*found)[2])) != nullptr);
+}
+
 class Reader {
  public:
-  explicit Reader(const Model& model) : model_(model), configs_(peft_configs_of(model)) {}
+  Reader(const Model& model, std::optional<double> alpha)
+      : model_(model), alpha_(alpha), configs_(peft_configs_of(model)), header_(model.metadata) {}
 
   Adapter read() {
+    take_configs();
     for (const NamedTensor& entry : model_.tensors()) sort_in(entry);
+    check_modules_are_understood();
     for (const std::string& stem : order_) {
       located("module " + quote(stem), [&] { add_patches(stem, modules_.at(stem)); });
     }
     if (adapter_.patches.empty()) fail<FormatError>("it is no LoRA: it has no pair of factors");
     check_few_per_tensor();
     name_dialect();
-    add_cautions();
     return std::move(adapter_);
   }
 
  private:
+  /// A module's config, which may be null, and its name there.
+  struct Configured {
+    const PeftConfig* config;
+    std::string_view module;
+  };
+
+  void take_configs() {
+    adapter_.alteration = text_at(model_.metadata, alteration_key);
+    for (const auto& [component, config] : configs_) {
+      config.require_supported();
+      adapter_.peft_config = config.fields();
+      if (adapter_.alteration.empty()) adapter_.alteration = config.alteration();
+    }
+  }
+
   void sort_in(const NamedTensor& entry) {
     static const Pattern embedding(R"(^(bundle_emb\.|(emb_params|clip_l|clip_g)$))");
+    static const Pattern for_training(R"(\.lora_(velora_embed|monteclora_sampler)\b)");
     if (embedding.found_in(entry.name)) {
       return adapter_.ignored.push_back({entry.name, "an embedding, which changes no weight"});
     }
+    if (for_training.found_in(entry.name) || is_spare_copy(model_, entry.name)) return;
     const std::optional<Key> key = parse_key(entry.name);
     if (!key) return adapter_.unknown.push_back({entry.name, "no dialect has such a key"});
     is_old_ |= key->is_old;
+    has_alphas_ |= key->piece == Piece::alpha;
     const auto [module, is_new] = modules_.try_emplace(std::string(key->stem));
     if (is_new) order_.push_back(module->first);
     located(tensor_label(entry.name), [&] { module->second.add(key->piece, entry.tensor); });
+  }
+
+  /// Such a tensor may change what the module's factors mean, so it cannot just be left out.
+  void check_modules_are_understood() const {
+    for (const auto& [name, reason] : adapter_.unknown) {
+      if (modules_.contains(name.substr(0, name.rfind('.')))) {
+        fail<UnsupportedError>("{} belongs to an algorithm that weightcast does not apply",
+                               tensor_label(name));
+      }
+    }
+  }
+
+  Configured config_of(const Address& address) const {
+    std::string_view module = address.module;
+    auto config = configs_.find(address.component);
+    if (config == configs_.end()) config = configs_.find("");
+    if (config == configs_.end() && address.component.empty()) {
+      // The metadata has a prefix that no dialect has, and the keys have it too, or have none.
+      config = configs_.find(address.module.substr(0, module.find('.')));
+      if (config != configs_.end()) {
+        module.remove_prefix(std::min(module.size(), config->first.size() + 1));
+      }
+      if (configs_.size() == 1) config = configs_.begin();
+    }
+    return {config == configs_.end() ? nullptr : &config->second, module};
   }
 
   void add_patches(const std::string& stem, ModuleTensors& tensors) {
@@ -80,13 +135,21 @@ class Reader {
                    .is_flat = address.is_flat,
                    .change = std::move(change)};
     };
+    const auto [config, module] = config_of(address);
     // PEFT saves a layer's own weight beside its factors, which are then added to that.
     for (const Piece piece :
          {Piece::set_weight, Piece::new_weight, Piece::new_parameter, Piece::new_bias}) {
       if (const std::optional<Tensor> values = tensors.take(piece)) {
-        adapter_.patches.push_back(patch_with(Replacement{*values}));
-        adapter_.patches.back().is_bias = piece == Piece::new_bias;
+        Patch& patch = adapter_.patches.emplace_back(patch_with(Replacement{*values}));
+        patch.is_bias = piece == Piece::new_bias;
+        patch.reaches_ties = config != nullptr && !config->trains_a_copy_of(module);
       }
+    }
+    if (const std::optional<Tensor> tokens = tensors.take(Piece::token_rows)) {
+      if (config == nullptr) fail<FormatError>("only {} lists its tokens", peft_config_file);
+      Patch& patch = adapter_.patches.emplace_back(patch_with(Replacement{*tokens}));
+      patch.rows = config->tokens_of(module, rows_changed_by(patch.change));
+      patch.reaches_ties = config->shares_tokens();
     }
     const bool is_embedding = tensors.has(Piece::embedding_down);
     if (std::optional<Change> change = tensors.take_factors()) {
@@ -121,23 +184,15 @@ class Reader {
           "--paddle-layout",
           rank);
     }
-    auto config = configs_.find(address.component);
-    std::string_view module = address.module;
-    if (config == configs_.end() && address.component.empty()) {
-      // The metadata has a prefix that no dialect has, and the keys have it too, or have none.
-      config = configs_.find(address.module.substr(0, module.find('.')));
-      if (config != configs_.end()) {
-        module.remove_prefix(std::min(module.size(), config->first.size() + 1));
-      }
-      if (configs_.size() == 1) config = configs_.begin();
-    }
-    if (const std::optional<Tensor> alpha = tensors.take(Piece::alpha)) {
+    const std::optional<Tensor> alpha = tensors.take(Piece::alpha);
+    const auto [config, module] = config_of(address);
+    if (alpha && (!alpha_ || rank == 0)) {
       patch.scale = scale_from(*alpha, rank);
-    } else if (config != configs_.end()) {
-      patch.scale = config->second.scale_of(module, rank);
-      patch.is_turned = config->second.flag("fan_in_fan_out") && !patch.is_embedding;
-    } else if (address.dialect == "peft") {
-      lacks_config_ = true;
+    } else if (config != nullptr) {
+      patch.scale = config->scale_of(module, rank, alpha_);
+      patch.is_turned = config->flag("fan_in_fan_out") && !patch.is_embedding;
+    } else {
+      patch.scale = scale_without_config(address, rank);
     }
     patch.magnitude = tensors.take_magnitude(shape, patch.is_embedding);
     if (address.is_fused_qkv) return add_thirds(patch);
@@ -166,12 +221,36 @@ class Reader {
 
   double scale_from(const Tensor& stored, std::uint64_t rank) {
     if (stored.elements() != 1) fail<FormatError>("its alpha is not one number");
-    // LoKr with both factors whole has no rank, and its alpha means nothing.
-    if (rank == 0) return 1;
     const double alpha = to_floats(decoded(stored)).front();
-    if (!std::isfinite(alpha)) fail<ValueError>("its alpha is {}", alpha);
-    has_zero_alpha_ |= alpha == 0;
-    return alpha == 0 ? 1 : alpha / static_cast<double>(rank);
+    if (alpha == 0 && rank > 0 && adapter_.notes.empty()) {
+      adapter_.notes.emplace_back(
+          "took an alpha of 0 for the rank, as its trainer does; ComfyUI takes it for a scale of "
+          "0");
+    }
+    return header_.of_stored_alpha(alpha, rank);
+  }
+
+  double scale_without_config(const Address& address, std::uint64_t rank) {
+    const bool needs_config = is_pefts_alone(address);
+    if (needs_config && rank == 0) {
+      fail<FormatError>("only {} has its rank, and so its scale", peft_config_file);
+    }
+    if (alpha_) return header_.of_alpha(*alpha_, rank);
+    if (has_alphas_) return 1;
+    Scale scale = header_.of_module(address, rank);
+    if (!scale.value && scale.doubt.empty() && needs_config) {
+      scale.doubt = fmt::format("the {} that PEFT saved with it is not there", peft_config_file);
+    }
+    if (adapter_.doubt.empty()) adapter_.doubt = scale.doubt;
+    return scale.value.value_or(1);
+  }
+
+  /// Trainers of diffusion models also publish single files with PEFT's keys, which ComfyUI and
+  /// diffusers both apply at a scale of 1.
+  bool is_pefts_alone(const Address& address) const {
+    const auto& files = model_.origin.files;
+    return address.dialect == "peft" &&
+           (!is_denoisers_ || (!files.empty() && files.front().stem() == peft_weights_stem));
   }
 
   /// A name has any number of spellings, and each patch of a tensor is computed through the last.
@@ -196,40 +275,19 @@ class Reader {
     if (adapter_.dialect == "diffusers" && is_paddle) adapter_.dialect = "ppdiffusers";
   }
 
-  void add_cautions() {
-    std::vector<std::string>& notes = adapter_.notes;
-    if (has_zero_alpha_) {
-      notes.emplace_back(
-          "took an alpha of 0 for the rank, as its trainer does; ComfyUI takes it for a scale of "
-          "0");
-    }
-    if (lacks_config_) {
-      notes.push_back(
-          fmt::format("took its scale for 1, as its {} is missing; if lora_alpha was not r, "
-                      "multiply the strength by lora_alpha / r",
-                      peft_config_file));
-    }
-    for (const auto& [component, config] : configs_) {
-      adapter_.peft_config = config.fields();
-      const Json& start = field_of(config.fields(), "init_lora_weights");
-      static const Pattern alters_base("(?i)^(pissa|olora|corda|loftq|lora_ga)");
-      if (start.is_string() && alters_base.found_in(start.get<std::string>())) {
-        notes.push_back(fmt::format(
-            "it was started with {}, which alters the base, so it fits only that altered base",
-            quote(start.get<std::string>())));
-      }
-    }
-  }
-
   const Model& model_;
+  std::optional<double> alpha_;
   std::map<std::string, PeftConfig> configs_;
+  HeaderScales header_;
+  bool is_denoisers_ = std::ranges::any_of(model_.tensors(), [](const NamedTensor& entry) {
+    return is_named_as_in_a_denoiser(entry.name);
+  });
   std::map<std::string, ModuleTensors> modules_;
   std::vector<std::string> order_;
   std::map<std::string_view, std::size_t> dialects_;
   std::set<std::string> denoisers_;
   bool is_old_ = false;
-  bool has_zero_alpha_ = false;
-  bool lacks_config_ = false;
+  bool has_alphas_ = false;
   Adapter adapter_;
 };
 
@@ -253,7 +311,10 @@ bool looks_like_adapter(const Model& model) {
   return std::ranges::any_of(model.tensors(), lacks_its_weight) || is_nameless(model);
 }
 
-Adapter read_adapter(const Model& model) {
+Adapter read_adapter(const Model& model, std::optional<double> alpha) {
+  if (alpha && !(*alpha > 0 && *alpha <= FLT_MAX)) {
+    fail<UsageError>("--lora-alpha is a number above 0, not {}", *alpha);
+  }
   return located(path_label(model.origin.path), [&] {
     if (is_nameless(model)) {
       fail<UnsupportedError>(
@@ -271,7 +332,7 @@ Adapter read_adapter(const Model& model) {
           "it is no LoRA, as no tensor is named as a factor or a patch, and no embedding of one "
           "token for CLIP");
     }
-    return Reader(model).read();
+    return Reader(model, alpha).read();
   });
 }
 

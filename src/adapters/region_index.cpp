@@ -86,7 +86,12 @@ bool RegionIndex::takes(Owner owner) const {
 std::vector<const Site*> RegionIndex::find(const Patch& patch, const Shift& shift) const {
   std::vector<const Site*> found;
   if (!flattened(patch.module).starts_with(flattened(shift.dropped))) return found;
-  const std::string module = shift.added + patch.module.substr(shift.dropped.size());
+  std::string module = shift.added + patch.module.substr(shift.dropped.size());
+  // PEFT wraps nn.MultiheadAttention, and then the layers inside it.
+  constexpr std::string_view wrapper = ".base_layer.";
+  if (const std::size_t at = module.find(wrapper); at != std::string::npos) {
+    module.replace(at, wrapper.size(), ".");
+  }
   for (const std::string_view ending : endings_of(patch)) {
     const std::string name = module + std::string(ending);
     const auto [first, last] = sites_.equal_range(flattened(name));

@@ -66,9 +66,10 @@ class LoraCommand : public Command {
  protected:
   virtual LoraReport carry_out(const Context& context) = 0;
 
-  void describe_base(Parser& parser) {
+  void describe_facts(Parser& parser) {
     parser.option("--base MODEL", "The model that it is for, to settle what no pattern covers",
                   base_);
+    describe_lora_facts(parser, loras_);
   }
 
   void describe_limit(Parser& parser) {
@@ -94,6 +95,15 @@ class LoraCommand : public Command {
     describe_downloading(parser, reading_.hub);
   }
 
+  /// Opens IN, and puts what was stated about it in the options.
+  Model open_input(const Context& context) {
+    if (loras_.alphas.size() > 1) fail<UsageError>("there is one LoRA, so give one --lora-alpha");
+    if (!loras_.alphas.empty()) options_.alpha = loras_.alphas.front();
+    options_.altered_base = loras_.altered_base;
+    return open_lora(path_from_text(input_), reading_, context);
+  }
+
+  LoraArguments loras_;
   std::string input_;
   std::string output_;
   std::string base_;
@@ -109,7 +119,7 @@ class ChangeDialect final : public LoraCommand {
         "IN", "A LoRA or an embedding: a file, a PEFT folder, or hf://owner/name[@rev][/path]",
         input_);
     parser.optional_argument("OUT", output_help, output_);
-    describe_base(parser);
+    describe_facts(parser);
     parser.option("--word WORD", "For an embedding, the word that calls it up", options_.word);
     parser.option("--component NAME", "Of an SDXL embedding", {"text_encoder", "text_encoder_2"},
                   options_.component);
@@ -123,8 +133,8 @@ class ChangeDialect final : public LoraCommand {
 
  private:
   LoraReport carry_out(const Context& context) override {
-    return convert_lora(open_lora(path_from_text(input_), reading_, context),
-                        path_from_text(output_), options_, context);
+    const Model lora = open_input(context);
+    return convert_lora(lora, path_from_text(output_), options_, context);
   }
 };
 
@@ -132,7 +142,7 @@ class Combine final : public LoraCommand {
  public:
   void describe(Parser& parser) override {
     parser.arguments("FILES", "Each LoRA as FILE[:STRENGTH[:TEXT]], and last OUT", files_);
-    describe_base(parser);
+    describe_facts(parser);
     describe_output(parser,
                     {"lora combine style.safetensors:0.7 face.safetensors both.safetensors"});
     describe_downloading(parser, reading_.hub);
@@ -141,9 +151,9 @@ class Combine final : public LoraCommand {
  private:
   LoraReport carry_out(const Context& context) override {
     if (files_.size() < 2) fail<UsageError>("give the LoRAs, and then OUT");
-    return combine_loras(
-        open_loras({.files = {files_.begin(), files_.end() - 1}}, reading_, context),
-        path_from_text(files_.back()), options_, context);
+    loras_.files.assign(files_.begin(), files_.end() - 1);
+    return combine_loras(open_loras(loras_, reading_, context), path_from_text(files_.back()),
+                         options_, context);
   }
 
   std::vector<std::string> files_;
@@ -155,7 +165,7 @@ class Resize final : public LoraCommand {
     parser.argument("IN", lora_help, input_);
     parser.optional_argument("OUT", output_help, output_);
     describe_limit(parser);
-    describe_base(parser);
+    describe_facts(parser);
     describe_output(parser, {"lora resize style.safetensors small.safetensors --rank 16",
                              "lora resize style.safetensors small.safetensors --energy 0.95"});
     describe_input(parser);
@@ -163,8 +173,8 @@ class Resize final : public LoraCommand {
 
  private:
   LoraReport carry_out(const Context& context) override {
-    return resize_lora(open_lora(path_from_text(input_), reading_, context),
-                       path_from_text(output_), limit_, options_, context);
+    const Model lora = open_input(context);
+    return resize_lora(lora, path_from_text(output_), limit_, options_, context);
   }
 };
 

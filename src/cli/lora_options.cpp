@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "core/text.h"
+#include "core/value_types.h"
 #include "operations/lora_argument.h"
 
 namespace weightcast::cli {
@@ -33,11 +34,27 @@ std::string counts_text(const std::map<Key, std::uint64_t>& counts) {
 
 }  // namespace
 
+void describe_lora_facts(Parser& parser, LoraArguments& loras) {
+  parser.repeated(
+      "--lora-alpha ALPHA",
+      "The alpha of a LoRA's training; of several, one each in order, or auto",
+      [&loras](const std::string& text) {
+        const std::optional<Value> number = parse_value("f64", text);
+        if (!number && text != "auto") {
+          fail<UsageError>("--lora-alpha takes a number or auto, not {}", quote(text));
+        }
+        loras.alphas.push_back(number ? std::optional(std::get<double>(*number)) : std::nullopt);
+      });
+  parser.flag("--altered-base", "The base is the one that training left, as with PiSSA",
+              loras.altered_base);
+}
+
 void describe_loras(Parser& parser, LoraArguments& loras, bool& allow_unmatched) {
   parser.repeated("--lora FILE[:STRENGTH[:TEXT]]",
                   "Merge a LoRA; TEXT is its strength in the text encoders", loras.files);
   parser.flag("--allow-unmatched", "Skip the modules of a LoRA that do not fit the model",
               allow_unmatched);
+  describe_lora_facts(parser, loras);
 }
 
 OpenOptions for_another_file(const OpenOptions& reading) {
@@ -48,10 +65,15 @@ OpenOptions for_another_file(const OpenOptions& reading) {
 
 std::vector<Lora> open_loras(const LoraArguments& loras, const OpenOptions& options,
                              const Context& context) {
+  if (!loras.alphas.empty() && loras.alphas.size() != loras.files.size()) {
+    fail<UsageError>(
+        "give --lora-alpha once for each LoRA, in order; auto leaves one to its files");
+  }
   std::vector<Lora> opened;
-  for (const std::string& text : loras.files) {
-    const auto [path, strength, text_strength] = parse_lora_argument(text);
-    opened.push_back({open_lora(path, options, context), strength, text_strength});
+  for (std::size_t i = 0; i < loras.files.size(); ++i) {
+    const auto [path, strength, text_strength] = parse_lora_argument(loras.files[i]);
+    opened.push_back({open_lora(path, options, context), strength, text_strength,
+                      loras.alphas.empty() ? std::nullopt : loras.alphas[i], loras.altered_base});
   }
   return opened;
 }

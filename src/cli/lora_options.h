@@ -2,6 +2,7 @@
 
 // --lora, for every command that merges, and how adapters are shown.
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,13 @@ namespace weightcast::cli {
 struct LoraArguments {
   /// Each is FILE[:STRENGTH[:TEXT_STRENGTH]].
   std::vector<std::string> files;
+  /// None, or one for each file.
+  std::vector<std::optional<double>> alphas{};
+  bool altered_base = false;
 };
+
+/// --lora-alpha and --altered-base.
+void describe_lora_facts(Parser& parser, LoraArguments& loras);
 
 void describe_loras(Parser& parser, LoraArguments& loras, bool& allow_unmatched);
 

@@ -1,0 +1,26 @@
+#pragma once
+
+// What must hold of an adapter before it is merged, or written in another form.
+
+#include <string_view>
+
+#include "adapters/adapter.h"
+
+namespace weightcast::adapters {
+
+/// Holds `Adapter::alteration`, for which most dialects have no place.
+inline constexpr std::string_view alteration_key = "weightcast.altered_base";
+
+/// Throws `UsageError` if the adapter needs a fact that the user has not stated.
+void require_stated(const Adapter& adapter, bool is_altered_base);
+
+/// Reads the adapter and all its values. Throws `ValueError` if any is not finite.
+Adapter usable_adapter(const Lora& lora, const Context& context);
+
+/// The same for the `lora` commands, which cannot write all that can be merged.
+Adapter rewritable_adapter(const Lora& lora, const Context& context);
+
+/// Makes an adapter's metadata hold for the factors that are written from it.
+void restate(Metadata& metadata, const std::string& alteration);
+
+}  // namespace weightcast::adapters
