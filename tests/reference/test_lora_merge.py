@@ -107,8 +107,8 @@ def test_a_peft_adapter_keeps_its_scale_as_one_file():
         assert_same_change(merged(base, lora), merged_by_peft(adapted), base)
 
     Path("adapter/adapter_config.json").unlink()
-    result = run("convert", "base.safetensors", "out.safetensors", "--lora", "adapter")
-    assert "adapter_config.json is missing" in result.stderr
+    error = refused("convert", "base.safetensors", "out.safetensors", "--lora", "adapter")
+    assert "adapter_config.json" in error
 
 
 LYCORIS = {
@@ -328,7 +328,7 @@ def test_a_text_towers_adapter_does_not_land_on_another_tower():
     for name in layers_of(model)[:2]:
         name = "vision_model." + name.removeprefix("text_model.")
         lora |= pair(f"base_model.model.{name}", 64, 64)[0]
-    save(lora, "lora.safetensors")
+    safetensors.torch.save_file(lora, "lora.safetensors", {"alpha": "4"})
     save(weights_of(model), "base.safetensors")
     assert "none of" in refused("convert", "base.safetensors", "o.pt", "--lora", "lora.safetensors")
 

@@ -25,7 +25,7 @@ def test_the_peft_adapter_merges_with_its_whole_tables(samples):
             expected[name.replace(".lora_A", "")] = stored[name.replace("_A", "_B")] @ down
     assert len(expected) > 2
     base = {name: torch.ones_like(each) for name, each in expected.items()}
-    for name, weight in merged(base, path).items():
+    for name, weight in merged(base, path, options=["--lora-alpha", 8]).items():
         torch.testing.assert_close(weight, expected[name] + (name not in stored))
 
 
