@@ -10,7 +10,7 @@ PYTEST = $(CACHE)/python/tests/bin/python -m pytest
 EVERY_PART = -DWEIGHTCAST_TESTS=ON -DWEIGHTCAST_BENCHMARKS=ON -DWEIGHTCAST_PYTHON=ON \
              -DPython_EXECUTABLE="$(CACHE)/python/tests/bin/python"
 
-.PHONY: build install wheel demo test test-samples test-ggml test-sanitized test-races \
+.PHONY: build install wheel demo test test-samples test-released test-ggml test-sanitized test-races \
         test-slow fuzz lint format lock clean \
         bench bench-quality bench-hub bench-lora bench-run bench-python bench-generate bench-refusals \
         build-all build-sanitized test-environment lint-environment llama-cpp
@@ -33,6 +33,10 @@ test: build-all test-environment
 SAMPLES ?= ../shared/samples
 test-samples: build test-environment
 	$(PYTEST) tests/samples --samples="$(SAMPLES)"
+
+RELEASED ?= ../shared/released
+test-released: build-all
+	$(PYTEST) tests/released --released="$(RELEASED)"
 
 test-ggml: build test-environment llama-cpp
 	$(PYTEST) tests/ggml

@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("support")
 
 def pytest_addoption(parser):
     parser.addoption("--samples", help="a folder of files by other tools, with its expected.json")
+    parser.addoption("--released", help="a folder with the files and the names of each release")
 
 
 @pytest.fixture(autouse=True)
