@@ -5,13 +5,10 @@
 
 namespace weightcast {
 
-Config derive_config(const Facts& facts) {
+namespace {
+
+Config known_with_shapes(const Facts& facts) {
   const Family& family = facts.family();
-  if (family["config"].is_null() && !facts.known().is_object()) {
-    fail<UnsupportedError>(
-        "weightcast cannot work out the config of {}; pass a folder that has one to --like",
-        family.title);
-  }
   Config config{facts.known().is_object() ? facts.known() : Json::object()};
   Json& values = config.values;
   for (const auto& [key, formula] : facts.assumed().items()) {
@@ -30,20 +27,47 @@ Config derive_config(const Facts& facts) {
     if (are_alike && before != value && !key.starts_with('_')) config.corrected.push_back(key);
     if (!value.is_null() || !before.is_null()) values[key] = value == "None" ? Json() : value;
   }
-  for (const std::string& key : strings_in(family["needs"])) {
-    if (field_of(values, key).is_null()) {
-      fail<UsageError>(
-          "the weights of {} do not show {}; pass a folder with the model's config.json to --like",
-          family.title, key);
-    }
+  return config;
+}
+
+}  // namespace
+
+Config derive_config(const Facts& facts, bool for_folder) {
+  const Family& family = facts.family();
+  if (family["config"].is_null() && !facts.known().is_object()) {
+    fail<UnsupportedError>(
+        "weightcast cannot work out the config of {}; pass a folder that has one to --like",
+        family.title);
+  }
+  Config config = known_with_shapes(facts);
+  std::vector<std::string> needed = strings_in(family["needs"]);
+  std::erase_if(needed, [&](const auto& key) { return !field_of(config.values, key).is_null(); });
+  // A library's own default applies to a config that leaves a key out, and a pipeline settles it
+  // too.
+  if (for_folder && !facts.known().is_object() && !facts.is_in_pipeline()) {
+    for (const std::string& key : strings_in(family["doubtful"])) needed.push_back(key);
+  }
+  if (!needed.empty()) {
+    fail<UsageError>(
+        "the weights of {} do not show {}; pass a folder with the model's config.json to --like",
+        family.title, needed.front());
   }
   return config;
 }
+
+bool shapes_agree(const Facts& facts) { return known_with_shapes(facts).corrected.empty(); }
 
 bool is_config_for(const Json& config, const Facts& facts) {
   const Json& wanted = field_of(facts.family()["config"], "_class_name");
   return config.is_object() &&
          (wanted.is_null() || field_of(config, "_class_name") == facts(wanted));
+}
+
+bool is_config_of_kind(const Json& config, const Facts& facts) {
+  const Json wanted = Facts(facts.family(), facts.model(),
+                            config)(field_of(facts.family()["config"], "model_type"));
+  return is_config_for(config, facts) &&
+         (wanted.is_null() || field_of(config, "model_type") == wanted);
 }
 
 std::string architecture_of(const Facts& facts) {

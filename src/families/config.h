@@ -17,10 +17,17 @@ struct Config {
 
 /// The config.json of a model in Hugging Face's naming: what is known, then what is usual for the
 /// family, and over both what the shapes show. Throws `UsageError` if a needed value is missing.
-Config derive_config(const Facts& facts);
+/// A folder's config is taken at its word, so there the family's doubtful values are needed too.
+Config derive_config(const Facts& facts, bool for_folder = false);
 
 /// Whether a config is for the class that the family would name, and not that of other code.
 bool is_config_for(const Json& config, const Facts& facts);
+
+/// The same, and for a text model whether the config is of its model_type.
+bool is_config_of_kind(const Json& config, const Facts& facts);
+
+/// Whether nothing that the shapes show contradicts the known config.
+bool shapes_agree(const Facts& facts);
 
 /// The family's general.architecture in a GGUF.
 std::string architecture_of(const Facts& facts);

@@ -16,6 +16,7 @@ Facts::Facts(const Family& family, const Model& model, Json known, std::string p
       prefix_(std::move(prefix)),
       optional_prefix_(family.description.value("optional_prefix", "")),
       assumed_(family.description.value("assumed", Json::object())),
+      is_in_pipeline_(slot != nullptr),
       scope_{[this](std::string_view name) { return variable(name); },
              [this](std::string_view name, const Json& arguments) {
                return function(name, arguments);

@@ -20,6 +20,8 @@ class Facts {
   Facts& operator=(const Facts&) = delete;
 
   const Family& family() const { return family_; }
+  const Model& model() const { return model_; }
+  bool is_in_pipeline() const { return is_in_pipeline_; }
   const Json& known() const { return known_; }
   /// The family's assumptions, with those of its slot in a pipeline.
   const Json& assumed() const { return assumed_; }
@@ -42,6 +44,7 @@ class Facts {
   std::string prefix_;
   std::string optional_prefix_;
   Json assumed_;
+  bool is_in_pipeline_;
   Scope scope_;
   mutable std::map<std::string, Json, std::less<>> values_;
   mutable std::map<std::string, Json, std::less<>> indices_;

@@ -1,32 +1,15 @@
 #include "families/pipeline.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "core/fail.h"
-#include "core/json_text.h"
-#include "core/stored_tensor.h"
 #include "core/text.h"
+#include "families/sampling.h"
 #include "families/side_files.h"
 
 namespace weightcast {
 namespace {
-
-constexpr const char* scheduler_path = "scheduler/scheduler_config.json";
-
-/// A tensor of a single file, and the scheduler's settings that it stands for; the first tells.
-struct Marker {
-  const char* tensor;
-  const char* key;
-  Json value;
-  Json more_settings = Json::object();
-};
-
-const std::array markers{
-    Marker{"v_pred", "prediction_type", "v_prediction"},
-    Marker{"ztsnr", "rescale_betas_zero_snr", true, {{"timestep_spacing", "trailing"}}},
-};
 
 const Part& denoiser_of(const Rewriter& rewriter) {
   const Part& first = rewriter.parts.front();
@@ -53,48 +36,6 @@ void note_left_out(const Rewriter& rewriter) {
     rewriter.notes.push_back("left out what has no place in the other layout: " +
                              quote_some(places));
   }
-}
-
-Json usual_scheduler(const Rewriter& rewriter, const Part& denoiser) {
-  return Facts(*denoiser.family, rewriter.model, {},
-               denoiser.prefix)(field_of((*denoiser.family)["pipeline"], "scheduler"));
-}
-
-// The DPM solvers' configs hold -Infinity.
-Json stored_scheduler(const Model& model) {
-  return json_or_null(
-      with_non_finite_disguised(text_at(model.metadata, component_config_key("scheduler"))));
-}
-
-Json scheduler_in(const SideFiles& files) {
-  const std::string text = with_non_finite_disguised(files.text(scheduler_path).value_or("null"));
-  return located(path_label(scheduler_path), [&] { return parse_python_json(text); });
-}
-
-Json scheduler_for(const Rewriter& rewriter, const Part& denoiser) {
-  const Model& model = rewriter.model;
-  Json scheduler = scheduler_in(rewriter.like);
-  if (!scheduler.is_object()) scheduler = stored_scheduler(model);
-  const bool is_assumed = !scheduler.is_object();
-  if (is_assumed) scheduler = usual_scheduler(rewriter, denoiser);
-  if (is_assumed && std::ranges::any_of(model.tensors(), [](const NamedTensor& entry) {
-        return entry.name.starts_with("edm_");
-      })) {
-    fail<UsageError>("the model is sampled with EDM; pass a pipeline with its scheduler to --like");
-  }
-  for (const Marker& marker : markers) {
-    if (model.find(marker.tensor) == nullptr || field_of(scheduler, marker.key) == marker.value) {
-      continue;
-    }
-    scheduler[marker.key] = marker.value;
-    scheduler.update(marker.more_settings);
-  }
-  if (!is_assumed) return scheduler;
-  rewriter.notes.push_back("scheduler: assumed " + dump_json(scheduler));
-  for (const std::string& doubt : strings_in(field_of((*denoiser.family)["pipeline"], "doubt"))) {
-    rewriter.notes.push_back(fmt::format("scheduler: {}; --like FOLDER settles it", doubt));
-  }
-  return scheduler;
 }
 
 /// How model_index.json names a model's class.
@@ -142,9 +83,9 @@ Model as_pipeline(const Rewriter& rewriter) {
   }
   note_left_out(rewriter);
 
-  const Json scheduler = scheduler_for(rewriter, denoiser);
-  bundle.side_files.push_back(
-      {scheduler_path, byte_tensor(with_non_finite_revealed(dump_json(scheduler, 2)) + "\n")});
+  const Json scheduler =
+      scheduler_for(rewriter.model, denoiser, scheduler_in(rewriter.like), rewriter.notes);
+  set_scheduler(bundle, scheduler, true);
   index["scheduler"] = Json::array({"diffusers", field_of(scheduler, "_class_name")});
   borrow_from_like(rewriter.like, index, bundle);
   std::vector<std::string> absent;
@@ -166,21 +107,9 @@ Model as_pipeline(const Rewriter& rewriter) {
   return bundle;
 }
 
-void add_markers(const Rewriter& rewriter, Model& file) {
-  const Model& model = rewriter.model;
+void copy_markers(const Model& model, Model& file) {
   for (const NamedTensor& entry : model.tensors()) {
     if (is_sampling_marker(entry.name)) file.add(entry);
-  }
-  Json scheduler = SideFiles{model.side_files}.json(scheduler_path);
-  if (!scheduler.is_object()) scheduler = stored_scheduler(model);
-  const Json usual = usual_scheduler(rewriter, rewriter.parts.front());
-  for (const Marker& marker : markers) {
-    if (field_of(scheduler, marker.key) == marker.value && usual.is_object() &&
-        field_of(usual, marker.key) != marker.value && file.find(marker.tensor) == nullptr) {
-      file.add(marker.tensor, Tensor::from_bytes(DType::F32, {0}, {}));
-      rewriter.notes.push_back(fmt::format("added the marker {} for the scheduler's {}",
-                                           quote(marker.tensor), marker.key));
-    }
   }
 }
 
@@ -206,15 +135,8 @@ Model as_single_file(const Rewriter& rewriter) {
   note_left_out(rewriter);
 
   const Json scheduler = scheduler_in({rewriter.model.side_files});
-  if (scheduler.is_object()) {
-    file.metadata[component_config_key("scheduler")] =
-        with_non_finite_revealed(dump_json(scheduler));
-  }
-  add_markers(rewriter, file);
-  if (dump_json(field_of(scheduler, "_class_name")).starts_with("\"EDM")) {
-    rewriter.notes.emplace_back(
-        "other programs will not know from this file that it is sampled with EDM");
-  }
+  if (scheduler.is_object()) set_scheduler(file, scheduler, false);
+  copy_markers(rewriter.model, file);
   return file;
 }
 

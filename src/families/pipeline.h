@@ -10,7 +10,7 @@ namespace weightcast {
 Model as_pipeline(const Rewriter& rewriter);
 Model as_single_file(const Rewriter& rewriter);
 
-/// The model's own markers, and those that stand for its scheduler's settings.
-void add_markers(const Rewriter& rewriter, Model& file);
+/// Adds the model's sampling markers to `file`.
+void copy_markers(const Model& model, Model& file);
 
 }  // namespace weightcast

@@ -103,7 +103,7 @@ Model Rewriter::for_hub(const Part& part) const {
   if (is_of_other_code) given = nullptr;
   if (folder_like(part)) result.config.reset();
   if (!result.config || (!is_unchanged && !(*part.family)["config"].is_null())) {
-    Config config = derive_config(Facts(*part.family, result, given, "", part.slot));
+    Config config = derive_config(Facts(*part.family, result, given, "", part.slot), true);
     if (is_llamacpp(part.naming) && !result.config && !folder_like(part)) {
       const Json scaling = llamacpp::read_rope_scaling(source, config.values);
       if (!scaling.is_null()) config.values["rope_scaling"] = scaling;
@@ -141,13 +141,16 @@ void Rewriter::fit_to_slot(Model& result, const Part& part) const {
 }
 
 void Rewriter::add_tokenizer_files(Model& result, const Part& part) const {
-  if (!result.side_files.empty()) return;
-  result.side_files = tokenizer_like(part).files;
-  if (!result.side_files.empty() || !result.metadata.contains(llamacpp::tokenizer_key("model"))) {
-    return;
-  }
+  const auto add = [&](const std::vector<SideFile>& files) {
+    result.side_files.insert(result.side_files.end(), files.begin(), files.end());
+  };
+  const auto has_tokenizer = [&] {
+    return std::ranges::any_of(result.side_files, is_tokenizer_file, &SideFile::path);
+  };
+  if (!has_tokenizer()) add(tokenizer_like(part).files);
+  if (has_tokenizer() || !result.metadata.contains(llamacpp::tokenizer_key("model"))) return;
   try {
-    result.side_files = llamacpp::tokenizer_files(result.metadata);
+    add(llamacpp::tokenizer_files(result.metadata));
   } catch (const UnsupportedError& error) {
     notes.push_back(
         fmt::format("left out the tokenizer, as {}; --like FOLDER supplies one", error.what()));
@@ -216,11 +219,7 @@ std::optional<std::string> Rewriter::folder_like(const Part& part) const {
     for (const SideFile& file : like.files) folders.push_back(path_text(file.path.parent_path()));
   }
   const auto found = std::ranges::find_if(folders, [&](const std::string& folder) {
-    const Json config = like.json(path_from_text(folder) / "config.json");
-    const Json wanted =
-        Facts(*part.family, model, config)(field_of((*part.family)["config"], "model_type"));
-    return is_config_for(config, facts) &&
-           (wanted.is_null() || field_of(config, "model_type") == wanted);
+    return is_config_of_kind(like.json(path_from_text(folder) / "config.json"), facts);
   });
   return found == folders.end() ? std::nullopt : std::optional(*found);
 }
@@ -238,12 +237,8 @@ Json Rewriter::known(const Part& part) const {
 
 SideFiles Rewriter::tokenizer_like(const Part& part) const {
   if (like.text("model_index.json")) return like.in(tokenizer_of(folder_like(part).value_or("")));
-  static const Pattern of_a_tokenizer(
-      R"(^(tokenizer|special_tokens|added_tokens|spiece|vocab|merges|chat_template)[^/]*$)");
   SideFiles files = like;
-  std::erase_if(files.files, [](const SideFile& file) {
-    return !of_a_tokenizer.found_in(path_text(file.path));
-  });
+  std::erase_if(files.files, [](const SideFile& file) { return !is_tokenizer_file(file.path); });
   return files;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/pattern.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
 #include "core/unicode.h"
@@ -32,6 +33,12 @@ SideFiles SideFiles::in(const fs::path& folder) const {
     }
   }
   return inner;
+}
+
+bool is_tokenizer_file(const fs::path& path) {
+  static const Pattern name(
+      R"(^(tokenizer|special_tokens|added_tokens|spiece|vocab|merges|chat_template)[^/]*$)");
+  return name.found_in(path_text(path));
 }
 
 SideFile json_file(const fs::path& path, const Json& json) {

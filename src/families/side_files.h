@@ -21,6 +21,14 @@ struct SideFiles {
   SideFiles in(const std::filesystem::path& folder) const;
 };
 
+/// Without this file transformers silently stops at other tokens, so a single file keeps its text
+/// under the key.
+inline constexpr const char* generation_config_file = "generation_config.json";
+inline constexpr const char* generation_config_key = "weightcast.generation_config";
+
+/// For a path within a model's folder.
+bool is_tokenizer_file(const std::filesystem::path& path);
+
 SideFile json_file(const std::filesystem::path& path, const Json& json);
 
 /// A tensor's bytes.

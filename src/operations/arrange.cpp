@@ -6,6 +6,8 @@
 #include "core/text.h"
 #include "families/config.h"
 #include "families/llamacpp/hyperparameters.h"
+#include "families/markers.h"
+#include "families/missing_parts.h"
 #include "families/pipeline.h"
 #include "families/shapes.h"
 #include "operations/like_folder.h"
@@ -137,12 +139,7 @@ class Arranger {
       entry.name.insert(0, prefix);
       result.add(std::move(entry));
     }
-    if (side == Side::native) add_markers(rewriter, result);
-    for (const NamedTensor& entry : model_.tensors()) {
-      if (side == Side::native || !is_sampling_marker(entry.name)) continue;
-      notes.push_back(fmt::format("the model is marked {}, so set its scheduler accordingly",
-                                  quote(entry.name)));
-    }
+    if (side == Side::native) copy_markers(model_, result);
     return result;
   }
 
@@ -173,6 +170,9 @@ Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options,
   } catch (const Error& error) {
     // Whoever passes --like has asked for it.
     if (!options.like.empty()) throw;
+    // A folder in the original names is of no use to the libraries that read folders.
+    const bool lacks_a_fact = dynamic_cast<const UsageError*>(&error) != nullptr;
+    if (lacks_a_fact && layout == "diffusers" && arranger.main().side() == Side::native) throw;
     notes.push_back(
         fmt::format("kept the names, and not those of --layout {}: {}", layout, error.what()));
     return arranger.model();
@@ -199,6 +199,13 @@ std::string checked_layout(std::string_view layout, const std::vector<Part>& par
   }
   fail<UsageError>("there is no layout {}; choose from {}", quote(layout),
                    fmt::join(layouts, ", "));
+}
+
+bool takes_whole_pipeline(const Model& model, const std::vector<Part>& parts,
+                          const ConvertOptions& options, Container container) {
+  if (options.target.empty()) return true;
+  const Loader* loader = loader_for(find_target(options.target), container, model, parts);
+  return loader == nullptr || loader->takes_whole_pipelines;
 }
 
 Arranged without_a_family(const Model& model, const ConvertOptions& options, Container container,
@@ -229,6 +236,9 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
       options.like.empty() ? SideFiles() : read_like_folder(options.like, context);
   std::vector<Part> parts = find_parts(model, context);
   const std::string layout = checked_layout(options.layout, parts);
+  if (!model.components.empty() && takes_whole_pipeline(model, parts, options, container)) {
+    require_whole_pipeline(model, to_folder, options.include, options.exclude);
+  }
   if (parts.empty()) return without_a_family(model, options, container, notes);
 
   const auto shapes = lost_shapes(model, parts);
@@ -256,6 +266,9 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
   } else {
     const std::string_view wanted = layout.empty() ? arranger.layout_for(*result.loader) : layout;
     result.model = arranger.in_layout(wanted, result.loader, notes);
+  }
+  if (layout != "keep" && result.model->components.empty()) {
+    carry_settings(arranger.model(), arranger.main(), to_folder, *result.model, notes, context);
   }
   if (container == Container::gguf) {
     name_architecture(*result.model, has_target, context);

@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/stored_tensor.h"
 #include "core/text.h"
 #include "encodings/grouping.h"
 #include "families/ema.h"
 #include "families/paddle_layout.h"
 #include "families/parts.h"
 #include "families/roles.h"
+#include "families/side_files.h"
 #include "formats/table.h"
 #include "operations/metadata_types.h"
 #include "transforms/edit.h"
@@ -64,6 +66,11 @@ Model interpret(Model model, const OpenOptions& options, const Context& context)
   if (const auto stored = model.metadata.find(config_key); stored != model.metadata.end()) {
     if (!model.config) model.config = to_text(stored->second);
     model.metadata.erase(stored);
+  }
+  if (const auto stored = model.metadata.extract(generation_config_key);
+      stored &&
+      std::ranges::count(model.side_files, generation_config_file, &SideFile::path) == 0) {
+    model.side_files.push_back({generation_config_file, byte_tensor(to_text(stored.mapped()))});
   }
   restore_types(model.metadata);
   if (options.paddle_layout || has_paddle_layout(model)) {

@@ -6,11 +6,13 @@
 #include "core/stored_tensor.h"
 #include "core/text.h"
 #include "core/unicode.h"
+#include "families/sampling.h"
 #include "formats/table.h"
 #include "io/confined.h"
 #include "io/input.h"
 #include "io/replacement.h"
 #include "io/watched.h"
+#include "operations/beside.h"
 #include "operations/interpret.h"
 #include "operations/open_graph.h"
 #include "operations/open_remote.h"
@@ -82,6 +84,7 @@ Model Opening::any(const fs::path& path) const {
   if (options.root && (options.raw || !model.origin.graphs.empty())) {
     model = under_root(model, *options.root);
   }
+  if (!options.prediction.empty()) model = with_prediction(model, options.prediction);
   model.origin.path = path;
   model.origin.is_raw = options.raw;
   return model;
@@ -106,11 +109,15 @@ Model Opening::at(const fs::path& path) const {
     const io::ConfinedFiles around(files, path.parent_path(), path);
     stored.side_files.push_back({config.filename(), byte_tensor(around.open_lazily(config))});
   }
-  return located(path_label(path), [&] {
-    Model whole = interpret(std::move(stored), options, context);
-    if (options.component.empty()) return whole;
-    return component_in_file(whole, options.component, context);
-  });
+  if (!options.raw) add_config_beside(*this, path, stored);
+  Model whole =
+      located(path_label(path), [&] { return interpret(std::move(stored), options, context); });
+  if (!options.raw && options.prediction.empty()) {
+    whole = with_yaml_beside(*this, path, std::move(whole));
+  }
+  if (options.component.empty()) return whole;
+  return located(path_label(path),
+                 [&] { return component_in_file(whole, options.component, context); });
 }
 
 std::optional<std::string> read_config(const fs::path& folder, const io::Files& files) {

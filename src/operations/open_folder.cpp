@@ -3,8 +3,10 @@
 #include "core/fail.h"
 #include "core/json.h"
 #include "core/text.h"
+#include "families/missing_parts.h"
 #include "families/rewriter.h"
 #include "io/confined.h"
+#include "operations/beside.h"
 #include "operations/interpret.h"
 #include "operations/open_graph.h"
 #include "operations/opening.h"
@@ -38,7 +40,9 @@ class FolderReader {
   Model read(const fs::path& folder) {
     const std::string& component = opening_.options.component;
     Model model;
-    if (!component.empty()) {
+    if (is_flat_pipeline(folder) && (component.empty() || index_in(folder).contains(component))) {
+      model = one_model(folder);
+    } else if (!component.empty()) {
       const std::vector<std::string> names = folders_with_weights(files_, folder);
       if (std::ranges::count(names, component) == 0) {
         fail<UsageError>(
@@ -51,13 +55,11 @@ class FolderReader {
       model.origin.component = component;
       const io::ConfinedFiles around(files_, folder, model.origin.files.front());
       add_tokenizer(around, folder / path_from_text(tokenizer_of(component)), model);
-      // Only the scheduler says what a UNet predicts.
-      const fs::path scheduler = folder / "scheduler" / "scheduler_config.json";
-      if (component == "unet" && !opening_.options.raw && files_.exists(scheduler)) {
-        model.metadata[component_config_key("scheduler")] = around.read_text(scheduler);
-      }
     } else {
       model = files_.exists(folder / "model_index.json") ? pipeline(folder) : one_model(folder);
+    }
+    if (model.components.empty() && !opening_.options.raw) {
+      add_scheduler_beside(opening_, model.origin.files.front().parent_path(), model);
     }
     if (!opening_.options.variant.empty() && !found_variant_) {
       fail<UsageError>("{} has no weights of the variant {}", path_label(folder),
@@ -67,6 +69,23 @@ class FolderReader {
   }
 
  private:
+  Json index_in(const fs::path& folder) const {
+    const fs::path path = folder / "model_index.json";
+    const std::string text = files_.read_text(path);
+    return located(path_label(path), [&] { return parse_python_json(text); });
+  }
+
+  /// diffusers looks at the top of a pipeline for a model that has no folder of its own.
+  bool is_flat_pipeline(const fs::path& folder) const {
+    if (!files_.exists(folder / "model_index.json") || !files_.exists(folder / "config.json")) {
+      return false;
+    }
+    const Json index = index_in(folder);
+    return !weight_sets_in(files_, folder).empty() &&
+           std::ranges::none_of(folders_with_weights(files_, folder),
+                                [&](const std::string& name) { return index.contains(name); });
+  }
+
   /// A pipeline keeps a text encoder's tokenizer in a folder beside it.
   static void add_tokenizer(const io::Files& files, const fs::path& folder, Model& model) {
     if (!folder.has_filename() || !files.is_folder(folder)) return;
@@ -81,7 +100,7 @@ class FolderReader {
 
   Model one_model(const fs::path& folder) {
     const std::vector<WeightSet> sets =
-        ranked_weight_sets(files_, folder, opening_.options.variant);
+        ranked_weight_sets(files_, folder, opening_.options.variant, opening_.wants_adapter);
     found_variant_ = found_variant_ || sets.front().is_variant(opening_.options.variant);
 
     const fs::path path = folder / path_from_text(sets.front().file);
@@ -107,39 +126,27 @@ class FolderReader {
   }
 
   Model pipeline(const fs::path& folder) {
-    const fs::path index_path = folder / "model_index.json";
-    const std::string text = files_.read_text(index_path);
-    const Json index = located(path_label(index_path), [&] { return parse_python_json(text); });
+    const Json index = index_in(folder);
     Model bundle;
     std::vector<std::string> unlisted;
     for (const std::string& name : folders_with_weights(files_, folder)) {
       index.contains(name) ? add_component(bundle, name, one_model(folder / path_from_text(name)))
                            : unlisted.push_back(name);
     }
-    for (const auto& [name, entry] : index.items()) check_present(folder, name, entry, bundle);
     if (bundle.components.empty()) fail_no_weights(files_, folder);
     const io::ConfinedFiles around(files_, folder, bundle.origin.files.front());
     const std::vector<SideFile> own = side_files_in(around, folder, bundle.origin.notes);
     bundle.side_files.insert(bundle.side_files.begin(), own.begin(), own.end());
+    for (const std::string& name : missing_components(bundle)) {
+      opening_.context.warn(fmt::format("{}: the component {} is missing, or has no weights",
+                                        path_label(folder), quote(name)));
+    }
     for (const WeightSet& set : weight_sets_in(files_, folder)) unlisted.push_back(set.file);
     if (!unlisted.empty()) {
       bundle.origin.notes.push_back("left out what model_index.json does not list: " +
                                     quote_some(unlisted));
     }
     return bundle;
-  }
-
-  /// Tokenizers and schedulers have configs of other names; a config.json belongs to weights.
-  void check_present(const fs::path& folder, const std::string& name, const Json& entry,
-                     const Model& bundle) const {
-    const bool is_listed = entry.is_array() && !entry.empty() && entry.back().is_string();
-    if (!is_listed || std::ranges::count(bundle.components, name, &Component::name) > 0) return;
-    const std::vector<std::string> present = files_.list(folder);
-    if (std::ranges::count(present, name) == 0 ||
-        files_.exists(folder / path_from_text(name) / "config.json")) {
-      opening_.context.warn(fmt::format("{}: the component {} is missing, or has no weights",
-                                        path_label(folder), quote(name)));
-    }
   }
 
   static void add_component(Model& bundle, const std::string& name, Model part) {

@@ -20,10 +20,12 @@ struct Opening {
   const io::Files& files = io::local_files();
   /// Set where only graphs will do: the one to pick in a folder, or empty for all of them.
   std::optional<std::string> graph{};
+  /// Whether to take the adapter of a folder that also holds a model.
+  bool wants_adapter = false;
 
   /// The same, with other files to read.
   Opening among(const io::Files& others) const {
-    return {options, context, strict, in_folder, others, graph};
+    return {options, context, strict, in_folder, others, graph, wants_adapter};
   }
 
   /// Whatever is at a path or an address on the Hub, interpreted.

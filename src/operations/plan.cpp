@@ -22,9 +22,11 @@
 #include "operations/output_format.h"
 #include "operations/plan_files.h"
 #include "operations/plan_graph.h"
+#include "operations/replacing.h"
 #include "operations/retype.h"
 #include "operations/size_budget.h"
 #include "operations/stale.h"
+#include "operations/withhold.h"
 #include "transforms/edit.h"
 #include "weightcast/convert.h"
 
@@ -54,6 +56,17 @@ std::vector<std::string> gaps_in(const Model& selected, const Model& whole,
   return gaps;
 }
 
+/// A single file keeps in its metadata the configs without which its weights would be misread.
+void embed_configs(Model& model) {
+  if (model.config) model.metadata[std::string(config_key)] = *model.config;
+  const SideFiles files{model.side_files};
+  for (const auto& [file, key] : std::initializer_list<std::pair<fs::path, std::string_view>>{
+           {adapters::peft_config_file, adapters::peft_config_key},
+           {generation_config_file, generation_config_key}}) {
+    if (const auto text = files.text(file)) model.metadata[std::string(key)] = *text;
+  }
+}
+
 class Planner {
  public:
   Planner(const Model& model, const fs::path& output, const ConvertOptions& options,
@@ -78,6 +91,7 @@ class Planner {
     retyped_.changes_values |= !options_.loras.empty();
     plan_.patched = std::move(retyped_.patched);
     Model& model = retyped_.model;
+    withhold(model, options_.unset, plan_.folder, plan_.notes, context_);
     if (plan_.folder) {
       for (const SideFile& file : model.side_files) {
         add_plain_file(plan_, plan_.output / file.path, file.bytes);
@@ -89,6 +103,9 @@ class Planner {
       add_components(model);
     }
     io::check(destination_of(plan_));
+    const bool is_same_model =
+        options_.loras.empty() && !selects() && options_.renames.empty() && !is_rearranged_;
+    require_no_rivals(plan_, source_.origin, is_same_model);
     return std::move(plan_);
   }
 
@@ -187,7 +204,7 @@ class Planner {
     const fs::path path = plan_.folder ? place / path_from_text(file_name_for(model)) : place;
     if (model.config && plan_.folder) {
       if (retyped_.changes_values || is_rearranged_) {
-        check_config_explains(model, retyped_.decodes_encodings, context_);
+        check_config_explains(model, retyped_.decodes_encodings);
       }
       add_plain_file(plan_, place / "config.json", byte_tensor(*model.config));
       warn_of_gaps();
@@ -235,11 +252,7 @@ class Planner {
 
   void finish_metadata(Model& model) {
     Metadata& metadata = model.metadata;
-    if (model.config && !plan_.folder) metadata[std::string(config_key)] = *model.config;
-    // Without its config, a PEFT adapter has lost its scale.
-    const auto scales =
-        plan_.folder ? std::nullopt : SideFiles{model.side_files}.text(adapters::peft_config_file);
-    if (scales) metadata[std::string(adapters::peft_config_key)] = *scales;
+    if (!plan_.folder) embed_configs(model);
     if (source_.origin.is_raw && is_paddles(source_.origin.format)) metadata["format"] = "pd";
     drop_stale_hashes(model);
     set_metadata(metadata, options_.set);

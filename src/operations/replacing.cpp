@@ -1,12 +1,14 @@
 #include "operations/replacing.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "core/fail.h"
 #include "core/text.h"
 #include "formats/graph/graph_file.h"
 #include "io/input.h"
+#include "operations/rivals.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
@@ -23,6 +25,11 @@ void add_superseded(const fs::path& path, const FileName& old, std::vector<fs::p
   paths.insert(old.is_index ? paths.begin() : paths.end(), path);
 }
 
+bool is_read_from(const fs::path& folder, const Origin& source) {
+  return std::ranges::any_of(
+      source.files, [&](const fs::path& file) { return is_same_file(file.parent_path(), folder); });
+}
+
 }  // namespace
 
 bool is_same_file(const fs::path& a, const fs::path& b) {
@@ -31,20 +38,14 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
 }
 
 void plan_replacing(const fs::path& folder, const FileName& name, bool is_sharded,
-                    const Origin& source, Plan& plan, const Context& context) {
+                    const Origin& source, Plan& plan, const Context& /*context*/) {
   if (!folder.empty() && !io::is_folder(folder)) return;
-  const bool is_source_folder = std::ranges::any_of(
-      source.files, [&](const fs::path& file) { return is_same_file(file.parent_path(), folder); });
-  std::vector<std::string> rivals;
+  const bool is_source_folder = is_read_from(folder, source);
   std::vector<std::string> removed;
   for (const std::string& file : io::list_folder(folder)) {
     const std::optional<FileName> old = parse_file_name(file);
-    if (!old) continue;
+    if (!old || !old->same_set(name)) continue;
     const fs::path path = folder / path_from_text(file);
-    if (!old->same_set(name)) {
-      if (plan.folder && old->has_usual_stem() && old->variant().empty()) rivals.push_back(file);
-      continue;
-    }
     // In a folder the user did not choose the name, and may have been reading another variant.
     const auto is_this = [&](const fs::path& read) { return is_same_file(read, path); };
     if (plan.folder && is_source_folder && !old->is_index &&
@@ -60,10 +61,31 @@ void plan_replacing(const fs::path& folder, const FileName& name, bool is_sharde
     plan.notes.push_back("the new weights take the place of " + quote_some(removed) +
                          ", which --force deletes");
   }
-  if (!rivals.empty() && plan.force) {
-    context.warn(
-        fmt::format("{} also holds {}, which a loader may take in place of the new weights",
-                    path_label(folder), quote_some(rivals)));
+}
+
+void require_no_rivals(const Plan& plan, const Origin& source, bool is_same_model) {
+  std::map<fs::path, std::vector<std::string>> new_names;
+  for (const PlannedFile& file : plan.files) {
+    new_names[file.path.parent_path()].push_back(path_text(file.path.filename()));
+  }
+  // Beside its own source, a model in another format or type hides nothing.
+  const std::optional<FileName> read =
+      parse_file_name(source.files.empty() ? "" : path_text(source.files.front().filename()));
+  const bool is_copy = is_same_model && read && read->has_usual_stem();
+  for (const auto& [folder, names] : new_names) {
+    const bool is_loaded_whole =
+        plan.folder ? io::is_folder(folder) : io::exists(folder / "config.json");
+    if (!is_loaded_whole || (is_copy && is_read_from(folder, source))) continue;
+    auto [same_set, rivals] = rivals_of(names, io::list_folder(folder));
+    for (const std::string& name : same_set) {
+      const bool stays = std::ranges::count(plan.superseded, folder / path_from_text(name)) == 0;
+      if (stays) rivals.push_back(name);
+    }
+    if (rivals.empty()) continue;
+    fail<UsageError>(
+        "{} also holds {}, which a loader would take in place of the new weights or apply on top "
+        "of them; move that away, or write to another folder",
+        path_label(folder.empty() ? "." : folder), quote_some(rivals));
   }
 }
 

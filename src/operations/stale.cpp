@@ -62,7 +62,7 @@ void refresh_after_recoding(Model& model) {
   if (!still_quantized) erase_field(*model.config, "quantization_config");
 }
 
-void check_config_explains(const Model& model, bool some_were_decoded, const Context& context) {
+void check_config_explains(const Model& model, bool some_were_decoded) {
   bool some_are_encoded = false;
   for (const NamedTensor& entry : model.tensors()) {
     const Encoding* encoding = entry.tensor.encoding();
@@ -75,9 +75,9 @@ void check_config_explains(const Model& model, bool some_were_decoded, const Con
     }
   }
   if (some_are_encoded && some_were_decoded) {
-    context.warn(
-        "some weights are decoded and others not, so config.json's quantization_config no longer "
-        "fits them all");
+    fail<UsageError>(
+        "some weights would be decoded and others not, and config.json's quantization_config "
+        "cannot describe that; decode them all with --type, or write a single file");
   }
 }
 

@@ -17,7 +17,7 @@ std::vector<std::string> data_hash_keys(const Metadata& metadata);
 void refresh_after_recoding(Model& model);
 
 /// transformers and diffusers go by a folder's config, and take codes that it does not announce for
-/// weights. Throws or warns if the model's encodings no longer agree with it.
-void check_config_explains(const Model& model, bool some_were_decoded, const Context& context);
+/// weights. Throws if the model's encodings no longer agree with it.
+void check_config_explains(const Model& model, bool some_were_decoded);
 
 }  // namespace weightcast

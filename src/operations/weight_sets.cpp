@@ -1,6 +1,7 @@
 #include "operations/weight_sets.h"
 
 #include <algorithm>
+#include <functional>
 #include <tuple>
 
 #include "core/fail.h"
@@ -59,9 +60,21 @@ void fail_no_weights(const io::Files& files, const fs::path& folder) {
 }
 
 std::vector<WeightSet> ranked_weight_sets(const io::Files& files, const fs::path& folder,
-                                          std::string_view variant) {
+                                          std::string_view variant, bool wants_adapter) {
   std::vector<WeightSet> sets = weight_sets_in(files, folder);
   if (sets.empty()) fail_no_weights(files, folder);
+  const auto is_adapter = [](const WeightSet& set) { return set.name.is_adapter(); };
+  const auto model = std::ranges::find_if(
+      sets, [&](const WeightSet& set) { return set.name.has_usual_stem() && !is_adapter(set); });
+  if (model != sets.end() && std::ranges::any_of(sets, is_adapter)) {
+    if (!wants_adapter) {
+      fail<UsageError>(
+          "{} holds both a model and an adapter, which may or may not be merged into it; give the "
+          "path of {}, and pass the folder to --lora if the adapter is to be applied",
+          path_label(folder), quote(model->file));
+    }
+    std::erase_if(sets, std::not_fn(is_adapter));
+  }
   const auto rank = [&](const WeightSet& set) {
     return std::tuple(!set.is_variant(variant), !set.name.has_usual_stem(),
                       !set.name.variant().empty(), format_by_extension(set.name.extension));

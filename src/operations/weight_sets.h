@@ -29,7 +29,7 @@ std::vector<std::string> folders_with_weights(const io::Files& files,
 /// The one to read first. Throws if there is none, or if nothing decides between two.
 std::vector<WeightSet> ranked_weight_sets(const io::Files& files,
                                           const std::filesystem::path& folder,
-                                          std::string_view variant);
+                                          std::string_view variant, bool wants_adapter);
 
 [[noreturn]] void fail_no_weights(const io::Files& files, const std::filesystem::path& folder);
 

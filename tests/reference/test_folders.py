@@ -192,10 +192,8 @@ def test_diffusers_loads_the_bundle_that_we_write(pipeline, options):
     assert isinstance(written.scheduler, diffusers.DDIMScheduler)
 
 
-def test_force_spares_a_variant_that_was_not_read_and_names_rivals():
+def test_force_spares_a_variant_that_was_not_read():
     os.mkdir("m")
     save({"w": randn(2)}, "m/model.safetensors")
     save({"w": randn(2).half()}, "m/model.fp16.safetensors")
     assert "was not read" in refused("convert", "m", "m/", "--variant", "fp16", "--force")
-    result = run("convert", "m", "m/", "--format", "pytorch", "--force")
-    assert "also holds 'model.safetensors'" in result.stderr

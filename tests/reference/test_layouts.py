@@ -58,7 +58,8 @@ def test_diffusers_own_converters_undo_our_single_file(family):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_single_file_becomes_a_pipeline_that_computes_the_same(family):
-    notes = convert(single_file(family), "back/", "--layout", "diffusers")["notes"]
+    options = ["--layout", "diffusers"] + ["--prediction", "epsilon"] * (family == "sd2")
+    notes = convert(single_file(family), "back/", *options)["notes"]
     assert any(note.startswith("scheduler: assumed") for note in notes)
     assert any("lacks tokenizer" in note for note in notes)
     index = read_json("back/model_index.json")
@@ -156,11 +157,6 @@ def test_v_prediction_travels_as_a_marker():
     convert(single, "back/")
     config = read_json("back/scheduler/scheduler_config.json")
     assert (config["prediction_type"], config["rescale_betas_zero_snr"]) == ("v_prediction", True)
-
-
-def test_sd2_says_that_its_prediction_type_is_a_guess():
-    notes = convert(single_file("sd2"), "back/")["notes"]
-    assert any("v_prediction" in note and "--like" in note for note in notes)
 
 
 def test_one_component_comes_out_of_a_single_file():

@@ -1,0 +1,17 @@
+#pragma once
+
+// A single file has no config, so programs learn some settings from tensors that are no weights.
+
+#include <string>
+#include <vector>
+
+#include "families/parts.h"
+
+namespace weightcast {
+
+/// Gives `result`, which holds the denoiser of `source` and is no pipeline, the settings of that
+/// denoiser in the form that its loaders read: markers in a single file, or a folder's config.
+void carry_settings(const Model& source, const Part& denoiser, bool to_folder, Model& result,
+                    std::vector<std::string>& notes, const Context& context);
+
+}  // namespace weightcast
