@@ -38,9 +38,9 @@ void require_whole_pipeline(const Model& pipeline, bool to_folder,
         !optional.found_in(name) && (to_folder || !name.starts_with("tokenizer"));
     if (!is_needed || excluded.found_in(name + "/") || !included.found_in(name + "/")) continue;
     fail<FormatError>(
-        "{}: model_index.json lists {}, which is missing or has no weights; finish the download, "
+        "model_index.json lists {}, which is missing or has no weights; finish the download, "
         "or pass --exclude {} to do without it",
-        path_label(pipeline.origin.path), quote(name), quote(name + "/*"));
+        quote(name), quote(name + "/*"));
   }
 }
 
