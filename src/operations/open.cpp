@@ -1,9 +1,7 @@
 #include "weightcast/open.h"
 
-#include "adapters/peft_config.h"
 #include "core/fail.h"
 #include "core/json.h"
-#include "core/stored_tensor.h"
 #include "core/text.h"
 #include "core/unicode.h"
 #include "families/sampling.h"
@@ -17,6 +15,7 @@
 #include "operations/open_graph.h"
 #include "operations/open_remote.h"
 #include "operations/opening.h"
+#include "operations/peft_beside.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
@@ -103,12 +102,7 @@ Model Opening::at(const fs::path& path) const {
     }
     return stored;
   }
-  // A PEFT adapter's scale is in the config beside it.
-  const fs::path config = path.parent_path() / adapters::peft_config_file;
-  if (path.stem() == "adapter_model" && !options.raw && files.exists(config)) {
-    const io::ConfinedFiles around(files, path.parent_path(), path);
-    stored.side_files.push_back({config.filename(), byte_tensor(around.open_lazily(config))});
-  }
+  add_peft_files(*this, path, stored);
   if (!options.raw) add_config_beside(*this, path, stored);
   Model whole =
       located(path_label(path), [&] { return interpret(std::move(stored), options, context); });
