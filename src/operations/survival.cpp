@@ -2,92 +2,76 @@
 
 #include <cmath>
 
-#include "kernels/numbers.h"
 #include "operations/chunk_pass.h"
 #include "operations/place.h"
+#include "transforms/keep_change.h"
 
 namespace weightcast {
 namespace {
 
-constexpr std::uint64_t runs_per_tensor = 12;
-constexpr std::uint64_t run_length = 2048;
-
-/// The inner product of the change that was stored with the one that was meant, and the square of
-/// the latter.
-struct Overlap {
-  double kept = 0;
-  double meant = 0;
-
-  void operator+=(const Overlap& other) { *this = {kept + other.kept, meant + other.meant}; }
-};
-
-Overlap overlap_in(const PatchedTensor& tensor, Range range, Workspace& workspace) {
-  const Scratch<float> values(workspace, 3 * range.count);
-  float* next = values.data();
-  for (const Tensor* each : {&tensor.original, &tensor.exact, &tensor.stored}) {
-    kernels::read_floats(*each, range.first, {next, range.count}, workspace);
-    next += range.count;
-  }
-  Overlap overlap;
-  for (std::size_t i = 0; i < range.count; ++i) {
-    const double before = values.data()[i];
-    const double meant = values.data()[range.count + i] - before;
-    overlap += {(values.data()[2 * range.count + i] - before) * meant, meant * meant};
-  }
-  return overlap;
+std::vector<Overlap> overlaps_in(const Plan& plan, std::uint64_t runs, const Context& context) {
+  const std::vector<Subject> subjects(plan.patched.size(), {1, 1, runs * run_length});
+  return chunk_pass<Overlap>(
+      "measuring", subjects, context, [&](std::size_t i, Range /*all*/, Workspace& workspace) {
+        const PatchedTensor& tensor = plan.patched[i];
+        return on_tensor(plan.input, tensor.name, [&] {
+          const Overlap overlap = sample_overlap({tensor.original, tensor.exact},
+                                                 {tensor.original, tensor.stored}, runs, workspace);
+          if (!std::isfinite(overlap.meant)) {
+            fail<ValueError>(
+                "it holds NaN or infinity once merged; verify shows whether the model or a LoRA "
+                "does");
+          }
+          return overlap;
+        });
+      });
 }
 
-/// Runs spread evenly over the tensor, weighted to stand for all of it.
-Overlap sample(const PatchedTensor& tensor, Workspace& workspace) {
-  const std::uint64_t elements = tensor.exact.elements();
-  const std::uint64_t step =
-      std::max(run_length, round_up(elements / runs_per_tensor, common_block));
-  Overlap overlap;
-  std::uint64_t sampled = 0;
-  for (const Range stretch : cut(elements, step)) {
-    overlap += overlap_in(tensor, {stretch.first, std::min(stretch.count, run_length)}, workspace);
-    sampled += std::min(stretch.count, run_length);
+Overlap total_of(const std::vector<Overlap>& overlaps) {
+  Overlap total;
+  for (const Overlap& overlap : overlaps) total += overlap;
+  return total;
+}
+
+/// Even unbiased rounding fails a change that is too small to move more than a few codes.
+void require_survival(const Plan& plan, const std::vector<Overlap>& overlaps) {
+  constexpr double most_lost = 0.5;
+  Overlap total;
+  std::vector<std::string> worn;
+  for (std::size_t i = 0; i < overlaps.size(); ++i) {
+    const PatchedTensor& tensor = plan.patched[i];
+    // A new quantized type shrinks all weights a little, which would pass for the loss of a change
+    // that enlarges them.
+    const DType dtype = tensor.stored.dtype();
+    const bool is_judged = info(dtype).kind != Kind::quantized || dtype == tensor.original.dtype();
+    const Overlap& overlap = overlaps[i];
+    total += is_judged ? overlap : Overlap{overlap.meant, overlap.meant};
+    if (is_judged && overlap.loses(most_lost)) worn.push_back(tensor.name);
   }
-  const double weight = static_cast<double>(elements) / static_cast<double>(sampled);
-  return {overlap.kept * weight, overlap.meant * weight};
+  if (worn.empty() || !total.loses(most_lost)) return;
+  fail<ValueError>(
+      "only {:.0f}% of the LoRAs' change survives rounding, as in {}. The steps of the stored type "
+      "are too large for it: give those tensors a wider type with --type or --rule",
+      100 * total.kept / total.meant, quote_some(worn));
 }
 
 }  // namespace
 
 std::optional<double> measure_survival(const Plan& plan, const Context& context) {
-  constexpr double least_share = 0.9;
+  constexpr double most_doubt = 0.02;
   if (plan.patched.empty()) return std::nullopt;
-  const std::vector<Subject> subjects(plan.patched.size(), {1, 1, runs_per_tensor * run_length});
-  Overlap total;
-  std::vector<std::string> worn;
-  const auto overlaps = chunk_pass<Overlap>(
-      "measuring", subjects, context, [&](std::size_t i, Range /*all*/, Workspace& workspace) {
-        return on_tensor(plan.input, plan.patched[i].name,
-                         [&] { return sample(plan.patched[i], workspace); });
-      });
-  for (std::size_t i = 0; i < overlaps.size(); ++i) {
-    if (!std::isfinite(overlaps[i].meant)) {
-      on_tensor(plan.input, plan.patched[i].name, [] {
-        fail<ValueError>(
-            "it holds NaN or infinity once merged; verify shows whether the model or a LoRA does");
-      });
-    }
-    total += overlaps[i];
-    if (overlaps[i].kept < least_share * overlaps[i].meant) worn.push_back(plan.patched[i].name);
+  std::vector<Overlap> overlaps = overlaps_in(plan, usual_runs, context);
+  Overlap total = total_of(overlaps);
+  if (std::sqrt(total.variance) > most_doubt * total.meant || total.loses(most_doubt)) {
+    overlaps = overlaps_in(plan, 10 * usual_runs, context);
+    total = total_of(overlaps);
   }
   if (total.meant == 0) {
     context.warn("the LoRAs change nothing; were they saved before any training?");
     return std::nullopt;
   }
-  const double share = total.kept / total.meant;
-  if (share < least_share) {
-    context.warn(fmt::format(
-        "only {:.0f}% of the LoRAs' change survives rounding, as in {}. The steps of the stored "
-        "type are larger than the change: give those tensors a wider type with --type or --rule, "
-        "or merge into the full-precision model and quantize in the same command",
-        100 * share, quote_some(worn)));
-  }
-  return share;
+  require_survival(plan, overlaps);
+  return total.kept / total.meant;
 }
 
 }  // namespace weightcast

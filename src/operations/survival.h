@@ -7,7 +7,7 @@
 namespace weightcast {
 
 /// How much of the LoRAs' change is still there after rounding, from a sample of each changed
-/// tensor; nothing if there is no change. It warns if that is little.
+/// tensor; nothing if there is no change. Throws `ValueError` if most of it is lost.
 std::optional<double> measure_survival(const Plan& plan, const Context& context);
 
 }  // namespace weightcast

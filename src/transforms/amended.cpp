@@ -51,15 +51,24 @@ class Decoded final : public FloatSource {
   Tensor stored_;
 };
 
+/// ComfyUI keeps a layer's settings in the metadata, or in a tensor of text.
+bool is_rotated(const Encoding& encoding) {
+  std::string settings = encoding.description;
+  for (const Encoding::Part& part : encoding.parts) {
+    if (part.name != "comfy_quant") continue;
+    for (const std::byte byte : part.tensor.read_all()) settings += static_cast<char>(byte);
+  }
+  return settings.find("convrot") != std::string::npos;
+}
+
 /// New codes and a new scale under the old names, if there is one scale for the whole weight.
 std::optional<Tensor> rescaled(Encoding encoding, const Tensor& values) {
   const auto scale = std::ranges::find_if(encoding.parts, [](const Encoding::Part& part) {
-    return part.name == "scale_weight" || part.name == "weight_scale";
+    return part.name == "scale_weight" || part.name == "weight_scale" || part.name == "scale";
   });
   Tensor& codes = encoding.parts.front().tensor;
   if (encoding.name != "FP8_SCALED" || codes.dtype() != DType::F8_E4M3 ||
-      scale == encoding.parts.end() || scale->tensor.elements() != 1 ||
-      encoding.description.find("convrot") != std::string::npos) {
+      scale == encoding.parts.end() || scale->tensor.elements() != 1 || is_rotated(encoding)) {
     return std::nullopt;
   }
   const Tensor fresh = to_scaled_fp8(values, std::nullopt);
@@ -68,15 +77,22 @@ std::optional<Tensor> rescaled(Encoding encoding, const Tensor& values) {
   return encodings::encoded(fresh, std::move(encoding));
 }
 
+Tensor reading_as(const Tensor& rounded, Amendment amendment) {
+  return {rounded.dtype(), rounded.shape(),
+          std::make_shared<Amended>(std::move(amendment), rounded)};
+}
+
 Tensor in_form_of(const Tensor& original, const Tensor& values) {
   const Encoding* encoding = original.encoding();
   const DTypeInfo& type = info(original.dtype());
   const bool is_same_shape = original.shape() == values.shape();
+  // The values still know their original, so that rounding can keep the change.
+  const Tensor change = is_same_shape ? reading_as(values, {original, values}) : values;
   if (encoding == nullptr && type.largest > 0 && (is_same_shape || type.block_elements == 1)) {
-    return recode(values, type.dtype);
+    return recode(change, type.dtype);
   }
   if (encoding != nullptr && is_same_shape) {
-    if (std::optional<Tensor> packed = rescaled(*encoding, values)) return *packed;
+    if (std::optional<Tensor> packed = rescaled(*encoding, change)) return *packed;
   }
   return encodings::encoded(values, {.name = fmt::format("merged {}", original.stored_type()),
                                      .parts = {{"weight", values}},
@@ -86,10 +102,9 @@ Tensor in_form_of(const Tensor& original, const Tensor& values) {
 }  // namespace
 
 Tensor amended(const Tensor& original, const Tensor& values) {
-  Tensor rounded = in_form_of(original, values);
-  if (original.shape() != values.shape()) return rounded;
-  return {rounded.dtype(), rounded.shape(),
-          std::make_shared<Amended>(Amendment{original, values}, rounded)};
+  if (const auto earlier = amendment_of(original)) return amended(earlier->original, values);
+  const Tensor rounded = in_form_of(original, values);
+  return original.shape() == values.shape() ? reading_as(rounded, {original, values}) : rounded;
 }
 
 std::optional<Amendment> amendment_of(const Tensor& tensor) {

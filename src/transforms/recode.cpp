@@ -11,7 +11,10 @@
 #include "kernels/kernels.h"
 #include "kernels/loss_sums.h"
 #include "kernels/numbers.h"
+#include "kernels/plain/unbiased.h"
 #include "transforms/amended.h"
+#include "transforms/keep_change.h"
+#include "transforms/moved_codes.h"
 #include "weightcast/values.h"
 
 namespace weightcast {
@@ -56,11 +59,13 @@ void check_importance(const std::vector<float>& importance, const Shape& shape) 
 template <typename T>
 class Recoder final : public TensorSource {
  public:
-  Recoder(Tensor original, DType dtype, std::optional<Clamp> clamp, const Search& search)
+  Recoder(Tensor original, DType dtype, std::optional<Clamp> clamp, const Search& search,
+          Rounding rounding)
       : original_(std::move(original)),
         target_(info(dtype)),
         kernels_(kernels::active_kernels()),
         codec_(kernels_.codec(dtype)),
+        rounding_(rounding),
         clamps_(clamp.has_value()),
         limit_(static_cast<T>(clamp ? std::min(clamp->limit, target_.largest) : target_.largest)) {
     if (codec_.search == nullptr || (!search.is_thorough && search.importance.empty())) return;
@@ -153,7 +158,12 @@ class Recoder final : public TensorSource {
 
   void encode_floats(std::span<const float> values, std::uint64_t first, std::byte* out,
                      Workspace& workspace) const {
-    if (effort_ == nullptr) {
+    if (rounding_ == Rounding::unbiased) {
+      const Scratch<float> rounded(workspace, values.size());
+      std::ranges::copy(values, rounded.data());
+      kernels::round_unbiased(target_.dtype, first, rounded.span());
+      codec_.encode(rounded.data(), out, values.size());
+    } else if (effort_ == nullptr) {
       codec_.encode(values.data(), out, values.size());
     } else if (importance_.empty()) {
       codec_.search(values.data(), nullptr, *effort_, out, values.size());
@@ -198,6 +208,7 @@ class Recoder final : public TensorSource {
   const DTypeInfo& target_;
   const kernels::KernelSet& kernels_;
   kernels::Codec codec_;
+  Rounding rounding_;
   bool clamps_;
   T limit_;
   /// Null for the type's usual encoder.
@@ -205,12 +216,8 @@ class Recoder final : public TensorSource {
   std::vector<float> importance_;
 };
 
-}  // namespace
-
-Tensor recode(const Tensor& tensor, DType dtype, std::optional<Clamp> clamp, const Search& search) {
-  if (const auto amendment = amendment_of(tensor)) {
-    return recode(amendment->values, dtype, clamp, search);
-  }
+Tensor rounded_to(const Tensor& tensor, DType dtype, std::optional<Clamp> clamp,
+                  const Search& search, Rounding rounding = Rounding::nearest) {
   const Kind kind = info(tensor.dtype()).kind;
   if (kind != Kind::floating && kind != Kind::quantized) {
     fail<UsageError>("{} tensors are never cast or quantized", name_of(tensor.dtype()));
@@ -221,9 +228,29 @@ Tensor recode(const Tensor& tensor, DType dtype, std::optional<Clamp> clamp, con
   }
   if (clamp && !(clamp->limit > 0)) fail<UsageError>("the limit of --clamp must be above 0");
   if (tensor.dtype() == DType::F64 || dtype == DType::F64) {
-    return {dtype, tensor.shape(), std::make_shared<Recoder<double>>(tensor, dtype, clamp, search)};
+    return {dtype, tensor.shape(),
+            std::make_shared<Recoder<double>>(tensor, dtype, clamp, search, rounding)};
   }
-  return {dtype, tensor.shape(), std::make_shared<Recoder<float>>(tensor, dtype, clamp, search)};
+  return {dtype, tensor.shape(),
+          std::make_shared<Recoder<float>>(tensor, dtype, clamp, search, rounding)};
+}
+
+}  // namespace
+
+Tensor recode(const Tensor& tensor, DType dtype, std::optional<Clamp> clamp, const Search& search) {
+  const std::optional<Amendment> amendment = amendment_of(tensor);
+  if (!amendment || dtype == DType::F32 || dtype == DType::F64) {
+    return rounded_to(amendment ? amendment->values : tensor, dtype, clamp, search);
+  }
+  return keeping_change(tensor, [&](const Tensor& values, Rounding rounding) {
+    if (rounding == Rounding::nearest || info(dtype).kind == Kind::floating) {
+      return rounded_to(values, dtype, clamp, search, rounding);
+    }
+    const Tensor& original = amendment->original;
+    const bool is_ready = original.dtype() == dtype && !clamp;
+    return with_moved_codes(is_ready ? original : rounded_to(original, dtype, clamp, search),
+                            {decoded(original), values});
+  });
 }
 
 std::vector<float> to_floats(const Tensor& tensor) {

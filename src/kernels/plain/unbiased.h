@@ -1,0 +1,37 @@
+#pragma once
+
+// Stochastic rounding: a value goes to one of its two neighbours, with the odds that make it right
+// on average. The draws are hashes, so threads and instruction sets leave no trace in the result.
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "weightcast/dtype.h"
+
+namespace weightcast::kernels {
+
+/// Evenly spread bits. The value counts, so that tensors and successive merges draw differently.
+inline std::uint32_t draw_bits(std::uint64_t element, float value) {
+  std::uint32_t bits =
+      static_cast<std::uint32_t>(element) * 0x9E3779B9U + std::bit_cast<std::uint32_t>(value);
+  bits = (bits ^ (bits >> 16)) * 0x85EBCA6BU;
+  bits = (bits ^ (bits >> 13)) * 0xC2B2AE35U;
+  return bits ^ (bits >> 16);
+}
+
+/// The same as a number in [0, 1).
+inline float draw(std::uint64_t element, float value) {
+  return static_cast<float>(draw_bits(element, value) >> 8) * 0x1p-24F;
+}
+
+/// Moves each value to one that a type narrower than F32 holds exactly, unless it is out of range.
+/// `first` is the place of the values in their tensor.
+void round_unbiased(DType dtype, std::uint64_t first, std::span<float> values);
+
+/// Adds finite `changes` to the weights in `blocks` by moving codes. The scales stay as they are.
+void add_unbiased(DType dtype, std::uint64_t first, std::span<const float> changes,
+                  std::byte* blocks);
+
+}  // namespace weightcast::kernels

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "transforms/keep_change.h"
+
+namespace weightcast {
+
+/// `blocks`, which hold the weights before a change, with that change added to their codes by
+/// unbiased rounding. New scales would round every weight again; this moves only a few.
+Tensor with_moved_codes(const Tensor& blocks, Difference change);
+
+}  // namespace weightcast
