@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "core/sizes.h"
 #include "core/text.h"
+#include "kernels/kernels.h"
 #include "kernels/numbers.h"
 
 namespace weightcast::encodings {
@@ -83,8 +84,8 @@ class Lookup final : public Computed {
 
 class Scaled final : public Computed {
  public:
-  Scaled(Tensor codes, Scaling scaling)
-      : Computed(std::move(codes)),
+  Scaled(const Tensor& codes, Scaling scaling)
+      : Computed(codes, info(codes.dtype()).block_elements),
         scaling_(std::move(scaling)),
         blocks_across_(blocks_in(scaling_.columns, scaling_.block_columns)) {}
 
@@ -158,6 +159,29 @@ class Rotated final : public Computed {
   }
 };
 
+class PlusProduct final : public Computed {
+ public:
+  PlusProduct(const Tensor& weight, Tensor up, Tensor down)
+      : Computed(weight, weight.shape()[1]), up_(std::move(up)), down_(std::move(down)) {}
+
+ private:
+  void compute(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
+    const std::uint64_t columns = unit();
+    const std::uint64_t rows = out.size() / columns;
+    const std::uint64_t rank = up_.shape()[1];
+    const Scratch<float> up(workspace, rows * rank);
+    const Scratch<float> down(workspace, rank * columns);
+    read_floats(input(), first, out, workspace);
+    read_floats(up_, first / columns * rank, up.span(), workspace);
+    read_floats(down_, 0, down.span(), workspace);
+    kernels::active_kernels().add_product(
+        {up.data(), rank, down.data(), columns, out.data(), columns, rows, rank, columns});
+  }
+
+  Tensor up_;
+  Tensor down_;
+};
+
 class Encoded final : public TensorSource {
  public:
   Encoded(Tensor values, Encoding encoding)
@@ -220,7 +244,7 @@ Tensor scaled(const Tensor& codes, Scaling scaling) {
   }
   const std::uint64_t blocks = blocks_in(codes.elements() / scaling.columns, scaling.block_rows) *
                                blocks_in(scaling.columns, scaling.block_columns);
-  expect_numbers(codes, codes.elements(), "codes");
+  if (info(codes.dtype()).kind != Kind::quantized) expect_numbers(codes, codes.elements(), "codes");
   expect_numbers(scaling.scales, blocks, "scales");
   if (scaling.zero_points) expect_numbers(*scaling.zero_points, blocks, "zero points");
   if (scaling.global_scale) expect_numbers(*scaling.global_scale, 1, "global scales");
@@ -234,6 +258,20 @@ Tensor rotated(const Tensor& weight, std::uint64_t group) {
     fail<FormatError>("rotations of {} do not fit shape {}", group, shape_text(weight.shape()));
   }
   return {DType::F32, weight.shape(), std::make_shared<Rotated>(weight, group)};
+}
+
+bool is_product_for(const Shape& weight, const Shape& up, const Shape& down) {
+  return up.size() == 2 && down.size() == 2 && up[1] == down[0] && weight == Shape{up[0], down[1]};
+}
+
+Tensor plus_product(const Tensor& weight, const Tensor& up, const Tensor& down) {
+  if (!is_product_for(weight.shape(), up.shape(), down.shape())) {
+    fail<FormatError>("factors of {} and {} do not make shape {}", shape_text(up.shape()),
+                      shape_text(down.shape()), shape_text(weight.shape()));
+  }
+  if (up.elements() == 0 || down.elements() == 0) return weight;
+  for (const Tensor* factor : {&up, &down}) expect_numbers(*factor, factor->elements(), "factors");
+  return {DType::F32, weight.shape(), std::make_shared<PlusProduct>(weight, up, down)};
 }
 
 Tensor encoded(const Tensor& values, Encoding encoding) {

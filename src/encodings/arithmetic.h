@@ -43,6 +43,12 @@ Tensor scaled(const Tensor& codes, Scaling scaling);
 /// Multiplies each run of `group` weights by ComfyUI's "convrot" matrix, which is its own inverse.
 Tensor rotated(const Tensor& weight, std::uint64_t group);
 
+/// Whether matrices of the shapes `up` and `down` multiply to one of the shape `weight`.
+bool is_product_for(const Shape& weight, const Shape& up, const Shape& down);
+
+/// weight + up · down.
+Tensor plus_product(const Tensor& weight, const Tensor& up, const Tensor& down);
+
 /// `values`, known as the weight that `encoding` stores.
 Tensor encoded(const Tensor& values, Encoding encoding);
 

@@ -9,11 +9,13 @@
 #include "encodings/arithmetic.h"
 #include "encodings/grouping.h"
 #include "encodings/layer.h"
+#include "encodings/methods.h"
+#include "encodings/undecoded.h"
 
 namespace weightcast::encodings {
 namespace {
 
-constexpr std::array schemes{decode_bitsandbytes, decode_scaled};
+constexpr std::array schemes{decode_bitsandbytes, decode_sdnq, decode_scaled};
 
 /// Schemes that store no tensor called "weight", by the name of the one that holds their codes.
 constexpr auto foreign_schemes = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -27,9 +29,17 @@ constexpr auto foreign_schemes = std::to_array<std::pair<std::string_view, std::
     {"_proj_blocks", "gpt-oss's MXFP4"},
 });
 
-bool holds_codes(const Tensor& tensor) {
-  return is_fp8(tensor.dtype()) || info(tensor.dtype()).kind == Kind::integer ||
-         tensor.dtype() == DType::F4;
+/// What stands beside a weight and has no part in its value.
+const Pattern& bystanders() {
+  static const Pattern names(
+      "^((e_score_correction_)?bias|running_(mean|var)|num_batches_tracked|"
+      "([kqv]|prob)_(scale|zero_point)|logit_scale|scale_shift_table|scaled_fp8)$");
+  return names;
+}
+
+bool sounds_like_a_scale(std::string_view name) {
+  static const Pattern words("scale|zero|absmax|quant|g_idx|SCB");
+  return words.found_in(name);
 }
 
 Json object_in(const Json& parent, std::string_view key) {
@@ -46,8 +56,10 @@ class Grouper {
         markers_.push_back({entry.name, entry.tensor});
       }
     }
-    if (stored.config) {
-      config_ = object_in(parse_python_json(*stored.config), "quantization_config");
+    // GGUF's types explain themselves, whatever the model was made from.
+    if (stored.config && stored.origin.format != "gguf") {
+      config_ = quantization_config_in(parse_python_json(*stored.config));
+      unknown_ = unknown_in_config(config_);
     }
     if (const auto found = stored.metadata.find(descriptions_key); found != stored.metadata.end()) {
       descriptions_ = located(descriptions_key, [&] {
@@ -69,6 +81,7 @@ class Grouper {
         }
       }
     }
+    if (!unknown_.empty()) refuse_by_config();
     if (replaced_.empty()) return std::nullopt;
     Model model = stored_.without_tensors();
     if (is_described_) model.metadata.erase(descriptions_key);
@@ -114,10 +127,9 @@ class Grouper {
     const std::optional<Encoding::Part> marker = marker_over(prefix);
     try {
       const std::optional<Decoding> decoding =
-          decode(layer, {description, config_, marker.has_value()});
-      if (decoding || holds_codes(layer.weight())) {
-        check_nothing_is_left(layer, prefix);
-      }
+          unknown_.empty() ? decode(layer, {description, config_, marker.has_value()})
+                           : std::nullopt;
+      check_nothing_is_left(layer, prefix, decoding.has_value());
       if (!decoding) return;
       Encoding encoding{decoding->name, layer.parts()};
       if (!description.is_null()) encoding.description = dump_json(description);
@@ -125,7 +137,7 @@ class Grouper {
       absorb(prefix, encoding);
       replaced_.emplace(name, encoded(decoding->values, std::move(encoding)));
     } catch (const UnsupportedError& error) {
-      refuse(name, error.what());
+      refuse(name, unknown_.empty() ? error.what() : unknown_);
     }
   }
 
@@ -140,24 +152,52 @@ class Grouper {
     }
   }
 
-  /// A companion that no scheme took may be a scale, and the weight would be wrong without it.
-  void check_nothing_is_left(const Layer& layer, const std::string& prefix) const {
-    static const Pattern companion(
-        R"(^(weight[._][^.]*|[^.]*(scale|zero|absmax|g_idx)[^.]*|weight\.quant_state.*|SCB)$)");
-    static const Pattern unrelated(R"(^([kqv]_scale|logit_scale|scale_shift_table|scaled_fp8)$)");
+  /// Whether `rest`, after a weight's prefix, names a tensor of some layer further down.
+  bool is_of_another_layer(const std::string& prefix, std::string_view rest) const {
+    constexpr std::size_t none = std::string_view::npos;
+    if (rest.find('.') == none || rest.starts_with("weight")) return false;
+    if (!prefix.ends_with('.')) return true;
+    for (std::size_t end = rest.find('.'); end != none; end = rest.find('.', end + 1)) {
+      if (names_.contains(fmt::format("{}{}.weight", prefix, rest.substr(0, end)))) return true;
+    }
+    return false;
+  }
+
+  /// The weight may be wrong without a companion that no scheme took, whatever that is called.
+  void check_nothing_is_left(const Layer& layer, const std::string& prefix, bool is_decoded) const {
+    const Tensor& weight = layer.weight();
+    const bool is_coded = is_decoded || holds_codes(weight);
+    if (!is_coded && (config_.empty() || weight.shape().size() < 2)) return;
     for (auto it = names_.lower_bound(prefix); it != names_.end() && it->starts_with(prefix);
          ++it) {
       const std::string_view rest = it->substr(prefix.size());
       const bool is_taken = std::ranges::count(layer.parts(), rest, &Encoding::Part::name) > 0;
-      if (!is_taken && companion.found_in(rest) && !unrelated.found_in(rest)) {
-        fail<UnsupportedError>("{} codes beside {}", name_of(layer.weight().dtype()), quote(rest));
-      }
+      if (is_taken || bystanders().found_in(rest) || is_of_another_layer(prefix, rest)) continue;
+      // Floats are weights as they are, and a plain cast to FP8 takes a layer's other tensors too.
+      const bool is_cast =
+          !is_decoded && is_fp8(weight.dtype()) && layer.find(rest)->dtype() == weight.dtype();
+      if ((!is_coded || is_cast) && !sounds_like_a_scale(rest)) continue;
+      fail<UnsupportedError>("{} codes beside {}", name_of(weight.dtype()), quote(rest));
+    }
+  }
+
+  /// Under a config that is not understood, no codes are. If nothing at all shows the scheme, it
+  /// may lie in the floats, as a rotation does.
+  void refuse_by_config() {
+    for (const NamedTensor& entry : stored_.tensors()) {
+      const bool is_index = entry.tensor.dtype() == DType::I64;
+      if (holds_codes(entry.tensor) && !is_index) refuse(entry.name, unknown_);
+    }
+    if (!replaced_.empty()) return;
+    for (const NamedTensor& entry : stored_.tensors()) {
+      if (entry.tensor.shape().size() < 2) continue;
+      refuse(entry.name, unknown_ + " (if its weights are plain, take that out of config.json)");
     }
   }
 
   /// Fused experts and the like are not called "weight", and their scales extend their own names.
   void check_bare_parameter(const NamedTensor& entry) {
-    static const Pattern companion(R"(^[._](scale|absmax|quant_state|zero_point))");
+    static const Pattern companion(R"(^[._](weight_)?(scale|absmax|quant_state|zero_point))");
     for (auto it = names_.upper_bound(entry.name);
          it != names_.end() && it->starts_with(entry.name); ++it) {
       if (!companion.found_in(it->substr(entry.name.size()))) continue;
@@ -180,13 +220,18 @@ class Grouper {
         "it is quantized in a way that weightcast does not know: {}. --raw copies the stored "
         "tensors as they are",
         scheme);
-    replaced_.emplace(name, unreadable(tensor.dtype(), tensor.shape(), reason));
+    // A plain copy would write the metadata's descriptions again without this layer's.
+    const bool can_be_copied = descriptions_.empty();
+    replaced_.emplace(name, can_be_copied ? undecoded({name, tensor}, reason)
+                                          : unreadable(tensor.dtype(), tensor.shape(), reason));
   }
 
   const Model& stored_;
   std::set<std::string_view> names_;
   std::vector<Encoding::Part> markers_;
   Json config_;
+  /// What is not understood in `config_`; empty if all is.
+  std::string unknown_;
   Json descriptions_;
   bool is_described_ = false;
   std::map<std::string, Tensor> replaced_;

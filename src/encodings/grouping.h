@@ -5,7 +5,7 @@
 namespace weightcast::encodings {
 
 /// Turns each quantized weight and its companions into one tensor with an `Encoding`. The tensors
-/// of a scheme that is unknown stay listed, but refuse to be read, so no scale can be lost.
+/// of a scheme that is unknown stay listed, but are `undecoded`, so no scale can be lost.
 Model group(Model stored);
 
 /// The reverse: every encoded weight gives way to its parts.

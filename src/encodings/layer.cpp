@@ -42,4 +42,9 @@ bool is_fp8(DType dtype) {
   return info(dtype).kind == Kind::floating && info(dtype).block_bytes == 1;
 }
 
+bool holds_codes(const Tensor& tensor) {
+  const Kind kind = info(tensor.dtype()).kind;
+  return is_fp8(tensor.dtype()) || kind == Kind::integer || kind == Kind::microscaling;
+}
+
 }  // namespace weightcast::encodings

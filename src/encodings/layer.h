@@ -17,6 +17,9 @@ class Layer {
   Layer(const Model& model, std::string prefix);
 
   const Tensor& weight() const { return weight_; }
+  const Tensor* find(std::string_view name) const {
+    return model_.find(prefix_ + std::string(name));
+  }
   bool has(std::string_view name) const { return find(name) != nullptr; }
 
   /// Makes a companion part of the weight, if there is one of that name.
@@ -28,10 +31,6 @@ class Layer {
   const std::vector<Encoding::Part>& parts() const { return parts_; }
 
  private:
-  const Tensor* find(std::string_view name) const {
-    return model_.find(prefix_ + std::string(name));
-  }
-
   const Model& model_;
   std::string prefix_;
   Tensor weight_;
@@ -53,8 +52,12 @@ struct Decoding {
 /// A scheme returns nothing for a layer that is not its own, and throws `UnsupportedError` for a
 /// variant that it does not know.
 std::optional<Decoding> decode_bitsandbytes(Layer& layer, const Hints& hints);
+std::optional<Decoding> decode_sdnq(Layer& layer, const Hints& hints);
 std::optional<Decoding> decode_scaled(Layer& layer, const Hints& hints);
 
 bool is_fp8(DType dtype);
+
+/// Whether the tensor is of a type that may mean nothing without a scale.
+bool holds_codes(const Tensor& tensor);
 
 }  // namespace weightcast::encodings

@@ -1,4 +1,4 @@
-// Codes times scales, as ComfyUI, transformers and compressed-tensors store them.
+// Codes times scales, as ComfyUI, transformers, compressed-tensors and llama.cpp store them.
 
 #include <array>
 #include <bit>
@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "encodings/arithmetic.h"
 #include "encodings/layer.h"
+#include "encodings/methods.h"
 #include "kernels/read_only/codecs.h"
 
 namespace weightcast::encodings {
@@ -19,8 +20,10 @@ namespace {
 constexpr std::array scale_names{"scale_weight", "weight_scale", "weight_scale_inv", "fp8_scale",
                                  "scale"};
 // These concern activations: they stay with the weight, and have no part in its value.
-constexpr std::array activation_names{"scale_input", "input_scale", "input_zero_point",
-                                      "output_scale", "activation_scale"};
+constexpr std::array activation_names{"scale_input",  "input_scale",      "input_zero_point",
+                                      "output_scale", "activation_scale", "input_scale_ub"};
+
+constexpr std::uint64_t usual_rotation = 256;
 
 const Shape& matrix_shape(const Tensor& tensor) {
   if (tensor.shape().size() != 2) {
@@ -105,6 +108,27 @@ Tensor codes_of(const Layer& layer, std::string_view format) {
   return reinterpreted(weight, *named, weight.shape());
 }
 
+/// ComfyUI looks at the top of a layer's settings first, and then under "params".
+const Json& setting_of(const Json& description, std::string_view name) {
+  const Json& at_top = field_of(description, name);
+  return at_top.is_null() ? field_of(field_of(description, "params"), name) : at_top;
+}
+
+bool is_rotated(const Json& description) {
+  const Json& setting = setting_of(description, "convrot");
+  return !setting.is_null() && setting.get<bool>();
+}
+
+/// llama.cpp multiplies a layer's output by its `scale`, of which stacked experts have one each.
+std::optional<Decoding> decode_scaled_blocks(Layer& layer, const Hints& hints) {
+  const Tensor& blocks = layer.weight();
+  const Tensor* scale = layer.find("scale");
+  if (scale == nullptr || (scale->elements() != 1 && blocks.shape().size() != 3))
+    return std::nullopt;
+  return Decoding{"GGML_SCALED",
+                  scaled(blocks, scaling_by_shape(blocks, layer.take("scale"), hints))};
+}
+
 std::optional<Decoding> decode_eight_bit(Layer& layer, const Json& description,
                                          const Hints& hints) {
   const std::string format = description.value("format", "");
@@ -117,6 +141,9 @@ std::optional<Decoding> decode_eight_bit(Layer& layer, const Json& description,
     if (format.empty()) return std::nullopt;
     fail<UnsupportedError>("the format {} on {} codes", quote(format), name_of(codes.dtype()));
   }
+  if (codes.dtype() == DType::I8 && method_of(hints.config).ends_with("fp8")) {
+    fail<UnsupportedError>("I8 codes in a model whose quant_method is FP8");
+  }
   std::optional<Tensor> scales = take_scale(layer);
   if (!scales && format.empty()) return std::nullopt;
   if (!scales && !is_fp8(codes.dtype())) fail<FormatError>("its weight_scale is missing");
@@ -124,17 +151,21 @@ std::optional<Decoding> decode_eight_bit(Layer& layer, const Json& description,
   Scaling scaling = scaling_by_shape(codes, scales ? *scales : constants(std::array{1.0F}), hints);
   scaling.zero_points = layer.take_any("weight_zero_point");
   Tensor values = scaled(codes, std::move(scaling));
-  const Json& options = description.contains("params") ? description["params"] : description;
-  if (description.value("convrot", false) || options.value("convrot", false)) {
-    const auto group = description.value<std::uint64_t>("convrot_groupsize",
-                                                        options.value("convrot_groupsize", 256U));
-    values = rotated(values, group);
+  if (is_rotated(description)) {
+    const Json& group = setting_of(description, "convrot_groupsize");
+    values = rotated(values, group.is_null() ? usual_rotation : group.get<std::uint64_t>());
   }
   return Decoding{codes.dtype() == DType::I8 ? "INT8_SCALED" : "FP8_SCALED", values};
 }
 
 std::optional<Decoding> decode_format(Layer& layer, const Json& description, const Hints& hints) {
   const std::string format = description.value("format", "");
+  if (info(layer.weight().dtype()).kind == Kind::quantized && format.empty()) {
+    return decode_scaled_blocks(layer, hints);
+  }
+  if ((format == "mxfp8" || format == "nvfp4") && is_rotated(description)) {
+    fail<UnsupportedError>("ComfyUI's format {} with convrot", quote(format));
+  }
   if (format == "mxfp8") return Decoding{"MXFP8", decode_mxfp8(layer)};
   if (format == "nvfp4") return Decoding{"NVFP4_SCALED", decode_nvfp4(layer)};
   if (format.empty() || format == "float8_e4m3fn" || format == "float8_e5m2" ||
@@ -150,9 +181,11 @@ std::optional<Decoding> decode_scaled(Layer& layer, const Hints& hints) {
   Json description = hints.description.is_null() ? Json::object() : hints.description;
   if (layer.has("comfy_quant")) description = layer.take_json("comfy_quant");
   std::optional<Decoding> decoding = decode_format(layer, description, hints);
-  if (decoding) {
-    for (const char* name : activation_names) layer.take_any(name);
+  if (!decoding) return std::nullopt;
+  if (const std::string unknown = unknown_in_description(description); !unknown.empty()) {
+    throw UnsupportedError(unknown);
   }
+  for (const char* name : activation_names) layer.take_any(name);
   return decoding;
 }
 

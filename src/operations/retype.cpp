@@ -5,6 +5,8 @@
 #include <map>
 
 #include "core/derived_tensors.h"
+#include "encodings/layer.h"
+#include "encodings/undecoded.h"
 #include "families/paddle_layout.h"
 #include "families/type_choice.h"
 #include "formats/table.h"
@@ -13,6 +15,7 @@
 #include "operations/chunk_pass.h"
 #include "operations/importance.h"
 #include "operations/place.h"
+#include "operations/sampled_error.h"
 #include "operations/size_budget.h"
 #include "transforms/amended.h"
 #include "transforms/scaled_fp8.h"
@@ -58,13 +61,16 @@ void warn_of_idle_search(const Model& model, const std::vector<TypeChoice>& choi
 
 /// Refuses the tensors that stay as they are stored, if the format cannot hold them so.
 void check_held(const Model& model, const std::vector<TypeChoice>& choices, const Format& format) {
+  // What one GGUF held, another can: FP8, and weights with llama.cpp's scales.
+  const bool is_from_its_like = format.name == "gguf" && model.origin.format == format.name;
   std::vector<std::string> names;
   std::string_view type;
   for (std::size_t i = 0; i < choices.size(); ++i) {
     const Tensor& tensor = model.tensors()[i].tensor;
     const Encoding* encoding = tensor.encoding();
-    const bool is_held = holds(*format.writer, tensor.dtype(), encoding != nullptr) &&
-                         (encoding == nullptr || encoding->portable);
+    const bool is_held =
+        (is_from_its_like || holds(*format.writer, tensor.dtype(), encoding != nullptr)) &&
+        (encoding == nullptr || encoding->portable);
     if (choices[i].dtype || is_held || (!names.empty() && tensor.stored_type() != type)) continue;
     type = tensor.stored_type();
     names.push_back(model.tensors()[i].name);
@@ -143,6 +149,54 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
   }
 }
 
+/// Plain FP8 has no scale, so a tensor of small values would turn to zeros. By a sample of each,
+/// such tensors get BF16, unless a rule names their type.
+void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices,
+                           std::vector<std::string>& notes, const Context& context) {
+  // Rounding alone costs at most an eighth, in the coarsest type.
+  constexpr double most_error = 0.125;
+  std::vector<std::size_t> doubtful;
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    const TypeChoice& choice = choices[i];
+    const Tensor& tensor = model.tensors()[i].tensor;
+    if (choice.dtype && encodings::is_fp8(*choice.dtype) && !choice.is_scaled && !choice.by_rule &&
+        choice.dtype != tensor.dtype() && tensor.elements() > 0) {
+      doubtful.push_back(i);
+    }
+  }
+  const std::vector<Subject> subjects(doubtful.size(), {1, 1, sampled_elements});
+  const auto squared_errors = chunk_pass<double>(
+      "sampling", subjects, context, [&](std::size_t k, Range /*all*/, Workspace& workspace) {
+        const NamedTensor& entry = model.tensors()[doubtful[k]];
+        const DType dtype = *choices[doubtful[k]].dtype;
+        return on_tensor(model.origin.path, entry.name, [&] {
+          // Overflow is left for the conversion to report.
+          const Tensor values =
+              recode(decoded(entry.tensor), DType::F32, Clamp{info(dtype).largest});
+          return sampled_errors(values.reshaped({values.elements()}), {&dtype, 1}, {}, {},
+                                workspace)
+              .front();
+        });
+      });
+  std::vector<std::string> names;
+  for (std::size_t k = 0; k < doubtful.size(); ++k) {
+    if (squared_errors[k] <= most_error * most_error) continue;
+    TypeChoice& choice = choices[doubtful[k]];
+    choice = {DType::BF16, fmt::format("too small for {}", name_of(*choice.dtype))};
+    names.push_back(model.tensors()[doubtful[k]].name);
+  }
+  if (names.empty()) return;
+  notes.push_back(fmt::format("gave BF16 to {}, whose values are too small for FP8 without a scale",
+                              quote_some(names)));
+}
+
+/// Whether every tensor goes to the output as it is, under its own name.
+bool only_copies(const ConvertOptions& options) {
+  return options.type.empty() && options.rules.empty() && !options.clamp && options.loras.empty() &&
+         options.include.empty() && options.exclude.empty() && options.renames.empty() &&
+         options.target.empty();
+}
+
 /// `stored` is the tensor as it was read, and `oriented` the same after any transposing.
 std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
                               const TypeChoice& choice, std::optional<Clamp> clamp,
@@ -181,6 +235,11 @@ void record(Retyped& result, const Tensor& source, const Tensor& tensor, bool wa
 Retyped retype(const Model& model, const Format& format, const ConvertOptions& options,
                const Loader* loader, SizeBudget* budget, std::vector<std::string>& notes,
                const Context& context) {
+  if (only_copies(options) && format.writer->holds_encodings) {
+    if (const std::optional<Model> stored = encodings::with_stored_codes(model)) {
+      return retype(*stored, format, options, loader, budget, notes, context);
+    }
+  }
   if (options.clamp && !(options.clamp->limit > 0)) {
     fail<UsageError>("the limit of --clamp must be above 0");
   }
@@ -210,6 +269,7 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
   if (!options.clamp || options.clamp->limit > info(DType::F16).largest) {
     widen_what_does_not_fit(model, choices, context);
   }
+  widen_what_underflows(model, choices, notes, context);
 
   // Transposing comes first: it reads across rows, which would repeat a cast's work.
   std::optional<Model> for_paddle;
@@ -243,8 +303,10 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
     }
     const std::optional<Amendment> amendment = amendment_of(turned.tensor);
     if (amendment) {
-      result.patched.push_back(
-          {entry.name, decoded(amendment->original), amendment->values, entry.tensor});
+      if (model.origin.is_raw && encodings::holds_codes(amendment->original)) {
+        fail<UsageError>("--raw parts codes from their scales, so no LoRA can be merged into them");
+      }
+      result.patched.push_back({entry.name, amendment->original, amendment->values, entry.tensor});
     }
     record(result, source, entry.tensor, changed || amendment, choices[i].reason);
     result.model.add(std::move(entry));

@@ -215,6 +215,7 @@ def test_an_unknown_scheme_is_refused_by_name(parts, name):
     save(stored, "in.safetensors")
     assert name in run("inspect", "in.safetensors").stderr
     assert name in refused("convert", "in.safetensors", "out.gguf", "--type", "f16")
+    assert_same(read("in.safetensors"), stored)
     assert_same(read("in.safetensors", "--raw"), stored)
     assert "--raw" in refused(
         "convert", "in.safetensors", "out.safetensors", "--raw", "--type", "f16"

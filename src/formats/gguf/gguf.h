@@ -60,7 +60,7 @@ inline constexpr auto tensor_types = std::to_array<TensorType>({
     {DType::I32, 26},        {DType::I64, 27},         {DType::F64, 28},
     {DType::IQ1_M, 29, 31},  {DType::BF16, 30, 32},    {DType::TQ1_0, 34, 36},
     {DType::TQ2_0, 35, 37},  {DType::MXFP4, 39, 38},   {DType::NVFP4, 40, 39},
-    {DType::Q1_0, 41, 40},   {DType::Q2_0, 42},
+    {DType::Q1_0, 41, 40},   {DType::Q2_0, 42},        {DType::F8_E4M3, 43, 42},
 });
 
 bool recognises(std::string_view head);

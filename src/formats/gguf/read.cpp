@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "core/byte_reader.h"
+#include "core/derived_tensors.h"
 #include "core/fail.h"
 #include "core/limits.h"
 #include "core/sizes.h"
@@ -92,17 +93,23 @@ class FieldReader {
 
 struct Entry {
   std::string name;
-  DType dtype = DType::F32;
+  DType dtype = DType::U8;
   Shape shape{};
   std::uint64_t offset = 0;
+  /// Why it cannot be read, if its type is unknown.
+  std::string obstacle{};
 };
 
-DType dtype_of(std::uint32_t id) {
+void set_type(Entry& entry, std::uint32_t id) {
   const auto* type = std::ranges::find(tensor_types, id, &TensorType::id);
-  if (type != tensor_types.end()) return type->dtype;
+  if (type != tensor_types.end()) {
+    entry.dtype = type->dtype;
+    return;
+  }
   const bool is_fork = id == 36 || (id >= 97 && id < 400);
-  fail<UnsupportedError>("tensor type {} is {}", id,
-                         is_fork ? "private to ik_llama.cpp" : "retired from ggml, or too new");
+  entry.obstacle =
+      fmt::format("tensor type {} is {}", id,
+                  is_fork ? "private to ik_llama.cpp" : "retired from ggml, or too new");
 }
 
 Entry read_entry(FieldReader& fields) {
@@ -112,7 +119,7 @@ Entry read_entry(FieldReader& fields) {
     limits::check(rank, max_rank, "dimension");
     entry.shape.resize(rank);
     std::generate(entry.shape.rbegin(), entry.shape.rend(), [&] { return fields.size(); });
-    entry.dtype = dtype_of(fields.scalar<std::uint32_t>());
+    set_type(entry, fields.scalar<std::uint32_t>());
     entry.offset = fields.scalar<std::uint64_t>();
     const std::uint32_t block = info(entry.dtype).block_elements;
     if (rank > 0 && entry.shape.back() % block != 0) {
@@ -160,6 +167,7 @@ void check_strictly(const FieldReader& fields, const std::vector<Entry>& entries
   const std::uint32_t alignment = alignment_in(metadata);
   std::uint64_t end = 0;
   for (const Entry& entry : entries) {
+    if (!entry.obstacle.empty()) return;  // Its size is unknown too.
     if (entry.offset != end) {
       return context.warn(fmt::format("{} is at offset {}, not at {} where the one before it ends",
                                       tensor_label(entry.name), entry.offset, end));
@@ -202,6 +210,7 @@ Model read(const Input& input) {
   for (Entry& entry : entries) {
     Tensor tensor = located(tensor_label(entry.name), [&] {
       if (!input.options.raw) restore_true_shape(entry, model);
+      if (!entry.obstacle.empty()) return unreadable(entry.dtype, entry.shape, entry.obstacle);
       return stored_tensor(entry.dtype, entry.shape, input.bytes,
                            checked_add(data_start, entry.offset), fields.order());
     });

@@ -33,7 +33,10 @@ const TensorType* find_type(DType dtype) {
   return std::ranges::find(tensor_types, dtype, &TensorType::dtype);
 }
 
-bool holds(DType dtype) { return find_type(dtype) != tensor_types.end(); }
+/// Few programs read ggml's FP8, so it is written only where a GGUF had it already.
+bool holds(DType dtype) {
+  return find_type(dtype) != tensor_types.end() && dtype != DType::F8_E4M3;
+}
 
 template <typename T>
 void put(std::string& out, const T& value) {
