@@ -251,3 +251,34 @@ def test_a_config_may_be_saved_as_windows_does_but_must_be_json(encoding):
     path.write_text("{,}", encoding)
     with pytest.raises(weightcast.FormatError, match=r"mine\.json: invalid JSON"):
         weightcast.load_model(type(model), model.state_dict(), config=path)
+
+
+def test_a_config_with_too_few_blocks_is_refused():
+    flux = models.flux(num_layers=2, num_single_layers=1)
+    shallow = dict(flux.config) | {"num_layers": 1}
+    with pytest.raises(weightcast.UsageError, match=r"no place for 'transformer_blocks\.1\."):
+        weightcast.load_model(type(flux), weights_of(flux), config=shallow)
+
+    llama = models.language_model(num_hidden_layers=2)
+    shallow = llama.config.to_dict() | {"num_hidden_layers": 1}
+    with pytest.raises(weightcast.UsageError, match=r"no place for 'model\.layers\.1\."):
+        weightcast.load_model(type(llama), weights_of(llama), config=shallow)
+    cut = weightcast.load_model(
+        type(llama), weights_of(llama), config=shallow, exclude=["model.layers.1.*"]
+    )
+    assert len(cut.model.layers) == 1
+
+
+def test_a_misfit_is_named_where_transformers_lists_no_shapes(monkeypatch):
+    llama = models.language_model(num_hidden_layers=1)
+    found = {"mismatched_keys": ["lm_head.weight"]}
+    monkeypatch.setattr(type(llama), "from_pretrained", lambda *_, **__: (llama, found))
+    with pytest.raises(weightcast.UsageError, match=r"lm_head\.weight has another shape"):
+        weightcast.load_model(type(llama), weights_of(llama), config=llama.config)
+
+
+def test_codes_are_not_decoded_without_the_config_that_explains_them():
+    codes = {"fc.weight": torch.ones(8, 8, dtype=torch.int8), "fc.scale": torch.ones(8, 1)}
+    config = {"quantization_config": {"quant_method": "sdnq", "use_hadamard": True}}
+    with pytest.raises(weightcast.UsageError, match="beside them"):
+        weightcast.load_model(diffusers.FluxTransformer2DModel, codes, config=config)

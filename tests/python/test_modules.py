@@ -31,7 +31,7 @@ def test_a_module_is_filled_with_its_ties_kept(device):
     with torch.device(device):
         net = tied_net()
     before = net.table.weight
-    loaded = load_into(net, save(stored | {"extra": randn(1)}, "in.safetensors"))
+    loaded = load_into(net, save(stored | {"extra": randn(1)}, "in.safetensors"), strict=False)
     assert loaded == (["norm.bias"], ["extra"])
     assert net.head.weight is net.table.weight
     assert (net.table.weight is before) == (device == "cpu")
@@ -61,6 +61,8 @@ def test_nothing_changes_if_the_source_does_not_fit():
         (other | {"norm.bias": randn(5)}, {}, r"norm.bias has the shape \[4\]"),
         (other | {"extra": randn(1)}, {"strict": True}, "module lacks 'extra'"),
         ({"extra": randn(1)}, {}, "does not fit"),
+        ({k: v for k, v in other.items() if k != "norm.bias"}, {}, "'norm.bias'.*strict=False"),
+        ({k: v for k, v in other.items() if k != "norm.running_var"}, {}, "running_var"),
     ]:
         with pytest.raises(weightcast.UsageError, match=cause):
             load_into(net, source, **options)
@@ -89,7 +91,7 @@ def test_a_module_of_transformers_takes_the_names_that_it_saves():
 def test_a_device_takes_what_no_file_fills_too():
     net = tied_net()
     net.register_buffer("angles", torch.ones(3), persistent=False)
-    load_into(net, {"norm.bias": randn(4)}, device="meta")
+    load_into(net, {"norm.bias": randn(4)}, device="meta", strict=False)
     assert all(each.is_meta for each in [*net.parameters(), *net.buffers()])
     assert net.head.weight is net.table.weight
 

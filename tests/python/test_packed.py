@@ -1,5 +1,6 @@
 """Weights that stay in their blocks."""
 
+import contextlib
 import copy
 import pickle
 from pathlib import Path
@@ -46,9 +47,11 @@ class Net(nn.Module):
 TOKENS = torch.arange(40)[None]
 
 
-@pytest.fixture
-def nets():
-    """The same weights, packed and as the gguf package decodes them."""
+@pytest.fixture(params=["with CUDA", "without CUDA"])
+def nets(request, monkeypatch):
+    """The same weights, packed and as the gguf package decodes them, on both builds of torch."""
+    if request.param == "without CUDA":
+        monkeypatch.delattr(torch._C, "_set_storage_data_ptr_access_error_msg")
     weightcast.save(randomised(Net()).state_dict(), "q.gguf", rules={"weight": "q8_0"})
     packed, plain = Net(), Net()
     assert load_into(packed, "q.gguf", packed=True) == ([], [])
@@ -212,5 +215,9 @@ def test_nothing_reaches_the_storage_that_it_lacks(nets):
         lambda: torch.from_dlpack(torch.utils.dlpack.to_dlpack(weight)).sum(),
         lambda: torch.empty(0).set_(weight.untyped_storage()).sum(),
     ):
-        with pytest.raises(RuntimeError, match="packed=False"):
-            reach()
+        if hasattr(torch._C, "_set_storage_data_ptr_access_error_msg"):
+            with pytest.raises(RuntimeError, match="packed=False"):
+                reach()
+        else:
+            with contextlib.suppress(RuntimeError):
+                assert reach().isnan()

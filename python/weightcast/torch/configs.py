@@ -54,6 +54,18 @@ def _object_in(text: str | bytes, file: PathLike) -> dict[str, Any]:
     return fields
 
 
+def _require_decoded_by(given: Any, model: Model) -> None:
+    """Scaled codes are decoded on opening, when only the source's own config is known."""
+    key = "quantization_config"
+    stated = given.get(key) if isinstance(given, Mapping) else getattr(given, key, None)
+    is_scaled = not {"FP8_SCALED", "INT8_SCALED"}.isdisjoint(model.types)
+    if stated and is_scaled and key not in (model.config or {}):
+        raise UsageError(
+            f"the {key} of config= tells how to decode the weights, so it must lie beside them "
+            "as config.json"
+        )
+
+
 @dataclass
 class Config:
     given: Any
@@ -69,6 +81,7 @@ class Config:
             given = _object_in(file.read_bytes(), file)
             if (beside := file.with_name(_GENERATION)).is_file():
                 generation = beside.read_bytes()
+        _require_decoded_by(given, model)
         guesses = [] if given is not None else list(filter(_ASSUMED.search, model.notes))
         for guess in guesses:
             log.warning("%s; if the model differs, pass config=", guess)

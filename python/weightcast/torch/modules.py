@@ -177,6 +177,11 @@ def fill(
     return Loaded([k for k in state if k not in filled], [k for k in tensors if k not in state])
 
 
+def _is_trained(name: str, tensor: torch.Tensor) -> bool:
+    """A constructor computes the other buffers, such as positions and masks."""
+    return isinstance(tensor, nn.Parameter) or name.rpartition(".")[2].startswith("running_")
+
+
 def load_into(
     module: nn.Module,
     source: Source,
@@ -184,14 +189,15 @@ def load_into(
     dtype: object = None,
     device: Any = None,
     packed: bool = False,
-    strict: bool = False,
+    strict: bool | None = None,
     **options: Unpack[Transforming],
 ) -> Loaded:
     """Fills a module by dotted name, from any format and either naming of its family.
 
     Tensors are filled in place. Those on the meta device are replaced, as are those that `dtype`,
-    `device` or `packed` change, and ties are kept. With `strict`, a missing or unexpected name is
-    an error, and nothing is changed.
+    `device` or `packed` change, and ties are kept. A weight that the source lacks is an error
+    unless `strict` is False; if it is True, so is any missing or unexpected name. After an error
+    nothing has changed.
     """
     check_names(options, Transforming)
     element, recipe = split_type(dtype, options, packed)
@@ -208,6 +214,10 @@ def load_into(
         raise UsageError(
             f"the source does not fit {type(module).__name__}: it lacks {some(missing)}, "
             f"and the module lacks {some(unexpected)}"
+        )
+    if strict is None and (lacking := [k for k in missing if _is_trained(k, state[k])]):
+        raise UsageError(
+            f"the source lacks {some(lacking)}; pass strict=False to leave those as they are"
         )
     if missing:
         log.warning("nothing in the source fills %s", some(missing))

@@ -101,12 +101,8 @@ class PackedTensor(torch.Tensor):
     def from_blocks(
         blocks: torch.Tensor, packed_type: str, shape: Sequence[int], dtype: torch.dtype
     ) -> "PackedTensor":
-        tensor = torch.Tensor._make_wrapper_subclass(
-            PackedTensor, shape, dtype=dtype, device=blocks.device
-        )
+        tensor = _without_values(shape, dtype, blocks.device)
         tensor.blocks, tensor.packed_type = blocks, packed_type
-        # Its storage is a null pointer with a size, which torch's own code would follow.
-        torch._C._set_storage_data_ptr_access_error_msg(tensor.untyped_storage()._cdata, _NO_VALUES)
         return tensor
 
     @staticmethod
@@ -218,6 +214,21 @@ class PackedTensor(torch.Tensor):
             self.blocks.copy_(other.blocks)
             return self
         return None
+
+
+def _without_values(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> PackedTensor:
+    """A wrapper's storage is a null pointer with a size, which torch's own code would follow."""
+    if forbid := getattr(torch._C, "_set_storage_data_ptr_access_error_msg", None):
+        tensor = torch.Tensor._make_wrapper_subclass(
+            PackedTensor, shape, dtype=dtype, device=device
+        )
+        forbid(tensor.untyped_storage()._cdata, _NO_VALUES)
+        return tensor
+    # Builds without CUDA can forbid only writing, so whatever reads the storage finds one NaN.
+    nans = torch.full((), torch.nan, dtype=dtype, device=device).expand(tuple(shape))
+    tensor = torch.Tensor._make_subclass(PackedTensor, nans)
+    torch._C._set_throw_on_mutable_data_ptr(tensor)
+    return tensor
 
 
 def _restore(attributes: dict[str, Any], shape: Sequence[int], dtype: torch.dtype) -> PackedTensor:

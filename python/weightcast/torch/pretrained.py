@@ -5,7 +5,7 @@ import os
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack, overload
@@ -113,6 +113,7 @@ def _from_diffusers(cls: Any, config: Config, model: Model, request: _Request) -
         built, tensors, types, request.device, request.packed, request.options
     )
     _require_none_missing(cls, missing)
+    _require_no_layer_left(built, unexpected)
     if unexpected:
         log.warning("%s has no use for %s", cls.__name__, some(unexpected))
     return built
@@ -121,6 +122,32 @@ def _from_diffusers(cls: Any, config: Config, model: Model, request: _Request) -
 def _require_none_missing(cls: type, missing: list[str]) -> None:
     if missing:
         raise UsageError(f"the source lacks {some(missing)}, which {cls.__name__} needs")
+
+
+def _require_no_layer_left(built: nn.Module, unexpected: Iterable[str]) -> None:
+    """A config with too few blocks or without biases builds a model that runs, but wrongly."""
+
+    def kind_of(name: str) -> str:
+        name = name.removeprefix(f"{getattr(built, 'base_model_prefix', '')}.")
+        return re.sub(r"\.bias$", ".weight", re.sub(r"\.\d+\.", ".0.", name))
+
+    kinds = {kind_of(name) for name, _ in built.named_parameters()}
+    if left := sorted(name for name in unexpected if kind_of(name) in kinds):
+        raise UsageError(
+            f"with this config {type(built).__name__} has no place for {some(left)}; "
+            "pass the right config=, or leave them out with exclude="
+        )
+
+
+def _require_shapes_fit(misfits: Iterable[Any]) -> None:
+    """transformers 5 lists each name with both shapes, and transformers 4 the name alone."""
+    for misfit in sorted(misfits):
+        if isinstance(misfit, str):
+            raise UsageError(f"{misfit} has another shape than the source's")
+        name, stored, wanted = misfit
+        raise UsageError(
+            f"{name} has the shape {list(wanted)}, and the source's has {list(stored)}"
+        )
 
 
 def _require_enough_weights(cls: type, empty: nn.Module, model: Model) -> None:
@@ -155,12 +182,9 @@ def _from_transformers(cls: Any, config: Config, model: Model, request: _Request
         output_loading_info=True,
         ignore_mismatched_sizes=True,
     )
-    if misfits := sorted(found["mismatched_keys"]):
-        name, stored, wanted = misfits[0]
-        raise UsageError(
-            f"{name} has the shape {list(wanted)}, and the source's has {list(stored)}"
-        )
+    _require_shapes_fit(found["mismatched_keys"])
     _require_none_missing(cls, sorted(found["missing_keys"]))
+    _require_no_layer_left(built, found["unexpected_keys"])
     if config.generation is not None and built.can_generate():
         built.generation_config = transformers.GenerationConfig.from_dict(config.generation)
     remade = []
