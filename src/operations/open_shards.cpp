@@ -75,7 +75,7 @@ void expect_number(const Model& model, std::string_view key, std::uint64_t expec
 }
 
 /// Adds a shard's tensors, and whatever else it knows that the others did not.
-void merge(Model& whole, Model shard, const std::function<bool(const std::string&)>& belongs) {
+void merge(Model& whole, Model shard, const std::function<bool(const NamedTensor&)>& belongs) {
   const fs::path& path = shard.origin.files.front();
   if (whole.origin.files.empty()) whole.origin.format = shard.origin.format;
   if (whole.origin.format != shard.origin.format) {
@@ -87,7 +87,7 @@ void merge(Model& whole, Model shard, const std::function<bool(const std::string
   whole.metadata.merge(shard.metadata);
   located(path_label(path), [&] {
     for (const NamedTensor& entry : shard.tensors()) {
-      if (belongs(entry.name)) whole.add(entry);
+      if (belongs(entry)) whole.add(entry);
     }
   });
 }
@@ -102,6 +102,19 @@ Model open_shard(const Opening& opening, const fs::path& path, const fs::path& a
   return Opening{options, opening.context, opening.strict, false, opening.files}.file(path);
 }
 
+/// Some loaders go by the index, and others take the last copy that they come upon.
+void require_same_copy(const Tensor& earlier, const NamedTensor& later) {
+  const Tensor& copy = later.tensor;
+  if (earlier.dtype() == copy.dtype() && earlier.shape() == copy.shape() &&
+      earlier.read_all() == copy.read_all()) {
+    return;
+  }
+  fail<FormatError>(
+      "it has other values for {} than an earlier shard, and loaders disagree on "
+      "which to take; convert it with --raw and --exclude to drop its copy",
+      tensor_label(later.name));
+}
+
 Model open_indexed(const Opening& opening, const fs::path& index, const WeightMap& weights) {
   std::set<std::string> files;
   for (const auto& [tensor, file] : weights) files.insert(file);
@@ -111,10 +124,13 @@ Model open_indexed(const Opening& opening, const fs::path& index, const WeightMa
   for (const std::string& file : files) {
     merge(whole,
           open_shard(opening.among(around), index.parent_path() / path_from_text(file), index),
-          [&](const std::string& name) {
-            const auto listed = weights.find(name);
-            if (listed == weights.end() || listed->second != file) unlisted.push_back(name);
-            return listed == weights.end() || listed->second == file;
+          [&](const NamedTensor& entry) {
+            const auto listed = weights.find(entry.name);
+            if (listed != weights.end() && listed->second == file) return true;
+            unlisted.push_back(entry.name);
+            const Tensor* earlier = whole.find(entry.name);
+            if (earlier != nullptr) require_same_copy(*earlier, entry);
+            return listed == weights.end() && earlier == nullptr;
           });
   }
   for (const auto& [tensor, file] : weights) {
@@ -144,7 +160,7 @@ Model open_numbered(const Opening& opening, const fs::path& path, const FileName
     Model shard = open_shard(opening, file, path);
     expect_number(shard, gguf::split_number_key, number - 1, file);
     expect_number(shard, gguf::split_count_key, name.shards, file);
-    merge(whole, std::move(shard), [](const std::string& /*name*/) { return true; });
+    merge(whole, std::move(shard), [](const NamedTensor& /*entry*/) { return true; });
   }
   expect_number(whole, gguf::split_tensors_key, whole.tensors().size(), path);
   for (const char* key : {gguf::split_number_key, gguf::split_count_key, gguf::split_tensors_key}) {

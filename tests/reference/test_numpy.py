@@ -81,3 +81,10 @@ def test_damaged_compressed_data_never_passes_for_weights():
     data[len(data) // 2] ^= 1
     Path("in.npz").write_bytes(data)
     assert "damaged" in refused("convert", "in.npz", "out.safetensors")
+
+
+def test_metadata_that_is_too_long_for_npz_does_not_take_the_rest_with_it():
+    np.savez("in.npz", x=BASE)
+    settings = ["--set", "long=" + "x" * 70000, "--set", "short=kept"]
+    assert "dropped: 'long'" in run("convert", "in.npz", "out.npz", *settings).stderr
+    assert report("inspect", "out.npz")["metadata"] == {"short": "kept"}

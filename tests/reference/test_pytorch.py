@@ -346,3 +346,14 @@ def test_averaged_models_give_their_weights_and_nameless_averages_are_refused():
     assert "without names" in refused(
         "inspect", save({"ema": {"shadow_params": [randn(2)]}}, "in.pt"), "--ema"
     )
+
+
+@pytest.mark.parametrize(
+    ("beside", "is_kept"), [("head", True), ("discriminator", False), ("best", False)]
+)
+def test_layers_beside_the_wrapper_are_kept_unless_only_training_needs_them(beside, is_kept):
+    body, other = {"fc.weight": randn(2, 2)}, {"fc.weight": randn(2 + (beside != "best"), 2)}
+    torch.save({"model": body, beside: other}, "in.pt")
+    both = {"model.fc.weight": body["fc.weight"], "head.fc.weight": other["fc.weight"]}
+    assert_same(read("in.pt"), both if is_kept else body)
+    assert_same(read("in.pt", "--root", "model"), body)

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "core/byte_order.h"
 #include "core/fail.h"
 #include "core/sizes.h"
@@ -42,19 +44,35 @@ Layout lay_out_npy(const Model& model, const Setting& /*setting*/) {
   return layout;
 }
 
+/// The longest values give way, so that a tokenizer or a thumbnail does not take the rest with it.
+std::string comment_for(Metadata metadata, std::vector<std::string>& notes) {
+  std::multimap<std::size_t, std::string> keys_by_size;
+  for (const auto& [key, value] : metadata) {
+    std::vector<std::string> unsaid;
+    keys_by_size.emplace(metadata_as_json({{key, value}}, unsaid).size(), key);
+  }
+  std::size_t total = 0;
+  std::vector<std::string> dropped;
+  for (const auto& [size, key] : keys_by_size) {
+    total += size - 1;  // Joined, the entries share their braces and need a comma each.
+    if (total < io::zip::longest_comment) continue;
+    metadata.erase(key);
+    dropped.push_back(key);
+  }
+  if (!dropped.empty()) {
+    notes.push_back(".npz has room for 64 KiB of metadata, so this is dropped: " +
+                    quote_some(dropped));
+  }
+  return metadata.empty() ? "" : metadata_as_json(metadata, notes);
+}
+
 Layout lay_out_npz(const Model& model, const Setting& /*setting*/) {
   ZipLayout zip;
   for (const NamedTensor& entry : model.tensors()) {
     zip.add_tensor(entry.name + std::string(member_suffix), header_for(entry.tensor), entry.tensor);
   }
   std::vector<std::string> notes;
-  std::string comment = model.metadata.empty() ? "" : metadata_as_json(model.metadata, notes);
-  if (comment.size() > io::zip::longest_comment) {
-    notes = {fmt::format("the metadata takes {} and .npz has room for 64 KiB, so it is dropped",
-                         size_text(comment.size()))};
-    comment.clear();
-  }
-  Layout layout = zip.finish(comment);
+  Layout layout = zip.finish(comment_for(model.metadata, notes));
   layout.notes = notes;
   return layout;
 }

@@ -129,6 +129,32 @@ std::string shared_wrapper_prefix(const std::vector<NamedTensor>& weights) {
   return found;
 }
 
+/// By the end of its name and its shape, which a copy keeps under any wrapper.
+std::pair<std::string_view, Shape> likeness_of(const Tree::TensorLeaf& leaf) {
+  const std::string_view name = leaf.path.name;
+  const std::size_t layer = name.substr(0, name.rfind('.')).rfind('.');
+  return {name.substr(layer + 1), leaf.tensor.shape()};
+}
+
+/// Whether there are layers beside `root` that the model may need, such as a head. Copies of its
+/// own layers are not, nor those that only training uses. Every loader takes a `state_dict` by
+/// itself.
+bool has_layers_beside(const Tree& tree, const std::string& root, const TrainingState& training) {
+  static const Pattern for_training(
+      R"((?i)(^|[._])(ema|swa|avg|averaged?|d|disc\w*|teacher|criterion|loss|lpips)[._])");
+  if (root.empty() || root.starts_with("state_dict.")) return false;
+  std::set<std::pair<std::string_view, Shape>> inside;
+  for (const Tree::TensorLeaf& leaf : tree.tensors) {
+    if (is_inside(leaf.path, root)) inside.insert(likeness_of(leaf));
+  }
+  return std::ranges::any_of(tree.tensors, [&](const Tree::TensorLeaf& leaf) {
+    const Path& path = leaf.path;
+    return !path.levels.empty() && path.name.ends_with(".weight") &&
+           !inside.contains(likeness_of(leaf)) && !training.includes(path) &&
+           !for_training.found_in(std::string_view(path.name).substr(0, path.levels.back()));
+  });
+}
+
 void note_left_out(const std::map<std::string, std::size_t>& counts, Model& model) {
   if (counts.empty()) return;
   std::vector<std::string> places;
@@ -188,6 +214,13 @@ Model assemble(const Pickle& pickle, const Tree& tree, const OpenOptions& option
   const TrainingState training(tree, root.size());
   if (root.empty() && !options.raw && options.root != "") {
     root = choose_root(tree, options.ema, model.origin.is_ema);
+    if (!options.root && !model.origin.is_ema && has_layers_beside(tree, root, training)) {
+      root.pop_back();
+      model.origin.notes.push_back(fmt::format(
+          "kept every part, since there are layers beside {0}; --root {0} takes that alone",
+          printable(root)));
+      root.clear();
+    }
   }
   add_weights(tree, root, training, options, model);
 
