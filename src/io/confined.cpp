@@ -7,6 +7,7 @@
 #include "core/pattern.h"
 #include "core/text.h"
 #include "io/disk.h"
+#include "io/file_kinds.h"
 #include "io/process.h"
 
 namespace weightcast::io {
@@ -30,6 +31,47 @@ class Unreadable final : public ByteSource {
   std::string reason_;
 };
 
+bool is_pipeline_folder(const Files& files, const fs::path& folder) {
+  return files.is_file(folder / "model_index.json");
+}
+
+/// A pipeline's component may be a stranger's link to any folder that has a weight file.
+bool is_doubtful_component(const Files& files, const fs::path& folder, const fs::path& real) {
+  const fs::path pipeline = folder.parent_path();
+  const fs::path name = folder.filename();
+  return !name.empty() && name != "." && name != ".." && is_pipeline_folder(files, pipeline) &&
+         !lies_in(real, files.real_path(pipeline)) && real.filename() != name &&
+         !is_part_of_a_model(files, real / "config.json");
+}
+
+/// With the folders in `place`. Only a tokenizer's may be renamed, since pipelines number them.
+bool keeps_its_name(const fs::path& place, const fs::path& real) {
+  return path_text(real).ends_with("/" + path_text(place)) ||
+         (real.filename() == place.filename() &&
+          local_files().is_file(real.parent_path() / "tokenizer_config.json"));
+}
+
+/// The folder in which `model_file` really is, if `folder` has most of its names. Nobody knows
+/// those of a private folder, except of the home folder and of the one that a download was unpacked
+/// in.
+fs::path folder_mirrored_by(const Files& files, const fs::path& folder,
+                            const fs::path& model_file) {
+  if (!files.is_file(model_file)) return {};
+  const fs::path place = model_file.lexically_relative(folder);
+  fs::path other = files.real_path(model_file);
+  for (auto depth = std::ranges::distance(place); depth > 0; --depth) other = other.parent_path();
+  if (lies_in(files.real_path(folder), other) || lies_in(files.real_path(home_folder()), other)) {
+    return {};
+  }
+  // Any program may have a config.json, so a link to one shows nothing by itself.
+  if (model_file.extension() == ".json" && !is_part_of_a_model(files, model_file)) return {};
+  std::vector<std::string> names = files.list(other);
+  std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
+  const auto shared = std::ranges::count_if(
+      names, [&](const std::string& name) { return files.exists(folder / path_from_text(name)); });
+  return 2 * shared > std::ssize(names) ? other : fs::path();
+}
+
 }  // namespace
 
 bool stays_in_folder(std::string_view name) {
@@ -38,12 +80,13 @@ bool stays_in_folder(std::string_view name) {
 }
 
 ConfinedFiles::ConfinedFiles(const Files& files, const fs::path& folder, const fs::path& model_file)
-    : FilesView(files) {
-  const fs::path own = files.real_path(folder);
+    : FilesView(files), folder_(folder.has_filename() ? folder : folder.parent_path()) {
+  const fs::path own = files.real_path(folder_);
+  if (is_doubtful_component(files, folder_, own)) return;
   allowed_ = {own};
-  if (!model_file.empty()) allowed_.push_back(files.real_path(model_file).parent_path());
+  mirrored_ = folder_mirrored_by(files, folder_, model_file);
   // The components of a pipeline may share files.
-  if (files.is_file(own.parent_path() / "model_index.json")) allowed_.push_back(own.parent_path());
+  if (is_pipeline_folder(files, own.parent_path())) allowed_.push_back(own.parent_path());
   for (fs::path above = own; above.has_relative_path(); above = above.parent_path()) {
     if (above.filename() != "snapshots") continue;
     // Those of the repository, and those that repositories share. Neither is resolved, since a
@@ -56,15 +99,20 @@ ConfinedFiles::ConfinedFiles(const Files& files, const fs::path& folder, const f
 
 std::string ConfinedFiles::objection_to(const fs::path& path) const {
   const fs::path real = real_path(path);
+  const fs::path place = path.lexically_relative(folder_);
   const auto holds_it = [&](const fs::path& folder) { return lies_in(real, folder); };
-  // Older versions of huggingface_hub made such links in any folder that they downloaded to.
-  static const Pattern cached(R"(/models--[^/]+/blobs/[0-9a-f]{64}$)");
+  // Older versions of huggingface_hub made such links in any folder that they downloaded to. A
+  // blob is named by its hash, which only those can know who have it.
+  static const Pattern cached(R"(/blobs/([0-9a-f]{40}|[0-9a-f]{64})(/\w+)?$)");
   if (std::ranges::any_of(allowed_, holds_it) || cached.found_in(path_text(real)) ||
+      (!mirrored_.empty() && real == mirrored_ / place) ||
+      (keeps_its_name(place, real) && is_part_of_a_model(local_files(), real)) ||
       environment(way_out) == "1") {
     return "";
   }
   return fmt::format(
-      "{} leads by a link to {}, outside the model's folder; if you made that link, set {}=1",
+      "{} leads by a link to {}, outside the model's folder, and that is not a model's file of the "
+      "same name; if you made that link, set {}=1",
       path_label(path), path_label(real), way_out);
 }
 

@@ -12,8 +12,13 @@ namespace weightcast::io {
 /// Whether a relative path from a file stays in its folder by its text, on any system.
 bool stays_in_folder(std::string_view name);
 
-/// The files of a model's folder, less those that links put elsewhere. A link may lead within the
-/// folder, to where `model_file` really is, or to the blobs of the Hub's cache.
+/// The files of a model's folder, less those that links put elsewhere. Who owns a link says
+/// nothing, since users unpack what they download. So a link is judged by where it leads, which may
+/// be:
+///
+/// - within the folder, its pipeline or the blobs of the Hub's cache;
+/// - to a file of the same name that `is_part_of_a_model`;
+/// - to the same place in the folder that `model_file` leads to, if this one mirrors that.
 class ConfinedFiles final : public FilesView {
  public:
   ConfinedFiles(const Files& files, const std::filesystem::path& folder,
@@ -27,7 +32,10 @@ class ConfinedFiles final : public FilesView {
   /// Empty if the file may be read.
   std::string objection_to(const std::filesystem::path& path) const;
 
+  std::filesystem::path folder_;
   std::vector<std::filesystem::path> allowed_;
+  /// Empty unless the folder is a tree of links to another, as `cp -rs` makes.
+  std::filesystem::path mirrored_;
 };
 
 }  // namespace weightcast::io

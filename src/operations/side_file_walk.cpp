@@ -1,11 +1,17 @@
 #include "operations/side_file_walk.h"
 
+#include "core/derived_tensors.h"
 #include "core/pattern.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
+
+bool is_read_by_loaders(std::string_view name) {
+  static const Pattern ending(R"(\.(json|txt|model|tiktoken|jinja|py)$)");
+  return ending.found_in(name);
+}
 
 bool is_other_weights(std::string_view name) {
   static const Pattern weights(
@@ -26,6 +32,10 @@ std::vector<SideFile> side_files_under(const io::Files& files, const fs::path& f
         found.push_back({place, byte_tensor(files.open_lazily(folder / place))});
       } else if (depth < deepest && files.is_folder(folder / place)) {
         deeper(deeper, place, depth + 1);
+      } else if (is_read_by_loaders(name) && !files.is_folder(folder / place)) {
+        // Trainers also leave dead links to their logs, which nobody misses.
+        const std::string reason = path_label(folder / place) + " is a link to a missing file";
+        found.push_back({place, unreadable(DType::U8, {1}, reason)});
       }
     }
   };

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -131,3 +132,89 @@ def test_a_download_of_an_older_huggingface_hub_links_to_the_cache():
     shard.symlink_to(shard.rename(blob).resolve())
     convert("m", "out/")
     assert in_view("out") == in_view("expected")
+
+
+def linked_tree(folder, copy):
+    subprocess.run(["cp", "-rs", Path(folder).resolve(), copy], check=True)
+    return copy
+
+
+@pytest.mark.parametrize("make", [sharded, exported, with_tokenizer])
+def test_a_tree_of_links_is_read_as_its_original(make):
+    Path("disk").mkdir()
+    original = write_folder(make("disk/m", 1), {"notes.txt": b"mine", "samples/a.png": b"x"})
+    convert(original, "expected/")
+    convert(linked_tree(original, "m"), "out/")
+    run("verify", "m")
+    assert in_view("out") == in_view("expected")
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (sharded, "model-00002-of-00002.safetensors"),
+        (sharded, "model.safetensors.index.json"),
+        (exported, "vocab.txt"),
+        (with_tokenizer, "tokenizer"),
+        (with_tokenizer, "vae"),
+    ],
+)
+def test_a_part_may_move_to_another_disk_under_its_name(make, name):
+    convert(make("m", 1), "expected/")
+    Path("disk").mkdir()
+    os.rename(f"m/{name}", f"disk/{name}")
+    os.symlink(f"../disk/{name}", f"m/{name}")
+    convert("m", "out/")
+    run("verify", "m")
+    assert in_view("out") == in_view("expected")
+
+
+PRIVATE = {
+    "config.json": b'{"auths": {"registry": "secret"}}',
+    "README.md": b"# My secret plans\n",
+    "notes.txt": b"secret",
+    "tokenizer.json": b"secret",
+    "taxes.pdf": b"secret",
+    "letter.txt": b"secret",
+    "model.safetensors": weights(2),
+}
+
+
+@pytest.mark.parametrize("name", ["config.json", "README.md", "notes.txt", "tokenizer.json"])
+@pytest.mark.parametrize("with_weights", [False, True])
+def test_the_same_name_does_not_open_a_private_file(name, with_weights):
+    write_folder("private", PRIVATE)
+    model_folder("m", 1)
+    for each in [name, "model.safetensors"][: 1 + with_weights]:
+        Path("m", each).unlink(missing_ok=True)
+        Path("m", each).symlink_to(f"../private/{each}")
+    assert "outside the model's folder" in refused("convert", "m", "out/")
+
+
+def test_an_archive_cannot_mirror_the_folder_that_it_is_unpacked_in():
+    write_folder("downloads", {"model.safetensors": weights(1), "notes.txt": b"secret"})
+    Path("downloads/m").mkdir()
+    for name in ["model.safetensors", "notes.txt"]:
+        Path("downloads/m", name).symlink_to(f"../{name}")
+    assert "outside the model's folder" in refused("convert", "downloads/m", "out/")
+
+
+def test_a_component_cannot_be_a_link_to_a_private_folder_with_weights():
+    write_folder("private", PRIVATE)
+    shutil.rmtree(f"{pipeline_folder('m', 1)}/vae")
+    os.symlink("../private", "m/vae")
+    assert "outside the model's folder" in refused("convert", "m", "out/")
+
+
+def test_a_dead_link_stops_a_conversion_only_if_a_loader_would_miss_the_file():
+    os.symlink("nowhere", f"{model_folder('m', 1)}/debug.log")
+    convert("m", "fine/")
+    os.symlink("nowhere", "m/vocab.json")
+    assert "m/vocab.json is a link to a missing file" in refused("convert", "m", "out/")
+
+
+def test_a_tokenizer_s_folder_may_have_another_name():
+    tokenizer = {"tokenizer_config.json": b"{}", "vocab.txt": b"a\n"}
+    os.symlink(f"../{write_folder('clip', tokenizer)}", f"{pipeline_folder('m', 1)}/tokenizer")
+    convert("m", "out/")
+    assert in_view("out/tokenizer") == tokenizer
