@@ -10,7 +10,10 @@ using MappedBytes = nb::ndarray<nb::numpy, std::uint8_t, nb::ndim<1>>;
 
 std::optional<MappedBytes> claim(io::Mappings& mappings, const Tensor& tensor) {
   using Place = std::shared_ptr<std::byte>;
-  const Place place = mappings.claim(tensor);
+  const Place place = [&] {
+    const nb::gil_scoped_release released;  // Checking a CRC reads the tensor.
+    return mappings.claim(tensor);
+  }();
   if (!place) return std::nullopt;
   const nb::capsule owner(new Place(place),
                           [](void* held) noexcept { delete static_cast<Place*>(held); });

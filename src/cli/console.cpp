@@ -21,7 +21,6 @@ constexpr double seconds_before_progress = 0.1;
 constexpr int widest_bar = 30;
 
 void write(std::FILE* stream, std::string_view text) {
-  if (io::has_delivered) io::survive_closed_pipes();
   std::fwrite(text.data(), 1, text.size(), stream);
 }
 
@@ -67,18 +66,22 @@ Context Console::context(unsigned threads, bool quiet) {
 void Console::print(std::string_view text) {
   clear_progress();
   write(stdout, harmless(text));
+  std::fflush(stdout);
+  if (std::ferror(stdout) != 0 && output_error_ == 0) output_error_ = errno;
 }
 
 void Console::finish() {
-  clear_progress();
-  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return;
-  if (!io::has_delivered) io::fail_system("write", "standard output");
-  warn("the work is done, but its report could not be written to standard output");
+  print("");  // Help goes to the stream directly.
+  if (output_error_ == 0) return;
+  if (io::has_delivered) {
+    return warn("the work is done, but its report could not be written to standard output");
+  }
+  if (output_error_ == EPIPE) io::end_as_on_closed_pipe();
+  io::fail_system("write", "standard output", output_error_);
 }
 
 void Console::say(std::string_view label, std::string_view colour, std::string_view text) {
   clear_progress();
-  std::fflush(stdout);
   const std::string start =
       has_colour_ ? fmt::format("\x1b[1;{}m{}:\x1b[0m", colour, label) : fmt::format("{}:", label);
   write(stderr, fmt::format("{} {}\n", start, harmless(text)));

@@ -40,6 +40,8 @@ class Console {
   std::optional<int> columns_;
   bool has_colour_;
   bool showing_progress_ = false;
+  /// Why standard output first failed, as an `errno`.
+  int output_error_ = 0;
   std::string activity_;
   Clock::time_point activity_start_;
 };

@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/suggestions.h"
+#include "io/inputs.h"
 #include "io/system.h"
 
 namespace weightcast::cli {
@@ -39,15 +40,17 @@ int main(int count, char** arguments) {
   using namespace weightcast;
   cli::Console console;
   try {
+    io::survive_closed_streams();
     io::catch_interrupts();
     io::allow_many_open_files();
+    const io::JobInputs inputs;
     const cli::ExitStatus status = cli::run({arguments, static_cast<std::size_t>(count)}, console);
     console.finish();
     return status;
   } catch (const Cancelled&) {
     console.error("interrupted; nothing was written");
   } catch (const std::bad_alloc&) {
-    console.error("out of memory");
+    console.error("out of memory; fewer --threads need less");
   } catch (const std::exception& error) {
     console.error(error.what());
   }

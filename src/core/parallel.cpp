@@ -5,6 +5,7 @@
 #include <exception>
 #include <future>
 #include <mutex>
+#include <system_error>
 #include <vector>
 
 #include "weightcast/error.h"
@@ -22,9 +23,11 @@ class Run {
  public:
   explicit Run(const Job& job) : job_(job), failed_task_(job.tasks) {}
 
-  void work() {
+  /// `context` is null except on the thread that may call it.
+  void work(const Context* context) {
     Worker worker(done_, abandoned_);
     for (std::size_t task = next_++; task < job_.tasks; task = next_++) {
+      if (context != nullptr) report(*context);
       try {
         job_.run(task, worker);
       } catch (...) {
@@ -62,6 +65,14 @@ class Run {
   std::exception_ptr failure_;
 };
 
+/// False if the system has no more threads to give.
+bool add_worker(Run& run, std::vector<std::future<void>>& workers) try {
+  workers.push_back(std::async(std::launch::async, &Run::work, &run, nullptr));
+  return true;
+} catch (const std::system_error&) {
+  return false;
+}
+
 }  // namespace
 
 void Worker::advance(std::uint64_t bytes) {
@@ -78,9 +89,9 @@ void run_parallel(const Job& job, unsigned threads, const Context& context) {
   run.report(context);
   std::vector<std::future<void>> workers;  // Destroying one waits for its thread.
   try {
-    while (workers.size() < count) {
-      workers.push_back(std::async(std::launch::async, &Run::work, &run));
+    while (workers.size() < count && add_worker(run, workers)) {
     }
+    if (workers.empty()) run.work(&context);
     for (const std::future<void>& worker : workers) {
       while (worker.wait_for(poll_interval) == std::future_status::timeout) run.report(context);
     }

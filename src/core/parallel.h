@@ -37,9 +37,9 @@ struct Job {
   std::uint64_t longest_read = 0;
 };
 
-/// Runs the tasks, in order of starting, on `threads` threads while the caller's thread serves the
-/// context's callbacks. If several fail, the earliest task's error is thrown, so the message does
-/// not depend on timing.
+/// Runs the tasks, in order of starting, on as many of `threads` threads as the system gives, while
+/// the caller's thread serves the context's callbacks. If several fail, the earliest task's error
+/// is thrown, so the message does not depend on timing.
 void run_parallel(const Job& job, unsigned threads, const Context& context);
 
 }  // namespace weightcast

@@ -1,6 +1,7 @@
 #include "io/descriptor.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -43,6 +44,11 @@ Descriptor::~Descriptor() {
   if (is_open()) ::close(number_);
 }
 
+// The system always hands out the lowest free number.
+bool Descriptor::is_scarce() const {
+  return std::cmp_greater_equal(number_, descriptor_limit() / 2);
+}
+
 void Descriptor::read(std::uint64_t offset, std::span<std::byte> out,
                       const std::filesystem::path& path) const {
   while (!out.empty()) {
@@ -79,12 +85,21 @@ void Descriptor::sync(const std::filesystem::path& path) const {
   }
 }
 
+void Descriptor::close(const std::filesystem::path& path) {
+  if (::close(std::exchange(number_, -1)) != 0 && errno != EINTR) fail_system("write", path);
+}
+
 void Descriptor::start_writeback([[maybe_unused]] std::uint64_t offset,
                                  [[maybe_unused]] std::uint64_t length) const {
 #ifdef __linux__
   ::sync_file_range(number_, static_cast<off_t>(offset), static_cast<off_t>(length),
                     SYNC_FILE_RANGE_WRITE);
 #endif
+}
+
+std::uint64_t descriptor_limit() {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
 }
 
 void fail_system(std::string_view action, const std::filesystem::path& path, int error) {

@@ -24,6 +24,9 @@ class Descriptor {
   int get() const { return number_; }
   bool is_open() const { return number_ >= 0; }
 
+  /// Whether half of those that the process may have were in use when this one was opened.
+  bool is_scarce() const;
+
   /// These do all of their work, or throw an error that names `path`.
   void read(std::uint64_t offset, std::span<std::byte> out,
             const std::filesystem::path& path) const;
@@ -31,6 +34,8 @@ class Descriptor {
              const std::filesystem::path& path) const;
   void reserve(std::uint64_t size, const std::filesystem::path& path) const;
   void sync(const std::filesystem::path& path) const;
+  /// A network file system may report a failed write only now.
+  void close(const std::filesystem::path& path);
 
   /// Handing the disk its work as it comes leaves the final sync little to wait for. A length
   /// of 0 reaches to the end.
@@ -39,6 +44,9 @@ class Descriptor {
  private:
   int number_;
 };
+
+/// How many files the process may have open.
+std::uint64_t descriptor_limit();
 
 /// Throws `IoError`: "cannot <action> <path>: <the system's reason>".
 [[noreturn]] void fail_system(std::string_view action, const std::filesystem::path& path,

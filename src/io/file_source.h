@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <ctime>
 #include <filesystem>
 #include <utility>
@@ -11,29 +12,42 @@
 
 namespace weightcast::io {
 
-/// An open regular file. A read that finds it rewritten or shorter throws `IoError`.
-class FileSource final : public ByteSource {
+enum class Opened : std::uint8_t {
+  /// And kept open, unless descriptors are scarce.
+  now,
+  for_each_read
+};
+
+/// A regular file. A read that finds it rewritten or shorter throws `IoError`.
+class FileSource : public ByteSource {
  public:
-  explicit FileSource(std::filesystem::path path);
+  explicit FileSource(std::filesystem::path path, Opened opened = Opened::now);
 
   std::uint64_t size() const override { return size_; }
-  const Descriptor& descriptor() const { return file_; }
 
-  /// Throws `IoError` if the file has been written to since it was opened.
-  void require_unchanged() const;
+  /// Absolute, since the process may change its working folder.
+  const std::filesystem::path& place() const { return place_; }
+
+  /// A descriptor of the caller's own. Throws `IoError` if the file has changed.
+  Descriptor descriptor() const;
+
+  /// Whether its path still leads to this file, as it was.
+  bool is_in_place() const;
+
+ protected:
+  void read_inside(std::uint64_t offset, std::span<std::byte> out) const override;
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  void read_inside(std::uint64_t offset, std::span<std::byte> out) const override;
+  void require_unchanged(const Descriptor& file) const;
 
   std::filesystem::path path_;
-  Descriptor file_;
+  std::filesystem::path place_;
+  Descriptor kept_;
   std::uint64_t size_ = 0;
   std::pair<std::time_t, long> modified_;
   mutable std::atomic<Clock::time_point> last_look_{};
 };
-
-[[noreturn]] void fail_changed(const std::filesystem::path& path);
 
 }  // namespace weightcast::io

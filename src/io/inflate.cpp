@@ -12,7 +12,6 @@
 #include "core/fail.h"
 #include "core/once.h"
 #include "core/text.h"
-#include "io/crc.h"
 #include "io/hidden.h"
 #include "io/staged_file.h"
 
@@ -87,9 +86,8 @@ class Inflater {
 
 class InflatedSource final : public ByteSource {
  public:
-  InflatedSource(SharedBytes deflated, std::uint64_t size, std::uint32_t crc,
-                 std::shared_ptr<Spill> spill)
-      : deflated_(std::move(deflated)), size_(size), crc_(crc), spill_(std::move(spill)) {}
+  InflatedSource(SharedBytes deflated, std::uint64_t size, std::shared_ptr<Spill> spill)
+      : deflated_(std::move(deflated)), size_(size), spill_(std::move(spill)) {}
 
   std::uint64_t size() const override { return size_; }
 
@@ -99,9 +97,8 @@ class InflatedSource final : public ByteSource {
       const std::uint64_t start = spilled_at_.get([&] { return inflate_all(); });
       return spill_->file().read(start + offset, out);
     }
-    std::vector<std::byte> head(size_ <= step ? size_ : offset + out.size());
+    std::vector<std::byte> head(offset + out.size());
     Inflater(*deflated_).fill(head);
-    if (head.size() == size_) check(continue_crc(0, head));
     std::ranges::copy(std::span(head).subspan(offset, out.size()), out.begin());
   }
 
@@ -109,24 +106,16 @@ class InflatedSource final : public ByteSource {
     const std::uint64_t start = spill_->reserve(size_);
     Inflater inflater(*deflated_);
     std::vector<std::byte> buffer;
-    std::uint32_t crc = 0;
     for (const Range range : cut(size_, step)) {
       buffer.resize(range.count);
       inflater.fill(buffer);
-      crc = continue_crc(crc, buffer);
       spill_->file().write(start + range.first, buffer);
     }
-    check(crc);
     return start;
-  }
-
-  void check(std::uint32_t crc) const {
-    if (crc != crc_) fail<FormatError>("the compressed data is damaged: it does not match its CRC");
   }
 
   SharedBytes deflated_;
   std::uint64_t size_;
-  std::uint32_t crc_;
   std::shared_ptr<Spill> spill_;
   Once<std::uint64_t> spilled_at_;
 };
@@ -135,13 +124,12 @@ class InflatedSource final : public ByteSource {
 
 std::shared_ptr<Spill> make_spill() { return std::make_shared<Spill>(); }
 
-SharedBytes inflated(SharedBytes deflated, std::uint64_t size, std::uint32_t crc,
-                     std::shared_ptr<Spill> spill) {
+SharedBytes inflated(SharedBytes deflated, std::uint64_t size, std::shared_ptr<Spill> spill) {
   if (size / highest_ratio > deflated->size()) {
     fail<FormatError>("impossible size: {} cannot inflate to {}", size_text(deflated->size()),
                       size_text(size));
   }
-  return std::make_shared<InflatedSource>(std::move(deflated), size, crc, std::move(spill));
+  return std::make_shared<InflatedSource>(std::move(deflated), size, std::move(spill));
 }
 
 }  // namespace weightcast::io

@@ -12,9 +12,7 @@ class Spill;
 std::shared_ptr<Spill> make_spill();
 
 /// A deflate stream as bytes that can be read at any offset. Its start, where headers are, is
-/// inflated on demand. The first read beyond that inflates all of it into the spill, once, and
-/// checks it against `crc`.
-SharedBytes inflated(SharedBytes deflated, std::uint64_t size, std::uint32_t crc,
-                     std::shared_ptr<Spill> spill);
+/// inflated on demand. The first read beyond that inflates all of it into the spill, once.
+SharedBytes inflated(SharedBytes deflated, std::uint64_t size, std::shared_ptr<Spill> spill);
 
 }  // namespace weightcast::io

@@ -8,36 +8,13 @@
 #include "core/text.h"
 #include "core/unicode.h"
 #include "io/descriptor.h"
-#include "io/disk.h"
 #include "io/file_source.h"
 
 namespace weightcast::io {
 namespace fs = std::filesystem;
-namespace {
-
-class LazyFile final : public ByteSource {
- public:
-  LazyFile(fs::path path, FileState state) : path_(std::move(path)), state_(state) {}
-
-  std::uint64_t size() const override { return state_.size; }
-
- private:
-  void read_inside(std::uint64_t offset, std::span<std::byte> out) const override {
-    const FileSource file(path_);
-    if (state_of(path_) != state_) fail_changed(path_);
-    file.read(offset, out);
-  }
-
-  fs::path path_;
-  FileState state_;
-};
-
-}  // namespace
 
 SharedBytes lazy_file(const fs::path& path) {
-  const std::optional<FileState> state = state_of(path);
-  // Opening it says what is wrong.
-  return state ? std::make_shared<LazyFile>(path, *state) : open_file(path);
+  return std::make_shared<FileSource>(path, Opened::for_each_read);
 }
 
 SharedBytes open_file(const fs::path& path) { return std::make_shared<FileSource>(path); }

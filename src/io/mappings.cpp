@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "core/stored_tensor.h"
+#include "io/checked.h"
 #include "io/file_source.h"
 
 namespace weightcast::io {
@@ -12,7 +13,6 @@ namespace {
 std::shared_ptr<std::byte> map_privately(const ByteSource& bytes) {
   const auto* file = dynamic_cast<const FileSource*>(&bytes);
   if (file == nullptr) return nullptr;
-  file->require_unchanged();
   const std::size_t size = file->size();
   void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
                        file->descriptor().get(), 0);
@@ -32,16 +32,18 @@ std::uint64_t alignment_of(DType dtype) {
 }  // namespace
 
 std::shared_ptr<std::byte> Mappings::claim(const Tensor& tensor) {
-  const std::optional<Extent> extent = extent_of(tensor);
-  if (!extent || tensor.bytes() == 0 || extent->offset % alignment_of(tensor.dtype()) != 0) {
-    return nullptr;
-  }
+  std::optional<Extent> extent = extent_of(tensor);
+  if (!extent || tensor.bytes() == 0) return nullptr;
+  const auto member = std::dynamic_pointer_cast<const CheckedBytes>(extent->bytes);
+  if (member) extent = unsliced({member->unchecked(), extent->offset});
+  if (extent->offset % alignment_of(tensor.dtype()) != 0) return nullptr;
   if (!files_.contains(extent->bytes)) files_[extent->bytes] = {map_privately(*extent->bytes)};
   auto& [pages, claims] = files_[extent->bytes];
   const std::uint64_t start = extent->offset;
   const std::uint64_t end = start + tensor.bytes();
   const auto next = claims.upper_bound(start);
   if (!pages || (next != claims.end() && next->second < end)) return nullptr;
+  if (member) member->check({0, member->size()});
   claims.emplace(end, start);
   return {pages, pages.get() + start};
 }

@@ -15,7 +15,7 @@ class Mappings {
  public:
   /// The tensor's bytes, which keep their mapping alive. Null unless they lie aligned and ready
   /// for use in a file of this machine. Bytes are given out once, since their owner may write to
-  /// them. Throws `IoError` if the file has changed since it was opened.
+  /// them. Throws if the file has changed since it was opened, or if they fail their CRC.
   std::shared_ptr<std::byte> claim(const Tensor& tensor);
 
  private:

@@ -3,16 +3,18 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "core/fail.h"
 #include "core/text.h"
 #include "io/disk.h"
+#include "io/files.h"
 #include "io/input.h"
+#include "io/inputs.h"
 #include "io/lock.h"
 #include "io/outcome.h"
 #include "io/replacement.h"
-#include "io/scratch_folder.h"
 
 namespace weightcast::io {
 namespace fs = std::filesystem;
@@ -49,18 +51,35 @@ void check_file(const Destination& destination, const fs::path& path) {
   if (!destination.replace && io::exists(path)) fail_exists(path);
 }
 
+/// A new disk has a lost+found.
+bool counts_as_empty(const fs::path& folder) {
+  return std::ranges::all_of(list_folder(folder), [](const std::string& name) {
+    return is_work_in_progress(name) || name == "lost+found";
+  });
+}
+
+/// A job that writes one component takes turns with those that write the whole pipeline.
+std::optional<FolderLock> lock_pipeline_around(const fs::path& folder) {
+  const fs::path pipeline = local_files().real_path(folder).parent_path();
+  if (!io::exists(pipeline / "model_index.json") || ::access(pipeline.c_str(), W_OK) != 0 ||
+      !pipeline.has_relative_path()) {
+    return std::nullopt;
+  }
+  return std::optional<FolderLock>(std::in_place, pipeline);
+}
+
 }  // namespace
 
 void check(const Destination& destination) {
   const fs::path home = home_of(destination);
   if (!is_folder(home)) fail<IoError>("the output's folder {} does not exist", path_label(home));
   if (::access(home.c_str(), W_OK | X_OK) != 0) fail_system("write in", home);
+  if (JobInputs* inputs = Ambient<JobInputs>::get()) inputs->check(destination);
   if (makes_folder(destination)) {
     if (io::exists(destination.folder)) {
       fail<IoError>("{} exists and is not a folder", path_label(destination.folder));
     }
-  } else if (!destination.folder.empty() && !destination.replace &&
-             !std::ranges::all_of(list_folder(home), is_work_in_progress)) {
+  } else if (!destination.folder.empty() && !destination.replace && !counts_as_empty(home)) {
     fail<IoError>("the folder {} is not empty; pass --force to write into it", path_label(home));
   }
   for (const Destination::File& file : destination.files) check_file(destination, file.path);
@@ -75,7 +94,13 @@ Output::Output(Destination destination) : destination_(std::move(destination)) {
   if (!destination_.folder.empty()) sweep(destination_.folder / "..");
   check(destination_);
   for (const Destination::File& file : destination_.files) {
-    files_.emplace_back(home, file.path, file.bytes);
+    StagedFile& staged =
+        files_.emplace_back(overflow_ ? overflow_->path() : home, file.path, file.bytes);
+    if (overflow_) {
+      staged.close_between_writes();
+    } else if (staged.has_scarce_descriptor()) {
+      overflow_.emplace(home);
+    }
   }
 }
 
@@ -109,6 +134,7 @@ bool Output::publish_new_folder() {
 
 void Output::publish_among_others() {
   const fs::path home = home_of(destination_);
+  const std::optional<FolderLock> of_pipeline = lock_pipeline_around(home);
   const FolderLock lock(home);
   finish_replacements(home);
   check(destination_);
@@ -119,10 +145,17 @@ void Output::publish_among_others() {
     return;
   }
   Replacement replacement(home);
-  for (const fs::path& path : superseded) replacement.remove(path.lexically_relative(home));
-  for (StagedFile& file : files_) {
-    file.publish(replacement.add(file.target().lexically_relative(home)), false);
+  // Files under new names, such as shards, take after the last that they supersede in their folder.
+  std::map<fs::path, fs::path> predecessors;
+  for (const fs::path& path : superseded) {
+    replacement.remove(path.lexically_relative(home));
+    predecessors[path.parent_path()] = path;
   }
+  for (StagedFile& file : files_) {
+    file.publish(replacement.add(file.target().lexically_relative(home)), false,
+                 predecessors[file.target().parent_path()]);
+  }
+  overflow_.reset();
   destination_.folder.empty() ? replacement.commit() : replacement.commit_unseen();
 }
 

@@ -5,9 +5,11 @@
 #include <deque>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <vector>
 
+#include "io/scratch_folder.h"
 #include "io/staged_file.h"
 
 namespace weightcast::io {
@@ -28,9 +30,12 @@ struct Destination {
     return std::vector<std::filesystem::path>();
   };
   bool replace = false;
+  /// The path of the one input whose files may be replaced; empty for a model that has no path.
+  std::optional<std::filesystem::path> main_input{};
 };
 
-/// Throws if writing there would fail or would destroy something unasked. Touches nothing.
+/// Throws if writing there would fail or would destroy something unasked, such as a side input
+/// of the ambient job. Touches nothing.
 void check(const Destination& destination);
 
 /// Files that appear only when all of them are complete. In an existing folder, nothing is touched
@@ -44,7 +49,7 @@ class Output {
   /// Waits for the disk. This is the last moment at which giving up changes nothing.
   void sync();
 
-  /// If it throws, the old output is still there.
+  /// If it throws, none of the new output is there.
   void publish();
 
  private:
@@ -52,6 +57,8 @@ class Output {
   void publish_among_others();
 
   Destination destination_;
+  /// Holds the files that are too many to keep open.
+  std::optional<ScratchFolder> overflow_;
   std::deque<StagedFile> files_;
 };
 

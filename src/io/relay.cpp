@@ -3,11 +3,6 @@
 #include <utility>
 
 namespace weightcast::io {
-namespace {
-
-thread_local const Context* ambient = nullptr;
-
-}  // namespace
 
 Relay::Relay() {
   context_.on_warning = [this](const std::string& message) {
@@ -39,12 +34,9 @@ bool Relay::pass_progress(const Context& owner) {
   return true;
 }
 
-AmbientContext::AmbientContext(const Context& context) : outer_(std::exchange(ambient, &context)) {}
-
-AmbientContext::~AmbientContext() { ambient = outer_; }
-
 const Context& AmbientContext::get() {
   static const Context silent;
+  const Context* ambient = Ambient<const Context>::get();
   return ambient != nullptr ? *ambient : silent;
 }
 

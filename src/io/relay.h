@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "io/ambient.h"
 #include "weightcast/context.h"
 
 namespace weightcast::io {
@@ -39,16 +40,13 @@ class Relay {
 /// Makes a context this thread's ambient one until the end of the scope. `run` does so for tasks.
 class AmbientContext {
  public:
-  explicit AmbientContext(const Context& context);
-  ~AmbientContext();
-  AmbientContext(const AmbientContext&) = delete;
-  AmbientContext& operator=(const AmbientContext&) = delete;
+  explicit AmbientContext(const Context& context) : ambient_(&context) {}
 
   /// One without callbacks if there is none.
   static const Context& get();
 
  private:
-  const Context* outer_;
+  Ambient<const Context> ambient_;
 };
 
 }  // namespace weightcast::io

@@ -1,12 +1,15 @@
 // .weightcast-ID.replacing/new         the new files, until each is put in place
 //                         /old         the old files that have been set aside
 //                         /replaced    "old", renamed once it has them all
+//                         /undone      an empty file, if the job failed and could not rename it
+//                         back
 //
 // That one rename decides whether a killed job is undone or finished. Either only moves files out
 // of the hidden folder and onto nothing, so there is no journal to trust.
 
 #include "io/replacement.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -31,7 +34,9 @@ namespace {
 constexpr std::string_view replacing_ending = ".replacing";
 
 std::optional<fs::path> missing_files_in(const fs::path& work) {
-  const fs::path part = work / (io::exists(work / "replaced") ? "new" : "old");
+  fs::path part = work / "old";
+  if (io::exists(work / "replaced"))
+    part = work / (io::exists(work / "undone") ? "replaced" : "new");
   const bool has_files = type_of(part) == fs::file_type::directory && !list_tree(part).empty();
   return has_files ? std::optional(part) : std::nullopt;
 }
@@ -57,6 +62,26 @@ void sync_folders_of(const fs::path& top, const std::vector<fs::path>& names) {
   std::set<fs::path> folders{top};
   for (const fs::path& name : names) folders.insert(top / name.parent_path());
   for (const fs::path& folder : folders) sync_folder(folder);
+}
+
+/// From and to, in the order in which they were made.
+using Moves = std::vector<std::pair<fs::path, fs::path>>;
+
+/// Returns what became of the folder. A disk that refuses renames may still delete, so then the new
+/// files go, and the next job puts the old ones back.
+std::string undo_moves(const Moves& moves, const fs::path& work, const fs::path& folder) try {
+  for (const auto& [from, to] : std::views::reverse(moves)) move_file(to, from, false);
+  return "left " + path_label(folder) + " as it was";
+} catch (const IoError&) {
+  if (Descriptor(::open((work / "undone").c_str(), O_CREAT | O_CLOEXEC, 0666)).is_open()) {
+    sync_folder(work);
+    for (const auto& [from, to] : moves) {
+      if (lies_in(from, work / "new")) remove_tree(to);
+    }
+    remove_tree(work / "new");
+  }
+  return fmt::format("{} lacks the files in {}, which the next run that writes there puts back",
+                     path_label(folder), path_label(missing_files_in(work).value_or(work)));
 }
 
 }  // namespace
@@ -86,13 +111,18 @@ std::vector<fs::path> Replacement::leaving() const {
 
 void Replacement::commit_unseen() const {
   const std::vector<fs::path> names = leaving();
-  const StandIn stand_in(folder_, {names.begin(), names.end()}, work_.path() / "new");
-  commit_in(stand_in.original());
+  StandIn stand_in(folder_, {names.begin(), names.end()}, work_.path() / "new");
+  try {
+    commit_in(stand_in.original());
+  } catch (const IoError&) {
+    // The twin is the finished output, and others may have seen it already.
+    if (!stand_in.stay()) throw;
+  }
 }
 
 void Replacement::commit_in(const fs::path& folder) const {
   const fs::path work = folder / work_.path().filename();
-  std::vector<std::pair<fs::path, fs::path>> moved;
+  Moves moved;
   const auto move = [&](const fs::path& from, const fs::path& to) {
     move_file(from, to, false);
     moved.emplace_back(from, to);
@@ -110,8 +140,7 @@ void Replacement::commit_in(const fs::path& folder) const {
     for (const fs::path& name : added_) move(work / "new" / name, folder / name);
     sync_folders_of(folder, added_);
   } catch (Error& error) {
-    for (const auto& [from, to] : std::views::reverse(moved)) move_file(to, from, false);
-    error.locate("left " + path_label(folder_) + " as it was");
+    error.locate(undo_moves(moved, work, folder_));
     throw;
   }
 }

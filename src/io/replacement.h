@@ -25,7 +25,8 @@ class Replacement {
   /// An old file that goes, before all others, with no successor.
   void remove(const std::filesystem::path& name) { removed_.push_back(name); }
 
-  /// If it throws, the old files are back.
+  /// If it throws, no new file is there. The old ones are back, unless the error says where they
+  /// are.
   void commit() const { commit_in(folder_); }
 
   /// The same behind a `StandIn`, so that no set is ever seen incomplete.

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <tuple>
 #include <utility>
 
 #include "core/fail.h"
@@ -28,6 +29,15 @@ Descriptor open_nameless([[maybe_unused]] const fs::path& folder) {
   if (file.is_open() && io::exists(path_of(file))) return file;
 #endif
   return Descriptor();
+}
+
+/// Replacing a private file must not make it public, nor open it to another group.
+void take_permissions(const Descriptor& file, const struct stat& old) {
+  mode_t mode = old.st_mode & 0777;
+  if (::fchown(file.get(), static_cast<uid_t>(-1), old.st_gid) != 0) {
+    mode = (mode & 0707) | (mode & 0007) << 3;
+  }
+  ::fchmod(file.get(), mode);
 }
 
 }  // namespace
@@ -56,17 +66,35 @@ StagedFile::~StagedFile() {
   if (!hidden_name_.empty()) ::unlink(hidden_name_.c_str());
 }
 
+void StagedFile::close_between_writes() {
+  give_hidden_name();
+  file_.close(target_);
+}
+
+template <typename Use>
+void StagedFile::with_descriptor(const Use& use) {
+  if (file_.is_open()) return use(file_);
+  Descriptor file(::open(hidden_name_.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW));
+  if (!file.is_open()) fail_system("write", target_);
+  use(file);
+  file.close(target_);
+}
+
 void StagedFile::write(std::uint64_t offset, std::span<const std::byte> bytes) {
   const std::uint64_t pending = written_.fetch_add(bytes.size()) % writeback_interval;
-  file_.write(offset, bytes, target_);
-  if (pending + bytes.size() >= writeback_interval) file_.start_writeback();
+  with_descriptor([&](const Descriptor& file) {
+    file.write(offset, bytes, target_);
+    if (pending + bytes.size() >= writeback_interval) file.start_writeback();
+  });
 }
 
 void StagedFile::read(std::uint64_t offset, std::span<std::byte> out) const {
   file_.read(offset, out, target_);
 }
 
-void StagedFile::sync() { file_.sync(target_); }
+void StagedFile::sync() {
+  with_descriptor([&](const Descriptor& file) { file.sync(target_); });
+}
 
 void StagedFile::give_hidden_name() {
   if (!hidden_name_.empty()) return;
@@ -77,10 +105,16 @@ void StagedFile::give_hidden_name() {
   }
 }
 
-void StagedFile::publish(const fs::path& path, bool replace) {
-  // Replacing a private file must not make it public.
-  if (struct stat old{}; ::lstat(target_.c_str(), &old) == 0 && S_ISREG(old.st_mode)) {
-    ::fchmod(file_.get(), old.st_mode & 0777);
+void StagedFile::publish(const fs::path& path, bool replace, const fs::path& predecessor) {
+  struct stat old{};
+  const fs::path& former = io::exists(target_) ? target_ : predecessor;
+  if (::lstat(former.c_str(), &old) == 0 && S_ISREG(old.st_mode)) {
+    with_descriptor([&](const Descriptor& file) {
+      take_permissions(file, old);
+      give_hidden_name();
+      // Only root can give a file away, and may then lack the right to do the rest.
+      std::ignore = ::fchown(file.get(), old.st_uid, static_cast<gid_t>(-1));
+    });
   }
   give_hidden_name();
   move_file(hidden_name_, path, replace);

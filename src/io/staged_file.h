@@ -22,15 +22,24 @@ class StagedFile {
   StagedFile(const StagedFile&) = delete;
   StagedFile& operator=(const StagedFile&) = delete;
 
+  bool has_scarce_descriptor() const { return file_.is_scarce(); }
+
+  /// From now on it is open only while it is written, and so cannot hold a lock. Its folder must be
+  /// one that no other job sweeps.
+  void close_between_writes();
+
   /// Many threads may write at once.
   void write(std::uint64_t offset, std::span<const std::byte> bytes);
 
+  /// Not after `close_between_writes`.
   void read(std::uint64_t offset, std::span<std::byte> out) const;
 
   void sync();
 
-  /// Gives the file a name in one step, and the permissions of the file at its target.
-  void publish(const std::filesystem::path& path, bool replace);
+  /// Gives the file a name in one step, and the owner and permissions of the file at its target or,
+  /// failing that, of `predecessor`.
+  void publish(const std::filesystem::path& path, bool replace,
+               const std::filesystem::path& predecessor = {});
 
   const std::filesystem::path& target() const { return target_; }
 
@@ -38,6 +47,9 @@ class StagedFile {
   StagedFile(std::filesystem::path folder, std::filesystem::path target);
 
   void give_hidden_name();
+
+  template <typename Use>
+  void with_descriptor(const Use& use);
 
   std::filesystem::path folder_;
   std::filesystem::path target_;

@@ -94,6 +94,8 @@ StandIn::~StandIn() {
   }
 }
 
+bool StandIn::stay() { return hidden_ && std::exchange(original_, folder_) == twin_; }
+
 void StandIn::mirror(const fs::path& top, const fs::path& relative,
                      const std::set<fs::path>& left_out) {
   const fs::path twin = twin_ / relative;

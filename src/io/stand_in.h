@@ -29,6 +29,9 @@ class StandIn {
   /// Where the folder itself is now.
   const std::filesystem::path& original() const { return original_; }
 
+  /// Leaves the twin in the folder's place for good. False if the folder was never hidden.
+  bool stay();
+
   /// Deletes what killed jobs left beside the folders in `parent`, but no file's only copy.
   static void sweep(const std::filesystem::path& parent);
 

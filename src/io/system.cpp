@@ -1,5 +1,6 @@
 #include "io/system.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -8,8 +9,12 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <fstream>
 #include <thread>
 
+#include "io/checked.h"
+#include "io/descriptor.h"
+#include "io/inputs.h"
 #include "io/relay.h"
 
 namespace weightcast::io {
@@ -27,13 +32,52 @@ unsigned usable_cores() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
+/// What `ulimit -v` and `ulimit -d` leave.
+std::uint64_t address_space_left() {
+  // Each limit, and the field of /proc/self/statm that counts against it.
+  constexpr std::pair<int, int> limits[]{{RLIMIT_AS, 0}, {RLIMIT_DATA, 5}};
+  std::uint64_t left = RLIM_INFINITY;
+  for (const auto& [resource, field] : limits) {
+    rlimit limit{};
+    if (::getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) continue;
+    std::ifstream fields("/proc/self/statm");
+    std::uint64_t pages = 0;
+    for (int i = 0; i <= field; ++i) fields >> pages;
+    const std::uint64_t used = pages * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+    left = std::min(left, limit.rlim_cur - std::min<std::uint64_t>(used, limit.rlim_cur));
+  }
+  return left;
+}
+
+/// Threads that start may still leave no room for buffers and files, so limits are heeded first.
+unsigned affordable_threads(std::uint64_t wanted) {
+  // A stack of 8 MiB and a heap of 64 MiB are set aside for each, and buffers come on top.
+  constexpr std::uint64_t bytes_per_thread = std::uint64_t{128} << 20;
+  constexpr std::uint64_t descriptors_per_thread = 8;
+  // The heaps of earlier threads count as used, and yet are there to be used again.
+  static std::atomic<unsigned> most_so_far = 1;
+  const auto threads = static_cast<unsigned>(
+      std::min({wanted, most_so_far + address_space_left() / bytes_per_thread,
+                std::max<std::uint64_t>(descriptor_limit() / descriptors_per_thread, 1)}));
+  if (threads > most_so_far) most_so_far = threads;
+  return threads;
+}
+
 }  // namespace
 
 void run(const Job& job, const Context& context) {
+  if (Ambient<DeferredChecks>::get() == nullptr) {
+    DeferredChecks checks;
+    run(job, context);
+    return checks.finish(context);
+  }
   Relay relay;
   Job relayed = job;
-  relayed.run = [&](std::size_t task, Worker& worker) {
+  relayed.run = [&, checks = Ambient<DeferredChecks>::get(), inputs = Ambient<JobInputs>::get()](
+                    std::size_t task, Worker& worker) {
     const AmbientContext ambient(relay.context());
+    const Ambient<DeferredChecks> with_checks(checks);
+    const Ambient<JobInputs> with_inputs(inputs);
     job.run(task, worker);
   };
   // A cancellation, like any error from a callback, must stop what the tasks have set off too.
@@ -47,8 +91,8 @@ void run(const Job& job, const Context& context) {
       throw;
     }
   };
-  run_parallel(relayed, context.threads > 0 ? context.threads : usable_cores(),
-               {.on_progress = serve});
+  const std::size_t wanted = context.threads > 0 ? context.threads : usable_cores();
+  run_parallel(relayed, affordable_threads(std::min(wanted, job.tasks)), {.on_progress = serve});
 }
 
 std::optional<int> terminal_columns(std::FILE* stream) {
@@ -74,7 +118,18 @@ void catch_interrupts() {
 
 bool interrupted() { return interrupt_seen; }
 
-void survive_closed_pipes() { std::signal(SIGPIPE, SIG_IGN); }
+void survive_closed_streams() {
+  std::signal(SIGPIPE, SIG_IGN);
+  // Or a file that is opened later would get the number, and messages would be written into it.
+  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(number, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
+}
+
+void end_as_on_closed_pipe() {
+  std::signal(SIGPIPE, SIG_DFL);
+  std::raise(SIGPIPE);
+}
 
 void allow_many_open_files() {
   rlimit limit{};

@@ -8,7 +8,8 @@
 namespace weightcast::io {
 
 /// Runs a job on the threads that the context asks for: by default one for each core that this
-/// process may use.
+/// process may use. Unless the caller has `DeferredChecks`, it also finishes the CRCs of what it
+/// read.
 void run(const Job& job, const Context& context);
 
 /// The width of the terminal behind a stream, or nothing if it is not one.
@@ -21,10 +22,13 @@ std::optional<int> terminal_columns(std::FILE* stream);
 void catch_interrupts();
 bool interrupted();
 
-/// Makes writing to a closed pipe an error, where it would end the process.
-void survive_closed_pipes();
+/// Makes writing to a closed pipe or a closed standard stream a harmless error.
+void survive_closed_streams();
 
-/// Every shard that is read or written stays open, and the usual soft limit is 256 or 1,024 files.
+/// Ends the process without a word, as `head` and the shell expect.
+void end_as_on_closed_pipe();
+
+/// Shards are read and written faster if they stay open, and the usual soft limit is 256 or 1,024.
 void allow_many_open_files();
 
 }  // namespace weightcast::io

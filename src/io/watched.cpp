@@ -1,19 +1,36 @@
 #include "io/watched.h"
 
+#include <unistd.h>
+
+#include <utility>
+
 #include "core/fail.h"
 #include "core/text.h"
+#include "io/inputs.h"
 
 namespace weightcast::io {
 namespace fs = std::filesystem;
 
-SharedBytes WatchedFiles::open(const fs::path& path) const {
-  opened_.try_emplace(path, state_of(path));
-  return FilesView::open(path);
+WatchedFiles::WatchedFiles(fs::path whole) : FilesView(local_files()), whole_(std::move(whole)) {}
+
+std::vector<std::string> WatchedFiles::list(const fs::path& folder) const {
+  const fs::path own = (folder / "").lexically_normal();
+  const bool is_denied = ::access((own / ".").c_str(), R_OK | X_OK) != 0 && errno == EACCES;
+  if (!is_denied || own == (whole_ / "").lexically_normal()) return FilesView::list(folder);
+  unreadable_.insert(own);
+  return {};
 }
 
+SharedBytes WatchedFiles::open(const fs::path& path) const { return watch(path, Opened::now); }
+
 SharedBytes WatchedFiles::open_lazily(const fs::path& path) const {
+  return watch(path, Opened::for_each_read);
+}
+
+SharedBytes WatchedFiles::watch(const fs::path& path, Opened opened) const {
   opened_.try_emplace(path, state_of(path));
-  return FilesView::open_lazily(path);
+  if (whole_.empty()) return std::make_shared<FileSource>(path, opened);
+  return open_input(path, whole_, opened);
 }
 
 void WatchedFiles::require_unchanged() const {
@@ -22,6 +39,14 @@ void WatchedFiles::require_unchanged() const {
       fail<IoError>("{} changed while it was being opened; try again", path_label(path));
     }
   }
+}
+
+std::vector<std::string> WatchedFiles::notes() const {
+  std::vector<std::string> notes;
+  for (const fs::path& folder : unreadable_) {
+    notes.push_back(fmt::format("left out {}, which this user may not read", path_label(folder)));
+  }
+  return notes;
 }
 
 }  // namespace weightcast::io

@@ -3,26 +3,39 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "io/disk.h"
+#include "io/file_source.h"
 #include "io/files.h"
 
 namespace weightcast::io {
 
-/// Files of this machine, with a record of those that were opened. A set is opened one file after
-/// another, and another job may replace it meanwhile.
+/// The files of one input on this machine, with a record of those that were opened. A set is opened
+/// one file after another, and another job may replace it meanwhile.
 class WatchedFiles final : public FilesView {
  public:
-  using FilesView::FilesView;
+  /// `whole` is the path that the user gave.
+  explicit WatchedFiles(std::filesystem::path whole);
+  explicit WatchedFiles(const Files& files) : FilesView(files) {}
 
+  /// Any folder but `whole` counts as empty if this user may not list it, as with lost+found.
+  std::vector<std::string> list(const std::filesystem::path& folder) const override;
   SharedBytes open(const std::filesystem::path& path) const override;
   SharedBytes open_lazily(const std::filesystem::path& path) const override;
 
   /// Throws unless they are all still in place, and so belong together.
   void require_unchanged() const;
 
+  /// One sentence for each folder that counted as empty.
+  std::vector<std::string> notes() const;
+
  private:
+  SharedBytes watch(const std::filesystem::path& path, Opened opened) const;
+
+  std::filesystem::path whole_;
   mutable std::map<std::filesystem::path, std::optional<FileState>> opened_;
+  mutable std::set<std::filesystem::path> unreadable_;
 };
 
 }  // namespace weightcast::io

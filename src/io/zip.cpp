@@ -10,6 +10,7 @@
 #include "core/once.h"
 #include "core/sizes.h"
 #include "core/text.h"
+#include "io/checked.h"
 #include "io/crc.h"
 #include "io/system.h"
 #include "io/zip_records.h"
@@ -32,6 +33,9 @@ void expect_signature(std::string_view record, std::string_view signature, std::
     fail<FormatError>("the zip archive is damaged: {} is not where it should be", what);
   }
 }
+
+/// PyTorch can be told to skip checksums, and then writes zeros.
+bool has_crc(const ZipArchive::Member& member) { return member.crc != 0; }
 
 struct Directory {
   std::uint64_t offset;
@@ -110,7 +114,8 @@ class RemoteMember final : public ByteSource {
 
 }  // namespace
 
-ZipArchive::ZipArchive(SharedBytes bytes) : bytes_(std::move(bytes)) {
+ZipArchive::ZipArchive(SharedBytes bytes, std::string_view file_name)
+    : bytes_(std::move(bytes)), file_name_(printable(file_name)) {
   const Directory directory = find_directory(*bytes_);
   comment_ = directory.comment;
   limits::check(directory.entries, most_members, "zip member");
@@ -149,18 +154,20 @@ SharedBytes ZipArchive::open(std::string_view name) const {
   if (member.method == stored_method && member.size != member.stored_size) {
     fail<FormatError>("zip member {} has two different sizes", quote(name));
   }
-  SharedBytes stored = bytes_->is_remote() ? std::make_shared<RemoteMember>(bytes_, member, name)
-                                           : stored_bytes(bytes_, member, name);
-  if (member.method == stored_method) return stored;
-  return inflated(std::move(stored), member.size, member.crc, spill_);
+  SharedBytes contents = bytes_->is_remote() ? std::make_shared<RemoteMember>(bytes_, member, name)
+                                             : stored_bytes(bytes_, member, name);
+  if (member.method == deflate_method) contents = inflated(contents, member.size, spill_);
+  if (!checks_reads_ || !has_crc(member)) return contents;
+  return std::make_shared<CheckedBytes>(contents, member.crc,
+                                        fmt::format("member {} of {}", quote(name), file_name_));
 }
 
-void ZipArchive::check_crcs(const Context& context) const {
+void ZipArchive::report_crcs(const Context& context) {
+  checks_reads_ = false;
   std::vector<std::string_view> names;
   std::uint64_t total = 0;
   for (const auto& [name, member] : members_) {
-    // PyTorch can be told to skip checksums, and then writes zeros.
-    if (member.crc == 0) continue;
+    if (!has_crc(member)) continue;
     names.push_back(name);
     total += member.size;
   }

@@ -26,20 +26,24 @@ class ZipArchive {
     bool encrypted = false;
   };
 
-  explicit ZipArchive(SharedBytes bytes);
+  ZipArchive(SharedBytes bytes, std::string_view file_name);
 
   const std::map<std::string, Member, std::less<>>& members() const { return members_; }
 
-  /// A member's contents; throws `FormatError` if there is none of that name.
+  /// A member's contents, as `CheckedBytes` if it has a CRC. Throws `FormatError` if there is none
+  /// of that name.
   SharedBytes open(std::string_view name) const;
 
   const std::string& comment() const { return comment_; }
 
-  /// Reads every member, and warns of each that does not match its checksum.
-  void check_crcs(const Context& context) const;
+  /// Reads every member, and warns of each that does not match its CRC. Reads check no more
+  /// after this.
+  void report_crcs(const Context& context);
 
  private:
   SharedBytes bytes_;
+  std::string file_name_;
+  bool checks_reads_ = true;
   std::shared_ptr<Spill> spill_ = make_spill();
   std::string comment_;
   std::map<std::string, Member, std::less<>> members_;

@@ -8,8 +8,11 @@ namespace weightcast {
 
 /// It refers to the plan.
 inline io::Destination destination_of(const Plan& plan) {
-  io::Destination destination{
-      plan.folder ? plan.output : "", {}, [&plan] { return superseded_now(plan); }, plan.force};
+  io::Destination destination{plan.folder ? plan.output : "",
+                              {},
+                              [&plan] { return superseded_now(plan); },
+                              plan.force,
+                              plan.input};
   for (const PlannedFile& file : plan.files) destination.files.push_back({file.path, file.bytes});
   return destination;
 }

@@ -2,7 +2,9 @@
 #include <chrono>
 
 #include "core/byte_order.h"
+#include "io/checked.h"
 #include "io/crc.h"
+#include "io/inputs.h"
 #include "io/relay.h"
 #include "operations/chunk_pass.h"
 #include "operations/destination.h"
@@ -99,11 +101,14 @@ Summary execute(const Plan& plan, const Context& context) {
   const auto start = std::chrono::steady_clock::now();
   // A side file may have to be downloaded, and the output may have to wait for another job.
   const io::AmbientContext ambient(context);
+  const io::JobInputs inputs;
+  io::DeferredChecks crcs;
   Summary summary;
   summary.survived = measure_survival(plan, context);
   io::Output output(destination_of(plan));
   write_pieces(plan, output, context);
   const std::vector<Receipt> receipts = write_tensors(plan, output, context);
+  crcs.finish(context);
 
   for (std::size_t i = 0; i < receipts.size(); ++i) {
     write_crc(plan.tensors[i], receipts[i], output);
@@ -120,6 +125,7 @@ Summary execute(const Plan& plan, const Context& context) {
 
 Summary convert(const Model& model, const std::filesystem::path& output,
                 const ConvertOptions& options, const Context& context) {
+  const io::JobInputs inputs;
   return execute(plan(model, output, options, context), context);
 }
 

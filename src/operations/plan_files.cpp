@@ -31,6 +31,13 @@ std::vector<Model> split(const Model& model, std::uint64_t limit) {
 }
 
 std::string index_of(std::span<const Model> shards, const FileName& name) {
+  if (!is_utf8(name.base)) {
+    fail<UsageError>(
+        "the name {} is not UTF-8, so no index can list its shards; choose another, or end it with "
+        "/ "
+        "to write a folder",
+        quote(name.base));
+  }
   Json weight_map = Json::object();
   std::uint64_t total = 0;
   for (std::size_t i = 0; i < shards.size(); ++i) {

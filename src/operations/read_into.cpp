@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/derived_tensors.h"
+#include "io/checked.h"
 #include "io/relay.h"
 #include "operations/chunk_pass.h"
 #include "operations/place.h"
@@ -49,8 +50,10 @@ void read_into(std::span<const Delivery> deliveries, const Context& context) {
   }
   // Starting threads would take longer than the work.
   const io::AmbientContext ambient(context);
+  io::DeferredChecks crcs;
   Workspace workspace;
   for (std::size_t i = 0; i < subjects.size(); ++i) read(i, {0, subjects[i].elements}, workspace);
+  crcs.finish(context);
   progress.done = progress.total;
   if (context.on_progress) context.on_progress(progress);
 }

@@ -10,7 +10,16 @@ from pathlib import Path
 import pytest
 
 from support.command import COMMAND, report, run
-from support.faults import PLAIN_DISK, at_every_call, in_view, leftovers, paused, resume, succeed
+from support.faults import (
+    PLAIN_DISK,
+    at_every_call,
+    closed_pipe,
+    in_view,
+    leftovers,
+    paused,
+    resume,
+    succeed,
+)
 from support.outputs import KINDS, replacing, weights
 
 NEED_ROOM = ["reserve", "write", "fsync", "mkdir", "link", "rename"]
@@ -45,10 +54,14 @@ def test_a_disk_that_goes_on_failing_loses_nothing(kind):
     case = replacing(kind)
     Path("tiny.safetensors").write_bytes(weights(0))
     other = Path(case.model.rpartition("/")[0], "other.npz")
-    for _ in at_every_call(case.arguments, case.reset, ["rename"], error=errno.EIO, count=1000):
+    for status, messages in at_every_call(
+        case.arguments, case.reset, ["mkdir", "rename", "link"], error=errno.EIO, count=1000
+    ):
+        expected = {0: case.new, 2: case.old}[status]
+        assert in_view("disk").items() <= expected.items(), messages
         succeed("convert", "tiny.safetensors", other)
         other.unlink()
-        assert in_view("disk") in (case.old, case.new)
+        assert in_view("disk") == expected
         assert not leftovers()
 
 
@@ -100,12 +113,6 @@ def test_writing_onto_the_input(kind):
     assert in_view("disk").keys() == case.old.keys()
     assert in_view("disk") != case.old
     assert report("verify", case.model)["ok"]
-
-
-def closed_pipe():
-    reading, writing = os.pipe()
-    os.close(reading)
-    return open(writing, "wb")
 
 
 @pytest.mark.parametrize("sink", [closed_pipe, lambda: open("/dev/full", "wb")])  # noqa: SIM115

@@ -1,6 +1,5 @@
 """What killed jobs leave is swept away, and nothing else is."""
 
-import ctypes
 import os
 import signal
 import time
@@ -9,18 +8,20 @@ from pathlib import Path
 import pytest
 
 from support.command import run
-from support.faults import PLAIN_DISK, finish, in_view, leftovers, paused, resume, start
+from support.faults import (
+    PLAIN_DISK,
+    as_an_ordinary_user,
+    finish,
+    in_view,
+    leftovers,
+    paused,
+    resume,
+    start,
+)
 from support.hub_fixtures import write_folder
 from support.outputs import replacing, weights
 
 HIDDEN = "disk/.weightcast-0123456789abcdef"
-
-
-def as_an_ordinary_user():
-    """Root gives up the right to ignore permissions."""
-    drop_from_bounding_set, override, read_and_search = 24, 1, 2
-    for capability in [override, read_and_search] if os.geteuid() == 0 else []:
-        assert ctypes.CDLL(None).prctl(drop_from_bounding_set, capability, 0, 0, 0) == 0
 
 
 def test_they_do_not_pile_up():

@@ -60,6 +60,7 @@ bool lacks(const char* feature) { return lists("FAULT_LACKING", feature); }
   }
 
 INTERCEPT(open, "open", (b & O_TMPFILE) == O_TMPFILE && lacks("nameless"))
+INTERCEPT(pthread_create, "thread", false)
 INTERCEPT(pread, "read", false)
 INTERCEPT(pwrite, "write", false)
 INTERCEPT(fallocate, "reserve", lacks("reserve"))

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import ctypes
 import functools
 import itertools
 import os
@@ -80,6 +81,19 @@ def paused(arguments, calls, at=1, **options):
 def resume(process):
     process.send_signal(signal.SIGCONT)
     return finish(process)
+
+
+def as_an_ordinary_user():
+    """Root gives up the right to ignore permissions."""
+    drop_from_bounding_set, override, read_and_search = 24, 1, 2
+    for capability in [override, read_and_search] if os.geteuid() == 0 else []:
+        assert ctypes.CDLL(None).prctl(drop_from_bounding_set, capability, 0, 0, 0) == 0
+
+
+def closed_pipe():
+    reading, writing = os.pipe()
+    os.close(reading)
+    return open(writing, "wb")
 
 
 def in_view(folder):

@@ -13,6 +13,7 @@
 #include "formats/numpy/dtypes.h"
 #include "formats/numpy/numpy.h"
 #include "formats/text_metadata.h"
+#include "io/checked.h"
 #include "io/zip.h"
 #include "io/zip_records.h"
 
@@ -46,7 +47,9 @@ Tensor read_array(const SharedBytes& bytes, const Input& input) {
   static const Pattern fortran_order(R"(['"]fortran_order['"]\s*:\s*(True|False))");
   static const Pattern extents(R"(['"]shape['"]\s*:\s*\(((?:\s*\d+L?\s*,)*\s*(?:\d+L?)?\s*)\))");
 
-  ByteReader reader(*bytes);
+  // Listing an array must not read all of it. Its header is checked when its values are.
+  const SharedBytes unchecked = io::unchecked(bytes);
+  ByteReader reader(*unchecked);
   if (reader.take(magic.size()) != magic) fail<FormatError>("it is not a NumPy array");
   const int version = reader.number<std::uint16_t>() & 0xFF;
   if (version < 1 || version > 3) fail<UnsupportedError>(".npy version {} is unknown", version);
@@ -59,6 +62,7 @@ Tensor read_array(const SharedBytes& bytes, const Input& input) {
   const Shape shape = parse_shape(field(header, extents, "shape"));
   Tensor stored = stored_tensor(type.dtype, shape, bytes, reader.position(), type.order);
   if (reader.remaining() > stored.bytes()) {
+    bytes->read_string(0, 1);  // If the cause is a damaged shape, a CRC says so now.
     input.context.warn(fmt::format("ignored {} after an array",
                                    counted(reader.remaining() - stored.bytes(), "byte")));
   }
@@ -82,8 +86,8 @@ Model read_npy(const Input& input) {
 }
 
 Model read_npz(const Input& input) {
-  const io::ZipArchive archive(input.bytes);
-  if (input.strict) archive.check_crcs(input.context);
+  io::ZipArchive archive(input.bytes, input.file_name);
+  if (input.strict) archive.report_crcs(input.context);
   std::vector<std::string> names;
   for (const auto& [name, member] : archive.members()) names.push_back(name);
   std::ranges::sort(

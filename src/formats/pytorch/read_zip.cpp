@@ -35,10 +35,11 @@ std::string root_of(const io::ZipArchive& zip) {
 
 class Archive {
  public:
-  explicit Archive(const Input& input) : input_(input), zip_(input.bytes), root_(root_of(zip_)) {}
+  explicit Archive(const Input& input)
+      : input_(input), zip_(input.bytes, input.file_name), root_(root_of(zip_)) {}
 
   Model read() {
-    if (input_.strict) zip_.check_crcs(input_.context);
+    if (input_.strict) zip_.report_crcs(input_.context);
     pickle::Pickle data = parse("data");
     pickle::Tree tree = flatten(data, "data");
     const bool is_torchscript = zip_.members().contains(root_ + "constants.pkl");
