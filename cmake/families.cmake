@@ -1,8 +1,9 @@
 # Compiles the descriptions of families in. A family follows the one that it extends, and later
 # ones are tried first.
 set(families
-  denoiser sd1 sd2 sdxl sdxl-refiner sd3 flux hunyuan-video wan ltx-video qwen-image lumina2 z-image
-  hidream auraflow cosmos sana vae wan-vae clip language-model t5 umt5 llama qwen2 qwen3)
+  denoiser joint-attention sd1 sd2 sdxl sdxl-refiner sd3 flux-like flux chroma flux2 hunyuan-video wan
+  ltx-video qwen-image lumina2 z-image hidream auraflow cosmos sana krea2 ernie-image kandinsky5
+  omnigen2 vae wan-vae clip language-model t5 umt5 llama qwen2 qwen3)
 
 set(descriptions "")
 foreach(family IN LISTS families)

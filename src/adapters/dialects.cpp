@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "adapters/patterns.h"
 #include "core/fail.h"
 #include "core/text.h"
 
@@ -95,8 +96,8 @@ bool is_written(std::string_view dialect) {
 
 Side side_for(const Dialect& dialect, const Family& family) {
   if (family.purpose == Purpose::text || !dialect.has_lycoris) return Side::hub;
-  return dialect.is_flat && field_of(family["adapters"], "kohya") == "diffusers" ? Side::hub
-                                                                                 : Side::native;
+  return dialect.is_flat && adapter_field(family, "kohya") == "diffusers" ? Side::hub
+                                                                          : Side::native;
 }
 
 bool lacks_axes(const Patch& patch) {

@@ -39,35 +39,105 @@ bool is_table(std::string_view module) {
   return role == Role::token_embedding || role == Role::position_table;
 }
 
+/// The layers of diffusers' attention and feed-forward classes, which its denoisers share.
+bool is_named_as_in_diffusers(const std::string& name) {
+  static const Pattern layer(R"(_(to_[qkv]|net_(0_proj|2))(_weight)?$)");
+  static const Pattern of_an_autoencoder("^(en|de)coder");
+  return layer.found_in(flattened(name)) && !of_an_autoencoder.found_in(name);
+}
+
+/// Parts of pipelines that are neither their denoiser nor a text encoder, and have adapters too.
+bool is_for_side_component(const Patch& patch) {
+  static const Pattern component(R"(^(connectors|text_conditioner|transformer_ref|vae)\.)");
+  return component.found_in(patch.module);
+}
+
+/// The length of what single files put before the names of a denoiser.
+std::size_t denoiser_prefix_size(std::string_view name) {
+  static const Pattern prefix(R"(^((?:model\.)?diffusion_model\.))");
+  const auto found = prefix.groups_in(name);
+  return found ? found->front().size() : 0;
+}
+
+Side naming_of_unknown(const Model& base) {
+  const auto any_name = [&](const auto& holds) {
+    return std::ranges::any_of(base.tensors(), holds, &NamedTensor::name);
+  };
+  if (any_name([](const std::string& name) { return denoiser_prefix_size(name) > 0; })) {
+    return Side::native;
+  }
+  const bool has_its_config = json_or_null(base.config.value_or("")).contains("_class_name");
+  return has_its_config || !base.components.empty() || any_name(is_named_as_in_diffusers)
+             ? Side::hub
+             : Side::native;
+}
+
+/// A table of layers may have several original names for one, of which ComfyUI's is the first.
+void use_first_original_name(Patch& patch, const Family& family, const NameMap& map) {
+  const auto module = module_in(family, map, Side::native, patch);
+  if (patch.side != Side::native || !module) return;
+  if (const auto names = map.find(Side::native, *module + ".weight")) {
+    patch.module = module_of(map.find(Side::hub, names->hub.front()).value_or(*names).native);
+  }
+}
+
+std::vector<const Patch*> pointers_to(std::span<const Patch> patches) {
+  std::vector<const Patch*> pointers;
+  for (const Patch& patch : patches) pointers.push_back(&patch);
+  return pointers;
+}
+
 }  // namespace
 
 Namer::Namer(std::span<const Adapter> adapters, const Model* base, const Context& context)
     : base_(base), context_(context) {
   if (base != nullptr) {
     locator_ = std::make_unique<Locator>(*base, context);
+    naming_of_base_ = naming_of_unknown(*base);
     return;
   }
-  std::map<Owner, std::vector<const Patch*>> groups;
+  std::vector<const Patch*> all;
   for (const Adapter& adapter : adapters) {
-    for (const Patch& patch : adapter.patches) groups[patch.owner].push_back(&patch);
+    std::ranges::copy(pointers_to(adapter.patches), std::back_inserter(all));
+    const Json& library = field_of(field_of(adapter.peft_config, "auto_mapping"), "parent_library");
+    if (dump_json(library).find("diffusers.models.transformers") != std::string::npos) {
+      usual_owner_ = Owner::denoiser;
+    }
   }
-  if (const auto unowned = groups.find(Owner::unknown); unowned != groups.end()) {
-    const Family* text = family_of(unowned->second, Purpose::text, context);
-    if (family_of(unowned->second, Purpose::denoiser, context) != nullptr ||
+  learn_families(all);
+}
+
+/// Of the owners whose family no base has shown.
+void Namer::learn_families(std::span<const Patch* const> patches) {
+  std::map<Owner, std::vector<const Patch*>> groups;
+  for (const Patch* patch : patches) {
+    if (!is_for_side_component(*patch)) groups[patch->owner].push_back(patch);
+  }
+  if (auto unowned = groups.extract(Owner::unknown)) {
+    const std::vector<const Patch*>& own = unowned.mapped();
+    const Family* text = family_of(own, Purpose::text, context_);
+    if (family_of(own, Purpose::denoiser, context_) != nullptr ||
+        std::ranges::any_of(own, is_named_as_in_diffusers, &Patch::module) ||
         (text == nullptr && groups.contains(Owner::denoiser))) {
       usual_owner_ = Owner::denoiser;
     } else if (text != nullptr) {
       usual_owner_ = text->name.ends_with("t5") ? Owner::t5 : Owner::text;
     }
-    const std::vector<const Patch*> patches = std::move(groups.extract(unowned).mapped());
-    groups[usual_owner_].insert(groups[usual_owner_].end(), patches.begin(), patches.end());
+    groups[usual_owner_].insert(groups[usual_owner_].end(), own.begin(), own.end());
   }
-  for (const auto& [owner, patches] : groups) {
+  for (const auto& [owner, own] : groups) {
+    if (const auto known = known_.find(owner); known != known_.end()) {
+      // A family without a table for whole models also claims relatives, which its layers' table
+      // may not fit.
+      const Family& family = *known->second.family;
+      if (family["names"].is_null() && rules_out(family, own)) known->second.map = nullptr;
+      continue;
+    }
     const Family* family =
-        family_of(patches, is_text(owner) ? Purpose::text : Purpose::denoiser, context);
+        family_of(own, is_text(owner) ? Purpose::text : Purpose::denoiser, context_);
     // Only SDXL has both a UNet and a second text encoder.
     if (family != nullptr && family->name == "sd1" && groups.contains(Owner::clip_g)) {
-      family = find_family("sdxl", context);
+      family = find_family("sdxl", context_);
     }
     if (family != nullptr) {
       known_[owner] = {family, usual_maps_.emplace_back(usual_map(*family)).get()};
@@ -83,7 +153,8 @@ const Family* Namer::family(Owner owner) const {
 }
 
 const Family* Namer::main_family() const {
-  return known_.empty() ? nullptr : known_.begin()->second.family;
+  const Family* first = known_.empty() ? nullptr : known_.begin()->second.family;
+  return first != nullptr && is_true(adapter_field(*first, "is_vague")) ? nullptr : first;
 }
 
 void Namer::settle(std::vector<Patch>& patches, std::vector<Skipped>& unmatched) {
@@ -94,6 +165,7 @@ void Namer::settle(std::vector<Patch>& patches, std::vector<Skipped>& unmatched)
   }
   for (Patch& patch : patches) {
     patch.is_embedding |= !patch.is_flat && !patch.is_bias && is_table(patch.module);
+    owners_.insert(patch.owner);
   }
 }
 
@@ -113,6 +185,10 @@ void Namer::settle_by_base(std::vector<Patch>& patches, std::vector<Skipped>& un
     if (patch.owner == Owner::unknown) patch.owner = owner_of(region);
     if (patch.is_flat || region.part != nullptr) patch.module = module_of(site->name);
     patch.is_flat = false;
+    if (const std::size_t size = denoiser_prefix_size(patch.module)) {
+      patch.module.erase(0, size);
+      patch.owner = Owner::denoiser;
+    }
     if (is_factored(patch.change)) patch.is_turned = locations[i].is_turned;
     if (!patch.is_turned) patch.change = shaped_like(patch.change, site->shape);
     patch.has_its_axes = true;
@@ -128,13 +204,7 @@ void Namer::settle_by_base(std::vector<Patch>& patches, std::vector<Skipped>& un
                      path_label(base_->origin.path), reasons_text(unmatched));
   }
   patches = std::move(settled);
-  for (const Patch& patch : patches) {
-    if (known_.contains(patch.owner) || !is_text(patch.owner)) continue;
-    const Patch* one = &patch;
-    if (const Family* family = family_of({&one, 1}, Purpose::text, context_)) {
-      known_[patch.owner] = {family, usual_maps_.emplace_back(usual_map(*family)).get()};
-    }
-  }
+  learn_families(pointers_to(patches));
   settle_by_patterns(patches);
 }
 
@@ -143,9 +213,10 @@ void Namer::settle_by_patterns(std::vector<Patch>& patches) const {
   std::vector<std::map<Side, std::string>> readings(patches.size());
   for (std::size_t i = 0; i < patches.size(); ++i) {
     Patch& patch = patches[i];
-    if (patch.owner == Owner::unknown) patch.owner = usual_owner_;
+    if (patch.owner == Owner::unknown && !is_for_side_component(patch)) patch.owner = usual_owner_;
     const auto known = known_.find(patch.owner);
-    if (patch.has_its_axes || known == known_.end()) continue;
+    const bool is_settled = patch.side || (patch.has_its_axes && is_text(patch.owner));
+    if (is_settled || known == known_.end() || known->second.map == nullptr) continue;
     for (const Side side : {Side::native, Side::hub}) {
       if (const auto module = module_in(*known->second.family, *known->second.map, side, patch)) {
         readings[i][side] = *module;
@@ -154,12 +225,16 @@ void Namer::settle_by_patterns(std::vector<Patch>& patches) const {
     }
   }
   for (std::size_t i = 0; i < patches.size(); ++i) {
-    if (readings[i].empty()) continue;
     Patch& patch = patches[i];
-    const bool is_native = votes[{patch.owner, Side::native}] > votes[{patch.owner, Side::hub}];
-    patch.side = readings[i].size() == 1 ? readings[i].begin()->first
-                 : is_native             ? Side::native
-                                         : Side::hub;
+    const std::size_t native = votes[{patch.owner, Side::native}];
+    const std::size_t hub = votes[{patch.owner, Side::hub}];
+    const Side usual = native > hub ? Side::native : Side::hub;
+    if (readings[i].empty()) {
+      // A layer that the table lacks is in the naming of those that it has.
+      if (!patch.side && native != hub) patch.side = usual;
+      continue;
+    }
+    patch.side = readings[i].size() == 1 ? readings[i].begin()->first : usual;
     patch.module = readings[i][*patch.side];
     patch.is_flat = false;
   }
@@ -174,9 +249,20 @@ std::optional<std::uint64_t> Namer::rows_in_base(Owner owner, const std::string&
 
 std::vector<Patch> Namer::in_naming(Side side, Owner owner, std::vector<Patch> patches) const {
   const auto known = known_.find(owner);
-  if (known == known_.end() || known->second.family->naming(side) == nullptr) return patches;
-  return translated(std::move(patches), *known->second.map, side,
+  if (known == known_.end() || known->second.map == nullptr) return patches;
+  const Family& family = *known->second.family;
+  const NameMap& map = *known->second.map;
+  if (!adapter_field(family, "names").is_null()) {
+    for (Patch& patch : patches) use_first_original_name(patch, family, map);
+  }
+  return translated(std::move(patches), map, side,
                     [&](const std::string& tensor) { return rows_in_base(owner, tensor); });
+}
+
+bool Namer::has_row(const Patch& patch, Side side) const {
+  const auto known = known_.find(patch.owner);
+  return known != known_.end() && known->second.map != nullptr &&
+         module_in(*known->second.family, *known->second.map, side, patch);
 }
 
 bool Namer::lacks_optional_prefix(Owner owner) const {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -20,6 +21,8 @@ class Namer {
   Namer& operator=(const Namer&) = delete;
   ~Namer();
 
+  /// Whether any settled patch is for that owner.
+  bool has(Owner owner) const { return owners_.contains(owner); }
   /// Null if unknown.
   const Family* family(Owner owner) const;
   /// The denoiser's, or else any.
@@ -32,16 +35,24 @@ class Namer {
   /// Splits, joins and renames one owner's patches. Each weight must have at most one.
   std::vector<Patch> in_naming(Side side, Owner owner, std::vector<Patch> patches) const;
 
+  /// Whether the family's table has the patch's module on that side.
+  bool has_row(const Patch& patch, Side side) const;
+
+  /// The naming of a base whose family is not known, from its prefix, config and names.
+  Side naming_of_base() const { return naming_of_base_; }
+
   /// Whether the base has this model without its family's optional prefix.
   bool lacks_optional_prefix(Owner owner) const;
 
  private:
   struct Known {
     const Family* family = nullptr;
+    /// Null if the family's table is not for this relative of it.
     const NameMap* map = nullptr;
     const Part* part = nullptr;
   };
 
+  void learn_families(std::span<const Patch* const> patches);
   void settle_by_base(std::vector<Patch>& patches, std::vector<Skipped>& unmatched);
   void settle_by_patterns(std::vector<Patch>& patches) const;
   std::optional<std::uint64_t> rows_in_base(Owner owner, const std::string& tensor) const;
@@ -50,6 +61,8 @@ class Namer {
   std::unique_ptr<Locator> locator_;
   std::vector<std::unique_ptr<NameMap>> usual_maps_;
   std::map<Owner, Known> known_;
+  std::set<Owner> owners_;
+  Side naming_of_base_ = Side::native;
   /// Whose the patches are that do not say.
   Owner usual_owner_ = Owner::unknown;
   const Context& context_;

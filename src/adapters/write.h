@@ -5,15 +5,15 @@
 #include <map>
 #include <vector>
 
-#include "adapters/dialects.h"
-#include "adapters/naming.h"
+#include "adapters/renaming.h"
 
 namespace weightcast::adapters {
 
 using PatchesByOwner = std::map<Owner, std::vector<Patch>>;
 
 /// For kohya and ComfyUI.
-Model write_lycoris(const PatchesByOwner& patches, const Dialect& dialect, const Namer& namer);
+Model write_lycoris(const PatchesByOwner& patches, const Dialect& dialect, const Namer& namer,
+                    const std::map<Owner, KeyStyle>& styles);
 
 /// For PEFT, diffusers and ppdiffusers. `inherited` is the config that the adapter came with.
 Model write_peft(const PatchesByOwner& patches, const Dialect& dialect, const Namer& namer,

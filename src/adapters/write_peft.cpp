@@ -46,6 +46,7 @@ class Writer {
     for (Patch& patch : patches) {
       if (patch.module.starts_with(optional)) patch.module.erase(0, optional.size());
     }
+    if (owner == Owner::denoiser) is_unet_ = is_for_unet(patches.front());
     check_is_uniform(patches);
     if (dialect_.scales == Dialect::Scales::in_factors) fold_and_pad(patches);
     Scales scales;
@@ -62,12 +63,18 @@ class Writer {
   }
 
  private:
+  bool is_for_unet(const Patch& patch) const {
+    static const Pattern of_a_unet(R"(^(unet[./]|(down_blocks|mid_block|up_blocks)\.))");
+    const Family* pipeline = namer_.family(Owner::denoiser);
+    return pipeline != nullptr
+               ? pipeline->slot("unet") != nullptr
+               : of_a_unet.found_in(patch.label) || of_a_unet.found_in(patch.module);
+  }
+
   /// What a diffusers pipeline calls the owner.
   std::string component_of(Owner owner) const {
     const Family* pipeline = namer_.family(Owner::denoiser);
-    if (owner == Owner::denoiser) {
-      return pipeline != nullptr && pipeline->slot("unet") != nullptr ? "unet" : "transformer";
-    }
+    if (owner == Owner::denoiser) return is_unet_ ? "unet" : "transformer";
     if (owner == Owner::t5 && pipeline != nullptr) {
       const auto is_t5 = [](const Slot& slot) { return slot.family.ends_with("t5"); };
       const auto slot = std::ranges::find_if(pipeline->slots, is_t5);
@@ -185,6 +192,7 @@ class Writer {
   const Namer& namer_;
   const Json& peft_config_;
   std::set<Owner> owners_;
+  bool is_unet_ = false;
   Model model_;
   Json metadata_;
 };

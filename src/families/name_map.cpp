@@ -116,8 +116,8 @@ std::vector<Scope> iterations(const Json& loops, const Scope& scope) {
 
 }  // namespace
 
-NameMap::NameMap(const Facts& facts) {
-  add_all(facts.family()["names"], {"", {""}, {}}, facts.family(), facts.scope(), 0);
+NameMap::NameMap(const Facts& facts, const Json& rows) {
+  add_all(rows, {"", {""}, {}}, facts.family(), facts.scope(), 0);
   for (std::size_t i = 0; i < rules_.size(); ++i) {
     const Rule& rule = rules_[i];
     by_skeleton_[Side::native][skeleton_of(rule.native)].push_back({i, 0});

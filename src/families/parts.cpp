@@ -68,6 +68,18 @@ bool shows_signs(const Part& part, const Model& model) {
   });
 }
 
+/// transformers keeps the language model of a model that also sees or draws under this name. The
+/// rest of that model needs it, and it runs with settings of that model.
+bool is_inside_multimodal_model(const Part& part, const Model& model) {
+  const std::size_t at = part.prefix.rfind("language_model.");
+  if (at == std::string::npos) return false;
+  const std::string_view parent = std::string_view(part.prefix).substr(0, at);
+  return std::ranges::any_of(model.tensors(), [&](const NamedTensor& entry) {
+    return entry.name.starts_with(parent) && !entry.name.starts_with(part.prefix) &&
+           !entry.name.ends_with("lm_head.weight");
+  });
+}
+
 /// `pipeline` is the family of the denoiser beside which the part lies or lay, or null.
 void place(Part& part, const Family* pipeline, const Model& model) {
   constexpr std::array usual_names{"transformer", "vae", "text_encoder"};
@@ -109,7 +121,7 @@ std::vector<Part> find_parts(const Model& model, const Context& context) {
     for (const Naming& naming : family->namings) {
       for (Part& part : candidates_for(*family, naming, model)) {
         if (std::ranges::count(parts, part.prefix, &Part::prefix) == 0 &&
-            shows_signs(part, model)) {
+            shows_signs(part, model) && !is_inside_multimodal_model(part, model)) {
           parts.push_back(std::move(part));
         }
       }

@@ -10,7 +10,7 @@
 #include "adapters/dialects.h"
 #include "adapters/difference.h"
 #include "adapters/embedding.h"
-#include "adapters/peft_config.h"
+#include "adapters/usable.h"
 #include "adapters/write.h"
 #include "core/fail.h"
 #include "core/text.h"
@@ -54,6 +54,7 @@ class Rewrite {
       unmatched_.insert(unmatched_.end(), adapter.unknown.begin(), adapter.unknown.end());
       report_.skipped.insert(report_.skipped.end(), adapter.ignored.begin(), adapter.ignored.end());
       report_.notes.insert(report_.notes.end(), adapter.notes.begin(), adapter.notes.end());
+      if (alteration_.empty()) alteration_ = adapter.alteration;
       namer_.settle(adapter.patches, unmatched_);
       if (i < strengths.size()) {
         located(path_label(strengths[i].weights.origin.path),
@@ -61,14 +62,13 @@ class Rewrite {
       }
       for (Patch& patch : adapter.patches) by_owner[patch.owner].push_back(std::move(patch));
     }
+    const bool prefers_own_keys = adapters.size() == 1 && options.dialect.empty() && !options.base;
     for (auto& [owner, patches] : by_owner) {
-      patches = summed_by_tensor(std::move(patches));
-      if (const Family* family = namer_.family(owner)) {
-        patches = summed_by_tensor(
-            namer_.in_naming(side_for(dialect_, *family), owner, std::move(patches)));
-      }
-      note_unknown_names(owner, patches);
-      patches_.insert(patches_.end(), patches.begin(), patches.end());
+      Renaming renaming =
+          renamed_for(dialect_, namer_, summed_by_tensor(std::move(patches)), prefers_own_keys);
+      std::ranges::move(renaming.patches, std::back_inserter(patches_));
+      std::ranges::move(renaming.obstacles, std::back_inserter(name_obstacles_));
+      styles_[owner] = std::move(renaming.style);
     }
     losses_.resize(patches_.size());
   }
@@ -97,9 +97,11 @@ class Rewrite {
     PatchesByOwner held;
     for (std::size_t i = 0; i < patches_.size(); ++i) {
       const Patch& patch = patches_[i];
-      const std::string_view obstacle = obstacles[i];
+      const bool has_no_name = !name_obstacles_[i].empty();
+      const std::string obstacle(has_no_name ? name_obstacles_[i] : obstacles[i]);
       if (!obstacle.empty()) {
-        (is_lossy ? report_.skipped : unmatched_).push_back({patch.label, std::string(obstacle)});
+        (is_lossy && !has_no_name ? report_.skipped : unmatched_)
+            .push_back({patch.label, obstacle});
         count_as_lost(losses_[i].squared_signal);
         continue;
       }
@@ -117,9 +119,10 @@ class Rewrite {
     report_.skipped.insert(report_.skipped.end(), unmatched_.begin(), unmatched_.end());
     report_.relative_error = total_.relative_error();
     if (const Family* family = namer_.main_family()) report_.family = family->name;
-    Model model = dialect_.has_lycoris ? write_lycoris(held, dialect_, namer_)
+    Model model = dialect_.has_lycoris ? write_lycoris(held, dialect_, namer_, styles_)
                                        : write_peft(held, dialect_, namer_, peft_config_);
     carry_over(source, model);
+    model.origin.path = source.origin.path;
     write_lora_file(model, output_, options_, report_, context_);
     return std::move(report_);
   }
@@ -140,23 +143,11 @@ class Rewrite {
     std::erase_if(patches, [](const Patch& patch) { return patch.scale == 0; });
   }
 
-  void note_unknown_names(Owner owner, const std::vector<Patch>& patches) {
-    std::vector<std::string> kept;
-    for (const Patch& patch : patches) {
-      if (!patch.side && !patch.has_its_axes) kept.push_back(patch.label);
-    }
-    if (kept.empty() || owner == Owner::unknown) return;
-    report_.notes.push_back(
-        fmt::format("no family's patterns cover {}, so the names within their model are kept; "
-                    "--base MODEL would check them",
-                    quote_some(kept)));
-  }
-
   /// What the trainer recorded stays, apart from what no longer holds.
   void carry_over(const Model& source, Model& model) {
     Metadata kept = source.metadata;
     for (const std::string& key : data_hash_keys(kept)) kept.erase(key);
-    kept.erase(std::string(peft_config_key));
+    restate(kept, alteration_);
     if (total_.squared_signal > 0) {
       for (const char* key : {"ss_network_dim", "ss_network_alpha"}) kept.erase(key);
     }
@@ -177,7 +168,11 @@ class Rewrite {
   const LoraOptions& options_;
   const Context& context_;
   Json peft_config_;
+  std::string alteration_;
   std::vector<Patch> patches_;
+  /// For each patch, why the dialect's program would not find it, or nothing.
+  std::vector<std::string> name_obstacles_;
+  std::map<Owner, KeyStyle> styles_;
   std::vector<Loss> losses_;
   Loss total_;
   std::vector<Skipped> unmatched_;
@@ -186,7 +181,8 @@ class Rewrite {
 
 Rewrite rewrite_of(const Model& lora, const fs::path& output, std::string_view label,
                    const LoraOptions& options, const Context& context) {
-  Adapter adapter = read_adapter(lora);
+  Adapter adapter = rewritable_adapter(
+      {.weights = lora, .alpha = options.alpha, .altered_base = options.altered_base}, context);
   LoraOutput where = lora_output(lora.origin, adapter.dialect, output, options.dialect, label);
   return {{std::move(adapter)},
           std::move(where),
@@ -209,7 +205,9 @@ LoraReport convert_embedding(Embedding embedding, const Model& source, const fs:
   const LoraOutput where =
       embedding_output(source.origin, embedding.dialect, output, options.dialect);
   LoraReport report{.modules = {{embedding.token, "textual inversion"}}};
-  write_lora_file(write_embedding(embedding, where.dialect), where, options, report, context);
+  Model model = write_embedding(embedding, where.dialect);
+  model.origin.path = source.origin.path;
+  write_lora_file(model, where, options, report, context);
   return report;
 }
 
@@ -229,12 +227,14 @@ LoraReport combine_loras(std::span<const Lora> loras, const fs::path& output,
   if (loras.empty()) fail<UsageError>("there is no LoRA to combine");
   const io::AmbientContext ambient(context);
   std::vector<Adapter> adapters;
-  for (const Lora& lora : loras) adapters.push_back(read_adapter(lora.weights));
+  for (const Lora& lora : loras) adapters.push_back(rewritable_adapter(lora, context));
   LoraOutput where = lora_output(loras.front().weights.origin, adapters.front().dialect, output,
                                  options.dialect, "combined");
+  Model source;
+  source.origin.path = loras.front().weights.origin.path;
   return Rewrite(std::move(adapters), std::move(where), options.base ? &*options.base : nullptr,
                  options, context, loras)
-      .write(Model(), false);
+      .write(source, false);
 }
 
 LoraReport resize_lora(const Model& lora, const fs::path& output, const RankLimit& limit,

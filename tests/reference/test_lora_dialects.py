@@ -314,8 +314,8 @@ def test_a_paddle_lora_becomes_one_that_diffusers_loads():
     assert_same(load("o.pdparams"), in_paddle)
 
 
-def test_an_unknown_family_converts_and_only_lost_dots_need_the_base():
-    lora, change = pair("transformer.my_blocks.12.odd_layer", 8, 6, alpha=2.0)
+def test_an_unknown_family_keeps_its_names_and_only_lost_dots_need_the_base():
+    lora, change = pair("diffusion_model.my_blocks.12.odd_layer", 8, 6, alpha=2.0)
     save(lora, "lora.safetensors")
     base = {"my_blocks.12.odd_layer.weight": randn(8, 6)}
     lora_convert("lora.safetensors", "kohya.safetensors", "kohya")
