@@ -152,8 +152,8 @@ struct Summary {
 };
 
 /// Decides each tensor's type and place, and refuses whatever the headers show cannot work. It
-/// writes nothing, and reads only the weights that fall back to F16, to see that they fit, and
-/// samples for `size`. An `output` that ends in a separator is a folder.
+/// writes nothing. It reads only the weights that fall back to F16, to see that they fit, and
+/// samples for `size` and for casts to FP8. An `output` that ends in a separator is a folder.
 Plan plan(const Model& model, const std::filesystem::path& output,
           const ConvertOptions& options = {}, const Context& context = {});
 

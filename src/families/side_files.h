@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -21,10 +22,19 @@ struct SideFiles {
   SideFiles in(const std::filesystem::path& folder) const;
 };
 
-/// Without this file transformers silently stops at other tokens, so a single file keeps its text
-/// under the key.
-inline constexpr const char* generation_config_file = "generation_config.json";
-inline constexpr const char* generation_config_key = "weightcast.generation_config";
+/// A side file without which the model is silently misread, and the key under which a single file
+/// keeps its text.
+struct CarriedFile {
+  const char* name;
+  const char* key;
+};
+
+inline constexpr CarriedFile generation_config{"generation_config.json",
+                                               "weightcast.generation_config"};
+/// SDNQ's own saver keeps this apart from config.json.
+inline constexpr CarriedFile quantization_config{"quantization_config.json",
+                                                 "weightcast.quantization_config"};
+inline constexpr std::array carried_files{generation_config, quantization_config};
 
 /// For a path within a model's folder.
 bool is_tokenizer_file(const std::filesystem::path& path);

@@ -72,7 +72,8 @@ void add_config_beside(const Opening& opening, const fs::path& file, Model& stor
     if (!stored.config) stored.config = config_of(opening, around, place, stored);
     if (!stored.config) continue;
     const std::vector<SideFile> found = side_files_under(around, folder, [&](const fs::path& each) {
-      return (is_tokenizer_file(each) || each == generation_config_file) &&
+      return (is_tokenizer_file(each) ||
+              std::ranges::count(carried_files, each, &CarriedFile::name) > 0) &&
              around.is_file(folder / each);
     });
     stored.side_files.insert(stored.side_files.end(), found.begin(), found.end());

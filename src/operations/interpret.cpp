@@ -1,11 +1,14 @@
 #include "operations/interpret.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/fail.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
 #include "encodings/grouping.h"
+#include "encodings/layer.h"
+#include "encodings/methods.h"
 #include "families/ema.h"
 #include "families/paddle_layout.h"
 #include "families/parts.h"
@@ -36,12 +39,39 @@ bool has_paddle_layout(Model& model) {
                           [](const auto& entry) { return entry.name.ends_with("._variance"); })) {
     return true;
   }
-  const auto is_turned = [&](const NamedTensor& entry) { return is_input_major(model, entry); };
+  const auto is_turned = [&](const NamedTensor& entry) {
+    return !encodings::holds_codes(entry.tensor) && is_input_major(model, entry);
+  };
   if (framework == "np" || std::ranges::any_of(model.tensors(), is_turned)) {
     model.origin.notes.emplace_back(
         "read in PyTorch's layout; if Paddle wrote this file, pass --paddle-layout");
   }
   return false;
+}
+
+/// Takes out of the metadata the configs that a single file keeps there.
+void restore_configs(Model& model) {
+  const auto config = model.metadata.extract(std::string(config_key));
+  if (config && !model.config) model.config = to_text(config.mapped());
+  for (const CarriedFile& file : carried_files) {
+    const auto stored = model.metadata.extract(file.key);
+    if (!stored || std::ranges::count(model.side_files, file.name, &SideFile::path) > 0) continue;
+    model.side_files.push_back({file.name, byte_tensor(to_text(stored.mapped()))});
+  }
+}
+
+/// Joins codes and scales, by the settings of either the config or a file of their own.
+Model grouped(Model model) {
+  const Json apart = SideFiles{model.side_files}.json(quantization_config.name);
+  if (!apart.is_object() ||
+      encodings::quantization_config_in(json_or_null(model.config.value_or(""))).is_object()) {
+    return encodings::group(std::move(model));
+  }
+  std::optional<std::string> config =
+      std::exchange(model.config, dump_json({{"quantization_config", apart}}));
+  model = encodings::group(std::move(model));
+  model.config = std::move(config);
+  return model;
 }
 
 }  // namespace
@@ -63,15 +93,7 @@ Model under_root(const Model& model, std::string_view root) {
 
 Model interpret(Model model, const OpenOptions& options, const Context& context) {
   if (options.raw) return model;
-  if (const auto stored = model.metadata.find(config_key); stored != model.metadata.end()) {
-    if (!model.config) model.config = to_text(stored->second);
-    model.metadata.erase(stored);
-  }
-  if (const auto stored = model.metadata.extract(generation_config_key);
-      stored &&
-      std::ranges::count(model.side_files, generation_config_file, &SideFile::path) == 0) {
-    model.side_files.push_back({generation_config_file, byte_tensor(to_text(stored.mapped()))});
-  }
+  restore_configs(model);
   restore_types(model.metadata);
   if (options.paddle_layout || has_paddle_layout(model)) {
     std::vector<std::string> notes = model.origin.notes;
@@ -81,7 +103,7 @@ Model interpret(Model model, const OpenOptions& options, const Context& context)
   }
   // Carried into a safetensors file, this would have the weights transposed by the next reader.
   if (text_at(model.metadata, "format") == "pd") model.metadata.erase("format");
-  model = encodings::group(std::move(model));
+  model = grouped(std::move(model));
   if (options.ema && !model.origin.is_ema) model = with_ema_weights(model);
   if (options.root) return under_root(model, *options.root);
   return model;

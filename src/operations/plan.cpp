@@ -60,11 +60,11 @@ std::vector<std::string> gaps_in(const Model& selected, const Model& whole,
 void embed_configs(Model& model) {
   if (model.config) model.metadata[std::string(config_key)] = *model.config;
   const SideFiles files{model.side_files};
-  for (const auto& [file, key] : std::initializer_list<std::pair<fs::path, std::string_view>>{
-           {adapters::peft_config_file, adapters::peft_config_key},
-           {generation_config_file, generation_config_key}}) {
+  const auto embed = [&](const fs::path& file, std::string_view key) {
     if (const auto text = files.text(file)) model.metadata[std::string(key)] = *text;
-  }
+  };
+  embed(adapters::peft_config_file, adapters::peft_config_key);
+  for (const CarriedFile& file : carried_files) embed(file.name, file.key);
 }
 
 class Planner {
@@ -91,6 +91,7 @@ class Planner {
     retyped_.changes_values |= !options_.loras.empty();
     plan_.patched = std::move(retyped_.patched);
     Model& model = retyped_.model;
+    if (retyped_.decodes_encodings) drop_stale_quantization_files(model);
     withhold(model, options_.unset, plan_.folder, plan_.notes, context_);
     if (plan_.folder) {
       for (const SideFile& file : model.side_files) {

@@ -4,8 +4,10 @@
 #include <map>
 
 #include "core/fail.h"
+#include "core/json.h"
 #include "core/json_text.h"
 #include "core/pattern.h"
+#include "core/text.h"
 
 namespace weightcast {
 namespace {
@@ -36,6 +38,15 @@ void set_dtype(std::string& config, std::string_view dtype) {
   }
 }
 
+void erase_quantization(std::string& config) {
+  erase_field(config, "quantization_config");
+  erase_field(config, "compression_config");
+  Json fields = json_or_null(with_non_finite_disguised(config));
+  if (!field_of(fields, "text_config").contains("quantization_config")) return;
+  fields["text_config"].erase("quantization_config");
+  config = with_non_finite_revealed(dump_json(fields, 2)) + "\n";
+}
+
 }  // namespace
 
 std::vector<std::string> data_hash_keys(const Metadata& metadata) {
@@ -59,7 +70,18 @@ void refresh_after_recoding(Model& model) {
   const bool still_quantized = std::ranges::any_of(model.tensors(), [](const NamedTensor& entry) {
     return entry.tensor.encoding() != nullptr && !entry.tensor.encoding()->marker;
   });
-  if (!still_quantized) erase_field(*model.config, "quantization_config");
+  if (!still_quantized) erase_quantization(*model.config);
+}
+
+void drop_stale_quantization_files(Model& model) {
+  static const Pattern name(R"(^(quantization_config|quantize_config|hf_quant_config)\.json$)");
+  std::erase_if(model.side_files, [&](const SideFile& file) {
+    if (!name.found_in(path_text(file.path.filename()))) return false;
+    const std::string owner = path_text(file.path.parent_path() / "");
+    return std::ranges::none_of(model.tensors(), [&](const NamedTensor& entry) {
+      return entry.tensor.encoding() != nullptr && entry.name.starts_with(owner);
+    });
+  });
 }
 
 void check_config_explains(const Model& model, bool some_were_decoded) {

@@ -56,3 +56,20 @@ def test_the_stop_tokens_survive_a_single_file(source, file):
     convert(source, file)
     convert(file, "back/")
     assert type(model).from_pretrained("back").generation_config.eos_token_id == [2, 7]
+
+
+def test_settings_of_quantizing_in_a_file_of_their_own_are_obeyed():
+    Path("m").mkdir()
+    codes = {"fc.weight": torch.ones(4, 64, dtype=torch.int8), "fc.scale": torch.full((4, 1), 0.5)}
+    file = save(codes, f"m/{WEIGHTS}")
+    Path("m/config.json").write_text(json.dumps({"_class_name": "Toy"}))
+    settings = {"quant_method": "sdnq", "weights_dtype": "int8"}
+    Path("m/quantization_config.json").write_text(json.dumps(settings))
+    convert("m", "out/", "--type", "f32")
+    assert torch.equal(load(f"out/{WEIGHTS}")["fc.weight"], torch.full((4, 64), 0.5))
+    assert not Path("out/quantization_config.json").exists()
+
+    Path("m/quantization_config.json").write_text(json.dumps(settings | {"use_hadamard": True}))
+    convert("m", "copy.safetensors")
+    for source in ["m", file, "copy.safetensors"]:
+        assert "use_hadamard" in refused("convert", source, "a.safetensors", "--type", "f32")
