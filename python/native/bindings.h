@@ -13,6 +13,7 @@
 
 #include <exception>
 
+#include "io/inputs.h"
 #include "weightcast/weightcast.h"
 
 namespace weightcast::python {
@@ -33,6 +34,7 @@ struct Run {
     std::exception_ptr raised;
     try {
       const nb::gil_scoped_release released;
+      const io::JobInputs inputs;
       auto result = work(context(raised));
       // The work may have ended before it next asked whether to stop.
       if (raised) throw Cancelled();

@@ -29,7 +29,6 @@ SharedBytes WatchedFiles::open_lazily(const fs::path& path) const {
 
 SharedBytes WatchedFiles::watch(const fs::path& path, Opened opened) const {
   opened_.try_emplace(path, state_of(path));
-  if (whole_.empty()) return std::make_shared<FileSource>(path, opened);
   return open_input(path, whole_, opened);
 }
 

@@ -17,7 +17,6 @@ class WatchedFiles final : public FilesView {
  public:
   /// `whole` is the path that the user gave.
   explicit WatchedFiles(std::filesystem::path whole);
-  explicit WatchedFiles(const Files& files) : FilesView(files) {}
 
   /// Any folder but `whole` counts as empty if this user may not list it, as with lost+found.
   std::vector<std::string> list(const std::filesystem::path& folder) const override;

@@ -66,6 +66,7 @@ class Arranger {
     }
     const Side side = side_of(layout);
     if (is_several()) {
+      check_main_is_the_model();
       notes.push_back(
           fmt::format("wrote only the {}, as the program loads one model from a file; --component "
                       "picks another",
@@ -87,6 +88,18 @@ class Arranger {
     return owner_of(entry.name, parts_) == nullptr && !is_sampling_marker(entry.name);
   }
 
+  /// A text encoder or an autoencoder must not stand in for the unknown model that it lies in.
+  void check_main_is_the_model() const {
+    if (main().family->purpose == Purpose::denoiser) return;
+    for (const NamedTensor& entry : model_.tensors()) {
+      if (!is_stray(entry) || entry.tensor.shape().size() < 2) continue;
+      fail<UsageError>(
+          "only its {0} is of a known family, and weights such as {1} would be left out; "
+          "--component {0} writes that part alone",
+          printable(main().component), quote(entry.name));
+    }
+  }
+
   bool is_several() const {
     return parts_.size() > 1 || !model_.components.empty() ||
            std::ranges::any_of(model_.tensors(),
@@ -98,6 +111,7 @@ class Arranger {
     const bool wants_hub = layout == "diffusers" || layout == "transformers";
     if (!is_pipeline && parts_.size() == 1 &&
         (wants_hub || side_for(layout, *main().family) != main().side())) {
+      check_main_is_the_model();
       std::vector<std::string> strays;
       for (const NamedTensor& entry : model_.tensors()) {
         if (is_stray(entry)) strays.push_back(entry.name);

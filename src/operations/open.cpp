@@ -31,10 +31,11 @@ Model open_local(const Opening& opening, const fs::path& path) {
   const bool is_folder = io::is_folder(path);
   const fs::path folder = is_folder ? path : io::parent_of(path);
   if (is_folder || path.filename() == "model_index.json") io::require_no_files_missing(folder);
-  const io::WatchedFiles files(opening.files);
+  const io::WatchedFiles files(path);
   try {
     Model model = opening.among(files).at(path);
     files.require_unchanged();
+    std::ranges::move(files.notes(), std::back_inserter(model.origin.notes));
     return model;
   } catch (const Cancelled&) {
     throw;

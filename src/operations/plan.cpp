@@ -13,11 +13,13 @@
 #include "families/side_files.h"
 #include "families/targets/check.h"
 #include "formats/table.h"
+#include "io/inputs.h"
 #include "io/relay.h"
 #include "operations/arrange.h"
 #include "operations/destination.h"
 #include "operations/file_names.h"
 #include "operations/interpret.h"
+#include "operations/like_folder.h"
 #include "operations/metadata_types.h"
 #include "operations/output_format.h"
 #include "operations/plan_files.h"
@@ -218,8 +220,7 @@ class Planner {
       plan_.notes.emplace_back("the tensor has no name; --rename '^=NAME' gives it one");
     }
     const Storage storage = add_weight_files(
-        plan_, path, model, {source_.origin, writer_, options_.shard_size, retyped_, loader_},
-        context_);
+        plan_, path, model, {source_.origin, writer_, options_.shard_size, retyped_, loader_});
     if (!grouped) return;
     grouped->metadata = model.metadata;
     check_against_targets(*grouped, storage);
@@ -318,6 +319,9 @@ std::uint64_t Plan::output_bytes() const {
 Plan plan(const Model& model, const fs::path& output, const ConvertOptions& options,
           const Context& context) {
   const io::AmbientContext ambient(context);  // Reading a tensor can set off a download.
+  const io::JobInputs inputs;
+  for (const Lora& lora : options.loras) io::spare(lora.weights.origin.files);
+  spare_like_folder(options.like, model.origin.path);
   if (writes_graphs(model, output, options)) return plan_graphs(model, output, options, context);
   if (options.size == 0) return Planner(model, output, options, context).run();
   return plan_to_size(options, context, [&](const auto& with_type, auto& budget, const auto& told) {

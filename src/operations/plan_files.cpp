@@ -67,7 +67,7 @@ void add_plain_file(Plan& plan, const fs::path& path, const Tensor& bytes) {
 }
 
 Storage add_weight_files(Plan& plan, const fs::path& path, const Model& model,
-                         const WeightFiles& how, const Context& context) {
+                         const WeightFiles& how) {
   const std::vector<Model> parts =
       how.shard_size > 0 ? split(model, how.shard_size) : std::vector<Model>();
   const std::span<const Model> shards = parts.empty() ? std::span<const Model>(&model, 1) : parts;
@@ -104,7 +104,7 @@ Storage add_weight_files(Plan& plan, const fs::path& path, const Model& model,
     add_plain_file(plan, folder / path_from_text(name.index_name()),
                    byte_tensor(index_of(shards, name)));
   }
-  plan_replacing(folder, name, storage.is_sharded, how.source, plan, context);
+  plan_replacing(folder, name, storage.is_sharded, how.source, plan);
   return storage;
 }
 

@@ -28,6 +28,6 @@ struct WeightFiles {
 
 /// One file at `path`, or several named after it and their index.
 Storage add_weight_files(Plan& plan, const std::filesystem::path& path, const Model& model,
-                         const WeightFiles& how, const Context& context);
+                         const WeightFiles& how);
 
 }  // namespace weightcast

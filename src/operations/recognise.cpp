@@ -4,6 +4,7 @@
 #include "families/parts.h"
 #include "families/traits.h"
 #include "io/input.h"
+#include "io/inputs.h"
 #include "weightcast/family.h"
 
 namespace weightcast {
@@ -22,7 +23,7 @@ std::vector<Recognised> recognise(const Model& model, const Context& context) {
 
 std::shared_ptr<const Family> load_family(const std::filesystem::path& path,
                                           const Context& context) {
-  const std::string text = io::read_text(path);
+  const std::string text = io::read_text(*io::open_input(path, path), path);
   return located(path_label(path), [&] {
     std::shared_ptr<const Family> family = parse_family(text, context);
     // Its table of names is built now, so that a fault in it is reported with the file's name.

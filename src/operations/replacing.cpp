@@ -38,7 +38,7 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
 }
 
 void plan_replacing(const fs::path& folder, const FileName& name, bool is_sharded,
-                    const Origin& source, Plan& plan, const Context& /*context*/) {
+                    const Origin& source, Plan& plan) {
   if (!folder.empty() && !io::is_folder(folder)) return;
   const bool is_source_folder = is_read_from(folder, source);
   std::vector<std::string> removed;

@@ -15,7 +15,7 @@ bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b
 
 /// Adds to the plan the old files that must go when the set `name` is written in `folder`.
 void plan_replacing(const std::filesystem::path& folder, const FileName& name, bool is_sharded,
-                    const Origin& source, Plan& plan, const Context& context);
+                    const Origin& source, Plan& plan);
 
 /// Throws `UsageError` if old files of the plan's folders would stay and hide the new weights. They
 /// may be the only copy of another model, so they are not deleted.
