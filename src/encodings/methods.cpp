@@ -44,7 +44,7 @@ constexpr auto methods = std::to_array<Method>({
 });
 
 constexpr std::string_view options_of_comfyui =
-    "format|params|convrot|convrot_groupsize|group_size|linear_dtype|full_precision_matrix_mult|"
+    "format|params|convrot|convrot_groupsize|group_size|linear_dtype|full_precision_.*|"
     "orig_dtype|orig_shape|per_row|per_channel|num_experts";
 
 /// The first option that is switched on and not among those `understood`.
@@ -79,8 +79,7 @@ std::string method_of(const Json& quantization) {
 std::string unknown_in_config(const Json& quantization) {
   if (quantization.empty()) return {};
   const std::string name = method_of(quantization);
-  const std::string label =
-      name.empty() ? "a quantization_config" : "the quant_method " + quote(name);
+  std::string label = name.empty() ? "a quantization_config" : "the quant_method " + quote(name);
   const auto* method = std::ranges::find(methods, name, &Method::name);
   if (method == methods.end()) return label;
   const std::string option = unknown_option(

@@ -15,14 +15,8 @@ std::vector<Overlap> overlaps_in(const Plan& plan, std::uint64_t runs, const Con
       "measuring", subjects, context, [&](std::size_t i, Range /*all*/, Workspace& workspace) {
         const PatchedTensor& tensor = plan.patched[i];
         return on_tensor(plan.input, tensor.name, [&] {
-          const Overlap overlap = sample_overlap({tensor.original, tensor.exact},
-                                                 {tensor.original, tensor.stored}, runs, workspace);
-          if (!std::isfinite(overlap.meant)) {
-            fail<ValueError>(
-                "it holds NaN or infinity once merged; verify shows whether the model or a LoRA "
-                "does");
-          }
-          return overlap;
+          return sample_overlap({tensor.original, tensor.exact}, {tensor.original, tensor.stored},
+                                runs, workspace);
         });
       });
 }

@@ -1,10 +1,8 @@
 #include "transforms/moved_codes.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
-#include "core/fail.h"
 #include "kernels/kernels.h"
 #include "kernels/numbers.h"
 #include "kernels/plain/unbiased.h"
@@ -29,10 +27,6 @@ class MovedCodes final : public TensorSource {
     kernels::read_floats(change_.after, range.first, exact.span(), workspace);
     kernels::read_floats(change_.before, range.first, other.span(), workspace);
     std::ranges::transform(exact.span(), other.span(), other.data(), std::minus());
-    if (!std::isfinite(kernels.peak(other.data(), range.count))) {
-      fail<ValueError>("it holds NaN or infinity once merged, which {} cannot hold",
-                       name_of(blocks_.dtype()));
-    }
     kernels::add_unbiased(blocks_.dtype(), range.first, other.span(), out.data());
     kernels::decode(blocks_.dtype(), out.data(), other.span());
     workspace.loss += kernels.compare(exact.data(), other.data(), range.count);
