@@ -14,7 +14,7 @@
 #include "core/fail.h"
 #include "core/sizes.h"
 #include "core/text.h"
-#include "io/input.h"
+#include "io/inputs.h"
 #include "weightcast/open.h"
 #include "weightcast/values.h"
 
@@ -113,7 +113,7 @@ ImatrixFile read_legacy(const ByteSource& file) {
 
 ImatrixFile read_imatrix(const std::filesystem::path& path, const Context& context) {
   return located("--imatrix", [&] {
-    const SharedBytes file = located(path_label(path), [&] { return io::open_file(path); });
+    const SharedBytes file = located(path_label(path), [&] { return io::open_input(path, path); });
     if (file->size() >= 4 && file->read_string(0, 4) == "GGUF") {
       const Model model = open(path, {.raw = true}, context);
       return located(path_label(path), [&] { return read_gguf(model); });

@@ -264,7 +264,7 @@ def test_scaled_fp8_is_not_written_where_its_scales_would_be_ignored():
     assert "single file" in refused("convert", "in", "out/", "--type", "fp8_scaled")
 
 
-def test_decoding_only_some_of_a_folder_s_weights_is_warned_of():
+def test_decoding_only_some_of_a_folder_s_weights_is_refused():
     parts, _ = bnb_4bit("nf4")
     os.mkdir("in")
     save(
@@ -273,4 +273,4 @@ def test_decoding_only_some_of_a_folder_s_weights_is_warned_of():
     )
     with open("in/config.json", "w") as file:
         file.write('{"quantization_config": {}}')
-    assert "no longer fits" in run("convert", "in", "out/", "--rule", "^b\\.=f32").stderr
+    assert "cannot describe" in refused("convert", "in", "out/", "--rule", "^b\\.=f32")
