@@ -60,6 +60,14 @@ Roles::Roles(const Model& model)
         return entry.name.ends_with(".weight");
       })) {}
 
+bool is_tiny_table(const Model& model, const NamedTensor& entry) {
+  constexpr std::uint64_t most_rows = 64;
+  static const Pattern table(R"((?i)(emb|token|table|mask)[^.]*(\.\d+)?\.weight$)");
+  const Shape& shape = entry.tensor.shape();
+  return shape.size() == 2 && shape[0] <= most_rows && table.found_in(entry.name) &&
+         bias_of(model, entry.name) == nullptr;
+}
+
 bool is_input_major(const Model& model, const NamedTensor& entry) {
   const Shape& shape = entry.tensor.shape();
   const Tensor* bias = shape.size() == 2 ? bias_of(model, entry.name) : nullptr;

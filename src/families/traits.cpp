@@ -44,6 +44,12 @@ void check_roles_and_mixes(const Family& family) {
   }
 }
 
+bool is_autoencoders(std::string_view name, const Trait& trait) {
+  static const Pattern place(R"(^((\w+_)?vae|first_stage_model|vocoder)[./])");
+  return (trait.part != nullptr && trait.part->family->purpose == Purpose::vae) ||
+         place.found_in(name);
+}
+
 struct Traits::Tables {
   Facts facts;
   NameMap names;
@@ -76,10 +82,11 @@ const Traits::Tables& Traits::tables_of(const Part& part) const {
 }
 
 Trait Traits::of(const NamedTensor& entry) const {
-  Trait trait{.role = roles_.of(entry), .part = owner_of(entry.name, parts_)};
+  Trait trait{.role = roles_.of(entry), .part = owner_of(entry.name, parts_), .name = entry.name};
   if (trait.part == nullptr) return trait;
   const Tables& tables = tables_of(*trait.part);
-  std::string name = name_in(*trait.part, model_, entry.name);
+  std::string& name = trait.name;
+  name = name_in(*trait.part, model_, entry.name);
   if (const auto names = tables.names.find(trait.part->side(), name)) name = names->native;
 
   if (tables.sensitive.found_in(name)) trait.care = Care::sensitive;

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "families/parts.h"
@@ -20,7 +22,12 @@ struct Trait {
   const Part* part = nullptr;
   /// The first number in its name.
   Json block{};
+  /// In the family's original naming and without a prefix, as far as the family's table tells.
+  std::string name{};
 };
+
+/// Whether the tensor belongs to an autoencoder, of a known family or by its place in a pipeline.
+bool is_autoencoders(std::string_view name, const Trait& trait);
 
 /// Throws unless each role and mix that the family names exists, and each type that is no formula.
 void check_roles_and_mixes(const Family& family);

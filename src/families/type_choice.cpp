@@ -6,11 +6,14 @@
 #include "core/fail.h"
 #include "core/pattern.h"
 #include "core/text.h"
+#include "encodings/spelling.h"
+#include "families/targets/scale_reach.h"
 
 namespace weightcast {
 namespace {
 
 constexpr std::uint64_t largest_small_tensor = 1024;
+constexpr std::string_view scale_is_ignored = "ComfyUI would ignore its scale";
 
 /// A role that is not quantized.
 struct Exemption {
@@ -36,14 +39,25 @@ TypeChoice floating(DType dtype, std::string reason) {
   return {.dtype = dtype, .reason = std::move(reason), .only_if_it_fits = dtype == DType::F16};
 }
 
+bool is_scaled_for_comfyui(const Tensor& tensor) {
+  return tensor.encoding() != nullptr &&
+         encodings::spelling_of(*tensor.encoding()) != encodings::Spelling::none;
+}
+
 class Chooser {
  public:
   Chooser(const Model& model, const ConvertOptions& options, const TypeLimits& limits,
           const Context& context)
-      : traits_(model, context),
+      : model_(model),
+        traits_(model, context),
+        scale_reach_(model, traits_.parts()),
         limits_(limits),
         is_sized_(options.size > 0),
-        has_own_head_(has_own_head(model)) {
+        has_own_head_(has_own_head(model)),
+        names_a_layout_(!options.layout.empty() && lowercase(options.layout) != "keep"),
+        is_only_an_autoencoder_(std::ranges::all_of(model.tensors(), [&](const NamedTensor& entry) {
+          return is_autoencoders(entry.name, traits_.of(entry));
+        })) {
     if (!options.type.empty()) recipe_ = find_recipe(options.type);
     for (const Rule& rule : options.rules) {
       const bool keeps = lowercase(rule.type) == "keep";
@@ -59,8 +73,12 @@ class Chooser {
       return {.reason = recipe_ ? "never cast" : ""};
     }
     const Trait trait = traits_.of(entry);
-    if (std::optional<TypeChoice> ruled = by_rule(entry, trait)) return *ruled;
-    return within_limits(by_recipe(entry, trait), tensor, trait);
+    const std::optional<TypeChoice> ruled = by_rule(entry, trait);
+    TypeChoice choice = ruled ? *ruled : within_limits(by_recipe(entry, trait), entry, trait);
+    if (choice.is_scaled || (names_a_layout_ && !choice.dtype && is_scaled_for_comfyui(tensor))) {
+      check_scale_survives(entry, trait);
+    }
+    return choice;
   }
 
   void report(std::vector<std::string>& notes, const Context& context) const {
@@ -80,7 +98,19 @@ class Chooser {
           counted(fallbacks_, "tensor")));
     }
     if (requantized_ > 0 && !is_sized_) notes.push_back(requantizing_note(requantized_));
-    if (recipe_ && recipe_->quantizes() && eligible_ == 0) {
+    if (unscaled_ > 0) {
+      notes.push_back(
+          fmt::format("{} left unscaled, since ComfyUI ignores scales in CLIP, autoencoders and "
+                      "other plain layers",
+                      counted(unscaled_, "weight")));
+    }
+    if (spared_ > 0) {
+      notes.push_back(
+          fmt::format("{} of the autoencoder and the sampler not cast, since eight bits would "
+                      "spoil the picture",
+                      counted(spared_, "tensor")));
+    }
+    if (recipe_ && recipe_->quantizes() && eligible_ + unscaled_ == 0) {
       context.warn(
           "nothing is quantized: only matrices of more than 1,024 floats are, and --dry-run shows "
           "why each is not");
@@ -134,7 +164,14 @@ class Chooser {
     }
     if (!recipe_) return {};
     const std::optional<TypeChoice> exempt = exemption(entry, trait, *recipe_, false);
-    if (exempt) return *exempt;
+    if (exempt) {
+      unscaled_ += exempt->reason == scale_is_ignored ? 1 : 0;
+      return *exempt;
+    }
+    if (!recipe_->quantizes() && asked.block_bytes == 1 && needs_more_than_a_byte(entry, trait)) {
+      ++spared_;
+      return {.reason = "sensitive"};
+    }
     const DType base = recipe_->base;
     TypeChoice choice = follow(*recipe_, entry.tensor, trait);
     choice.is_free = is_sized_ && choice.dtype == base && !entry.tensor.shape().empty() &&
@@ -142,13 +179,36 @@ class Chooser {
     return choice;
   }
 
+  /// A checkpoint's autoencoder, and the tables of noise levels that lie beside its models.
+  bool needs_more_than_a_byte(const NamedTensor& entry, const Trait& trait) const {
+    const bool is_beside_a_model = trait.part == nullptr && !traits_.parts().empty() &&
+                                   entry.name.find_first_of("./") == std::string::npos;
+    return is_beside_a_model || is_sampling_marker(entry.name) ||
+           (is_autoencoders(entry.name, trait) && !is_only_an_autoencoder_);
+  }
+
+  void check_scale_survives(const NamedTensor& entry, const Trait& trait) const {
+    if (scale_reach_.of(entry, trait) != ScaleFate::lost) return;
+    const bool has_table = trait.part != nullptr && !(*trait.part->family)["names"].empty();
+    fail<UsageError>(
+        "scaled weights are for ComfyUI, which applies the scales only under its own names, and "
+        "{} has diffusers'; {}choose another --type, such as bf16",
+        tensor_label(entry.name),
+        has_table ? "write a single file with --layout original, or " : "");
+  }
+
   /// F32 keeps every value, and is taken unless the user has asked for a lossy type anyway.
-  TypeChoice within_limits(TypeChoice choice, const Tensor& tensor, const Trait& trait) {
+  TypeChoice within_limits(TypeChoice choice, const NamedTensor& entry, const Trait& trait) {
+    const Tensor& tensor = entry.tensor;
     const DType dtype = choice.dtype.value_or(tensor.dtype());
     const bool stays_quantized = dtype == tensor.dtype() && is_quantized(tensor);
     if (limits_.loader == nullptr || (stays_quantized && !limits_.is_binding)) return choice;
     const bool is_refused = recipe_ && !choice.dtype && !knows_type(*limits_.loader, dtype);
-    if (!is_refused && objection(*limits_.loader, trait, dtype, tensor.shape()).empty()) {
+    const bool ignores_scale = limits_.loader->decodes == Decodes::comfyui_formats &&
+                               !choice.dtype && is_scaled_for_comfyui(tensor) &&
+                               scale_reach_.of(entry, trait) == ScaleFate::ignored;
+    if (!is_refused && !ignores_scale &&
+        objection(*limits_.loader, trait, dtype, tensor.shape()).empty()) {
       return choice;
     }
     ++unpacked_;
@@ -158,13 +218,13 @@ class Chooser {
   }
 
   /// What becomes of a tensor that the recipe must not quantize; nothing if it may.
-  static std::optional<TypeChoice> exemption(const NamedTensor& entry, const Trait& trait,
-                                             const Recipe& recipe, bool by_rule) {
+  std::optional<TypeChoice> exemption(const NamedTensor& entry, const Trait& trait,
+                                      const Recipe& recipe, bool by_rule) const {
     if (!recipe.quantizes()) return std::nullopt;
     const Tensor& tensor = entry.tensor;
     const Role role = trait.role;
     const auto* row = std::ranges::find(exemptions, role, &Exemption::role);
-    const bool is_small = tensor.elements() <= largest_small_tensor;
+    const bool is_small = tensor.elements() <= largest_small_tensor || is_tiny_table(model_, entry);
     const bool is_overruled =
         by_rule && !recipe.is_scaled && row != exemptions.end() && row->rule_overrides;
     TypeChoice choice;
@@ -176,8 +236,9 @@ class Chooser {
       const DType narrow = tensor.dtype() == DType::BF16 ? DType::BF16 : DType::F16;
       choice = floating(trait.care == Care::f32 ? DType::F32 : narrow, "sensitive");
     } else if (recipe.is_scaled && (!is_linear(role) || !entry.name.ends_with(".weight"))) {
-      // ComfyUI applies the scale in Linear layers only, and would ignore it anywhere else.
       choice = floating(DType::F16, "not a Linear weight");
+    } else if (recipe.is_scaled && scale_reach_.of(entry, trait) == ScaleFate::ignored) {
+      choice = floating(DType::F16, std::string(scale_is_ignored));
     } else {
       return std::nullopt;
     }
@@ -214,10 +275,14 @@ class Chooser {
                                        : floating(DType::F16, reason);
   }
 
+  const Model& model_;
   Traits traits_;
+  ScaleReach scale_reach_;
   TypeLimits limits_;
   bool is_sized_;
   bool has_own_head_;
+  bool names_a_layout_;
+  bool is_only_an_autoencoder_;
   std::optional<Recipe> recipe_;
   std::vector<CompiledRule> rules_;
   std::vector<std::string> narrow_vectors_;
@@ -226,6 +291,8 @@ class Chooser {
   std::size_t fallbacks_ = 0;
   std::size_t requantized_ = 0;
   std::size_t unpacked_ = 0;
+  std::size_t unscaled_ = 0;
+  std::size_t spared_ = 0;
 };
 
 }  // namespace
@@ -235,6 +302,11 @@ bool has_own_head(const Model& model) {
   return std::ranges::any_of(model.tensors(), [&](const NamedTensor& entry) {
     return !entry.tied_to && roles.of(entry) == Role::head;
   });
+}
+
+bool asks_for_scaled_fp8(const ConvertOptions& options) {
+  const auto is_scaled = [](const std::string& type) { return lowercase(type) == "fp8_scaled"; };
+  return is_scaled(options.type) || std::ranges::any_of(options.rules, is_scaled, &Rule::type);
 }
 
 std::string requantizing_note(std::size_t tensors) {

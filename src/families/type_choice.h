@@ -37,6 +37,9 @@ struct TypeLimits {
 /// Without one, a model reads its output through the token embedding, or is an encoder.
 bool has_own_head(const Model& model);
 
+/// By `--type` or by a rule.
+bool asks_for_scaled_fp8(const ConvertOptions& options);
+
 std::string requantizing_note(std::size_t tensors);
 
 /// One choice for each tensor, from names and shapes alone. Adds notes on what the user did not ask

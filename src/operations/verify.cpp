@@ -1,17 +1,23 @@
 #include "weightcast/verify.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "core/fail.h"
 #include "core/text.h"
-#include "families/targets/check.h"
+#include "encodings/spelling.h"
 #include "operations/open_remote.h"
 #include "operations/opening.h"
+#include "operations/verdict.h"
 #include "weightcast/inspect.h"
+#include "weightcast/lora.h"
 
 namespace weightcast {
 namespace {
 
 void check_values(const Model& model, const Context& context, Verification& result) {
   result.notes = model.origin.notes;
+  std::ranges::move(encodings::spelling_faults(model), std::back_inserter(result.findings));
   const Inspection inspection = inspect(model, {.stats = true}, context);
   for (const InspectedTensor& entry : inspection.tensors) {
     const auto find = [&](std::string_view what) {
@@ -35,14 +41,12 @@ void check_for(const Target& target, const Model& model, const Context& context,
   const Origin& origin = model.origin;
   const Storage storage{origin.format, is_from_folder(origin) || !model.components.empty(),
                         origin.files.size() > 1, origin.stored_shapes};
-  const std::vector<std::string> found = obstacles(target, model, storage, context);
-  result.findings.insert(result.findings.end(), found.begin(), found.end());
-  if (!found.empty()) {
-    return result.notes.push_back(fmt::format(
+  const Verdict verdict = judge_for(target, model, storage, context);
+  std::ranges::copy(verdict.obstacles, std::back_inserter(result.findings));
+  std::ranges::copy(verdict.cautions, std::back_inserter(result.notes));
+  if (!verdict.obstacles.empty() && !describe_lora(model, context)) {
+    result.notes.push_back(fmt::format(
         "convert with --for {} repairs what can be repaired, and keeps the values", target.name));
-  }
-  for (const std::string& caution : cautions(target, model, storage, context)) {
-    result.notes.push_back(caution);
   }
 }
 

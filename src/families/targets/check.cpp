@@ -10,15 +10,12 @@
 #include "families/llamacpp/vocabulary.h"
 #include "families/name_map.h"
 #include "families/shapes.h"
+#include "families/targets/scale_reach.h"
 
 namespace weightcast {
 namespace {
 
 constexpr std::size_t highest_ggml_rank = 4;
-
-bool lists(const Names& names, std::string_view name) {
-  return std::ranges::count(names, name) > 0;
-}
 
 std::string_view name_of(Container container) {
   return container == Container::gguf   ? "a GGUF"
@@ -39,8 +36,18 @@ class Checker {
   std::vector<std::string> run() {
     if (loader_ == nullptr) return {refusal()};
     check_container();
-    for (const Part& part : parts_) check_naming(part);
+    if (!prefix_showing(model_, loader_->others)) {
+      if (!is_recognised()) {
+        find(
+            "{} is not known to load a model with these names, and weightcast has no table to "
+            "change them; if it does load them, describe the model with --family FILE or leave out "
+            "--for",
+            target_.title);
+      }
+      for (const Part& part : parts_) check_naming(part);
+    }
     check_tensors();
+    if (loader_->decodes == Decodes::comfyui_formats) check_scales_are_applied();
     if (loader_->container == Container::gguf) {
       check_shapes();
       check_metadata();
@@ -88,6 +95,25 @@ class Checker {
     }
   }
 
+  /// Whether anything shows that the program knows the model: a family, or a statement in the file.
+  bool is_recognised() const {
+    if (!model_.components.empty()) return true;
+    const bool has_unknown_denoiser =
+        has_checkpoint_prefix(model_) &&
+        (parts_.empty() || parts_.front().family->purpose != Purpose::denoiser);
+    // ComfyUI saves every denoiser under that prefix, and gains new ones faster than the table.
+    if (has_unknown_denoiser) return target_.name == "comfyui";
+    if (!parts_.empty()) return true;
+    if (loader_->layout == "llamacpp") {
+      return loader_->needs_hyperparameters || !loader_->architectures.empty();
+    }
+    if (loader_->layout == "original") return false;
+    const bool is_for_transformers =
+        loader_->container == Container::folder &&
+        json_or_null(model_.config.value_or("")).contains("model_type");
+    return is_for_transformers || (!loader_->is_for_text && is_described_by_diffusers(model_));
+  }
+
   void check_naming(const Part& part) {
     const Family& family = *part.family;
     const bool is_in_a_checkpoint = parts_.size() > 1 && model_.components.empty();
@@ -119,8 +145,7 @@ class Checker {
     for (const NamedTensor& entry : model_.tensors()) {
       const Tensor& tensor = entry.tensor;
       const std::string& name = entry.name;
-      if (tensor.encoding() != nullptr && !loader_->takes_scaled_weights &&
-          !is_forges_own(tensor)) {
+      if (tensor.encoding() != nullptr && !decodes(*loader_, *tensor.encoding())) {
         find_in(name,
                 fmt::format("does not decode {}, so --type must replace it", tensor.stored_type()));
       }
@@ -136,21 +161,37 @@ class Checker {
       if (name.size() > loader_->longest_name) {
         find_in(name, fmt::format("takes names of at most {} bytes", loader_->longest_name));
       }
-      // ComfyUI-GGUF's converter sets five-dimensional weights aside, for a step that some skip.
-      const Part* owner = owner_of(name, parts_);
-      if (owner != nullptr && owner->family->purpose == Purpose::denoiser &&
-          name.ends_with(".bias")) {
-        const std::string layer = name.substr(0, name.rfind("bias"));
-        if (model_.find(layer + "weight") == nullptr && model_.find(layer + "scale") == nullptr) {
-          find_in(layer + "weight",
-                  "needs weights that are missing, and that only the original has");
-        }
+      if (const auto weight = missing_weight(entry)) {
+        find_in(*weight, "needs weights that are missing, and that only the original has");
       }
     }
   }
 
-  bool is_forges_own(const Tensor& tensor) const {
-    return target_.name == "forge" && lists({"NF4", "FP4"}, tensor.stored_type());
+  /// ComfyUI-GGUF's converter sets five-dimensional weights aside, for a step that some skip. Their
+  /// biases stay.
+  std::optional<std::string> missing_weight(const NamedTensor& bias) const {
+    if (!bias.name.ends_with(".bias")) return std::nullopt;
+    const Part* owner = owner_of(bias.name, parts_);
+    const std::string layer = bias.name.substr(0, bias.name.rfind("bias"));
+    const bool is_an_activation = bias.tensor.shape().size() > 1 || layer.ends_with("act_fn.");
+    if (owner == nullptr || owner->family->purpose != Purpose::denoiser || is_an_activation ||
+        model_.find(layer + "weight") != nullptr || model_.find(layer + "scale") != nullptr) {
+      return std::nullopt;
+    }
+    return layer + "weight";
+  }
+
+  void check_scales_are_applied() {
+    const ScaleReach reach(model_, parts_);
+    for (const NamedTensor& entry : model_.tensors()) {
+      if (entry.tensor.encoding() == nullptr) continue;
+      const ScaleFate fate = reach.of(entry, traits_.of(entry));
+      if (fate == ScaleFate::ignored) {
+        find_in(entry.name, "holds these weights in plain layers, which ignore their scales");
+      } else if (fate == ScaleFate::lost) {
+        find_in(entry.name, "drops the scales of weights that are not in its own names");
+      }
+    }
   }
 
   void check_shapes() {
@@ -200,6 +241,7 @@ class Checker {
     if (loader_->needs_hyperparameters) {
       for (const std::string& fault : llamacpp::faulty_keys(family, metadata)) find("{}", fault);
     }
+    if (target_.name == "transformers") check_transformers_reads_the_settings(family, architecture);
     if (lists(loader_->needs_tokenizer_for, family.name)) check_tokenizer();
     const Json config = llamacpp::config_from_metadata(family, model_);
     if (const auto heads = loader_->fixed_heads;
@@ -208,6 +250,20 @@ class Checker {
          field_of(config, "num_key_value_heads") != heads->second)) {
       find("{} would scramble any Llama but one with {} heads and {} key heads; write safetensors",
            target_.title, heads->first, heads->second);
+    }
+  }
+
+  /// transformers builds its config from the metadata, and takes defaults for what it cannot map.
+  void check_transformers_reads_the_settings(const Family& family,
+                                             const std::string& architecture) {
+    const bool is_umt5_encoder = family.name == "umt5" && architecture == "t5encoder";
+    const bool is_t5 = architecture.starts_with("t5") && !is_umt5_encoder;
+    if (is_t5 || model_.find(llamacpp::rope_tensor) != nullptr ||
+        model_.metadata.contains(architecture + ".rope.scaling.type")) {
+      find(
+          "transformers does not read {} from a GGUF, and would compute something else; write a "
+          "folder, or leave out --for and pass config= to from_pretrained",
+          is_t5 ? "T5's activation" : "the scaling of positions");
     }
   }
 
@@ -260,28 +316,17 @@ std::vector<std::string> targets_that_load(const Model& model, const Storage& st
 std::vector<std::string> cautions(const Target& target, const Model& model, const Storage& storage,
                                   const Context& context) {
   const std::vector<Part> parts = find_parts(model, context);
+  std::vector<std::string> found;
   if (parts.empty() || !parts.front().family->is_built_in) {
-    return {fmt::format(
-        "whether {} runs this family is not known, so only its general rules were checked",
-        target.title)};
+    found.push_back(fmt::format(
+        "the family is not built in, so only the general rules of {} were checked", target.title));
   }
-  if (storage.container() != Container::gguf) return {};
-  if (target.name == "diffusers") {
-    return {
+  if (storage.container() == Container::gguf && target.name == "diffusers") {
+    found.emplace_back(
         "diffusers reads no config from a GGUF; pass config= to from_single_file, which a folder "
-        "written with --format gguf has"};
+        "written with --format gguf has");
   }
-  const bool is_misread =
-      model.find(llamacpp::rope_tensor) != nullptr ||
-      model.find("enc.blk.0.attn_q.weight") != nullptr ||
-      model.metadata.contains(text_at(model.metadata, llamacpp::architecture_key) +
-                              ".rope.scaling.type");
-  if (target.name == "transformers" && is_misread) {
-    return {
-        "transformers misses T5's activation and the scaling of positions in a GGUF's metadata; "
-        "pass config= to from_pretrained"};
-  }
-  return {};
+  return found;
 }
 
 }  // namespace weightcast

@@ -29,7 +29,7 @@ std::vector<std::string> obstacles(const Target& target, const Model& model, con
 std::vector<std::string> targets_that_load(const Model& model, const Storage& storage,
                                            const Context& context);
 
-/// What the program will load but get wrong unless its user takes care.
+/// What was not checked, and what the program needs beside the file.
 std::vector<std::string> cautions(const Target& target, const Model& model, const Storage& storage,
                                   const Context& context);
 

@@ -4,9 +4,14 @@
 
 #include "core/fail.h"
 #include "core/text.h"
+#include "encodings/spelling.h"
 #include "families/llamacpp/hyperparameters.h"
 
 namespace weightcast {
+
+bool lists(const Names& names, std::string_view name) {
+  return std::ranges::count(names, name) > 0;
+}
 
 const Target& find_target(std::string_view name) {
   Names names;
@@ -26,15 +31,15 @@ const Loader* loader_for(const Target& target, Container container, const Model&
   for (const Loader& loader : target.loaders) {
     if (loader.container != container) continue;
     if (family != nullptr && family->is_built_in) {
-      if (loader.families.empty() || std::ranges::count(loader.families, family->name) > 0) {
+      if (loader.families.empty() || lists(loader.families, family->name) ||
+          prefix_showing(model, loader.others)) {
         return &loader;
       }
       continue;
     }
     // Of any other family, only the general rules can be checked.
-    const bool suits = family != nullptr
-                           ? loader.is_for_text == (family->purpose == Purpose::text)
-                           : std::ranges::count(loader.architectures, architecture) > 0;
+    const bool suits = family != nullptr ? loader.is_for_text == (family->purpose == Purpose::text)
+                                         : lists(loader.architectures, architecture);
     if (best == nullptr || suits) best = &loader;
   }
   return best;
@@ -53,6 +58,9 @@ std::string_view objection(const Loader& loader, const Trait& trait, DType dtype
   }
   const bool is_bf16 = dtype == DType::BF16 && loader.bf16_is_packed;
   if (type.kind != Kind::quantized && !is_bf16) return {};
+  if (loader.plain_layers && shape.size() > 1 && loader.plain_layers->found_in(trait.name)) {
+    return "holds some weights in plain layers, which unpack nothing";
+  }
   const bool is_linear_weight = is_linear(trait.role) && trait.care != Care::f32;
   if (loader.unpacks == Unpacks::linear_layers && !is_linear_weight) {
     return "unpacks only the weights of Linear layers";
@@ -72,6 +80,34 @@ bool knows_type(const Loader& loader, DType dtype) {
     return loader.quantized_types.empty() || std::ranges::count(loader.quantized_types, dtype) > 0;
   }
   return !loader.takes_only_floats || (info(dtype).kind == Kind::floating && dtype != DType::F64);
+}
+
+bool decodes(const Loader& loader, const Encoding& encoding) {
+  using encodings::Spelling;
+  const Spelling spelling = encodings::spelling_of(encoding);
+  switch (loader.decodes) {
+    case Decodes::comfyui_formats: return spelling != Spelling::none;
+    case Decodes::comfyui_int8:
+      return spelling == Spelling::tensor && encoding.name == "INT8_SCALED" &&
+             std::ranges::any_of(encoding.parts, [&](const Encoding::Part& part) {
+               const Shape& shape = encoding.parts.front().tensor.shape();
+               return part.name == "weight_scale" && !shape.empty() &&
+                      part.tensor.elements() == shape.front();
+             });
+    case Decodes::bitsandbytes_4bit: return lists({"BNB_NF4", "BNB_FP4"}, encoding.name);
+    case Decodes::what_the_config_names: return spelling == Spelling::none;
+    case Decodes::nothing: break;
+  }
+  return false;
+}
+
+bool is_described_by_diffusers(const Model& model) {
+  return json_or_null(model.config.value_or("")).contains("_class_name");
+}
+
+bool has_checkpoint_prefix(const Model& model) {
+  return std::ranges::any_of(
+      model.tensors(), [](const auto& entry) { return entry.name.starts_with(checkpoint_prefix); });
 }
 
 std::optional<Side> side_for(std::string_view layout, const Family& family) {

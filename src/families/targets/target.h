@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "families/targets/signs.h"
 #include "families/traits.h"
 
 namespace weightcast {
@@ -17,7 +18,16 @@ enum class Container : std::uint8_t { gguf, file, folder };
 /// Which tensors a program unpacks. It takes any other for plain numbers.
 enum class Unpacks : std::uint8_t { linear_layers, layers, matrices, everything };
 
-using Names = std::vector<std::string_view>;
+/// Which weights with scales beside them a program decodes.
+enum class Decodes : std::uint8_t {
+  nothing,
+  comfyui_formats,
+  comfyui_int8,
+  bitsandbytes_4bit,
+  what_the_config_names,
+};
+
+bool lists(const Names& names, std::string_view name);
 
 /// One of a program's ways to load a model. An empty list allows anything.
 struct Loader {
@@ -29,16 +39,21 @@ struct Loader {
   /// naming.
   Names families{};
   Names in_either_naming{};
+  /// The other models that it runs, whether weightcast has no family for them or takes them for a
+  /// relative.
+  Signs others{};
   Names prefixes{};
   bool takes_whole_pipelines = false;
   bool takes_shards = false;
-  bool takes_scaled_weights = false;
+  Decodes decodes = Decodes::nothing;
   bool runs_decoders = false;
 
   // The rest concerns GGUF.
   Names architectures{};
   std::vector<DType> quantized_types{};
   Unpacks unpacks = Unpacks::everything;
+  /// The layers that do not unpack, although others of their kind do, by `Trait::name`.
+  std::optional<Pattern> plain_layers{};
   /// Python programs get BF16 from the gguf package as bytes, like any quantized type.
   bool bf16_is_packed = false;
   bool takes_only_floats = false;
@@ -77,6 +92,17 @@ std::string_view objection(const Loader& loader, const Trait& trait, DType dtype
                            const Shape& shape);
 
 bool knows_type(const Loader& loader, DType dtype);
+bool decodes(const Loader& loader, const Encoding& encoding);
+
+/// The layers that ComfyUI builds from torch's own classes, by `Trait::name`.
+const Pattern& plain_layers_of_comfyui();
+
+/// Whether the model has a config that names one of diffusers' classes, and so has its names.
+bool is_described_by_diffusers(const Model& model);
+
+/// What ComfyUI and the original code of Stable Diffusion save a denoiser under.
+inline constexpr std::string_view checkpoint_prefix = "model.diffusion_model.";
+bool has_checkpoint_prefix(const Model& model);
 
 /// The side of a family's naming that a layout stands for, or nothing if it has none such.
 std::optional<Side> side_for(std::string_view layout, const Family& family);

@@ -1,0 +1,161 @@
+#include "adapters/readers.h"
+
+#include <algorithm>
+#include <map>
+
+#include "adapters/keys.h"
+#include "adapters/naming.h"
+#include "core/fail.h"
+#include "core/text.h"
+
+namespace weightcast::adapters {
+namespace {
+
+/// What a program takes before the names of these families' modules, in one of their namings.
+struct KeyForm {
+  Names families;
+  Side side;
+  Names prefixes;
+};
+
+struct AdapterReader {
+  std::string_view target;
+  /// The dialect that comes nearest.
+  std::string_view dialect;
+  std::vector<KeyForm> forms;
+  std::vector<Piece> ignored_pieces;
+  /// Whether it loads PEFT's folders, and takes a scale from a config.
+  bool has_peft = false;
+};
+
+std::vector<AdapterReader> make_adapter_readers() {
+  using enum Piece;
+  using enum Side;
+  const Names unets{"sd1", "sd2", "sdxl", "sdxl-refiner"};
+  const Names transformers{"sd3", "flux", "wan", "z-image"};
+  const Names own{"diffusion_model.", "lora_unet_"};
+  const Names kohya_text{"lora_te_", "lora_te1_", "lora_te2_"};
+  const Names diffusers_text{"text_encoder.", "text_encoder_2."};
+  const std::vector<KeyForm> comfyui_and_forge{
+      {unets + Names{"sd3", "flux"}, native, own},
+      {unets, hub, {"lora_unet_", "unet.", ""}},
+      {{"sd3", "flux"}, hub, {"transformer.", "lora_transformer_", "lycoris_"}},
+      {{"clip"}, hub, kohya_text + diffusers_text},
+      {{"clip"},
+       hub,
+       {"text_encoders.clip_l.transformer.", "text_encoders.clip_g.transformer.",
+        "text_encoders.clip_h.transformer."}},
+      {{"t5"}, hub, {"lora_te2_", "lora_te3_", "text_encoders.t5xxl.transformer."}},
+  };
+  const std::vector<KeyForm> only_comfyui{
+      {{"wan", "z-image", "lumina2", "auraflow", "hunyuan-video", "ltx-video", "cosmos"},
+       native,
+       own},
+      {unets, hub, {"lycoris_"}},
+      {{"sd3"}, hub, {"base_model.model."}},
+      {{"flux"}, hub, {""}},
+      {{"auraflow"}, hub, {"transformer."}},
+      {{"z-image"}, hub, {"diffusion_model.", "transformer.", "lycoris_", ""}},
+      {{"qwen-image", "hidream"}, hub, own + Names{"transformer.", "lycoris_"}},
+      {{"qwen-image"}, hub, {""}},
+      {{"t5", "umt5"}, hub, {"text_encoders.umt5xxl.transformer."}},
+  };
+  const std::vector<Piece> only_peft{peft_magnitude, embedding_down, up_bias,
+                                     new_weight,     new_bias,       new_parameter};
+  return {
+      {"comfyui", "comfyui", comfyui_and_forge + only_comfyui, only_peft},
+      {"forge", "kohya", comfyui_and_forge, only_peft},
+      {"sdcpp",
+       "kohya",
+       {{unets + transformers, native, own},
+        {unets, hub, {"lora_unet_", "unet."}},
+        {{"sd3", "flux", "z-image", "qwen-image"}, hub, own + Names{"transformer."}},
+        {{"clip"}, hub, kohya_text + Names{"text_encoder."}},
+        {{"t5"}, hub, {"lora_te3_"}}},
+       only_peft + std::vector{lycoris_magnitude, set_weight}},
+      {"diffusers",
+       "diffusers",
+       {{unets, hub, {"unet.", "lora_unet_"}},
+        {unets + Names{"flux", "wan"}, native, {"lora_unet_"}},
+        {{"wan"}, native, {"diffusion_model."}},
+        {{"flux"}, native, {""}},
+        {transformers + Names{"qwen-image", "hidream", "lumina2", "auraflow", "hunyuan-video",
+                              "ltx-video", "sana"},
+         hub,
+         {"transformer."}},
+        {{"qwen-image", "z-image"}, hub, own},
+        {{"clip"}, hub, kohya_text + diffusers_text}},
+       {hada_1a, lokr_1, lokr_1a, mid, lycoris_magnitude, diff, set_weight},
+       true},
+      {"transformers", "peft", {}, {}, true},
+  };
+}
+
+bool finds_module(const AdapterReader& reader, const Family& family, const Patch& patch) {
+  const std::string start = patch.module.substr(0, patch.module.find('.'));
+  return std::ranges::any_of(reader.forms, [&](const KeyForm& form) {
+    return patch.side == form.side && lists(form.families, family.name) &&
+           std::ranges::any_of(form.prefixes, [&](std::string_view prefix) {
+             return patch.label.starts_with(std::string(prefix) + start);
+           });
+  });
+}
+
+/// By what the program does wrong, the modules or tensors that suffer.
+std::map<std::string_view, std::vector<std::string>> misreadings(const AdapterReader& reader,
+                                                                 const Model& model,
+                                                                 Adapter adapter,
+                                                                 const Context& context) {
+  std::map<std::string_view, std::vector<std::string>> faults;
+  Namer namer({&adapter, 1}, nullptr, context);
+  namer.settle(adapter.patches, adapter.unknown);
+  constexpr std::string_view unknown =
+      "is not known to find these modules, as they are in no table of weightcast's";
+  for (const Skipped& skipped : adapter.unknown) faults[unknown].push_back(skipped.module);
+  for (const Patch& patch : adapter.patches) {
+    const Family* family = namer.family(patch.owner);
+    if (family == nullptr || !patch.side) {
+      faults[unknown].push_back(patch.label);
+    } else if (!finds_module(reader, *family, patch)) {
+      faults["does not look for modules under these names"].push_back(patch.label);
+    } else if (!reader.has_peft && patch.scale != 1 &&
+               model.find(patch.label + std::string(suffix_of(Piece::alpha))) == nullptr) {
+      faults["reads no scale from a config or a header"].push_back(patch.label);
+    }
+  }
+  for (const NamedTensor& entry : model.tensors()) {
+    const std::optional<Key> key = parse_key(entry.name);
+    if (key && std::ranges::count(reader.ignored_pieces, key->piece) > 0) {
+      faults["does not apply tensors of this kind"].push_back(entry.name);
+    }
+  }
+  return faults;
+}
+
+}  // namespace
+
+std::vector<std::string> obstacles_to_applying(const Target& target, const Model& adapter,
+                                               Container container, const Context& context) {
+  static const std::vector<AdapterReader> readers = make_adapter_readers();
+  const auto reader = std::ranges::find(readers, target.name, &AdapterReader::target);
+  const bool is_embedding = !looks_like_adapter(adapter);
+  if (reader == readers.end() || (is_embedding && reader->forms.empty())) {
+    return {fmt::format("{} does not read adapters in this form", target.title)};
+  }
+  if (is_embedding) return {};
+  Adapter read = read_adapter(adapter);
+  if (container == Container::folder && reader->has_peft && read.dialect == "peft" &&
+      read.peft_config.is_object()) {
+    return {};
+  }
+  std::vector<std::string> findings;
+  for (const auto& [fault, names] : misreadings(*reader, adapter, std::move(read), context)) {
+    findings.push_back(fmt::format("{} {}: {}", target.title, fault, quote_some(names)));
+  }
+  if (!findings.empty()) {
+    findings.back() += fmt::format("; try lora convert --dialect {}", reader->dialect);
+  }
+  return findings;
+}
+
+}  // namespace weightcast::adapters

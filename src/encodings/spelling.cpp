@@ -1,0 +1,120 @@
+#include "encodings/spelling.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/json.h"
+#include "core/pattern.h"
+#include "core/stored_tensor.h"
+#include "core/text.h"
+#include "encodings/grouping.h"
+
+namespace weightcast::encodings {
+namespace {
+
+constexpr std::string_view description_part = "comfy_quant";
+
+/// What the marker says of a layer, as the JSON that the newer spellings hold.
+std::string description_under_marker(const Encoding& encoding) {
+  const DType codes = encoding.parts.front().tensor.dtype();
+  if (codes != DType::F8_E4M3 && codes != DType::F8_E5M2) {
+    fail<UnsupportedError>(
+        "the file spells its scales in two ways, and the newer has no form for {} codes; pass "
+        "--type fp8_scaled",
+        name_of(codes));
+  }
+  Json description{{"format", codes == DType::F8_E4M3 ? "float8_e4m3fn" : "float8_e5m2"}};
+  if (encoding.marker->tensor.elements() == 2) description["full_precision_matrix_mult"] = true;
+  return dump_json(description);
+}
+
+}  // namespace
+
+Spelling spelling_of(const Encoding& encoding) {
+  if (!encoding.description.empty()) return Spelling::metadata;
+  if (std::ranges::count(encoding.parts, description_part, &Encoding::Part::name) > 0) {
+    return Spelling::tensor;
+  }
+  return encoding.marker ? Spelling::marker : Spelling::none;
+}
+
+bool is_marker(const NamedTensor& entry) {
+  return entry.name.ends_with(marker_name) && entry.tensor.elements() <= 2;
+}
+
+Spelling newest_spelling(const Model& model) {
+  const auto is_used = [&](Spelling spelling) {
+    return std::ranges::any_of(model.tensors(), [&](const NamedTensor& entry) {
+      return entry.tensor.encoding() != nullptr &&
+             spelling_of(*entry.tensor.encoding()) == spelling;
+    });
+  };
+  if (model.metadata.contains(descriptions_key) || is_used(Spelling::metadata)) {
+    return Spelling::metadata;
+  }
+  return is_used(Spelling::tensor) ? Spelling::tensor : Spelling::marker;
+}
+
+Encoding respelled(Encoding encoding, Spelling spelling) {
+  for (Encoding::Part& part : encoding.parts) {
+    if (part.name == "scale_weight") part.name = "weight_scale";
+    if (part.name == "scale_input") part.name = "input_scale";
+  }
+  if (spelling_of(encoding) == Spelling::marker) {
+    std::string description = description_under_marker(encoding);
+    if (spelling == Spelling::metadata) {
+      encoding.description = std::move(description);
+    } else {
+      encoding.parts.push_back({std::string(description_part), byte_tensor(description)});
+    }
+  }
+  encoding.marker.reset();
+  return encoding;
+}
+
+MarkerPlaces::MarkerPlaces(const Model& model) {
+  // A language model's names start with "model." too, but it has no embedder of timesteps.
+  static const Pattern sign(R"(^((vae|first_stage_model|text_encoders)\.|model\.t_embedder))");
+  is_checkpoint_ = std::ranges::any_of(
+      model.tensors(), [](const NamedTensor& entry) { return sign.found_in(entry.name); });
+}
+
+std::string MarkerPlaces::name_for(const std::string& weight,
+                                   const std::string& stored_name) const {
+  const std::string scope = stored_name.substr(0, stored_name.size() - marker_name.size());
+  if (!scope.empty() && weight.starts_with(scope)) return stored_name;
+  static const Pattern own_prefix(
+      R"(^(model\.diffusion_model\.|model\.model\.|net\.|text_encoders\..*?\.transformer\.))");
+  if (const auto found = own_prefix.groups_in(weight)) {
+    return fmt::format("{}{}", found->front(), marker_name);
+  }
+  return fmt::format("{}{}", is_checkpoint_ && weight.starts_with("model.") ? "model." : "",
+                     marker_name);
+}
+
+std::vector<std::string> spelling_faults(const Model& model) {
+  const Spelling newest = newest_spelling(model);
+  const MarkerPlaces places(model);
+  std::vector<std::string> weights;
+  for (const NamedTensor& entry : model.tensors()) {
+    const Encoding* encoding = entry.tensor.encoding();
+    if (encoding == nullptr || !encoding->marker) continue;
+    const std::string& marker = encoding->marker->name;
+    const bool is_astray = places.is_checkpoint() && places.name_for(entry.name, marker) != marker;
+    if (newest != Spelling::marker || is_astray) weights.push_back(entry.name);
+  }
+  if (weights.empty()) return {};
+  if (newest == Spelling::marker) {
+    return {fmt::format(
+        "the marker {} is not where ComfyUI looks for it in a checkpoint, so the scales of {} are "
+        "ignored; convert moves it",
+        marker_name, quote_some(weights))};
+  }
+  return {fmt::format(
+      "scales are spelled in two ways, by {} and by the older marker {}, so a loader may ignore "
+      "those of {}; convert writes them in one",
+      newest == Spelling::metadata ? descriptions_key : description_part, marker_name,
+      quote_some(weights))};
+}
+
+}  // namespace weightcast::encodings

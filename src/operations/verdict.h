@@ -1,0 +1,22 @@
+#pragma once
+
+// Whether a program loads a model or an adapter, for both `convert --for` and `verify --for`.
+
+#include <string>
+#include <vector>
+
+#include "families/targets/check.h"
+
+namespace weightcast {
+
+struct Verdict {
+  /// Why the program would not load it, or would load it wrongly.
+  std::vector<std::string> obstacles{};
+  /// What the user needs to know; empty if there are obstacles.
+  std::vector<std::string> cautions{};
+};
+
+Verdict judge_for(const Target& target, const Model& model, const Storage& storage,
+                  const Context& context);
+
+}  // namespace weightcast
