@@ -1,10 +1,14 @@
 """Files for other programs: diffusers as itself, and the rest by their rules."""
 
+import json
+
+import bitsandbytes
 import diffusers
 import gguf
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from support import models
 from support.command import convert, dtypes, refused, report, run
@@ -14,6 +18,7 @@ from support.libraries import (
     gguf_fields,
     gguf_tensors,
     load,
+    randn,
     relative_error,
     save,
     write_gguf,
@@ -172,3 +177,165 @@ def test_a_type_that_the_program_lacks_is_replaced_only_when_asked():
 def test_a_plan_that_would_not_load_is_refused_before_writing(output, options, message):
     source = save(weights_of(models.wan(num_layers=1)), "wan.safetensors")
     assert message in refused("convert", source, output, *options)
+
+
+def findings_for(target, path):
+    return "\n".join(report("verify", path, "--for", target, status=1)["findings"])
+
+
+def zeros_named(*names):
+    return {name: torch.zeros(64, 64) for name in names}
+
+
+HUNYUAN_VIDEO = zeros_named(
+    "txt_in.individual_token_refiner.blocks.0.adaLN_modulation.1.weight",
+    "final_layer.linear.weight",
+) | {"img_in.proj.weight": torch.zeros(64, 4, 1, 1, 1)}
+CONDITION_TABLE = {"cond_type_embedding.weight": randn(3, 2048)}
+MOTION_ENCODER = {
+    "motion_encoder.enc.fc.0.weight": randn(64, 64),
+    "motion_encoder.enc.net_app.convs.1.conv1.0.weight": randn(32, 32, 3, 3),
+    "motion_encoder.enc.net_app.convs.1.conv1.1.bias": randn(1, 32, 1, 1),
+}
+
+
+def original_wan():
+    save(weights_of(models.wan(num_layers=1)), "hub.safetensors")
+    convert("hub.safetensors", "wan.safetensors", "--layout", "original")
+    return {name.removeprefix(DENOISER): each for name, each in load("wan.safetensors").items()}
+
+
+@pytest.mark.parametrize(
+    ("rest", "plain"), [(lambda: HUNYUAN_VIDEO, CONDITION_TABLE), (original_wan, MOTION_ENCODER)]
+)
+def test_what_comfyui_holds_in_plain_layers_is_neither_packed_nor_bf16(rest, plain):
+    tensors = {name: each.bfloat16() for name, each in (rest() | plain).items()}
+    source = save(tensors, "in.safetensors")
+    for options in [["--for", "comfyui"], ["--type", "bf16"], ["--type", "q8_0"]]:
+        assert "comfyui" in convert(source, "out.gguf", *options)["loads_in"]
+        types, written = dtypes("out.gguf"), load("out.gguf")
+        for name in plain:
+            assert types[name] in {"F32", "F16"}
+            torch.testing.assert_close(written[name].float(), tensors[name].float())
+    convert(source, "out.safetensors", "--type", "fp8_scaled", "--for", "comfyui")
+    assert {dtypes("out.safetensors")[name] for name in plain} == {"BF16"}
+    convert(source, "bad.gguf", "--rule", ".=keep")
+    assert "plain layers" in findings_for("comfyui", "bad.gguf")
+
+
+@pytest.mark.parametrize("options", [["--for", "diffusers"], ["--type", "q8_0"]])
+def test_the_layers_that_diffusers_keeps_in_f32_are_not_bf16(options):
+    """diffusers 0.35 casts their bytes instead of unpacking them."""
+    tensors = {name: each.bfloat16() for name, each in original_wan().items()}
+    convert(save(tensors, "in.safetensors"), "out.gguf", *options)
+    types = {dtype for name, dtype in dtypes("out.gguf").items() if "time_embed" in name}
+    assert types <= {"F32", "F16"}
+    assert types
+
+
+def test_a_weight_that_only_its_bias_recalls_is_an_obstacle():
+    tensors = original_wan()
+    del tensors["patch_embedding.weight"]
+    assert "patch_embedding.weight" in findings_for("comfyui", save(tensors, "in.safetensors"))
+
+
+def test_a_tiny_table_stays_in_floats_in_a_model_of_no_known_family():
+    tensors = {"kind_embedding.weight": randn(3, 2048), "layer.weight": randn(3, 2048)}
+    convert(save(tensors, "in.safetensors"), "out.gguf", "--type", "q8_0")
+    assert dtypes("out.gguf") == {"kind_embedding.weight": "F32", "layer.weight": "Q8_0"}
+
+
+def test_comfyui_s_choice_of_an_attention_kernel_does_not_stop_a_conversion():
+    choice = {"blocks.0.self_attn.comfy_attention.config": torch.tensor([123, 125]).byte()}
+    tensors = original_wan()
+    convert(save(tensors | choice, "in.safetensors"), "out.gguf")
+    assert_same(load("out.gguf"), tensors)
+    convert("in.safetensors", "out.safetensors", "--for", "diffusers")
+    assert_same(load("out.safetensors"), load("hub.safetensors"))
+
+
+def test_forge_takes_nf4_and_comfyui_does_not():
+    save(weights_of(models.flux(num_layers=1, num_single_layers=1)), "hub.safetensors")
+    convert("hub.safetensors", "flux.safetensors", "--layout", "original")
+    tensors, name = load("flux.safetensors"), "single_blocks.0.linear2.weight"
+    codes, state = bitsandbytes.functional.quantize_4bit(tensors[name], quant_type="nf4")
+    tensors |= {name: codes} | {f"{name}.{k}": v for k, v in state.as_dict(packed=True).items()}
+    convert(save(tensors, "nf4.safetensors"), "out.safetensors", "--for", "forge")
+    assert_same(load("out.safetensors"), tensors)
+    assert "does not decode BNB_NF4" in findings_for("comfyui", "nf4.safetensors")
+
+
+@pytest.mark.parametrize("target", ["comfyui", "sdcpp", "forge"])
+def test_names_that_a_program_is_not_known_to_load_are_refused(target):
+    diffusers.CogView4Transformer2DModel(
+        num_layers=1, num_attention_heads=1, text_embed_dim=8, time_embed_dim=8
+    ).save_pretrained("model")
+    assert "--family" in refused("convert", "model", "out.safetensors", "--for", target)
+    convert("model", "out.safetensors")
+    assert "not known to load" in findings_for(target, "out.safetensors")
+    run("verify", "model", "--for", "diffusers")
+
+
+@pytest.mark.parametrize(
+    ("tensors", "loading"),
+    [
+        (zeros_named("txtfusion.projector.weight"), {"comfyui", "sdcpp", "diffusers"}),
+        (zeros_named("text_fusion.projector.weight"), {"sdcpp"}),
+        (zeros_named(DENOISER + "newer.weight"), {"comfyui"}),
+        (zeros_named("conv_first.weight"), {"comfyui", "sdcpp", "forge"}),
+        (zeros_named("layer.weight"), set()),
+        (HUNYUAN_VIDEO, {"comfyui", "diffusers"}),
+        (HUNYUAN_VIDEO | CONDITION_TABLE, {"comfyui", "sdcpp", "diffusers"}),
+    ],
+    ids=["krea2", "krea2-diffusers", "prefixed", "esrgan", "nothing", "hunyuan", "hunyuan-1.5"],
+)
+def test_a_model_in_a_program_s_own_names_needs_no_family(tensors, loading):
+    save(tensors, "in.safetensors")
+    for target in ["comfyui", "sdcpp", "forge", "diffusers"]:
+        run("verify", "in.safetensors", "--for", target, status=0 if target in loading else 1)
+
+
+def test_comfyui_needs_the_prefix_that_transformers_leaves_out_of_clip():
+    source = save(weights_of(models.clip(num_hidden_layers=1)), "clip.safetensors")
+    assert "'text_model.'" in findings_for("comfyui", source)
+    convert(source, "out.safetensors", "--for", "comfyui")
+    assert_same(load("out.safetensors"), {f"text_model.{k}": v for k, v in load(source).items()})
+
+
+def factors(stem):
+    return {f"{stem}.lora_A.weight": randn(2, 64), f"{stem}.lora_B.weight": randn(64, 2)}
+
+
+@pytest.mark.parametrize(
+    ("stem", "applying"),
+    [
+        ("diffusion_model.blocks.0.self_attn.q", {"comfyui", "sdcpp", "diffusers"}),
+        ("transformer.blocks.0.attn1.to_q", {"diffusers"}),
+        ("lora_unet_single_blocks_0_linear2", {"comfyui", "sdcpp", "forge", "diffusers"}),
+        ("diffusion_model.single_transformer_blocks.0.proj_mlp", {"sdcpp"}),
+        ("diffusion_model.mystery.0", set()),
+    ],
+)
+def test_an_adapter_passes_only_where_its_modules_are_found(stem, applying):
+    save(factors(stem), "lora.safetensors")
+    for target in ["comfyui", "sdcpp", "forge", "diffusers", "llamacpp"]:
+        run("verify", "lora.safetensors", "--for", target, status=0 if target in applying else 1)
+    command = ["convert", "lora.safetensors", "out.safetensors", "--for", "comfyui"]
+    run(*command, status=0 if "comfyui" in applying else 2)
+
+
+def test_an_adapter_does_not_pass_with_parts_that_the_program_ignores():
+    stem = "transformer.single_transformer_blocks.0.proj_mlp"
+    run("verify", save(factors(stem), "plain.safetensors"), "--for", "comfyui")
+    save(factors(stem) | {f"{stem}.lora_magnitude_vector": randn(64)}, "dora.safetensors")
+    assert "does not apply" in findings_for("comfyui", "dora.safetensors")
+    config = json.dumps({"transformer.r": 2, "transformer.lora_alpha": 8})
+    save_file(factors(stem), "scaled.safetensors", {"lora_adapter_metadata": config})
+    assert "reads no scale" in findings_for("comfyui", "scaled.safetensors")
+    run("verify", "scaled.safetensors", "--for", "diffusers")
+
+
+def test_a_gguf_that_transformers_would_misread_is_refused():
+    models.t5(num_layers=1).save_pretrained("t5")
+    assert "T5's activation" in refused("convert", "t5", "out.gguf", "--for", "transformers")
+    assert "transformers" not in convert("t5", "out.gguf")["loads_in"]

@@ -128,6 +128,11 @@ class Checker {
         !lists(loader_->prefixes, part.prefix)) {
       find("{} does not look under the prefix {}", target_.title, quote(part.prefix));
     }
+    // The name of nothing is the optional prefix, in a model that goes without it.
+    if (const std::string left_out = name_in(part, model_, part.prefix);
+        !left_out.empty() && parts_.size() == 1 && target_.name == "comfyui") {
+      find("{} needs {} before each name", target_.title, quote(left_out));
+    }
     if (loader_->needs_hyperparameters && part.side() == wanted) check_nothing_is_surplus(part);
   }
 
