@@ -13,6 +13,8 @@
 #include "encodings/grouping.h"
 #include "kernels/kernels.h"
 #include "kernels/numbers.h"
+#include "kernels/plain/unbiased.h"
+#include "transforms/keep_change.h"
 
 namespace weightcast {
 namespace {
@@ -23,7 +25,6 @@ class Scale final : public TensorSource {
  public:
   explicit Scale(Tensor values) : values_(std::move(values)) {}
 
-  const Tensor& values() const { return values_; }
   float get() const {
     return scale_.get([&] { return measure(); });
   }
@@ -56,7 +57,8 @@ class Scale final : public TensorSource {
 
 class Codes final : public TensorSource {
  public:
-  explicit Codes(std::shared_ptr<const Scale> scale) : scale_(std::move(scale)) {}
+  Codes(Tensor values, std::shared_ptr<const Scale> scale, Rounding rounding)
+      : values_(std::move(values)), scale_(std::move(scale)), rounding_(rounding) {}
 
   void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
     const kernels::KernelSet& kernels = kernels::active_kernels();
@@ -66,10 +68,14 @@ class Codes final : public TensorSource {
     const Scratch<float> other(workspace, range.count);
     // The step to F32 is not the loss of interest, but what it clamped is.
     const Loss before = std::exchange(workspace.loss, {});
-    kernels::read_floats(scale_->values(), range.first, values.span(), workspace);
+    kernels::read_floats(values_, range.first, values.span(), workspace);
     const std::uint64_t clamped = std::exchange(workspace.loss, before).clamped;
 
-    std::ranges::transform(values.span(), other.data(), [&](float value) { return value / scale; });
+    std::ranges::transform(values.span(), other.data(), [&](float value) {
+      return std::clamp(value / scale, -largest_code, largest_code);
+    });
+    if (rounding_ == Rounding::unbiased)
+      kernels::round_unbiased(DType::F8_E4M3, range.first, other.span());
     codec.encode(other.data(), out.data(), range.count);
     codec.decode(out.data(), other.data(), range.count);
     for (float& value : other.span()) value *= scale;
@@ -77,10 +83,12 @@ class Codes final : public TensorSource {
     workspace.loss.clamped += clamped;
   }
 
-  std::uint64_t grain() const override { return scale_->values().source().grain(); }
+  std::uint64_t grain() const override { return values_.source().grain(); }
 
  private:
+  Tensor values_;
   std::shared_ptr<const Scale> scale_;
+  Rounding rounding_;
 };
 
 }  // namespace
@@ -88,10 +96,17 @@ class Codes final : public TensorSource {
 Tensor to_scaled_fp8(const Tensor& tensor, std::optional<Clamp> clamp) {
   const auto source = std::make_shared<Scale>(recode(tensor, DType::F32, clamp));
   const Tensor scale(DType::F32, {}, source);
-  const Tensor codes(DType::F8_E4M3, tensor.shape(), std::make_shared<Codes>(source));
+  const auto encode = [&](const Tensor& values, Rounding rounding) {
+    return Tensor(DType::F8_E4M3, tensor.shape(),
+                  std::make_shared<Codes>(recode(values, DType::F32, clamp), source, rounding));
+  };
+  const auto values_of = [&](const Tensor& codes) {
+    return encodings::scaled(codes, encodings::per_tensor(codes, scale));
+  };
+  const Tensor codes = keeping_change(tensor, encode, values_of);
   const Encoding::Part marker{std::string(encodings::marker_name),
                               Tensor::from_bytes(DType::F8_E4M3, {0}, {})};
-  return encodings::encoded(encodings::scaled(codes, encodings::per_tensor(codes, scale)),
+  return encodings::encoded(values_of(codes),
                             {.name = "FP8_SCALED",
                              .parts = {{"weight", codes}, {"scale_weight", scale}},
                              .marker = marker});

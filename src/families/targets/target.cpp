@@ -79,6 +79,7 @@ bool knows_type(const Loader& loader, DType dtype) {
   if (info(dtype).kind == Kind::quantized) {
     return loader.quantized_types.empty() || std::ranges::count(loader.quantized_types, dtype) > 0;
   }
+  if (dtype == DType::F8_E4M3 && loader.container == Container::gguf) return loader.takes_fp8;
   return !loader.takes_only_floats || (info(dtype).kind == Kind::floating && dtype != DType::F64);
 }
 
@@ -95,6 +96,8 @@ bool decodes(const Loader& loader, const Encoding& encoding) {
                       part.tensor.elements() == shape.front();
              });
     case Decodes::bitsandbytes_4bit: return lists({"BNB_NF4", "BNB_FP4"}, encoding.name);
+    case Decodes::ggml_scales:
+      return std::ranges::count(encoding.parts, "scale", &Encoding::Part::name) > 0;
     case Decodes::what_the_config_names: return spelling == Spelling::none;
     case Decodes::nothing: break;
   }

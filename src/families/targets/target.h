@@ -24,6 +24,7 @@ enum class Decodes : std::uint8_t {
   comfyui_formats,
   comfyui_int8,
   bitsandbytes_4bit,
+  ggml_scales,
   what_the_config_names,
 };
 
@@ -57,6 +58,7 @@ struct Loader {
   /// Python programs get BF16 from the gguf package as bytes, like any quantized type.
   bool bf16_is_packed = false;
   bool takes_only_floats = false;
+  bool takes_fp8 = false;
   bool wants_f32_vectors = false;
   bool honours_recorded_shapes = false;
   bool needs_true_ranks = true;
