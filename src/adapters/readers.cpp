@@ -5,6 +5,7 @@
 
 #include "adapters/keys.h"
 #include "adapters/naming.h"
+#include "adapters/patterns.h"
 #include "core/fail.h"
 #include "core/text.h"
 
@@ -13,9 +14,12 @@ namespace {
 
 /// What a program takes before the names of these families' modules, in one of their namings.
 struct KeyForm {
+  /// Empty for every family.
   Names families;
   Side side;
   Names prefixes;
+  /// The modules that it does not find in this form.
+  std::optional<Pattern> exceptions{};
 };
 
 struct AdapterReader {
@@ -32,14 +36,17 @@ std::vector<AdapterReader> make_adapter_readers() {
   using enum Piece;
   using enum Side;
   const Names unets{"sd1", "sd2", "sdxl", "sdxl-refiner"};
-  const Names transformers{"sd3", "flux", "wan", "z-image"};
+  const Names fluxes{"flux", "chroma", "flux2", "flux-like"};
   const Names own{"diffusion_model.", "lora_unet_"};
   const Names kohya_text{"lora_te_", "lora_te1_", "lora_te2_"};
   const Names diffusers_text{"text_encoder.", "text_encoder_2."};
+  const Names renamed{"transformer.", "lora_transformer_", "lycoris_"};
+  // These have diffusers' names in every program.
+  const Names alike{"qwen-image", "hidream", "ernie-image", "kandinsky5"};
   const std::vector<KeyForm> comfyui_and_forge{
-      {unets + Names{"sd3", "flux"}, native, own},
+      {unets + Names{"sd3", "flux", "chroma"}, native, own},
       {unets, hub, {"lora_unet_", "unet.", ""}},
-      {{"sd3", "flux"}, hub, {"transformer.", "lora_transformer_", "lycoris_"}},
+      {{"sd3", "flux", "chroma"}, hub, renamed},
       {{"clip"}, hub, kohya_text + diffusers_text},
       {{"clip"},
        hub,
@@ -48,17 +55,19 @@ std::vector<AdapterReader> make_adapter_readers() {
       {{"t5"}, hub, {"lora_te2_", "lora_te3_", "text_encoders.t5xxl.transformer."}},
   };
   const std::vector<KeyForm> only_comfyui{
-      {{"wan", "z-image", "lumina2", "auraflow", "hunyuan-video", "ltx-video", "cosmos"},
-       native,
-       own},
+      {fluxes + Names{"wan", "z-image", "krea2", "ltx-video", "omnigen2"}, native, own},
+      {{"hunyuan-video"}, native, {"diffusion_model."}},
+      {{"hunyuan-video"}, native, {"lora_unet_"}, Pattern(R"(\.(linear|fc[12])$)")},
+      {{"ltx-video", "omnigen2"}, native, {""}},
       {unets, hub, {"lycoris_"}},
       {{"sd3"}, hub, {"base_model.model."}},
-      {{"flux"}, hub, {""}},
-      {{"auraflow"}, hub, {"transformer."}},
-      {{"z-image"}, hub, {"diffusion_model.", "transformer.", "lycoris_", ""}},
-      {{"qwen-image", "hidream"}, hub, own + Names{"transformer.", "lycoris_"}},
-      {{"qwen-image"}, hub, {""}},
-      {{"t5", "umt5"}, hub, {"text_encoders.umt5xxl.transformer."}},
+      {fluxes, hub, renamed + Names{""}},
+      {alike, hub, own},
+      {alike + Names{"auraflow", "joint-attention"}, hub, {"transformer."}},
+      {{"qwen-image", "hidream"}, hub, {"lycoris_"}},
+      {{"qwen-image", "kandinsky5"}, hub, {""}},
+      {{"z-image", "krea2"}, hub, {"diffusion_model.", "transformer.", "lycoris_", ""}},
+      {{"t5", "umt5", "llama"}, hub, {"text_encoders.transformer."}},
   };
   const std::vector<Piece> only_peft{peft_magnitude, embedding_down, up_bias,
                                      new_weight,     new_bias,       new_parameter};
@@ -67,7 +76,7 @@ std::vector<AdapterReader> make_adapter_readers() {
       {"forge", "kohya", comfyui_and_forge, only_peft},
       {"sdcpp",
        "kohya",
-       {{unets + transformers, native, own},
+       {{unets + fluxes + Names{"sd3", "wan", "z-image"}, native, own},
         {unets, hub, {"lora_unet_", "unet."}},
         {{"sd3", "flux", "z-image", "qwen-image"}, hub, own + Names{"transformer."}},
         {{"clip"}, hub, kohya_text + Names{"text_encoder."}},
@@ -77,12 +86,9 @@ std::vector<AdapterReader> make_adapter_readers() {
        "diffusers",
        {{unets, hub, {"unet.", "lora_unet_"}},
         {unets + Names{"flux", "wan"}, native, {"lora_unet_"}},
-        {{"wan"}, native, {"diffusion_model."}},
+        {{"wan", "flux2"}, native, {"diffusion_model."}},
         {{"flux"}, native, {""}},
-        {transformers + Names{"qwen-image", "hidream", "lumina2", "auraflow", "hunyuan-video",
-                              "ltx-video", "sana"},
-         hub,
-         {"transformer."}},
+        {{}, hub, {"transformer."}},
         {{"qwen-image", "z-image"}, hub, own},
         {{"clip"}, hub, kohya_text + diffusers_text}},
        {hada_1a, lokr_1, lokr_1a, mid, lycoris_magnitude, diff, set_weight},
@@ -91,15 +97,42 @@ std::vector<AdapterReader> make_adapter_readers() {
   };
 }
 
-bool finds_module(const AdapterReader& reader, const Family& family, const Patch& patch) {
-  const std::string start = patch.module.substr(0, patch.module.find('.'));
-  return std::ranges::any_of(reader.forms, [&](const KeyForm& form) {
-    return patch.side == form.side && lists(form.families, family.name) &&
-           std::ranges::any_of(form.prefixes, [&](std::string_view prefix) {
-             return patch.label.starts_with(std::string(prefix) + start);
-           });
-  });
-}
+/// Tells in which namings the family has a module.
+class ModuleNamings {
+ public:
+  ModuleNamings(const Family& family, const Namer& namer)
+      : family_(family),
+        namer_(namer),
+        alike_(any_of_globs(adapter_field(family, "alike"))),
+        unloaded_(any_of_globs(adapter_field(family, "unloaded"))) {}
+
+  bool has(const Patch& patch, Side side) const {
+    const std::string module = flattened(patch.module);
+    if (alike_.found_in(module)) return true;
+    if (side == Side::native) return patch.side == side && !unloaded_.found_in(module);
+    // Without a table, the family was told by signs in diffusers' names.
+    return patch.side ? patch.side == side && namer_.has_row(patch, side)
+                      : !adapter_field(family_, "comfyui_prefix").is_null();
+  }
+
+  bool is_found_by(const AdapterReader& reader, const Patch& patch) const {
+    const std::string start = patch.module.substr(0, patch.module.find('.'));
+    const auto is_labelled = [&](std::string_view prefix) {
+      return patch.label.starts_with(std::string(prefix) + start);
+    };
+    return std::ranges::any_of(reader.forms, [&](const KeyForm& form) {
+      return (form.families.empty() || lists(form.families, family_.name)) &&
+             std::ranges::any_of(form.prefixes, is_labelled) && has(patch, form.side) &&
+             !(form.exceptions && form.exceptions->found_in(patch.module));
+    });
+  }
+
+ private:
+  const Family& family_;
+  const Namer& namer_;
+  Pattern alike_;
+  Pattern unloaded_;
+};
 
 /// By what the program does wrong, the modules or tensors that suffer.
 std::map<std::string_view, std::vector<std::string>> misreadings(const AdapterReader& reader,
@@ -112,11 +145,15 @@ std::map<std::string_view, std::vector<std::string>> misreadings(const AdapterRe
   constexpr std::string_view unknown =
       "is not known to find these modules, as they are in no table of weightcast's";
   for (const Skipped& skipped : adapter.unknown) faults[unknown].push_back(skipped.module);
+  std::map<Owner, ModuleNamings> namings;
   for (const Patch& patch : adapter.patches) {
     const Family* family = namer.family(patch.owner);
-    if (family == nullptr || !patch.side) {
+    const ModuleNamings* known =
+        family != nullptr ? &namings.try_emplace(patch.owner, *family, namer).first->second
+                          : nullptr;
+    if (known == nullptr || !(known->has(patch, Side::native) || known->has(patch, Side::hub))) {
       faults[unknown].push_back(patch.label);
-    } else if (!finds_module(reader, *family, patch)) {
+    } else if (!known->is_found_by(reader, patch)) {
       faults["does not look for modules under these names"].push_back(patch.label);
     } else if (!reader.has_peft && patch.scale != 1 &&
                model.find(patch.label + std::string(suffix_of(Piece::alpha))) == nullptr) {

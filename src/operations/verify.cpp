@@ -18,6 +18,10 @@ namespace {
 void check_values(const Model& model, const Context& context, Verification& result) {
   result.notes = model.origin.notes;
   std::ranges::move(encodings::spelling_faults(model), std::back_inserter(result.findings));
+  for (const SideFile& file : model.side_files) {
+    const std::string_view obstacle = file.bytes.source().obstacle();
+    if (!obstacle.empty()) result.findings.emplace_back(obstacle);
+  }
   const Inspection inspection = inspect(model, {.stats = true}, context);
   for (const InspectedTensor& entry : inspection.tensors) {
     const auto find = [&](std::string_view what) {
