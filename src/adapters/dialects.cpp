@@ -112,16 +112,23 @@ bool lacks_axes(const Patch& patch) {
 std::vector<std::string_view> adapt(std::span<Patch> patches, const Dialect& dialect) {
   std::vector<std::string_view> obstacles;
   std::map<Owner, BiasRule> rules;
+  std::set<std::pair<Owner, std::string_view>> replaced;
   for (Patch& patch : patches) {
+    if (std::holds_alternative<Replacement>(patch.change) && !patch.is_bias) {
+      replaced.emplace(patch.owner, patch.module);
+    }
     obstacles.push_back(
         located("module " + quote(patch.label), [&] { return adapt_one(patch, dialect); }));
     if (obstacles.back().empty()) rules[patch.owner].add(patch);
   }
-  for (std::size_t i = 0; i < patches.size() && !dialect.has_lycoris; ++i) {
+  for (std::size_t i = 0; i < patches.size(); ++i) {
     const Patch& patch = patches[i];
-    if (obstacles[i].empty() && patch.is_bias && patch.is_sum() &&
-        !rules[patch.owner].holds(patch)) {
+    if (!obstacles[i].empty() || std::holds_alternative<Replacement>(patch.change)) continue;
+    if (!dialect.has_lycoris && patch.is_bias && !rules[patch.owner].holds(patch)) {
       obstacles[i] = "the dialect adds to biases only if every pair of factors has one";
+    } else if (dialect.has_lycoris && !patch.is_bias && patch.owner != Owner::unknown &&
+               replaced.contains({patch.owner, patch.module})) {
+      obstacles[i] = "ComfyUI adds no factors to a weight that the adapter replaces";
     }
   }
   return obstacles;

@@ -73,6 +73,10 @@ class NameJudge {
   std::string_view program() const { return dialect_.has_lycoris ? "ComfyUI" : "diffusers"; }
 
   std::string obstacle_in_denoiser(const Patch& patch) const {
+    if (dialect_.scales == Dialect::Scales::in_factors && !is_true(field("replaces_norms")) &&
+        std::holds_alternative<Replacement>(patch.change)) {
+      return "the dialect cannot replace a layer";
+    }
     if (family_ != nullptr) {
       const Side wanted = side_for(dialect_, *family_);
       if (patch.side == wanted && namer_.has_row(patch, wanted)) return {};

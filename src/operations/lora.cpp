@@ -14,6 +14,7 @@
 #include "adapters/write.h"
 #include "core/fail.h"
 #include "core/text.h"
+#include "io/inputs.h"
 #include "io/relay.h"
 #include "io/system.h"
 #include "operations/lora_output.h"
@@ -37,6 +38,18 @@ Product in_type_of(const Product& product, DType dtype) {
   if (dtype != DType::F16 && dtype != DType::BF16) return product;
   return {recode(product.up, dtype), recode(product.down, dtype)};
 }
+
+/// Keeps the output of a command from replacing the base, which was opened before it began.
+class LoraJob {
+ public:
+  LoraJob(const LoraOptions& options, const Context& context) : ambient_(context) {
+    if (options.base) io::spare(options.base->origin.files);
+  }
+
+ private:
+  io::AmbientContext ambient_;
+  io::JobInputs inputs_;
+};
 
 class Rewrite {
  public:
@@ -215,7 +228,7 @@ LoraReport convert_embedding(Embedding embedding, const Model& source, const fs:
 
 LoraReport convert_lora(const Model& lora, const fs::path& output, const LoraOptions& options,
                         const Context& context) {
-  const io::AmbientContext ambient(context);
+  const LoraJob job(options, context);
   if (const auto embedding = read_embedding(lora); embedding && !looks_like_adapter(lora)) {
     return convert_embedding(*embedding, lora, output, options, context);
   }
@@ -225,7 +238,7 @@ LoraReport convert_lora(const Model& lora, const fs::path& output, const LoraOpt
 LoraReport combine_loras(std::span<const Lora> loras, const fs::path& output,
                          const LoraOptions& options, const Context& context) {
   if (loras.empty()) fail<UsageError>("there is no LoRA to combine");
-  const io::AmbientContext ambient(context);
+  const LoraJob job(options, context);
   std::vector<Adapter> adapters;
   for (const Lora& lora : loras) adapters.push_back(rewritable_adapter(lora, context));
   LoraOutput where = lora_output(loras.front().weights.origin, adapters.front().dialect, output,
@@ -241,7 +254,7 @@ LoraReport resize_lora(const Model& lora, const fs::path& output, const RankLimi
                        const LoraOptions& options, const Context& context) {
   check(limit);
   if (!limit.rank && !limit.energy) fail<UsageError>("give a --rank, an --energy or both");
-  const io::AmbientContext ambient(context);
+  const LoraJob job(options, context);
   const auto is_factor = [](const NamedTensor& entry) { return entry.tensor.shape().size() > 1; };
   const auto factor = std::ranges::find_if(lora.tensors(), is_factor);
   const DType dtype =
@@ -268,7 +281,9 @@ LoraReport extract_lora(const Model& base, const Model& tuned, const fs::path& o
   constexpr std::uint64_t usual_rank = 32;
   constexpr std::uint64_t most_for_energy = 256;
   check(limit);
-  const io::AmbientContext ambient(context);
+  const LoraJob job(options, context);
+  io::spare(base.origin.files);
+  io::spare(tuned.origin.files);
   const RankLimit capped{limit.rank.value_or(limit.energy ? most_for_energy : usual_rank),
                          limit.energy};
   LoraOutput where = lora_output(tuned.origin, "kohya", output, options.dialect, "lora");

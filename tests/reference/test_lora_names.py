@@ -273,6 +273,15 @@ def test_a_control_lora_replaces_norms_and_widens_in_comfyuis_spelling(dialect):
     assert torch.equal(written[f"{stems[1]}.set_weight"], randn(32))
 
 
+def test_a_replacement_that_the_program_would_mishandle_is_refused():
+    stem = "diffusion_model.blocks.0.self_attn"
+    lora = pair(f"{stem}.q", 8, 8)[0]
+    source = save(lora | {f"{stem}.q.set_weight": randn(8, 8)}, "layer.safetensors")
+    assert "adds no factors" in refused(*converting(source, "kohya"))
+    source = save(lora | {f"{stem}.norm_q.set_weight": randn(8)}, "norm.safetensors")
+    assert "cannot replace" in refused(*converting(source, "diffusers"))
+
+
 def test_a_parameter_has_comfyuis_key_even_among_kohyas():
     lora = pair("diffusion_model.blocks.0.self_attn.q", 8, 8)[0]
     lora["diffusion_model.blocks.0.diff_m"] = randn(1, 6, 8)
