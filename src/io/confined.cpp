@@ -1,6 +1,7 @@
 #include "io/confined.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "core/fail.h"
@@ -31,6 +32,8 @@ class Unreadable final : public ByteSource {
   std::string reason_;
 };
 
+bool is_hidden_entry(const fs::path& path) { return path_text(path.filename()).starts_with('.'); }
+
 bool is_pipeline_folder(const Files& files, const fs::path& folder) {
   return files.is_file(folder / "model_index.json");
 }
@@ -51,25 +54,26 @@ bool keeps_its_name(const fs::path& place, const fs::path& real) {
           local_files().is_file(real.parent_path() / "tokenizer_config.json"));
 }
 
-/// The folder in which `model_file` really is, if `folder` has most of its names. Nobody knows
-/// those of a private folder, except of the home folder and of the one that a download was unpacked
-/// in.
+/// The folder in which `model_file` really is, if `folder` has most of what that holds. Nobody
+/// knows the names in a private folder, except in the home folder and where a download was
+/// unpacked.
 fs::path folder_mirrored_by(const Files& files, const fs::path& folder,
                             const fs::path& model_file) {
-  if (!files.is_file(model_file)) return {};
   const fs::path place = model_file.lexically_relative(folder);
+  if (!lies_in(model_file, folder)) return {};
   fs::path other = files.real_path(model_file);
   for (auto depth = std::ranges::distance(place); depth > 0; --depth) other = other.parent_path();
   if (lies_in(files.real_path(folder), other) || lies_in(files.real_path(home_folder()), other)) {
     return {};
   }
-  // Any program may have a config.json, so a link to one shows nothing by itself.
-  if (model_file.extension() == ".json" && !is_part_of_a_model(files, model_file)) return {};
-  std::vector<std::string> names = files.list(other);
-  std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
-  const auto shared = std::ranges::count_if(
-      names, [&](const std::string& name) { return files.exists(folder / path_from_text(name)); });
-  return 2 * shared > std::ssize(names) ? other : fs::path();
+  std::set<fs::path> mirrored;
+  for (const std::string& name : files.list(folder)) {
+    mirrored.insert({other / path_from_text(name), files.real_path(folder / path_from_text(name))});
+  }
+  std::vector<fs::path> entries = entries_of(other);
+  std::erase_if(entries, is_hidden_entry);
+  const auto is_mirrored = [&](const fs::path& entry) { return mirrored.contains(entry); };
+  return 2 * std::ranges::count_if(entries, is_mirrored) > std::ssize(entries) ? other : fs::path();
 }
 
 }  // namespace
@@ -84,7 +88,12 @@ ConfinedFiles::ConfinedFiles(const Files& files, const fs::path& folder, const f
   const fs::path own = files.real_path(folder_);
   if (is_doubtful_component(files, folder_, own)) return;
   allowed_ = {own};
-  mirrored_ = folder_mirrored_by(files, folder_, model_file);
+  // Any program may have a config.json, so a link to one shows nothing by itself.
+  if (files.is_file(model_file) && !lies_in(files.real_path(model_file), own) &&
+      (model_file.extension() != ".json" || is_part_of_a_model(files, model_file))) {
+    linked_stem_ = files.real_path(model_file).replace_extension();
+    mirrored_ = folder_mirrored_by(files, folder_, model_file);
+  }
   // The components of a pipeline may share files.
   if (is_pipeline_folder(files, own.parent_path())) allowed_.push_back(own.parent_path());
   for (fs::path above = own; above.has_relative_path(); above = above.parent_path()) {
@@ -104,8 +113,11 @@ std::string ConfinedFiles::objection_to(const fs::path& path) const {
   // Older versions of huggingface_hub made such links in any folder that they downloaded to. A
   // blob is named by its hash, which only those can know who have it.
   static const Pattern cached(R"(/blobs/([0-9a-f]{40}|[0-9a-f]{64})(/\w+)?$)");
+  const bool is_with_the_weights = fs::path(real).replace_extension() == linked_stem_ ||
+                                   (!mirrored_.empty() && !is_hidden_entry(real) &&
+                                    (real == mirrored_ / place || real.parent_path() == mirrored_));
   if (std::ranges::any_of(allowed_, holds_it) || cached.found_in(path_text(real)) ||
-      (!mirrored_.empty() && real == mirrored_ / place) ||
+      is_with_the_weights ||
       (keeps_its_name(place, real) && is_part_of_a_model(local_files(), real)) ||
       environment(way_out) == "1") {
     return "";

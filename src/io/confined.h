@@ -18,7 +18,8 @@ bool stays_in_folder(std::string_view name);
 ///
 /// - within the folder, its pipeline or the blobs of the Hub's cache;
 /// - to a file of the same name that `is_part_of_a_model`;
-/// - to the same place in the folder that `model_file` leads to, if this one mirrors that.
+/// - to a file that shares its folder and stem with the one that `model_file` leads to;
+/// - into the folder that `model_file` leads to, if this one mirrors most of that.
 class ConfinedFiles final : public FilesView {
  public:
   ConfinedFiles(const Files& files, const std::filesystem::path& folder,
@@ -34,6 +35,8 @@ class ConfinedFiles final : public FilesView {
 
   std::filesystem::path folder_;
   std::vector<std::filesystem::path> allowed_;
+  /// Where `model_file` leads, less its extension; empty if it is no link out of the folder.
+  std::filesystem::path linked_stem_;
   /// Empty unless the folder is a tree of links to another, as `cp -rs` makes.
   std::filesystem::path mirrored_;
 };

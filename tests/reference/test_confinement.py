@@ -218,3 +218,11 @@ def test_a_tokenizer_s_folder_may_have_another_name():
     os.symlink(f"../{write_folder('clip', tokenizer)}", f"{pipeline_folder('m', 1)}/tokenizer")
     convert("m", "out/")
     assert in_view("out/tokenizer") == tokenizer
+
+
+def test_a_graph_and_its_data_may_be_linked_from_a_folder_of_many():
+    convert(openvino_graph(write_folder("disk", PRIVATE), 1), "expected.npz")
+    for name in ["m.xml", "m.bin"]:
+        os.symlink(f"disk/{name}", name)
+    convert("m.xml", "out.npz")
+    assert Path("out.npz").read_bytes() == Path("expected.npz").read_bytes()
