@@ -27,7 +27,8 @@ struct Lora {
   bool altered_base = false;
 };
 
-/// `open`, which also takes a folder with one PEFT adapter for each component.
+/// `open`, which also takes a folder with one PEFT adapter for each component. Of a folder with a
+/// model and an adapter, it takes the adapter.
 Model open_lora(const std::filesystem::path& path, const OpenOptions& options = {},
                 const Context& context = {});
 

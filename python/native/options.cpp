@@ -76,6 +76,10 @@ void bind_converting(nb::module_& module) {
 }
 
 void bind_loras(nb::module_& module) {
+  module.def("open_lora", [](const std::filesystem::path& path, const OpenOptions& options,
+                             const Run& run) {
+    return run([&](const Context& context) { return open_lora(path, options, context); });
+  });
   nb::class_<LoraOptions>(module, "LoraOptions")
       .def(nb::init())
       .def_rw("dialect", &LoraOptions::dialect)

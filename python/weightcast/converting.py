@@ -1,5 +1,6 @@
 """The options that change a model on its way to a file or into memory."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypedDict, cast
@@ -20,6 +21,7 @@ from weightcast.options import (
     listed,
     only,
     overrides_of,
+    reading_of,
     run_of,
     size_of,
     tell,
@@ -86,6 +88,15 @@ def _each_lora(loras: Loras | None) -> list[Any]:
     return list(loras) if isinstance(loras, list | tuple) else [loras]
 
 
+def native_adapter(source: Source, options: Reading) -> _core.Model:
+    """Of a folder with a model and an adapter, the adapter."""
+    if not isinstance(source, str | os.PathLike):
+        return native_model(source, options)
+    native = _core.open_lora(source, reading_of(options), run_of(options))
+    tell(native.notes)
+    return native
+
+
 def _native_lora(entry: Any, options: Reading) -> _core.Lora:
     if isinstance(entry, str):
         entry = _core.parse_lora(entry)
@@ -93,7 +104,7 @@ def _native_lora(entry: Any, options: Reading) -> _core.Lora:
     if len(strengths) > 2 or not all(isinstance(each, Real | None) for each in strengths):
         raise UsageError(f"a LoRA takes one or two numbers as strengths, not {strengths}")
     strength, in_text, *_ = *strengths, None, None
-    return _core.Lora(native_model(source, options), 1 if strength is None else strength, in_text)
+    return _core.Lora(native_adapter(source, options), 1 if strength is None else strength, in_text)
 
 
 def lora_facts(options: LoraFacts, count: int) -> list[LoraFacts]:

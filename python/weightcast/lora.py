@@ -3,7 +3,7 @@
 from typing import Unpack
 
 from weightcast import _core
-from weightcast.converting import LoraFacts, Loras, lora_facts, native_loras
+from weightcast.converting import LoraFacts, Loras, lora_facts, native_adapter, native_loras
 from weightcast.errors import UsageError
 from weightcast.model import Source, native_model
 from weightcast.operations import output_path
@@ -56,7 +56,7 @@ def convert(
     """Writes a LoRA or an embedding in another dialect. `word` is an embedding's token."""
     writing = _writing_one(options)
     writing.word, writing.component = word, options.pop("component", None) or ""
-    model = native_model(source, options)
+    model = native_adapter(source, options)
     return report_of(_core.convert_lora(model, _output(out), writing, run_of(options)))
 
 
@@ -76,7 +76,7 @@ def resize(
 ) -> Report:
     """Gives each module the least rank that keeps `energy`, and at most `rank`."""
     writing, limit = _writing_one(options), _limit_of(rank, energy)
-    model = native_model(source, options)
+    model = native_adapter(source, options)
     return report_of(_core.resize_lora(model, _output(out), limit, writing, run_of(options)))
 
 

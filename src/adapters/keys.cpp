@@ -134,6 +134,7 @@ constexpr auto known_prefixes = std::to_array<Prefix>({
     {"text_encoders.clip_g.transformer.", "comfyui", Owner::clip_g},
     {"text_encoders.t5xxl.transformer.", "comfyui", Owner::t5},
     {"text_encoders.umt5xxl.transformer.", "comfyui", Owner::t5},
+    {"text_encoders.transformer.", "comfyui", Owner::text},
     {"unet.", "diffusers", Owner::denoiser},
     {"transformer.", "diffusers", Owner::denoiser},
     {"transformer_2.", "diffusers", Owner::denoiser},
@@ -222,6 +223,12 @@ Address parse_address(std::string_view stem, bool has_peft_config) {
     stem.remove_prefix(slash + 1);
   }
   stem = unwrapped(stem);
+  // ComfyUI has a name for each of its many other text encoders, and loads them without it too.
+  static const Pattern named_encoder(R"(^text_encoders\.\w+\.transformer\.(.*)$)");
+  const auto inside = prefix_of(stem) == nullptr ? named_encoder.groups_in(stem) : std::nullopt;
+  const std::string unnamed =
+      inside ? fmt::format("text_encoders.transformer.{}", inside->front()) : "";
+  if (inside) stem = unnamed;
   const Prefix* prefix = prefix_of(stem);
   // GPT-2 has a module called "transformer".
   const bool has_no_component = has_peft_config && !is_named_as_in_a_denoiser(stem);

@@ -1,13 +1,33 @@
 #include "adapters/region_index.h"
 
 #include <algorithm>
+#include <array>
 
+#include "adapters/patterns.h"
 #include "core/fail.h"
 #include "core/pattern.h"
 #include "core/text.h"
 #include "families/translate.h"
 
 namespace weightcast::adapters {
+namespace {
+
+/// PEFT names the modules of a running model, which a checkpoint may have under other names:
+/// nn.MultiheadAttention's are wrapped, and transformers saves models with several towers in an
+/// older layout. An entry that starts with a dot may match anywhere.
+constexpr auto saved_names = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {".base_layer.", "."},
+    {"model.language_model.", "language_model.model."},
+    {"model.language_model.", "model."},
+    {"lm_head", "language_model.lm_head"},
+    {"model.vision_tower.", "vision_tower."},
+    {"model.vision_tower.", "vision_tower.vision_model."},
+    {"model.multi_modal_projector.", "multi_modal_projector."},
+    {"model.audio_tower.", "audio_tower."},
+    {"model.visual.", "visual."},
+});
+
+}  // namespace
 
 RegionIndex::RegionIndex(Region region, const Model& base, const std::vector<std::string>& names,
                          bool is_whole)
@@ -25,8 +45,8 @@ RegionIndex::RegionIndex(Region region, const Model& base, const std::vector<std
     stored.emplace(std::move(name), full);
   }
   if (part == nullptr) return;
-  region_.map = std::make_unique<NameMap>(
-      Facts(*part->family, base, known_config(base, *part), part->prefix, part->slot));
+  region_.map =
+      adapter_map(Facts(*part->family, base, known_config(base, *part), part->prefix, part->slot));
   for (const auto& entry : stored) {
     located(tensor_label(entry.second), [&] { add_other_naming(base, stored, entry.first); });
   }
@@ -84,14 +104,19 @@ bool RegionIndex::takes(Owner owner) const {
 }
 
 std::vector<const Site*> RegionIndex::find(const Patch& patch, const Shift& shift) const {
-  std::vector<const Site*> found;
-  if (!flattened(patch.module).starts_with(flattened(shift.dropped))) return found;
-  std::string module = shift.added + patch.module.substr(shift.dropped.size());
-  // PEFT wraps nn.MultiheadAttention, and then the layers inside it.
-  constexpr std::string_view wrapper = ".base_layer.";
-  if (const std::size_t at = module.find(wrapper); at != std::string::npos) {
-    module.replace(at, wrapper.size(), ".");
+  if (!flattened(patch.module).starts_with(flattened(shift.dropped))) return {};
+  const std::string module = shift.added + patch.module.substr(shift.dropped.size());
+  std::vector<const Site*> found = find_as(patch, module);
+  for (const auto& [running, saved] : saved_names) {
+    const std::size_t at = module.find(running);
+    if (!found.empty() || at == std::string::npos || (at > 0 && running.front() != '.')) continue;
+    found = find_as(patch, std::string(module).replace(at, running.size(), saved));
   }
+  return found;
+}
+
+std::vector<const Site*> RegionIndex::find_as(const Patch& patch, const std::string& module) const {
+  std::vector<const Site*> found;
   for (const std::string_view ending : endings_of(patch)) {
     const std::string name = module + std::string(ending);
     const auto [first, last] = sites_.equal_range(flattened(name));

@@ -72,6 +72,7 @@ class RegionIndex {
   std::set<Shift> shifts_for(std::span<const Patch* const> patches) const;
 
  private:
+  std::vector<const Site*> find_as(const Patch& patch, const std::string& module) const;
   void add(Site site);
   void add_other_naming(const Model& base, const std::map<std::string, std::string>& stored,
                         const std::string& name);

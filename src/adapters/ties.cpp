@@ -55,6 +55,9 @@ constexpr auto heads = std::to_array<Head>({
     {generates, "", "lm_head.weight"},
     {"ForMaskedLM|ForPreTraining|DoubleHeads|To(Text|Speech)|EncoderDecoder", "", ""},
     {"^$", "model.norm.weight", "lm_head.weight"},
+    {"^$", "transformer.ln_f.weight", "lm_head.weight"},
+    {"^$", "decoder.final_layer_norm.weight", ""},
+    {"^$", "final_logits_bias", ""},
 });
 
 bool is_table_of_tokens(const std::string& name) {
@@ -95,8 +98,12 @@ Ties::Ties(const Model& stored) : model_(stored) {
   const Json& settings = config.contains(tie_field) ? config : field_of(config, "text_config");
   if (head == nullptr || field_of(settings, tie_field) == false) return;
   const std::string name(head->weight);
-  // Of several tables, only the one called "shared" is sure to be the head's.
-  const bool is_clear = shared != tables.end() || tables.size() == 1;
+  // Of several tables, only the one called "shared" is sure to be the head's. One that lies deeper
+  // than usual belongs to an inner model, whose head has a longer name.
+  static const Pattern usual(
+      R"(^((model|transformer|backbone)\.((decoder|language_model|text_model)\.)?)?\w+\.weight$)");
+  const bool is_clear = (shared != tables.end() || tables.size() == 1) &&
+                        (name != "lm_head.weight" || usual.found_in(table));
   if (name.empty() || (!is_clear && stored.find(name) == nullptr)) {
     doubtful_ = tables;
     return;

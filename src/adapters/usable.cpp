@@ -1,7 +1,5 @@
 #include "adapters/usable.h"
 
-#include <algorithm>
-
 #include "adapters/factors.h"
 #include "adapters/header_scales.h"
 #include "core/fail.h"
@@ -59,9 +57,11 @@ Adapter usable_adapter(const Lora& lora, const Context& context) {
 
 Adapter rewritable_adapter(const Lora& lora, const Context& context) {
   Adapter adapter = usable_adapter(lora, context);
-  if (!std::ranges::all_of(adapter.patches, [](const Patch& each) { return each.rows.empty(); })) {
-    fail<UnsupportedError>("{}: PEFT's trainable tokens can only be merged, with convert --lora",
-                           path_label(lora.weights.origin.path));
+  for (const Patch& patch : adapter.patches) {
+    if (!patch.rows.empty() || patch.module.ends_with(".base_layer.in_proj")) {
+      fail<UnsupportedError>("{}: module {} can only be merged, with convert --lora",
+                             path_label(lora.weights.origin.path), quote(patch.label));
+    }
   }
   // It names the original base, which PEFT would load the result into.
   if (!adapter.alteration.empty() && adapter.peft_config.is_object()) {

@@ -17,7 +17,8 @@ void require_stated(const Adapter& adapter, bool is_altered_base);
 /// Reads the adapter and all its values. Throws `ValueError` if any is not finite.
 Adapter usable_adapter(const Lora& lora, const Context& context);
 
-/// The same for the `lora` commands, which cannot write all that can be merged.
+/// The same for the `lora` commands, which cannot write trainable tokens or the fused bias of
+/// nn.MultiheadAttention.
 Adapter rewritable_adapter(const Lora& lora, const Context& context);
 
 /// Makes an adapter's metadata hold for the factors that are written from it.

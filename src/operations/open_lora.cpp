@@ -1,16 +1,20 @@
+#include "operations/open_lora.h"
+
 #include <algorithm>
 
 #include "adapters/peft_config.h"
 #include "core/text.h"
 #include "io/input.h"
 #include "operations/file_names.h"
+#include "operations/opening.h"
 #include "weightcast/lora.h"
-#include "weightcast/open.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
+namespace {
 
-Model open_lora(const fs::path& path, const OpenOptions& options, const Context& context) {
+/// Also takes a folder with one PEFT adapter for each component.
+Model open_with_components(const Opening& opening, const fs::path& path) {
   const auto holds_config = [](const fs::path& folder) {
     return io::exists(folder / adapters::peft_config_file);
   };
@@ -24,11 +28,11 @@ Model open_lora(const fs::path& path, const OpenOptions& options, const Context&
     return !io::is_folder(path / path_from_text(name)) ||
            !holds_config(path / path_from_text(name));
   });
-  if (names.empty()) return open(path, options, context);
+  if (names.empty()) return opening.any(path);
 
   Model all;
   for (const std::string& name : names) {
-    const Model part = open(path / path_from_text(name), options, context);
+    const Model part = opening.any(path / path_from_text(name));
     for (const NamedTensor& entry : part.tensors()) all.add(name + "/" + entry.name, entry.tensor);
     for (const SideFile& file : part.side_files) {
       all.side_files.push_back({path_from_text(name) / file.path, file.bytes});
@@ -37,6 +41,17 @@ Model open_lora(const fs::path& path, const OpenOptions& options, const Context&
   }
   all.origin.path = path.has_filename() ? path : path.parent_path();
   return all;
+}
+
+}  // namespace
+
+Model open_lora(const fs::path& path, const OpenOptions& options, const Context& context) {
+  return open_with_components({.options = options, .context = context, .wants_adapter = true},
+                              path);
+}
+
+Model open_any(const fs::path& path, const OpenOptions& options, const Context& context) {
+  return open_with_components({options, context}, path);
 }
 
 }  // namespace weightcast

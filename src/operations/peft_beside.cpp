@@ -1,6 +1,7 @@
 #include "operations/peft_beside.h"
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
 
 #include "adapters/base_config.h"
@@ -13,7 +14,9 @@
 #include "core/text.h"
 #include "io/confined.h"
 #include "io/disk.h"
+#include "io/inputs.h"
 #include "operations/weight_sets.h"
+#include "transforms/edit.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
@@ -48,6 +51,14 @@ auto if_readable(const Read& read) -> std::optional<decltype(read())> {
   return std::nullopt;
 }
 
+/// The adapter that `open` gives, less its trainable tokens, which mean nothing without a config.
+std::optional<Adapter> factors_in(const std::function<Model()>& open) {
+  const auto is_no_token = [](const std::string& name) {
+    return name.find(".trainable_tokens_delta") == std::string::npos;
+  };
+  return if_readable([&] { return adapters::read_adapter(filter(open(), is_no_token)); });
+}
+
 /// No two runs of training end with the same change to a layer.
 bool is_copy_of(const Adapter& adapter, const Adapter& other) {
   const auto is_factored = [](const auto& patch) { return adapters::is_factored(patch.change); };
@@ -63,16 +74,17 @@ bool is_copy_of(const Adapter& adapter, const Adapter& other) {
 /// Whether the config, which describes the adapter at `place`, may be that of another file there.
 bool has_other_owner(const Opening& opening, const fs::path& place, const Adapter& adapter,
                      const adapters::PeftConfig& config) {
+  const io::Ambient<io::JobInputs> no_inputs(nullptr);  // A neighbour may be the job's output.
   std::vector<WeightSet> sets = weight_sets_in(opening.files, io::parent_of(place));
   const auto is_pefts = [](const WeightSet& set) { return set.name.is_adapter(); };
   if (std::ranges::any_of(sets, is_pefts)) std::erase_if(sets, std::not_fn(is_pefts));
   return std::ranges::any_of(sets, [&](const WeightSet& set) {
     if (path_from_text(set.file) == place.filename()) return false;
-    const std::optional<Adapter> other = if_readable([&] {
-      return adapters::read_adapter(opening.file(place.parent_path() / path_from_text(set.file)));
-    });
-    return other ? (is_pefts(set) || config.describes(*other)) && !is_copy_of(adapter, *other)
-                 : is_pefts(set);
+    const std::optional<Adapter> other =
+        factors_in([&] { return opening.file(place.parent_path() / path_from_text(set.file)); });
+    if (!other) return is_pefts(set);
+    const bool needs_it = other->peft_config.is_null() && config.describes(*other);
+    return (is_pefts(set) || needs_it) && !is_copy_of(adapter, *other);
   });
 }
 
@@ -109,10 +121,8 @@ void add_peft_files(const Opening& opening, const fs::path& path, Model& stored)
   if (places.empty() || !lacks_its_scale(stored)) return;
 
   // Under another name, the file may lie in a folder of many adapters, beside another's config.
-  const std::optional<Adapter> adapter =
-      if_readable([&] { return adapters::read_adapter(stored); });
-  // Trainable tokens cannot be read without their config, which then has to fit them.
-  if (!adapter) return take_files_beside(files, places.back(), stored);
+  const std::optional<Adapter> adapter = factors_in([&] { return stored; });
+  if (!adapter) return;
   bool is_contested = false;
   for (const fs::path& place : places | std::views::reverse) {
     const io::ConfinedFiles around(files, place.parent_path(), place);

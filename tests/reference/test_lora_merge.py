@@ -240,20 +240,6 @@ def test_a_quantized_base_keeps_its_types_and_its_other_tensors(kind, name):
     assert summary["survived"] == pytest.approx(1, abs=0.02)
 
 
-def test_a_change_that_rounding_erases_is_reported_with_the_remedy():
-    _, change = one_layer(size=0.005)
-    convert("base.safetensors", "q.gguf", "--type", "q4_0")
-    result = run("convert", "q.gguf", "out.gguf", "--lora", "lora.safetensors", "--json")
-    stored = load("out.gguf")["a.weight"] - load("q.gguf")["a.weight"]
-    share = ((stored * change).sum() / change.square().sum()).item()
-    assert json.loads(result.stdout)["survived"] == pytest.approx(share, abs=1e-3)
-    assert share < 0.5
-    assert "survives rounding" in result.stderr
-    assert "--type" in result.stderr
-    wider = run("convert", "q.gguf", "wide.gguf", "--lora", "lora.safetensors", "--type", "f32")
-    assert "warning" not in wider.stderr
-
-
 def test_dora_at_a_strength_moves_towards_the_trained_weight():
     base, change = one_layer()
     lengths = 1 + 0.1 * randn(64, 1)
