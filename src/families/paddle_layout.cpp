@@ -8,7 +8,7 @@
 #include "core/fail.h"
 #include "core/pattern.h"
 #include "core/text.h"
-#include "families/roles.h"
+#include "families/linear_weights.h"
 #include "transforms/transpose.h"
 
 namespace weightcast {
@@ -41,13 +41,42 @@ std::string with_any_numbers(std::string_view name) {
   return glob;
 }
 
+/// A matrix of a file that may lie either way round. It can be listed, and go back to Paddle.
+class Unoriented final : public TensorSource {
+ public:
+  Unoriented(Tensor as_stored, std::string reason)
+      : stored(std::move(as_stored)), reason_(std::move(reason)) {}
+
+  void read(Range /*range*/, std::span<std::byte> /*out*/,
+            Workspace& /*workspace*/) const override {
+    throw UnsupportedError(reason_);
+  }
+
+  std::string_view obstacle() const override { return reason_; }
+
+  const Tensor stored;
+
+ private:
+  std::string reason_;
+};
+
+Tensor unoriented(const Tensor& stored, const std::string& reason) {
+  return {stored.dtype(), stored.shape(), std::make_shared<Unoriented>(stored, reason)};
+}
+
+/// False if the tensor is of any other kind.
+bool restore_if_unoriented(NamedTensor& entry) {
+  const auto* source = dynamic_cast<const Unoriented*>(&entry.tensor.source());
+  if (source != nullptr) entry.tensor = Tensor(source->stored);
+  return source != nullptr;
+}
+
 class Transposer {
  public:
-  Transposer(const Model& model, const LinearOverrides& overrides)
-      : roles_(model), linear_(overrides.linear), not_linear_(overrides.not_linear) {}
-
-  /// Those are [in, out] already.
-  void look_for_conv1d(const Model& torch_model) { has_conv1d_ = has_conv1d_layers(torch_model); }
+  Transposer(const Model& model, const LinearOverrides& overrides, bool is_in_paddle_layout)
+      : weights_(model, is_in_paddle_layout),
+        linear_(overrides.linear),
+        not_linear_(overrides.not_linear) {}
 
   void rename(NamedTensor& entry, bool to_paddle) {
     for (const auto& [paddle, torch] : statistic_names) {
@@ -57,12 +86,24 @@ class Transposer {
     }
   }
 
-  void orient(NamedTensor& entry) {
-    if (entry.tensor.shape().size() != 2) return;
+  /// False if the tensor is a square matrix and nothing tells which way round it should be.
+  bool orient(NamedTensor& entry) {
+    if (entry.tensor.shape().size() != 2) return true;
     entry.is_linear = decide(entry);
-    if (!*entry.is_linear) return;
+    if (entry.is_linear != true) return entry.is_linear.has_value();
     entry.tensor = located(tensor_label(entry.name), [&] { return transposed(entry.tensor); });
     ++transposed_;
+    return true;
+  }
+
+  /// Why `orient` has failed; empty if it has not.
+  std::string obstacle() const {
+    if (undecided_.empty()) return "";
+    return fmt::format(
+        "Paddle transposes the weights of Linear layers, and nothing shows whether {} {}; pass "
+        "--linear GLOB for those that are, and --not-linear GLOB for tables and other matrices",
+        quote_some(std::vector(undecided_.begin(), undecided_.end())),
+        undecided_.size() > 1 ? "are such" : "is one");
   }
 
   void report(std::string_view direction, std::vector<std::string>& notes,
@@ -90,38 +131,28 @@ class Transposer {
   }
 
  private:
-  bool decide(const NamedTensor& entry) {
+  std::optional<bool> decide(const NamedTensor& entry) {
     const bool said_linear = linear_.match(entry.name);
     if (not_linear_.match(entry.name)) return false;
     if (said_linear) return true;
-    if (entry.is_linear) return *entry.is_linear;
-
-    static const Pattern factor(R"(\.lora_[AB]$)");
-    if (factor.found_in(entry.name)) return true;
-    if (has_conv1d_ && is_conv1d_name(entry.name)) {
-      guesses_.emplace(with_any_numbers(entry.name), false);
-      return false;
+    if (entry.is_linear) return entry.is_linear;
+    const auto [is_linear, is_guess] = weights_.of(entry);
+    const Shape& shape = entry.tensor.shape();
+    if (!is_guess || entry.tensor.elements() < 2) return is_linear;
+    // A loader refuses any other matrix that lies the wrong way.
+    if (shape[0] == shape[1]) {
+      undecided_.insert(with_any_numbers(entry.name));
+      return std::nullopt;
     }
-
-    // A Linear layer calls its matrix just this; "in_proj_weight" and the like belong to others.
-    const bool is_weight = entry.name.ends_with(".weight") || entry.name == "weight";
-    const Role role = roles_.of(entry);
-    const bool linear = is_weight && is_linear(role);
-    // Outside an attention layer, names as short as these are given to tables too.
-    static const Pattern short_name(R"((^|\.)([qkvo]|query|key|value)\.weight$)");
-    const bool is_vague =
-        short_name.found_in(entry.name) && lowercase(entry.name).find("att") == std::string::npos;
-    if (!is_weight || is_vague || role == Role::unknown_matrix || role == Role::other_embedding) {
-      guesses_.emplace(with_any_numbers(entry.name), linear);
-    }
-    return linear;
+    guesses_.emplace(with_any_numbers(entry.name), is_linear);
+    return is_linear;
   }
 
-  Roles roles_;
-  bool has_conv1d_ = false;
+  LinearWeights weights_;
   Globs linear_;
   Globs not_linear_;
   std::set<std::pair<std::string, bool>> guesses_;
+  std::set<std::string> undecided_;
   std::size_t transposed_ = 0;
   std::size_t renamed_ = 0;
 };
@@ -130,19 +161,23 @@ class Transposer {
 
 Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
                          std::vector<std::string>& notes, const Context& context) {
-  Transposer transposer(model, overrides);
-  Model result = model.without_tensors();
+  Transposer transposer(model, overrides, true);
+  std::vector<NamedTensor> entries = model.tensors();
+  std::vector<Tensor*> undecided;
   std::size_t bfloats = 0;
-  for (NamedTensor entry : model.tensors()) {
+  for (NamedTensor& entry : entries) {
     // NumPy has no BF16, so Paddle stores its bits as uint16, a type that it has no other use for.
     if (entry.tensor.dtype() == DType::U16) {
       entry.tensor = reinterpreted(entry.tensor, DType::BF16, entry.tensor.shape());
       ++bfloats;
     }
     transposer.rename(entry, false);
-    transposer.orient(entry);
-    result.add(std::move(entry));
+    if (!transposer.orient(entry)) undecided.push_back(&entry.tensor);
   }
+  const std::string obstacle = transposer.obstacle();
+  for (Tensor* tensor : undecided) *tensor = unoriented(*tensor, obstacle);
+  Model result = model.without_tensors();
+  for (NamedTensor& entry : entries) result.add(std::move(entry));
   if (bfloats > 0) {
     notes.push_back(
         fmt::format("read uint16 as BF16 in {}, as Paddle does", counted(bfloats, "tensor")));
@@ -153,15 +188,42 @@ Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
 
 Model to_paddle_layout(const Model& model, const LinearOverrides& overrides,
                        std::vector<std::string>& notes, const Context& context) {
-  Transposer transposer(model, overrides);
-  transposer.look_for_conv1d(model);
+  Transposer transposer(model, overrides, false);
   Model result = model.without_tensors();
   for (NamedTensor entry : model.tensors()) {
-    transposer.orient(entry);
+    if (!restore_if_unoriented(entry)) transposer.orient(entry);
     transposer.rename(entry, true);
     result.add(std::move(entry));
   }
+  if (const std::string obstacle = transposer.obstacle(); !obstacle.empty()) {
+    throw UnsupportedError(obstacle);
+  }
   transposer.report("to Paddle's convention", notes, context);
+  return result;
+}
+
+Model in_unknown_layout(const Model& model, const LinearOverrides& overrides) {
+  const LinearWeights weights(model, true);
+  Globs not_linear(overrides.not_linear);
+  Model result = model.without_tensors();
+  for (NamedTensor entry : model.tensors()) {
+    if (entry.tensor.shape().size() == 2 && weights.of(entry).is_linear &&
+        !not_linear.match(entry.name)) {
+      entry.tensor = unreadable(entry.tensor.dtype(), entry.tensor.shape(),
+                                "nothing shows whether Paddle wrote the file; pass --paddle-layout "
+                                "if it did, and otherwise --not-linear '*'");
+    }
+    result.add(std::move(entry));
+  }
+  return result;
+}
+
+Model with_stored_orientation(const Model& model) {
+  Model result = model.without_tensors();
+  for (NamedTensor entry : model.tensors()) {
+    restore_if_unoriented(entry);
+    result.add(std::move(entry));
+  }
   return result;
 }
 

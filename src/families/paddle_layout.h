@@ -1,7 +1,7 @@
 #pragma once
 
 // Paddle keeps a Linear layer's weight as [in, out] and everyone else as [out, in]; it also has its
-// own names for BatchNorm's statistics. A Model is always in PyTorch's convention. Both functions
+// own names for BatchNorm's statistics. A Model is always in PyTorch's convention. The conversions
 // keep the tensors' order, and say in `notes` what they changed and what they had to guess.
 
 #include <string>
@@ -12,10 +12,18 @@
 
 namespace weightcast {
 
+/// A square matrix that may lie either way round is listed, but cannot be read.
 Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
                          std::vector<std::string>& notes, const Context& context);
 
+/// Throws `UnsupportedError` for a square matrix that may belong either way round.
 Model to_paddle_layout(const Model& model, const LinearOverrides& overrides,
                        std::vector<std::string>& notes, const Context& context);
+
+/// Makes the matrices that `from_paddle_layout` could not orient readable, as they are stored.
+Model with_stored_orientation(const Model& model);
+
+/// For a file that may or may not be Paddle's: its Linear weights are listed, but cannot be read.
+Model in_unknown_layout(const Model& model, const LinearOverrides& overrides);
 
 }  // namespace weightcast

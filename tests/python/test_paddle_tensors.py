@@ -66,18 +66,22 @@ def test_square_layers_compute_the_same_on_every_way_in_and_out():
     save(theirs.state_dict(), "torch.safetensors")
     np.save("expected.npy", theirs(torch.arange(8)))
     in_paddle("""
-net = filled(weightcast.load("torch.safetensors", "paddle", not_linear="table.*"))
+stated = {"linear": "out.*", "not_linear": "table.*"}
+with np.testing.assert_raises_regex(weightcast.UnsupportedError, "out.weight"):
+    weightcast.load("torch.safetensors", "paddle")
+net = filled(weightcast.load("torch.safetensors", "paddle", **stated))
 paddle.save(net.state_dict(), "own.pdparams")
 weightcast.save(net.state_dict(), "ours.pdparams")
 weightcast.save(net.state_dict(), "raw.pdparams", raw=True)
 weightcast.save(net.state_dict(), "back.safetensors")
 weightcast.save(weightcast.load("own.pdparams", "paddle"), "again.safetensors")
 arrays = paddle.load("own.pdparams", return_numpy=True)
-weightcast.save(arrays, "arrays.safetensors", paddle_layout=True, not_linear="table.*")
+weightcast.save(arrays, "arrays.safetensors", paddle_layout=True, **stated)
 for state in (
     net.state_dict(),
     weightcast.load("own.pdparams", "paddle"),
     weightcast.load("own.pdparams", "paddle", raw=True),
+    weightcast.load("back.safetensors", "paddle"),
     paddle.load("ours.pdparams"),
     paddle.load("raw.pdparams"),
 ):
@@ -97,8 +101,10 @@ np.testing.assert_raises_regex(weightcast.UsageError, "paddle_layout", weightcas
 """)
 
 
-def test_a_guess_about_a_matrix_is_a_warning(caplog):
-    path = save({"mystery.weight": randn(4, 4)}, "in.safetensors")
+def test_only_a_guess_that_a_loader_can_catch_is_made(caplog):
+    with pytest.raises(weightcast.UnsupportedError, match="not-linear"):
+        weightcast.load({"mystery.weight": randn(4, 4)}, paddle_layout=True)
+    path = save({"mystery.weight": randn(4, 6)}, "in.safetensors")
     weightcast.load(path, paddle_layout=True)
     assert [each.levelname for each in caplog.records if "guessed" in each.message] == ["WARNING"]
     with pytest.raises(weightcast.UsageError, match="pass it to open"):

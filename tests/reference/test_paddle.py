@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
+from support import graphs, models
 from support.command import convert, refused, report, tensors
 from support.libraries import assert_same, load, paddle, randn, read, save
 
@@ -58,27 +59,54 @@ def random_twin(table):
 
 def test_a_torch_network_gives_the_same_output_in_paddle():
     twin = random_twin("token_embedding")
-    notes = convert("in.pt", "out.pdparams")["notes"]
+    assert "'second.weight' is one" in refused("convert", "in.pt", "out.pdparams")
+    convert("in.pt", "out.pdparams", "--linear", "second.*")
     np.testing.assert_allclose(
         paddle("run_network", "out.pdparams", "token_embedding"), twin.output(), atol=1e-5
     )
-    assert [note for note in notes if "guessed" in note] == [
-        "guessed that 'second.weight' is a Linear weight, and transposed it; "
-        "if that is wrong, pass --not-linear"
-    ]
 
 
-def test_a_wrong_guess_is_reported_and_can_be_overruled():
+def test_what_was_stated_once_travels_with_the_weights():
     twin = random_twin("table")
-    assert any(
-        "guessed that 'table.weight'" in note for note in convert("in.pt", "out.pdparams")["notes"]
-    )
-    assert not np.allclose(paddle("run_network", "out.pdparams", "table"), twin.output(), atol=1e-2)
-    convert("in.pt", "out.pdparams", "--not-linear", "tab*")
-    np.testing.assert_allclose(
-        paddle("run_network", "out.pdparams", "table"), twin.output(), atol=1e-5
-    )
-    assert_same(read("out.pdparams"), twin.state_dict())
+    assert "--not-linear" in refused("convert", "in.pt", "out.pdparams", "--linear", "second.*")
+    convert("in.pt", "stated.pdparams", "--linear", "second.*", "--not-linear", "tab*")
+    assert_same(read("stated.pdparams"), twin.state_dict())
+    for options in ([], ["--raw"]):
+        convert("stated.pdparams", "between.safetensors", *options)
+        convert("between.safetensors", "out.pdparams")
+        np.testing.assert_allclose(
+            paddle("run_network", "out.pdparams", "table"), twin.output(), atol=1e-5
+        )
+
+
+def test_a_square_matrix_without_evidence_is_listed_and_copied_but_not_turned():
+    stored = {"patch_embedding.weight": randn(4, 4), "codebook.weight": randn(4, 4, seed=1)}
+    save_file(stored, "in.safetensors", {"format": "pd"})
+    error = refused("convert", "in.safetensors", "out.pt")
+    assert all(word in error for word in [*stored, "--linear", "--not-linear"])
+    assert list(tensors("in.safetensors")) == sorted(stored)
+    assert report("verify", "in.safetensors")["ok"]
+    convert("in.safetensors", "out.pdparams", "--type", "f16")
+    assert_same(load("out.pdparams"), {name: each.half() for name, each in stored.items()})
+    found = read("in.safetensors", "--linear=patch*", "--not-linear=codebook.*")
+    assert_same(found, stored | {"patch_embedding.weight": stored["patch_embedding.weight"].T})
+
+
+@pytest.mark.parametrize("make", [graphs.unet, graphs.llama, graphs.bert, models.clip, models.t5])
+def test_ordinary_models_need_no_record(make):
+    model = made[0] if isinstance(made := make(), tuple) else made
+    weights = {name: each.clone() for name, each in model.state_dict().items()}
+    linear = [f"{name}.weight" for name, each in model.named_modules() if type(each) is nn.Linear]
+    in_paddle = weights | {name: weights[name].T.contiguous() for name in linear}
+    save_file(in_paddle, "in.safetensors", {"format": "np"})
+    assert_same(read("in.safetensors"), weights)
+    convert("read.safetensors", "out.pdparams", "--layout", "keep")
+    assert_same(load("out.pdparams"), in_paddle)
+
+
+def test_a_head_that_is_stored_as_its_table_is_not_turned():
+    stored = {"embed_tokens.weight": randn(6, 4), "lm_head.weight": randn(6, 4)}
+    assert_same(read(save(stored, "in.pdparams")), stored)
 
 
 def test_without_a_record_the_names_decide():
@@ -139,11 +167,18 @@ def test_split_tensors_are_joined_as_paddle_joins_them():
 
 @pytest.mark.parametrize(
     ("framework", "options", "is_paddle"),
-    [("pd", [], True), ("np", [], False), ("np", ["--paddle-layout"], True), ("pt", [], False)],
+    [
+        ("pd", [], True),
+        ("np", ["--not-linear=*"], False),
+        ("np", ["--paddle-layout"], True),
+        ("pt", [], False),
+    ],
 )
 def test_safetensors_in_paddle_s_layout(framework, options, is_paddle):
     weight = randn(4, 4)
     save_file({"to_q.weight": weight}, "in.safetensors", {"format": framework})
+    if options:
+        assert "--paddle-layout" in refused("convert", "in.safetensors", "out.safetensors")
     convert("in.safetensors", "out.safetensors", *options)
     assert_same(read("out.safetensors"), {"to_q.weight": weight.T if is_paddle else weight})
 
@@ -183,9 +218,8 @@ def test_a_raw_copy_transposes_nothing_and_says_whose_layout_it_has():
 
 def test_safetensors_without_metadata_are_judged_by_their_tensors():
     layer = {"fc.weight": randn(8, 4), "fc.bias": randn(4)}
-    assert "--paddle-layout" in report("inspect", save(layer, "in.safetensors"))["notes"][0]
-    save(layer | {"norm._variance": randn(4)}, "in.safetensors")
-    assert torch.equal(read("in.safetensors")["fc.weight"], layer["fc.weight"].T)
+    for stored in (layer, {"fc.weight": randn(4, 4), "norm._variance": randn(4)}):
+        assert torch.equal(read(save(stored, "in.safetensors"))["fc.weight"], stored["fc.weight"].T)
 
 
 def test_gpt2_s_conv1d_weights_already_have_paddle_s_orientation():
@@ -195,7 +229,6 @@ def test_gpt2_s_conv1d_weights_already_have_paddle_s_orientation():
         "c_proj.weight": randn(4, 4),
         "c_proj.bias": randn(4),
     }
-    notes = convert(save(weights, "in.pt"), "out.pdparams")["notes"]
+    convert(save(weights, "in.pt"), "out.pdparams")
     assert_same(load("out.pdparams"), weights)
     assert_same(read("out.pdparams"), weights)
-    assert "guessed that 'c_attn.weight' is no Linear weight" in notes[0]
