@@ -81,10 +81,16 @@ Export describe_export(const Model& model);
 
 /// The graphs with the parameters of `checkpoint`, which may have any format and either naming of
 /// its family. The notes of the result's origin tell what was bound and what was not. Throws
-/// `UnsupportedError` if a shape differs or the export has folded a parameter away. The
-/// checkpoint's tensors that match a glob of `exclude` are not taken.
+/// `UnsupportedError` if a shape differs, a parameter is missing, or the export may have folded one
+/// that changes; the checkpoint that it was `exported_from` can show that it did not. The graphs
+/// keep their own values for the weights that match a glob of `exclude`.
 Model with_weights(const Model& graphs, const Model& checkpoint,
-                   const std::vector<std::string>& exclude = {}, const Context& context = {});
+                   const std::vector<std::string>& exclude = {}, const Context& context = {},
+                   const std::optional<Model>& exported_from = {});
+
+/// States, for `with_weights` and LoRAs, that the export holds the parameters that match as they
+/// are, and computed the constants that match from no parameter.
+Model with_not_folded(Model graphs, const std::vector<std::string>& globs);
 
 /// Whether any weight of the part differs from its file's. If none does, a runtime may as well read
 /// the file. `part` may be empty where there is only one graph, here and below.

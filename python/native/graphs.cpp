@@ -117,11 +117,16 @@ void bind_graphs(nb::module_& module) {
                                const OpenOptions& options, const Run& run) {
     return run([&](const Context& context) { return open_graphs(path, file, options, context); });
   });
-  module.def("with_weights", [](const Model& graphs, const Model& weights,
-                                const std::vector<std::string>& exclude, const Run& run) {
-    return run(
-        [&](const Context& context) { return with_weights(graphs, weights, exclude, context); });
-  });
+  module.def(
+      "with_weights",
+      [](const Model& graphs, const Model& weights, const std::vector<std::string>& exclude,
+         const Run& run, const std::optional<Model>& exported_from) {
+        return run([&](const Context& context) {
+          return with_weights(graphs, weights, exclude, context, exported_from);
+        });
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.def("with_not_folded", with_not_folded);
   module.def("graph_format_asked", graph_format_asked);
   bind_sessions(module);
   bind_pipelines(module);

@@ -1,19 +1,21 @@
 """The command's verbs. Each returns the document that the command prints with --json."""
 
 import os
-from typing import Unpack
+from typing import TypedDict, Unpack
 
 from weightcast import _core
-from weightcast.converting import Converting, Loras, converting_of, merged
+from weightcast.converting import Converting, Merging, converting_of, merged
 from weightcast.errors import UsageError
 from weightcast.model import Source, native_model
 from weightcast.options import (
+    Globs,
     PathLike,
     Reading,
     Report,
     check_names,
     for_another_file,
     listed,
+    only,
     reading_of,
     report_of,
     run_of,
@@ -29,14 +31,32 @@ def output_path(out: PathLike) -> str:
     return os.path.join(text, "") if is_folder else text
 
 
+class _OfTheCheckpoint(TypedDict):
+    ema: bool
+    no_cache: bool
+    prediction: str | None
+    linear: Globs
+    not_linear: Globs
+
+
 def refilled(graphs: _core.Model, options: Converting) -> _core.Model:
     """With the option `weights`, to whose tensors `exclude` then applies."""
-    if (weights := options.get("weights")) is None:
+    if not_folded := listed(options.get("not_folded")):
+        graphs = _core.with_not_folded(graphs, not_folded)
+    weights, exported = options.get("weights"), options.get("exported_from")
+    if weights is None:
+        if exported is not None:
+            raise UsageError("exported_from goes with weights")
         return graphs
-    reading = for_another_file(options)
-    reading["ema"], reading["no_cache"] = options.get("ema", False), options.get("no_cache", False)
-    checkpoint = native_model(weights, reading)
-    return _core.with_weights(graphs, checkpoint, listed(options.get("exclude")), run_of(options))
+    others = for_another_file(options)
+    reading: Reading = others | only(options, _OfTheCheckpoint)
+    return _core.with_weights(
+        graphs,
+        native_model(weights, reading),
+        listed(options.get("exclude")),
+        run_of(options),
+        None if exported is None else native_model(exported, others),
+    )
 
 
 def convert(
@@ -73,9 +93,8 @@ def inspect(
     return report_of(_core.inspect(model, prefix, hash, stats, run_of(options)))
 
 
-class Comparing(Reading, total=False):
-    loras: Loras | None
-    allow_unmatched: bool
+class Comparing(Reading, Merging, total=False):
+    pass
 
 
 def _counterpart(source: Source, options: Reading) -> _core.Model:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, Unpack
 from numpy.typing import NDArray
 
 from weightcast import _core
-from weightcast.converting import Converting, Loras, merged
+from weightcast.converting import Converting, Merging, merged
 from weightcast.errors import UsageError
 from weightcast.loading import load
 from weightcast.model import Model, Source, native_model
@@ -35,7 +35,7 @@ _WHEELS = {
 }
 
 
-class Compiling(Reaching, total=False):
+class Compiling(Reaching, Merging, total=False):
     runtime: str | None
     device: str | None
     precision: str | None
@@ -44,10 +44,11 @@ class Compiling(Reaching, total=False):
     compile_cache: PathLike | None
     variant: str | None
     weights: Source | None
+    exported_from: Source | None
+    not_folded: Globs
+    prediction: str | None
     ema: bool
     exclude: Globs
-    loras: Loras | None
-    allow_unmatched: bool
 
 
 class Port(NamedTuple):
@@ -59,9 +60,9 @@ class Port(NamedTuple):
 
 def graphs_of(source: PathLike, file_name: str | None, options: Compiling) -> _core.Model:
     check_names(options, Compiling)
-    if options.get("weights") is None and (options.get("ema") or options.get("exclude")):
-        raise UsageError("ema and exclude go with weights")
-    reading = reading_of(without(options, "ema"))
+    if options.get("weights") is None and any(map(options.get, ("ema", "prediction", "exclude"))):
+        raise UsageError("ema, prediction and exclude go with weights")
+    reading = reading_of(without(options, "ema", "prediction"))
     graphs = _core.open_graphs(source, file_name or "", reading, run_of(options))
     return merged(refilled(graphs, only(options, Converting)), options)
 

@@ -7,6 +7,7 @@
 #include "cli/choices.h"
 #include "cli/commands.h"
 #include "cli/lora_options.h"
+#include "cli/new_weights.h"
 #include "cli/option_values.h"
 #include "cli/reading.h"
 #include "cli/table.h"
@@ -136,8 +137,7 @@ class Convert final : public Command {
     parser.argument("MODEL", model_help, model_);
     parser.argument("OUT", "Its extension picks the format; a trailing / makes a folder", output_);
     describe_types(parser, options_);
-    parser.option("--weights MODEL", "Fill an ONNX or OpenVINO graph with this model's weights",
-                  weights_);
+    weights_.describe(parser);
     describe_layout(parser, options_);
     describe_loras(parser, loras_, options_.allow_unmatched);
     describe_edits(parser, options_);
@@ -186,20 +186,20 @@ class Convert final : public Command {
     const std::filesystem::path path = path_from_text(model_);
     // A folder can hold a checkpoint beside its exports, and then the output tells which is meant.
     const std::string format = graph_format_asked(path_from_text(output_), options_);
-    if (weights_.empty()) {
-      return format.empty() ? open(path, reading_, context)
-                            : open_graphs(path, format, reading_, context);
-    }
-    const Model graphs = open_graphs(path, format, reading_, context);
+    const bool has_weights = !weights_.checkpoint().empty();
+    Model model = format.empty() && !has_weights ? open(path, reading_, context)
+                                                 : open_graphs(path, format, reading_, context);
     OpenOptions reading = for_another_file(reading_);
     reading.ema = reading_.ema;
     reading.prediction = reading_.prediction;
     reading.no_cache = reading_.no_cache;
-    return with_weights(graphs, open(path_from_text(weights_), reading, context),
-                        std::exchange(options_.exclude, {}), context);
+    reading.overrides = reading_.overrides;
+    model = weights_.put_into(std::move(model), reading, options_.exclude, context);
+    if (has_weights) options_.exclude.clear();
+    return model;
   }
 
-  std::string weights_;
+  NewWeights weights_;
   std::string model_;
   std::string output_;
   ConvertOptions options_;

@@ -180,6 +180,10 @@ class Run final : public Command {
       if (std::ranges::count(names, port.name) > 0) continue;
       if (is_named || (all && runtime::is_tensor(port))) {
         names.push_back(port.name);
+      } else if (all && !destinations.empty()) {
+        fail<UsageError>(
+            "output {} is {}, which no file holds; name the others as --output NAME=FILE",
+            quote(port.name), port.type);
       } else if (all) {
         context.warn(fmt::format("output {} is left out: it is {}", quote(port.name), port.type));
       }

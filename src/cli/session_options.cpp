@@ -34,8 +34,9 @@ std::string runtime_text(const SessionProperties& properties) {
 
 void GraphOpener::describe(Parser& parser) {
   parser.group("Weights, applied in memory");
-  parser.option("--weights MODEL", "Take the parameters from this checkpoint", weights_);
-  parser.repeated("--exclude GLOB", "Do not take the checkpoint's tensors that match", exclude_);
+  weights_.describe(parser);
+  parser.repeated("--exclude GLOB", "Keep the graph's own values for the weights that match",
+                  exclude_);
   parser.flag("--ema", "Take the checkpoint's moving average", reading_.ema);
   parser.option("--variant NAME", "Prefer the checkpoint's files with this label, such as fp16",
                 reading_.variant);
@@ -48,7 +49,8 @@ OpenOptions GraphOpener::for_other_files() const { return for_another_file(readi
 
 std::vector<std::pair<std::string, std::string>> GraphOpener::settings() const {
   std::vector<std::pair<std::string, std::string>> named;
-  if (!weights_.empty()) named.emplace_back("Weights", name_for_the_record(weights_));
+  const std::string& checkpoint = weights_.checkpoint();
+  if (!checkpoint.empty()) named.emplace_back("Weights", name_for_the_record(checkpoint));
   for (const std::string& lora : loras_.files) {
     named.emplace_back(fmt::format("LoRA {}", &lora - loras_.files.data() + 1),
                        name_for_the_record(lora));
@@ -62,14 +64,13 @@ Model GraphOpener::open(const std::string& path, std::string_view file, Console&
   // How the weights would read in PyTorch matters to a conversion, and not here.
   std::erase_if(graphs.origin.notes,
                 [](const std::string& note) { return note.find("PyTorch") != std::string::npos; });
-  if (!weights_.empty()) {
-    OpenOptions options = reading_;
-    options.hub = for_other_files().hub;
-    graphs = with_weights(graphs, weightcast::open(path_from_text(weights_), options, context),
-                          exclude_, context);
-  } else if (reading_.ema || !reading_.variant.empty() || !exclude_.empty()) {
-    fail<UsageError>("--ema, --variant and --exclude go with --weights");
+  if (weights_.checkpoint().empty() && (reading_.ema || !reading_.variant.empty() ||
+                                        !exclude_.empty() || !reading_.prediction.empty())) {
+    fail<UsageError>("--ema, --variant, --prediction and --exclude go with --weights");
   }
+  OpenOptions options = reading_;
+  options.hub = for_other_files().hub;
+  graphs = weights_.put_into(std::move(graphs), options, exclude_, context);
   for (const std::string& note : graphs.origin.notes) console.note(note);
   if (loras_.files.empty()) return graphs;
   Merged merged = merge(graphs, open_loras(loras_, for_another_file(reading_), context),

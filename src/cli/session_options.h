@@ -8,6 +8,7 @@
 
 #include "cli/console.h"
 #include "cli/lora_options.h"
+#include "cli/new_weights.h"
 #include "cli/parser.h"
 #include "weightcast/session.h"
 
@@ -35,7 +36,7 @@ class GraphOpener {
   std::vector<std::pair<std::string, std::string>> settings() const;
 
  private:
-  std::string weights_;
+  NewWeights weights_;
   std::vector<std::string> exclude_;
   LoraArguments loras_;
   bool allow_unmatched_ = false;

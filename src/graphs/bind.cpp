@@ -15,23 +15,6 @@ namespace {
 
 constexpr std::string_view transpose_mark = ".T";
 
-/// The constant's name without what converters and quantizers add; nothing if it was made up.
-std::optional<Parameter> own_name(const Operand& operand) {
-  static const Pattern decorated(
-      R"(^(self\.)?(.+?)(\.T)?(\._openvino_orig_weight)?(_compressed|_quantized|_Q\d\w*)*(::\d+)?$)");
-  static const Pattern made_up(R"(^(val_|[A-Z][A-Za-z]*_|_v_)?\d+$|[^\w.])");
-  // As ONNX Runtime's model builder names an [in, out] matrix.
-  static const Pattern of_product(R"(^(.+)\.MatMul\.weight$)");
-  const auto groups = decorated.groups_in(operand.name);
-  if (!groups || made_up.found_in((*groups)[1])) return {};
-  Parameter own{std::string((*groups)[1]), operand.is_transposed != !(*groups)[2].empty()};
-  if (const auto module = of_product.groups_in(own.name)) {
-    own = {child_of(module->front(), "weight"), !own.is_transposed};
-  }
-  if (own.is_transposed && operand.value.shape().size() != 2) return {};
-  return own;
-}
-
 bool is_dotted(std::string_view name) { return name.find('.') != std::string_view::npos; }
 
 /// A kernel loses its name when other parameters are multiplied into it. Dynamo keeps the name
@@ -46,14 +29,12 @@ bool is_folded(const Node& node, const Binding& binding, bool has_name) {
 
 /// The parameter that a module of the usual kind would have in this place.
 std::optional<Parameter> by_module(const Node& node, const Binding& binding, bool has_name) {
-  const auto& [exporter, module, function] = binding.scope;
+  const std::string& function = binding.scope.function;
   const Purpose& purpose = binding.purpose;
   const Operand& operand = binding.operand;
-  const bool is_literal = exporter == Exporter::torchscript && operand.name.starts_with('/') &&
-                          operand.name.find("/Constant") != std::string::npos;
-  if (!binding.scope.is_known() || purpose.leaf.empty() || is_literal) return {};
+  if (!binding.scope.is_known() || purpose.leaf.empty() || is_literal(binding)) return {};
   if (operand.name.starts_with("Multiply_")) return {};
-  Parameter parameter{child_of(module, purpose.leaf)};
+  Parameter parameter{child_of(binding.scope.module, purpose.leaf)};
   if (purpose.duty == Duty::table && !has_name && function != "embedding") return {};
   if (purpose.duty != Duty::matrix) return parameter;
   if (operand.value.shape().size() != 2) return {};
@@ -226,6 +207,28 @@ Tensor Binding::operand_from(const Tensor& tensor) const {
   const Tensor plain = in_single_elements(tensor);
   return listed.is_transposed ? transposed(plain.reshaped({taken[1], taken[0]}))
                               : plain.reshaped(taken);
+}
+
+std::optional<Parameter> own_name(const Operand& operand) {
+  static const Pattern decorated(
+      R"(^(self\.)?(.+?)(\.T)?(\._openvino_orig_weight)?(_compressed|_quantized|_Q\d\w*)*(::\d+)?$)");
+  static const Pattern made_up(R"(^(val_|[A-Z][A-Za-z]*_|_v_)?\d+$|[^\w.])");
+  // As ONNX Runtime's model builder names an [in, out] matrix.
+  static const Pattern of_product(R"(^(.+)\.MatMul\.weight$)");
+  const auto groups = decorated.groups_in(operand.name);
+  if (!groups || made_up.found_in((*groups)[1])) return {};
+  Parameter own{std::string((*groups)[1]), operand.is_transposed != !(*groups)[2].empty()};
+  if (const auto module = of_product.groups_in(own.name)) {
+    own = {child_of(module->front(), "weight"), !own.is_transposed};
+  }
+  if (own.is_transposed && operand.value.shape().size() != 2) return {};
+  return own;
+}
+
+bool is_literal(const Binding& binding) {
+  const std::string& name = binding.operand.name;
+  return binding.scope.exporter == Exporter::torchscript && name.starts_with('/') &&
+         name.find("/Constant") != std::string::npos;
 }
 
 std::vector<Binding> bind(const Net& net) { return Binder(net).run(); }

@@ -113,6 +113,7 @@ std::vector<Source> sources_in(const Model& checkpoint, const std::optional<std:
   std::vector<Source> sources;
   for (const Component& component : whole.components) {
     sources.push_back({under_prefix(whole, component.name + "/"), component.name});
+    sources.back().model.config = component.config;
   }
   if (!has_several) sources.push_back({whole, ""});
   for (const Part& part : parts) {
@@ -126,6 +127,11 @@ std::vector<Source> sources_in(const Model& checkpoint, const std::optional<std:
     if (map.empty()) continue;
     Translation translation = translate(model, *part.family, map, Side::hub);
     for (const std::string& name : translation.unknown) translation.model.add(name, model.at(name));
+    if (part.slot != nullptr) {
+      const Pattern unused = any_of_globs(field_of(part.slot->description, "unused"));
+      translation.model = filter(translation.model,
+                                 [&](const std::string& name) { return !unused.found_in(name); });
+    }
     sources.push_back({std::move(translation.model), component});
   }
   return sources;

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "core/fail.h"
 #include "core/pattern.h"
 #include "core/text.h"
+#include "graphs/libraries.h"
+#include "graphs/provenance.h"
 #include "graphs/samples.h"
 #include "transforms/transpose.h"
 
@@ -19,43 +20,6 @@ constexpr double farthest_twin = 0.2;
 bool is_weight(const Tensor& tensor) {
   const Kind kind = info(tensor.dtype()).kind;
   return kind == Kind::floating || kind == Kind::quantized;
-}
-
-/// Some norms multiply by 1 + weight, and exporters store that sum.
-bool is_offset_gain(const Binding& binding, const Parameter& parameter, const Tensor& tensor) {
-  if (binding.purpose.duty != Duty::vector || binding.purpose.leaf != "weight") return false;
-  if (binding.operand.name.find(parameter.name) != std::string::npos) return false;
-  const std::vector<float> old = sample_of(binding.as(parameter));
-  std::vector<float> fresh = sample_of(tensor);
-  if (!varies(old)) return !old.empty() && old.front() == 1 && started_at_zero(tensor);
-  if (std::isfinite(drift(old, fresh))) return false;
-  for (float& value : fresh) value += 1;
-  return drift(old, fresh) < farthest_twin;
-}
-
-/// A fine-tune points the way that the graph's matrix does, and is as long. If it is not as long,
-/// the exporter has multiplied a constant into that matrix.
-void check_not_rescaled(const Binding& binding, const Tensor& tensor) {
-  constexpr double least_cosine = 0.98;
-  constexpr double most_growth = 1.25;
-  if (!binding.purpose.is_layer_weight() ||
-      binding.operand.name.find(binding.listed.name) != std::string::npos) {
-    return;
-  }
-  const std::vector<float> old = sample_of(binding.as(binding.listed));
-  const std::vector<float> fresh = sample_of(tensor);
-  if (old.size() != fresh.size() || !varies(old)) return;
-  const auto dot = [](const auto& a, const auto& b) {
-    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
-  };
-  const double ratio = std::sqrt(dot(old, old) / dot(fresh, fresh));
-  const double cosine = dot(old, fresh) / (ratio * dot(fresh, fresh));
-  if (cosine > least_cosine && std::max(ratio, 1 / ratio) > most_growth) {
-    fail<UnsupportedError>(
-        "{} seems to have been folded with a factor of {:.3g} in the export; --exclude keeps the "
-        "graph's own",
-        tensor_label(binding.listed.name), ratio);
-  }
 }
 
 /// Only its module's kind says which way round a nameless matrix lies, and if it is square no shape
@@ -81,6 +45,7 @@ class Filler {
         source_(alignment.source->model) {
     filling_.graph.insertions.clear();
     filling_.tensors.resize(bindings_.size());
+    filling_.steady.insert(alignment.source->left_out.begin(), alignment.source->left_out.end());
   }
 
   Filling run(Globs& exclude) && {
@@ -94,23 +59,31 @@ class Filler {
 
  private:
   bool is_open(std::size_t index) const {
-    return !filling_.tensors[index] && !kept_.contains(index) && bindings_[index].original &&
-           bindings_[index].operand.is_float();
+    return !filling_.tensors[index] && !filling_.kept.contains(index) &&
+           bindings_[index].original && bindings_[index].operand.is_float();
   }
 
   /// Tied weights share a constant, which has the name of either. Each goes by its own module's.
   void keep_if_excluded(std::size_t index, Globs& exclude) {
     Binding& binding = bindings_[index];
-    if (!is_open(index) || binding.candidates.empty()) return;
+    const auto is_excluded = [&](const std::string& name) {
+      return filling_.alignment.source->is_matched(exclude, filling_.alignment.to_source(name)) ||
+             exclude.match(filling_.graph.prefix + name);
+    };
+    if (binding.candidates.empty()) {
+      const bool is_nameless_weight = binding.original && is_excluded(constant_label(binding));
+      if (is_nameless_weight) filling_.kept.insert(index);
+      return;
+    }
+    if (!is_open(index)) return;
     const auto in_module = std::ranges::find_if(binding.candidates, [&](const Parameter& each) {
       return parent_of(each.name) == binding.scope.module &&
              each.is_transposed == binding.listed.is_transposed;
     });
     const Parameter own = in_module != binding.candidates.end() ? *in_module : binding.listed;
-    const Alignment& alignment = filling_.alignment;
-    if (!alignment.source->is_matched(exclude, alignment.to_source(own.name))) return;
+    if (!is_excluded(own.name)) return;
     binding.listed = own;
-    kept_.insert(index);
+    filling_.kept.insert(index);
   }
 
   void by_name(std::size_t index) {
@@ -127,9 +100,8 @@ class Filler {
         misfit = fmt::format("{} is {} {}, but the graph takes {} {}", tensor_label(name),
                              tensor->stored_type(), shape_text(tensor->shape()),
                              name_of(binding.operand.dtype), shape_text(shape));
-      } else if (!is_offset_gain(binding, candidate, *tensor)) {
+      } else {
         binding.listed = oriented(binding, candidate, *tensor);
-        check_not_rescaled(binding, *tensor);
         filling_.tensors[index] = *tensor;
         filling_.taken.insert(name);
         return;
@@ -243,19 +215,15 @@ class Filler {
   Filling filling_;
   std::vector<Binding>& bindings_;
   const Model& source_;
-  std::set<std::size_t> kept_;
 };
 
 }  // namespace
 
 std::vector<const NamedTensor*> Filling::leftovers() const {
-  // What a model works out from its config, and older checkpoints saved all the same.
-  static const Pattern derived(
-      R"((^|\.)(inv_freq|masked_bias|(attn|attention)\.bias|causal_mask|position_ids|(cos|sin)_cached|rope_freqs\.weight)$)"
-      R"(|(^|\.)(loss\.logvar|model_ema\.decay)$)");
   std::vector<const NamedTensor*> found;
   for (const NamedTensor& entry : alignment.source->model.tensors()) {
-    if (!taken.contains(entry.name) && is_weight(entry.tensor) && !derived.found_in(entry.name)) {
+    if (!taken.contains(entry.name) && !steady.contains(entry.name) && is_weight(entry.tensor) &&
+        !is_derived_from_config(entry.name)) {
       found.push_back(&entry);
     }
   }

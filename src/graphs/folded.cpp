@@ -44,7 +44,9 @@ class Detective {
     const std::string_view module = parent_of(entry.name);
     const auto resembles = [&](const Binding* each) { return may_hold(*each, entry); };
     const bool is_suspect =
-        runs(module) || (!is_taken_elsewhere && (runs(parent_of(module)) || is_a_factor(entry))) ||
+        runs(module) ||
+        (!is_taken_elsewhere &&
+         (runs(parent_of(module)) || is_a_factor(entry) || adds_to_the_blocks(entry))) ||
         std::ranges::any_of(unexplained_, resembles) || is_in_a_kernel(entry);
     return is_suspect && !repeats_a_taken_one(entry);
   }
@@ -65,6 +67,16 @@ class Detective {
 
   bool runs(std::string_view module) const {
     return is_below_root(module) && running_.contains(module);
+  }
+
+  /// One more block than the graph has, or one more part of a block, however deep in it.
+  bool adds_to_the_blocks(const NamedTensor& entry) const {
+    static const Pattern numbered(R"((^|\.)\d+(\.|$))");
+    if (filling_.as_exported(filling_.alignment.to_graph(entry.name)) != nullptr) return false;
+    std::string_view absent = parent_of(entry.name);
+    while (is_below_root(parent_of(absent)) && !runs(parent_of(absent))) absent = parent_of(absent);
+    return is_below_root(absent) &&
+           numbered.found_in(absent.substr(filling_.alignment.in_source.size()));
   }
 
   bool is_near_root(const NamedTensor& entry) const {

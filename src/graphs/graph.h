@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/pattern.h"
 #include "graphs/operands.h"
 #include "graphs/operators.h"
 #include "graphs/scopes.h"
@@ -37,6 +38,9 @@ struct Binding {
   Parameter listed{};
   /// The tensor that the Model got from the file. Any other under that name is a new weight.
   std::optional<Tensor> original{};
+  /// Whether a checkpoint has shown that the operand is the listed parameter, with nothing folded
+  /// in.
+  bool is_proven = false;
 
   /// The shape that the parameter has in PyTorch.
   Shape shape_as(const Parameter& parameter) const;
@@ -47,6 +51,12 @@ struct Binding {
 
 /// Gives each constant operand its candidates.
 std::vector<Binding> bind(const Net& net);
+
+/// The constant's name without what converters and quantizers add; nothing if it was made up.
+std::optional<Parameter> own_name(const Operand& operand);
+
+/// Whether TorchScript wrote it as a Constant node, which it does for what no parameter went into.
+bool is_literal(const Binding& binding);
 
 /// What `bind` reads back as this parameter, as the name of a new constant.
 std::string constant_name_for(const Parameter& parameter, const GraphFormat& format);
@@ -66,6 +76,8 @@ struct Graph {
   /// among the side files.
   std::filesystem::path place{};
   std::filesystem::path config_place{};
+  /// The parameters and constants that the user says no folding has touched.
+  std::optional<Pattern> not_folded{};
 };
 
 }  // namespace weightcast

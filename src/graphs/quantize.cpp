@@ -8,9 +8,13 @@
 #include "core/chunks.h"
 #include "core/fail.h"
 #include "core/once.h"
+#include "encodings/arithmetic.h"
 #include "formats/graph/graph_file.h"
 #include "kernels/kernels.h"
 #include "kernels/numbers.h"
+#include "kernels/plain/unbiased.h"
+#include "transforms/amended.h"
+#include "transforms/keep_change.h"
 
 namespace weightcast::graphs {
 namespace {
@@ -27,8 +31,6 @@ class Channels {
         scale_type_(scale_type) {
     kernels::require_decodable(weight_);
   }
-
-  const Tensor& weight() const { return weight_; }
 
   /// Already rounded to their type, so that the codes make up for that.
   const std::vector<float>& scales() const {
@@ -90,28 +92,33 @@ class ChannelScales final : public TensorSource {
 
 class ChannelCodes final : public TensorSource {
  public:
-  explicit ChannelCodes(std::shared_ptr<const Channels> channels)
-      : channels_(std::move(channels)) {}
+  ChannelCodes(Tensor weight, std::shared_ptr<const Channels> channels, Rounding rounding)
+      : weight_(std::move(weight)), channels_(std::move(channels)), rounding_(rounding) {}
 
   void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
     const std::vector<float>& scales = channels_->scales();
     const Scratch<float> values(workspace, range.count);
-    const Scratch<float> decoded(workspace, range.count);
-    kernels::read_floats(channels_->weight(), range.first, values.span(), workspace);
+    const Scratch<float> rounded(workspace, range.count);
+    kernels::read_floats(weight_, range.first, values.span(), workspace);
     channels_->for_each(range, [&](std::uint64_t i, std::uint64_t channel) {
       const float scale = scales[channel];
       const float ratio = scale == 0 ? 0 : values.data()[i] / scale;
-      const float code = std::rint(std::clamp(ratio, -largest_code, largest_code));
+      const float whole = rounding_ == Rounding::unbiased
+                              ? std::floor(ratio + kernels::draw(range.first + i, ratio))
+                              : std::rint(ratio);
+      const float code = std::clamp(whole, -largest_code, largest_code);
       out[i] = static_cast<std::byte>(static_cast<std::int8_t>(code));
-      decoded.data()[i] = code * scale;
+      rounded.data()[i] = code * scale;
     });
-    workspace.loss += kernels::active_kernels().compare(values.data(), decoded.data(), range.count);
+    workspace.loss += kernels::active_kernels().compare(values.data(), rounded.data(), range.count);
   }
 
-  std::uint64_t grain() const override { return channels_->weight().source().grain(); }
+  std::uint64_t grain() const override { return weight_.source().grain(); }
 
  private:
+  Tensor weight_;
   std::shared_ptr<const Channels> channels_;
+  Rounding rounding_;
 };
 
 /// A Q4_0 block is just such a group: an F16 scale, then 16 bytes with the first 16 codes in their
@@ -172,11 +179,17 @@ class GroupCodes final : public TensorSource {
 }  // namespace
 
 Quantized to_int8(const Tensor& weight, std::size_t axis, DType scale_type) {
-  const auto channels = std::make_shared<Channels>(weight, axis, scale_type);
+  const auto channels = std::make_shared<Channels>(decoded(weight), axis, scale_type);
   const Tensor scales(DType::F32, {weight.shape()[axis]},
                       std::make_shared<ChannelScales>(channels));
-  return {{DType::I8, weight.shape(), std::make_shared<ChannelCodes>(channels)},
-          recode(scales, scale_type)};
+  const auto encode = [=](const Tensor& values, Rounding rounding) {
+    return Tensor(DType::I8, weight.shape(),
+                  std::make_shared<ChannelCodes>(decoded(values), channels, rounding));
+  };
+  const auto values_of = [=](const Tensor& codes) {
+    return encodings::scaled(codes, encodings::per_channel(codes, axis, scales));
+  };
+  return {keeping_change(weight, encode, values_of), recode(scales, scale_type)};
 }
 
 Quantized to_int4(const Tensor& matrix, bool is_signed, std::optional<Clamp> clamp) {

@@ -2,7 +2,6 @@
 
 #include "core/derived_tensors.h"
 #include "graphs/fill.h"
-#include "graphs/samples.h"
 
 namespace weightcast::graphs {
 namespace {
@@ -97,8 +96,6 @@ class Reinstater {
         })) {
       return;
     }
-    // What was dropped was then 1 + weight.
-    if (is_product && started_at_zero(entry.tensor)) return;
     for (const Site& site : sites->second) {
       Shape shape(1 + site.later_axes, 1);
       shape.front() = entry.tensor.elements();

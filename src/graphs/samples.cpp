@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "kernels/numbers.h"
 #include "transforms/amended.h"
@@ -15,6 +16,25 @@ constexpr std::uint64_t corner = 16;
 /// Unrelated weights lie 1.4 apart, and fine-tunes seldom more than a tenth.
 constexpr double farthest_drift = 0.5;
 constexpr double largest_rescaling = 0.1;
+
+struct Difference {
+  double apart = 0;
+  double size = 0;
+
+  void add(const std::vector<float>& a, const std::vector<float>& b) {
+    for (std::size_t i = 0; i < a.size(); ++i) {
+      // Equal infinities are no difference.
+      if (a[i] != b[i]) apart += std::pow(double{a[i]} - b[i], 2);
+      size += double{b[i]} * b[i];
+    }
+  }
+
+  double relative() const { return apart == 0 ? 0 : std::sqrt(apart / size); }
+};
+
+double dot_product(const std::vector<float>& a, const std::vector<float>& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
 
 }  // namespace
 
@@ -51,14 +71,69 @@ bool varies(const std::vector<float>& sample) {
   return std::ranges::adjacent_find(sample, std::not_equal_to()) != sample.end();
 }
 
-bool started_at_zero(const Tensor& gain) {
-  const std::vector<float> sample = sample_of(gain);
-  const auto others = std::ranges::count_if(sample, [](float value) { return value <= 0; });
-  return 5 * others > std::ssize(sample);
+bool is_filled_with(const Tensor& tensor, float value) {
+  return std::ranges::all_of(sample_of(tensor), [&](float each) { return each == value; });
 }
 
 bool look_equal(const Tensor& a, const Tensor& b) {
   return squeezed(a.shape()) == squeezed(b.shape()) && sample_of(a) == sample_of(b);
+}
+
+bool are_equal(const Tensor& a, const Tensor& b) { return look_equal(a, b) && distance(a, b) == 0; }
+
+double distance(const std::vector<float>& a, const std::vector<float>& b) {
+  Difference difference;
+  difference.add(a, b);
+  return difference.relative();
+}
+
+double distance(const Tensor& a, const Tensor& b) {
+  const Tensor left = in_single_elements(a);
+  const Tensor right = in_single_elements(b);
+  const std::uint64_t step =
+      std::max({std::uint64_t{1} << 18, left.source().grain(), right.source().grain()});
+  Difference difference;
+  Workspace workspace;
+  std::vector<float> of_left;
+  std::vector<float> of_right;
+  for (std::uint64_t first = 0; first < a.elements(); first += step) {
+    of_left.resize(std::min(step, a.elements() - first));
+    of_right.resize(of_left.size());
+    kernels::read_floats(left, first, of_left, workspace);
+    kernels::read_floats(right, first, of_right, workspace);
+    difference.add(of_left, of_right);
+  }
+  return difference.relative();
+}
+
+Kinship kinship(const Tensor& constant, bool is_quantized, const Tensor& fresh) {
+  constexpr double farthest_tuning = 0.75;
+  constexpr double most_decay = 0.02;
+  constexpr double deviations = 4;
+  constexpr double least_cosine = 0.98;
+  constexpr double least_factor = 1.25;
+  constexpr std::uint64_t fewest_to_align = 8;
+  const std::vector<float> old = sample_of(constant);
+  const std::vector<float> values = sample_of(fresh);
+  if (old == values) return {.is_tuned = true};
+  const std::uint64_t count = std::min<std::uint64_t>(old.size(), constant.elements());
+  const double size = dot_product(old, old);
+  const double slope = dot_product(old, values) / size;
+  const double growth = std::sqrt(dot_product(values, values) / size);
+  // Noise moves the slope by only this much, so any more is a factor.
+  const double scatter =
+      std::sqrt(std::max(0.0, growth * growth - slope * slope) / static_cast<double>(count));
+  // Unless they are quantized, trained weights are 0 only where a mask was multiplied in.
+  const bool is_masked =
+      !is_quantized && std::ranges::count(old, 0.0F) > 2 * std::ranges::count(values, 0.0F) + 2;
+  if (distance(values, old) < farthest_tuning && !is_masked &&
+      std::abs(slope - 1) < most_decay + deviations * scatter) {
+    return {.is_tuned = true};
+  }
+  const bool is_multiple = count >= fewest_to_align && varies(old) &&
+                           slope / growth > least_cosine &&
+                           std::max(growth, 1 / growth) > least_factor;
+  return {.factor = is_multiple ? std::optional(1 / growth) : std::nullopt};
 }
 
 double drift(const std::vector<float>& old, const std::vector<float>& fresh) {

@@ -8,6 +8,8 @@
 #include "core/fail.h"
 #include "core/text.h"
 #include "graphs/dequantize.h"
+#include "graphs/proof.h"
+#include "graphs/provenance.h"
 #include "graphs/quantize.h"
 #include "graphs/samples.h"
 #include "transforms/amended.h"
@@ -67,7 +69,11 @@ class Storer {
 
   GraphLayout run(const Saving& saving) && {
     edits_.in_f32 = saving.in_f32;
-    if (has_new_weights(graph_, model_)) require_refillable(graph_);
+    edits_.keep_text = saving.keep_text;
+    if (has_new_weights(graph_, model_)) {
+      require_refillable(graph_);
+      prove_patched(graph_, model_);
+    }
     for (const Binding& binding : graph_.bindings) {
       const Tensor* fresh = new_tensor(graph_, binding, model_);
       located(tensor_label(binding.listed.name), [&] { consider(binding, fresh); });
@@ -210,14 +216,14 @@ class Storer {
   void add(const Binding& binding, const Tensor& value, Form form, DType half) {
     const Operand& operand = binding.operand;
     // A constant that is no known parameter keeps its name, and so must not pass for one later.
-    const std::string name = !binding.candidates.empty()
-                                 ? constant_name_for(binding.listed, *graph_.format)
+    const bool is_known = binding.is_proven || is_recorded_parameter(graph_.file->net, binding);
+    const std::string name = is_known ? constant_name_for(binding.listed, *graph_.format)
                              : operand.is_transposed ? operand.name + "::transposed"
                                                      : operand.name;
     Replacement weight{
         {}, name, form, operand.dtype, value.shape(), value, {}, binding.purpose.axis};
     if (form == Form::int8) {
-      const Quantized quantized = to_int8(decoded(value), weight.axis, operand.dtype);
+      const Quantized quantized = to_int8(value, weight.axis, operand.dtype);
       weight.data = quantized.codes;
       weight.scales = quantized.scales;
     } else if (form == Form::int4) {
@@ -238,11 +244,12 @@ class Storer {
   /// So that the summary can tell how much of a LoRA's change outlasts the rounding.
   void record_change(const Tensor& value, const Replacement& weight) {
     const bool turns = weight.form == Form::int4 && weight.axis == 1;
-    const std::optional<Amendment> change = amendment_of(turns ? transposed(value) : value);
+    const Tensor as_quantized = turns ? transposed(value) : value;
+    const std::optional<Amendment> change = amendment_of(as_quantized);
     if (!change) return;
     Tensor stored = weight.data;
     if (weight.form == Form::int4) {
-      stored = recode(change->values, DType::Q4_0, shrinking_.clamp);
+      stored = recode(as_quantized, DType::Q4_0, shrinking_.clamp);
     } else if (weight.scales) {
       const auto axis = static_cast<std::int64_t>(weight.axis);
       stored = dequantize_linear(weight.data, *weight.scales, {}, axis, 0).value_or(stored);

@@ -40,6 +40,7 @@ struct Saving {
   bool in_one_file = false;
   /// As in `Edits`.
   bool in_f32 = false;
+  TextFilter keep_text{};
 };
 
 /// The files of the graph, with each of the model's tensors that is not the one read from it.

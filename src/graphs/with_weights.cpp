@@ -1,10 +1,16 @@
+// Giving the graphs of an export the weights of a checkpoint.
+
 #include <algorithm>
 
 #include "core/fail.h"
 #include "core/pattern.h"
 #include "core/text.h"
+#include "families/sampling.h"
+#include "graphs/exports.h"
 #include "graphs/fill.h"
+#include "graphs/proof.h"
 #include "graphs/samples.h"
+#include "graphs/settings.h"
 #include "graphs/store.h"
 #include "io/relay.h"
 #include "transforms/edit.h"
@@ -26,38 +32,29 @@ void leave_out(Globs exclude, std::vector<Source>& sources) {
   }
 }
 
-/// Masks and rotary tables are not, nor the ones that stand in for the gain of a norm without any.
-bool looks_trained(const Binding& binding) {
-  if (binding.purpose.is_layer_weight()) return true;
-  const std::string& name = binding.listed.name;
-  if (binding.candidates.empty() || name.find('.') == std::string::npos) return false;
-  return binding.operand.name.find(name) != std::string::npos ||
-         graphs::varies(graphs::sample_of(binding.operand.value));
-}
-
 class Refiller {
  public:
   Refiller(const Model& graphs, const Model& checkpoint, const std::vector<std::string>& exclude,
-           const Context& context)
+           const Context& context, const std::optional<Model>& exported_from)
       : graphs_(graphs),
         checkpoint_(checkpoint),
+        exported_from_(exported_from),
         exclude_(exclude),
         context_(context),
         result_(graphs.without_tensors()) {}
 
   Model run() && {
     const auto& all = graphs_.origin.graphs;
-    sources_ = located(path_label(checkpoint_.origin.path), [&] {
-      return graphs::sources_in(checkpoint_, all.front()->info.config, context_);
-    });
-    leave_out(exclude_, sources_);
+    sources_ = sources_in(checkpoint_);
+    if (exported_from_) exported_sources_ = sources_in(*exported_from_);
     for (std::size_t i = 0; i < all.size(); ++i) {
       located(path_label(all[i]->info.path), [&] { fill(i); });
     }
-    if (fillings_.empty()) fail_unrelated();
+    const auto has_nothing = [](const auto& entry) { return entry.second.empty(); };
+    if (std::ranges::all_of(taken_, has_nothing)) fail_unrelated();
     warn_of_idle_globs();
-    for (const auto& [index, filling] : fillings_) {
-      const Filling& each = filling;
+    for (auto& [index, filling] : fillings_) {
+      Filling& each = filling;
       located(path_label(each.graph.info.path), [&] { check(each); });
     }
     for (std::size_t i = 0; i < all.size(); ++i) {
@@ -65,6 +62,12 @@ class Refiller {
       found == fillings_.end() ? keep(*all[i]) : add(i, found->second);
     }
     note_unused();
+    const auto is_new_denoiser = [](const auto& entry) {
+      return entry.second.graph.info.role == "denoiser" && !entry.second.taken.empty();
+    };
+    if (is_pipeline() && std::ranges::any_of(fillings_, is_new_denoiser)) {
+      follow_sampling(checkpoint_, result_, context_);
+    }
     return std::move(result_);
   }
 
@@ -74,19 +77,42 @@ class Refiller {
                                [](const Binding& each) { return each.original.has_value(); });
   }
 
+  bool is_pipeline() const {
+    return std::ranges::count(graphs_.side_files, "model_index.json", &SideFile::path) > 0;
+  }
+
+  std::vector<Source> sources_in(const Model& checkpoint) const {
+    std::vector<Source> sources = located(path_label(checkpoint.origin.path), [&] {
+      return graphs::sources_in(checkpoint, graphs_.origin.graphs.front()->info.config, context_);
+    });
+    leave_out(exclude_, sources);
+    return sources;
+  }
+
+  /// Nothing if the graph is a model of a pipeline, and the checkpoint has only others.
+  std::optional<graphs::Alignment> locate(const Graph& graph,
+                                          const std::vector<Source>& sources) const {
+    const bool is_alone = graphs::parts_with_weights(graphs_.origin).size() < 2;
+    if (auto found = graphs::align(graph, sources, !is_alone)) return found;
+    // Values may yet tell what names do not, and what is still missing then is refused by name.
+    const auto own =
+        is_pipeline() && !is_alone
+            ? std::ranges::find(sources, graphs::component_of(graph), &Source::component)
+            : sources.begin();
+    if (own == sources.end()) return std::nullopt;
+    return graphs::align(graph, sources, false).value_or(graphs::Alignment{&*own, "", ""});
+  }
+
   void fill(std::size_t index) {
-    const auto& all = graphs_.origin.graphs;
-    const Graph& graph = *all[index];
+    const Graph& graph = *graphs_.origin.graphs[index];
     if (!has_weights(graph)) return;
-    const bool is_alone =
-        std::ranges::count_if(all, [](const auto& each) { return has_weights(*each); }) == 1;
-    std::optional<graphs::Alignment> alignment = graphs::align(graph, sources_, !is_alone);
-    // A graph that has lost every name may still be recognised by its values.
-    if (!alignment && is_alone && !sources_.empty()) alignment = {&sources_.front(), "", ""};
+    const std::optional<graphs::Alignment> alignment = locate(graph, sources_);
     if (!alignment) return;
-    graphs::require_refillable(graph);
-    Filling filling = graphs::fill(graph, *alignment, exclude_);
-    if (filling.taken.empty()) return;
+    if (!alignment->source->model.tensors().empty()) graphs::require_refillable(graph);
+    const std::optional<graphs::Alignment> exported = locate(graph, exported_sources_);
+    Filling filling = exported ? graphs::fill_as_exported(graph, *exported, *alignment, exclude_)
+                               : graphs::fill(graph, *alignment, exclude_);
+    if (!filling.taken.empty()) graphs::require_same_settings(graph, *alignment->source);
     graphs::reinstate_dropped(filling);
     for (const auto& [other_index, other] : fillings_) {
       const bool are_apart = graph.place.has_parent_path() &&
@@ -125,29 +151,13 @@ class Refiller {
     }
   }
 
-  void check_not_partly_folded(const Filling& filling) const {
-    const graphs::PartlyFolded partly = partly_folded(filling);
-    if (!partly.evident.empty()) {
-      fail<UnsupportedError>(
-          "the graph seems to hold values computed from {}, which would not follow new ones. "
-          "Export the new weights instead, or pass --exclude to keep the graph's own",
-          quote_some(partly.evident));
-    }
-    if (!partly.possible.empty()) {
-      context_.warn(fmt::format(
-          "nameless constants beside {} keep their values; if the export computed them from the "
-          "old weights, the graph is now wrong",
-          quote_some(partly.possible)));
-    }
-  }
-
-  void check(const Filling& filling) {
+  void check(Filling& filling) {
     const std::vector<std::string> folded = folded_away(filling, taken_[filling.alignment.source]);
-    if (folded.empty()) return check_not_partly_folded(filling);
+    if (folded.empty()) return graphs::prove_filled(filling);
     fail<UnsupportedError>(
         "the graph has no constant for {}, which the export folded into others or left out. "
-        "Export the new weights instead or, where they equal the old ones or are not used, pass "
-        "--exclude for them",
+        "Export the new weights instead. If they are unchanged, --exported-from MODEL shows that, "
+        "and --exclude keeps what the graph has",
         quote_some(folded));
   }
 
@@ -188,7 +198,7 @@ class Refiller {
         replaced.insert(old_name);
       } else if (binding.original) {
         put(name, graphs_.at(old_name));
-        if (looks_trained(binding)) unfilled.insert(name);
+        if (filling.kept.contains(i)) unfilled.insert(name);
       }
     }
     std::vector<std::string> reinstated;
@@ -209,13 +219,10 @@ class Refiller {
       note(graph,
            "added nodes for what the export had dropped as all 1 or 0: " + quote_some(reinstated));
     }
-    if (unfilled.empty()) return;
-    const std::string text =
-        fmt::format("found nothing for {}, and kept the graph's own values: {}",
-                    counted(unfilled.size(), "weight"),
-                    quote_some(std::vector(unfilled.begin(), unfilled.end())));
-    note(graph, text);
-    context_.warn("the graph now mixes old weights with new ones");
+    if (!unfilled.empty()) {
+      note(graph, "kept the graph's own values: " +
+                      quote_some(std::vector(unfilled.begin(), unfilled.end())));
+    }
   }
 
   void note(const Graph& graph, const std::string& text) {
@@ -238,10 +245,12 @@ class Refiller {
 
   const Model& graphs_;
   const Model& checkpoint_;
+  const std::optional<Model>& exported_from_;
   Globs exclude_;
   const Context& context_;
   Model result_;
   std::vector<Source> sources_;
+  std::vector<Source> exported_sources_;
   std::map<std::size_t, Filling> fillings_;
   std::map<const Source*, std::set<std::string>> taken_;
 };
@@ -249,14 +258,29 @@ class Refiller {
 }  // namespace
 
 Model with_weights(const Model& graphs, const Model& checkpoint,
-                   const std::vector<std::string>& exclude, const Context& context) {
+                   const std::vector<std::string>& exclude, const Context& context,
+                   const std::optional<Model>& exported_from) {
   if (graphs.origin.graphs.empty()) {
     fail<UsageError>("--weights fills an ONNX or OpenVINO graph, and {} is {}",
                      path_label(graphs.origin.path), graphs.origin.format);
   }
   if (graphs.origin.is_raw) fail<UsageError>("--raw only copies, so it does not go with --weights");
   const io::AmbientContext ambient(context);  // Comparing values can set off a download.
-  return Refiller(graphs, checkpoint, exclude, context).run();
+  return Refiller(graphs, checkpoint, exclude, context, exported_from).run();
+}
+
+Model with_not_folded(Model graphs, const std::vector<std::string>& globs) {
+  if (globs.empty()) return graphs;
+  if (graphs.origin.graphs.empty()) {
+    fail<UsageError>("--not-folded is about an ONNX or OpenVINO graph, and {} is {}",
+                     path_label(graphs.origin.path), graphs.origin.format);
+  }
+  for (std::shared_ptr<const Graph>& graph : graphs.origin.graphs) {
+    Graph stated = *graph;
+    stated.not_folded = Pattern::any_glob(globs);
+    graph = std::make_shared<Graph>(std::move(stated));
+  }
+  return graphs;
 }
 
 }  // namespace weightcast

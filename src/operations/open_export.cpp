@@ -171,6 +171,8 @@ class ExportReader {
     info.part = found.part;
     graph.place = top.empty() ? found.place : found.place.filename();
     const bool has_weights = !graphs::is_tokenizer(found.part);
+    // A lone graph can do without a damaged config, but a pipeline runs by the settings in it.
+    if (is_pipeline_ && !info.config) read_config(root_ / found.place.parent_path(), files_);
     if (is_bundle || !has_weights) graph.prefix = found.part + "/";
     if (is_bundle && has_weights) {
       whole.components.push_back(

@@ -1,8 +1,10 @@
 #include "operations/plan_graph.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "core/fail.h"
+#include "core/redactor.h"
 #include "core/stored_tensor.h"
 #include "core/text.h"
 #include "graphs/exports.h"
@@ -11,6 +13,7 @@
 #include "operations/destination.h"
 #include "operations/open_graph.h"
 #include "operations/plan_graph_data.h"
+#include "operations/withhold.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
@@ -56,8 +59,12 @@ void check_options(const Model& model, const ConvertOptions& options) {
 
 class GraphPlanner {
  public:
-  GraphPlanner(const Model& model, const fs::path& output, const ConvertOptions& options)
-      : model_(model), graph_name_(path_from_text(options.graph_name)), shrinking_(options) {
+  GraphPlanner(const Model& model, const fs::path& output, const ConvertOptions& options,
+               const Context& context)
+      : model_(model),
+        graph_name_(path_from_text(options.graph_name)),
+        shrinking_(options),
+        unset_(Pattern::any_glob(options.unset)) {
     plan_.input = model.origin.path;
     plan_.format = model.origin.format;
     plan_.folder = !output.has_filename();
@@ -67,11 +74,13 @@ class GraphPlanner {
     // How the weights were listed does not bear on a graph that is written back.
     std::erase_if(plan_.notes,
                   [](const std::string& note) { return note.ends_with("as PyTorch has them"); });
+    withhold(model_, options.unset, plan_.folder, plan_.notes, context);
   }
 
   Plan run() && {
     if (plan_.output.empty()) fail<UsageError>("the output has no name");
     plan_.folder ? add_folder() : add_graph(only_graph(), plan_.output);
+    redactor_.report(plan_.notes);
     plan_graph_data(model_.origin, plan_);
     io::check(destination_of(plan_));
     return std::move(plan_);
@@ -93,7 +102,7 @@ class GraphPlanner {
     for (const SideFile& file : model_.side_files) add_plain_file(file.path, file.bytes);
     for (const auto& graph : model_.origin.graphs) {
       if (!graph->config_place.empty()) {
-        add_plain_file(graph->config_place, byte_tensor(graph->info.config.value_or("")));
+        add_plain_file(graph->config_place, byte_tensor(config_of(*graph).value_or("")));
       }
       fs::path place = graph->place.empty() ? graph->info.path.filename() : graph->place;
       if (!graph_name_.empty() && graph.get() == &only_graph()) {
@@ -107,6 +116,16 @@ class GraphPlanner {
     }
   }
 
+  const std::optional<std::string>& config_of(const Graph& graph) const {
+    const auto own = std::ranges::find(model_.components, graph.info.part, &Component::name);
+    return own == model_.components.end() ? model_.config : own->config;
+  }
+
+  std::optional<std::string> text_to_keep(std::string_view key, std::string_view value) {
+    if (unset_.found_in(key)) return std::nullopt;
+    return model_.origin.is_raw ? std::string(value) : redactor_.clean(key, value);
+  }
+
   void add_plain_file(const fs::path& place, const Tensor& bytes) {
     if (std::ranges::count(plan_.files, plan_.output / place, &PlannedFile::path) > 0) return;
     plan_.files.push_back({plan_.output / place, bytes.bytes(), {{0, bytes}}});
@@ -114,7 +133,9 @@ class GraphPlanner {
 
   void add_graph(const Graph& graph, const fs::path& path) {
     graphs::GraphLayout layout =
-        graphs::lay_out(graph, model_, shrinking_, {path_text(path.filename())});
+        graphs::lay_out(graph, model_, shrinking_,
+                        {.file_name = path_text(path.filename()),
+                         .keep_text = std::bind_front(&GraphPlanner::text_to_keep, this)});
     for (PlannedTensor& tensor : layout.tensors) {
       tensor.file += plan_.files.size();
       plan_.tensors.push_back(std::move(tensor));
@@ -131,9 +152,11 @@ class GraphPlanner {
     }
   }
 
-  const Model& model_;
+  Model model_;
   fs::path graph_name_;
   graphs::Shrinking shrinking_;
+  Pattern unset_;
+  Redactor redactor_;
   Plan plan_;
 };
 
@@ -154,9 +177,9 @@ Plan plan_graphs(const Model& model, const fs::path& output, const ConvertOption
                  const Context& context) {
   if (const graphs::GraphFormat* asked = format_asked(output, options)) check_format(model, *asked);
   check_options(model, options);
-  if (options.loras.empty()) return GraphPlanner(model, output, options).run();
+  if (options.loras.empty()) return GraphPlanner(model, output, options, context).run();
   Merged merged = merge(model, options.loras, options.allow_unmatched, context);
-  Plan planned = GraphPlanner(merged.model, output, options).run();
+  Plan planned = GraphPlanner(merged.model, output, options, context).run();
   for (const MergeReport& report : merged.reports) {
     for (const std::string& note : report.notes) {
       planned.notes.push_back(path_label(report.lora) + ": " + note);

@@ -10,6 +10,7 @@
 #include "graphs/graph.h"
 #include "io/files.h"
 #include "io/input.h"
+#include "operations/opening.h"
 #include "operations/replacing.h"
 
 namespace weightcast {
@@ -30,7 +31,10 @@ bool writes(const Plan& plan, const fs::path& path) {
 
 /// Nothing if the graph is damaged.
 std::optional<Paths> data_of(const fs::path& graph) try {
-  const Model model = open(graph, {.raw = true});
+  // Not by `open`, which would make the old output an input that may not be replaced.
+  const OpenOptions as_stored{.raw = true};
+  const Context quiet;
+  const Model model = Opening{as_stored, quiet}.at(graph);
   return model.origin.graphs.empty() ? Paths() : model.origin.graphs.front()->info.data_files;
 } catch (const Error&) {
   return std::nullopt;

@@ -8,6 +8,7 @@
 #include "hub/address.h"
 #include "hub/digest.h"
 #include "io/disk.h"
+#include "operations/load_graph.h"
 #include "runtime/failure.h"
 #include "runtime/ports.h"
 
@@ -79,6 +80,14 @@ std::string tensor_lines(const Model& tensors) {
 Session::Session(const Model& graphs, std::string_view part, const SessionOptions& options,
                  const Context& context)
     : graph_(runtime::find_graph(graphs, part)) {
+  if (checked_precision(options.precision) == "f32" &&
+      find_runtime(options.runtime, graph_).name == "onnxruntime" &&
+      info_in_f32(graphs, graph_.part)) {
+    fail<UsageError>(
+        "{} computes in 16 bits, and ONNX Runtime cannot be told to use f32; run on --runtime "
+        "openvino, or leave out --precision",
+        path_label(graph_.path));
+  }
   const bool has_file =
       !is_refilled(graphs, graph_.part) && !hub::has_scheme(path_text(graph_.path));
   compile([&] { return load_graph(graphs, graph_.part, context); }, has_file, options, context);

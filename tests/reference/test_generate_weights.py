@@ -1,10 +1,13 @@
 """`generate` with --weights, --lora and --embedding, against diffusers with the same."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from PIL import Image
 from safetensors.torch import save_file
 
+import weightcast
 from support import pipelines
 from support.command import convert, refused, run
 from support.libraries import load, randn
@@ -79,6 +82,19 @@ def test_a_gguf_of_the_unet_alone(exporter):
     convert("unet.gguf", "rounded.safetensors", "--type=f32", "--layout=diffusers")
     tuned.unet.load_state_dict(load("rounded.safetensors"))
     assert_same_pictures(ours(exported("sd1", exporter), "--weights=unet.gguf"), theirs(tuned))
+
+
+def test_the_scheduler_follows_a_checkpoint_that_predicts_v():
+    tuned = pipelines.build("sd1", seed=1)
+    convert(pipelines.save_source(tuned, "tuned"), "silent.safetensors", "--layout=original")
+    save_file(load("silent.safetensors") | {"v_pred": torch.zeros(0)}, "marked.safetensors")
+    expected = theirs(pipelines.with_scheduler(tuned, prediction_type="v_prediction"))
+    source = exported("sd1", "onnx")
+    assert_same_pictures(ours(source, "--weights=marked.safetensors"), expected)
+    convert(source, "saved/", "--weights=silent.safetensors", "--prediction=v")
+    assert_same_pictures(ours("saved"), expected)
+    weightcast.convert(source, "again/", weights="silent.safetensors", prediction="v")
+    assert "v_prediction" in Path("again/scheduler/scheduler_config.json").read_text()
 
 
 def test_half_of_an_sdxl_embedding_is_taken_with_a_warning():

@@ -1,4 +1,4 @@
-"""What an export hides of its parameters is filled, refused or told, and never passed over."""
+"""What an export hides of its parameters is filled or refused, and never passed over."""
 
 import numpy as np
 import openvino
@@ -177,16 +177,18 @@ def test_the_models_own_parameter_is_watched_too():
     assert "computed from 'own'" in refused(*refilling(exported(make, "dynamo", trained)))
 
 
-def test_a_constant_of_another_shape_beside_a_parameter_is_warned_of():
+def test_a_constant_of_another_shape_beside_a_parameter_is_refused():
     make = _rooted((16, 16), lambda m, x: (x @ m.own / 16).tanh() + m.own.norm(dim=0) / 8)
     tuned(make)
-    assert "beside 'own' keep" in run(*refilling(exported(make, "dynamo", trained))).stderr
+    assert "computed from 'own'" in refused(*refilling(exported(make, "dynamo", trained)))
 
 
 @every_exporter
 def test_a_buffer_of_the_parameters_shape_is_not_taken_for_a_fold(exporter):
     make = _rooted(16, lambda m, x: (x - m.mean).tanh() * m.own)
-    assert_refilled(exported(make, exporter, trained), tuned(make), make)
+    # OpenVINO keeps no record of what the constant was.
+    stated = ["--not-folded=Constant_*"] * (exporter == "openvino")
+    assert_refilled(exported(make, exporter, trained), tuned(make), make, *stated)
 
 
 class _OffsetNorm(torch.nn.LayerNorm):
@@ -240,7 +242,10 @@ def test_a_plain_gain_may_have_shrunk_far_below_1(exporter):
     model = tuned(graphs.oddities)
     model.norm.weight.data = torch.rand(32) / 5
     save_file(model.state_dict(), "tuned.safetensors")
-    assert_refilled(exported(graphs.oddities, exporter), model, graphs.oddities)
+    # OpenVINO has dropped the gain, which may have been 1 or 1 + 0.
+    save_file(fresh(graphs.oddities)[0].state_dict(), "old.safetensors")
+    proof = ["--exported-from=old.safetensors"] * (exporter == "openvino")
+    assert_refilled(exported(graphs.oddities, exporter), model, graphs.oddities, *proof)
 
 
 @every_exporter

@@ -52,7 +52,7 @@ def test_a_layer_that_is_called_twice_changes_in_both_places(exporter):
 
 def layers(path, **weights):
     """The sum of x @ w.T over named Linear layers, as TorchScript exports them."""
-    x = np.eye(32, dtype=np.float32)
+    x = np.eye(len(next(iter(weights.values()))), dtype=np.float32)
     make = graphs.helper.make_node
     nodes = [
         make("MatMul", ["x", f"onnx::MatMul_{i}"], [name], f"/{name.replace('_', '/')}/MatMul")
@@ -89,6 +89,23 @@ def test_a_shrunk_graph_is_patched_and_shrunk_again(kind, tolerance):
     assert patched["types"] == small["types"]
     assert patched["survived"] == pytest.approx(1, abs=0.05)
     assert_computes("out.onnx", x, (weight + change).T.numpy(), tolerance)
+
+
+@pytest.mark.parametrize(("kind", "size"), [("int8", 0.002), ("int4", 0.03)])
+def test_a_change_far_below_a_step_outlasts_the_rounding(kind, size):
+    generator = torch.Generator().manual_seed(5)
+    weight, up, down = (
+        torch.randn(*each, generator=generator) for each in [(256, 256), (256, 1), (1, 256)]
+    )
+    x = layers("in.onnx", fc=weight)
+    save_file({"fc.lora_B.weight": size * up, "fc.lora_A.weight": down}, "lora.safetensors")
+    convert("in.onnx", "small.onnx", "--type", kind)
+    convert("small.onnx", "out.onnx", "--lora", "lora.safetensors")
+    before, after = (
+        graphs.run_in("onnxruntime", each, x, exact=True)[0] for each in ("small.onnx", "out.onnx")
+    )
+    change = (size * up @ down).T.numpy()
+    assert np.vdot(after - before, change) / np.vdot(change, change) == pytest.approx(1, abs=0.15)
 
 
 @pytest.mark.parametrize("exporter", EXPORTERS)

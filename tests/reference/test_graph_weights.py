@@ -154,7 +154,6 @@ def test_weights_that_stay_are_named():
     options = ["--weights", "tuned.safetensors", "--exclude", "head.*"]
     told = run("convert", source, "out.onnx", *options).stderr
     assert "kept the graph's own values: 'head.weight'" in told
-    assert "warning" in told
     model.head = fresh(graphs.oddities)[0].head
     assert_is("out.onnx", model, graphs.oddities)
 

@@ -195,7 +195,9 @@ def test_an_output_that_is_no_tensor_is_left_out_aloud():
     sequence = helper.make_tensor_sequence_value_info("s", TensorProto.FLOAT, None)
     save_onnx("m.onnx", nodes, [value("x", X)], [sequence, value("y", X)])
     np.save("x.npy", X)
-    assert "'s' is left out" in run("run", "m.onnx", "--input=x.npy", "--output=o.npz").stderr
+    assert "'s' is left out" in run("run", "m.onnx", "--input=x.npy").stderr
+    assert "--output NAME=FILE" in refused("run", "m.onnx", "--input=x.npy", "--output=o.npz")
+    run("run", "m.onnx", "--input=x.npy", "--output=y=o.npz")
     assert list(np.load("o.npz")) == ["y"]
     assert "cannot hold" in refused("run", "m.onnx", "--input=x.npy", "--output=s=s.npy")
 

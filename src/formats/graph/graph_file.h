@@ -50,6 +50,10 @@ struct Insertion {
   Tensor values;
 };
 
+/// What to write of an entry of metadata or documentation; nothing to leave it out.
+using TextFilter =
+    std::function<std::optional<std::string>(std::string_view key, std::string_view value)>;
+
 struct Edits {
   std::vector<Replacement> replacements;
   /// Those after one node are applied in this order.
@@ -57,6 +61,8 @@ struct Edits {
   /// Whether an ONNX graph is to have F32 wherever it has F16 or BF16, in its ports too. An IR
   /// needs no such edit, since OpenVINO computes in the type that it is told.
   bool in_f32 = false;
+  /// If empty, all of it is written as it is.
+  TextFilter keep_text{};
 };
 
 inline bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }

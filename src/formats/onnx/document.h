@@ -19,4 +19,7 @@ class Document final : public graphs::GraphFile {
 /// Puts F32 wherever a message has F16 or BF16: in tensors, casts and declared types.
 void widen(Field& message);
 
+/// Filters the metadata and documentation of a message, and of those within it.
+void filter_texts(Field& message, const graphs::TextFilter& keep);
+
 }  // namespace weightcast::onnx

@@ -253,6 +253,7 @@ class Editor {
 Field Document::edited(const graphs::Edits& edits, std::vector<std::string>& changes) const {
   Field copy = model;
   if (edits.in_f32) widen(copy);
+  if (edits.keep_text) filter_texts(copy, edits.keep_text);
   Editor(*this, edits).apply(copy, changes);
   return copy;
 }

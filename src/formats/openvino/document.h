@@ -30,4 +30,9 @@ bool has_range(pugi::xml_node data);
 
 std::string bin_name_for(const std::string& xml_name);
 
+/// The elements of the net's rt_info that have a value, under keys such as "optimum/nncf_version".
+std::vector<std::pair<std::string, pugi::xml_node>> metadata_in(pugi::xml_node net);
+
+void filter_metadata(pugi::xml_node net, const graphs::TextFilter& keep);
+
 }  // namespace weightcast::openvino

@@ -79,16 +79,6 @@ Port input_of(pugi::xml_node layer) {
   return result;
 }
 
-/// As "optimum/transformers_version", in either of the two ways that it has been written.
-void add_metadata(pugi::xml_node parent, const std::string& path, Metadata& metadata) {
-  for (const pugi::xml_node child : parent.children()) {
-    const bool is_named = std::string_view(child.name()) == "info";
-    const std::string key = path + (is_named ? child.attribute("name").value() : child.name());
-    if (const auto value = child.attribute("value")) metadata[key] = std::string(value.value());
-    add_metadata(child, key + "/", metadata);
-  }
-}
-
 /// pugixml reads any depth, but walking the tree takes stack.
 void require_shallow(pugi::xml_node element, unsigned depth) {
   limits::check(depth, deepest_element, "nested element");
@@ -222,7 +212,9 @@ void describe_model(Document& document) {
   if (info.ir_version != 10 && info.ir_version != 11) {
     fail<UnsupportedError>("it is IR version {}, and weightcast reads 10 and 11", info.ir_version);
   }
-  add_metadata(net.child("rt_info"), "", document.metadata);
+  for (const auto& [key, element] : metadata_in(net)) {
+    document.metadata[key] = std::string(element.attribute("value").value());
+  }
   const std::string version = text_at(document.metadata, "Runtime_version");
   const std::string older = net.child("meta_data").child("MO_version").attribute("value").value();
   if (!version.empty() || !older.empty()) {

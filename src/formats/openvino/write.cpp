@@ -300,6 +300,7 @@ graphs::GraphLayout Document::lay_out(const graphs::Edits& edits, const std::str
   result.reset(xml);
   Editor editor(*this, edits);
   for (const pugi::xml_node body : bodies_of(result)) editor.edit(body);
+  if (edits.keep_text) filter_metadata(result.child("net"), edits.keep_text);
 
   std::ostringstream text;
   result.save(text);
