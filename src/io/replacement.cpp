@@ -1,8 +1,7 @@
 // .weightcast-ID.replacing/new         the new files, until each is put in place
 //                         /old         the old files that have been set aside
 //                         /replaced    "old", renamed once it has them all
-//                         /undone      an empty file, if the job failed and could not rename it
-//                         back
+//                         /undone      an empty file, if a failed job could not rename that back
 //
 // That one rename decides whether a killed job is undone or finished. Either only moves files out
 // of the hidden folder and onto nothing, so there is no journal to trust.
@@ -35,8 +34,9 @@ constexpr std::string_view replacing_ending = ".replacing";
 
 std::optional<fs::path> missing_files_in(const fs::path& work) {
   fs::path part = work / "old";
-  if (io::exists(work / "replaced"))
+  if (io::exists(work / "replaced")) {
     part = work / (io::exists(work / "undone") ? "replaced" : "new");
+  }
   const bool has_files = type_of(part) == fs::file_type::directory && !list_tree(part).empty();
   return has_files ? std::optional(part) : std::nullopt;
 }

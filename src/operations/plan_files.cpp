@@ -68,6 +68,11 @@ void add_plain_file(Plan& plan, const fs::path& path, const Tensor& bytes) {
 
 Storage add_weight_files(Plan& plan, const fs::path& path, const Model& model,
                          const WeightFiles& how) {
+  // A link may lead to any program's pickle, whose strings would become metadata.
+  if (model.tensors().empty() && how.source.format == "pickle") {
+    fail<FormatError>("{} is a pickle without tensors, and so no model",
+                      path_label(how.source.path));
+  }
   const std::vector<Model> parts =
       how.shard_size > 0 ? split(model, how.shard_size) : std::vector<Model>();
   const std::span<const Model> shards = parts.empty() ? std::span<const Model>(&model, 1) : parts;

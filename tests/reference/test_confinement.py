@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import subprocess
 from pathlib import Path
@@ -189,6 +190,12 @@ def test_the_same_name_does_not_open_a_private_file(name, with_weights):
         Path("m", each).unlink(missing_ok=True)
         Path("m", each).symlink_to(f"../private/{each}")
     assert "outside the model's folder" in refused("convert", "m", "out/")
+
+
+def test_a_private_pickle_does_not_pass_for_weights():
+    Path("cookies.pkl").write_bytes(pickle.dumps({"session": "secret"}))
+    os.symlink("cookies.pkl", "pytorch_model.bin")
+    assert "without tensors" in refused("convert", "pytorch_model.bin", "out.safetensors")
 
 
 def test_an_archive_cannot_mirror_the_folder_that_it_is_unpacked_in():
