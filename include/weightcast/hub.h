@@ -60,8 +60,8 @@ struct PushOptions {
   std::string message{};
   /// Create the repository as private, and refuse to upload to one that is public.
   bool is_private = false;
-  /// Globs on paths in the folder. What training leaves behind, such as logs/, goes only if an
-  /// `include` that does not start with a wildcard matches it.
+  /// Globs on paths in the folder. Hidden files, training state and files that usually hold secrets
+  /// go only if an `include` spells out the start of their names.
   std::vector<std::string> include{};
   std::vector<std::string> exclude{};
   /// With none, a README.md goes as it is.
@@ -69,6 +69,11 @@ struct PushOptions {
   /// Change nothing, and report what would go.
   bool dry_run = false;
   HubOptions hub{};
+  /// "delete" or "keep": what becomes of the repository's other formats, variants and adapters,
+  /// which loaders could take in place of the new weights. With neither, they stop the push.
+  std::string rivals{};
+  /// Globs on the files in which what looks like a credential may be published.
+  std::vector<std::string> not_secret{};
 };
 
 struct Pushed {
@@ -79,10 +84,13 @@ struct Pushed {
   std::vector<HubFile> files;
   std::vector<std::string> left_out;
   std::vector<std::string> notes;
+  /// The old weights that the commit deletes.
+  std::vector<std::string> deleted{};
 };
 
 /// Uploads a file or a folder in one commit, and creates the repository or branch if need be. A
-/// bare name is one in the token's account. Nothing under `path` is changed.
+/// bare name is one in the token's account. Nothing under `path` is changed. A credential in any
+/// file throws `UsageError` before anything is sent.
 Pushed push(const std::filesystem::path& path, std::string_view address,
             const PushOptions& options = {}, const Context& context = {});
 

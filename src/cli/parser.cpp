@@ -193,6 +193,19 @@ void Parser::repeated(const std::string& usage, const std::string& help, Words& 
   repeated(usage, help, [&values](const std::string& text) { values.push_back(text); });
 }
 
+CommandLine::CommandLine(std::span<char*> arguments) : copies_(arguments.begin(), arguments.end()) {
+  constexpr std::string_view joined = "--token=";
+  for (std::size_t i = 0; i < copies_.size(); ++i) {
+    pointers_.push_back(copies_[i].c_str());
+    const std::span original(arguments[i], copies_[i].size());
+    if (i > 0 && copies_[i - 1] == "--token") {
+      std::ranges::fill(original, '*');
+    } else if (copies_[i].starts_with(joined)) {
+      std::ranges::fill(original.subspan(joined.size()), '*');
+    }
+  }
+}
+
 Parsed parse_line(std::span<const char* const> line, Syntax& syntax,
                   const std::function<void(Parser&)>& declare) {
   CommandSyntax& root = syntax.emplace_back(CommandSyntax{

@@ -64,6 +64,21 @@ class Parser {
   CommandSyntax& command_;
 };
 
+/// A copy of the program's arguments. The originals, which other users can read in the list of
+/// processes, lose the value of --token.
+class CommandLine {
+ public:
+  explicit CommandLine(std::span<char*> arguments);
+  CommandLine(const CommandLine&) = delete;
+  CommandLine& operator=(const CommandLine&) = delete;
+
+  std::span<const char* const> words() const { return pointers_; }
+
+ private:
+  Words copies_;
+  std::vector<const char*> pointers_;
+};
+
 struct Parsed {
   /// Null if the line asked for help or the version, or named only a group of commands.
   const CommandSyntax* command = nullptr;

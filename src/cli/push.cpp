@@ -12,6 +12,7 @@ std::string rehearsal_text(const Pushed& pushed) {
   for (const HubFile& file : pushed.files) {
     table.add({file.transferred ? "upload" : "already there", size_text(file.bytes), file.path});
   }
+  for (const std::string& path : pushed.deleted) table.add({"delete", "", path});
   return table.text() +
          fmt::format("\nwould upload {} to {}\n", tally_text(pushed.files, true), pushed.url);
 }
@@ -36,6 +37,10 @@ class Push final : public Command {
                 options_.is_private);
     parser.repeated("--include GLOB", "Only the files that match", options_.include);
     parser.repeated("--exclude GLOB", "Leave out the files that match", options_.exclude);
+    parser.option("--rivals WHAT", "For old weights that loaders could take in place of the new",
+                  {"delete", "keep"}, options_.rivals);
+    parser.repeated("--not-secret GLOB", "Files in which what looks like a credential is none",
+                    options_.not_secret);
     parser.flag("--dry-run", "List what would go, and change nothing", options_.dry_run);
     parser.examples(
         {"push out/ my-lora --base-model black-forest-labs/FLUX.1-dev --prompt 'sks dog'",

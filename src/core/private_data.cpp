@@ -28,7 +28,7 @@ constexpr std::array path_keys{
     "(path|dir|directory|folder|file|root|ckpt|checkpoint|resume|data|dataset|output)s?"};
 
 constexpr std::array table_keys{R"(^tokenizer\.(ggml|huggingface|rwkv)\.)", R"(chat_template)",
-                                R"((^|\.)(id2label|label2id|vocab|merges|added_tokens\w*)(\.|$))",
+                                R"((^|\.)(id2label|label2id|added_tokens\w*)(\.|$))",
                                 R"((^|\.)\w*special_tokens$)",
                                 R"(^(_quantization_metadata|weightcast\.types)$)"};
 
@@ -93,8 +93,8 @@ constexpr std::string_view public_hidden_names =
     R"(^\.(gitattributes|gitignore|gitkeep|eval_results/)$)";
 
 constexpr std::string_view vocabulary_files =
-    R"((^|/)(\w*(tokenizer|tekken)\.json|[^/]*(vocab|merges|added_tokens|chat_template)[^/]*)"
-    R"(|[^/]*\.(tiktoken|jinja))$)";
+    R"((^|/)(\w*(tokenizer|tekken|vocab|merges|added_tokens|chat_template)\.(json|txt))"
+    R"(|[^/]*\.(tiktoken|jinja|vocab|bpe))$)";
 
 /// Captures nothing, so that the tables can use plain brackets.
 std::string one_of(const auto& expressions) {
@@ -167,11 +167,21 @@ bool is_workflow(std::string_view key, std::string_view value) {
   return value.starts_with('{') && graph_key.found_in(key);
 }
 
-std::vector<std::string_view> marked_credentials_in(std::string_view bytes) {
+bool has_credential_in_binary(std::string_view bytes) {
+  // Between a key and its string, a pickle has a step that memoises the one and the other's length.
+  static const Pattern pickled(fmt::format(
+      R"((?i:{})(?:q.|r....|\x94)(?:X....|\x8c.)([\w+/=-]{{8,}}))", one_of(credential_keys)));
+  Groups found = marked_credentials_in(bytes);
+  add_matches(found, pickled, bytes,
+              [](const Groups& groups) { return !is_placeholder(groups[0]); });
+  return !found.empty();
+}
+
+std::vector<std::string_view> marked_credentials_in(std::string_view text) {
   static const Pattern marked(fmt::format("({})", one_of(marked_credentials)));
   static const Pattern crossed_out("(?i)x{12}");
   std::vector<std::string_view> found;
-  add_matches(found, marked, bytes,
+  add_matches(found, marked, text,
               [](const auto& groups) { return !crossed_out.found_in(groups[0]); });
   return found;
 }
@@ -240,7 +250,9 @@ std::optional<PrivateFile> private_file(std::string_view path) {
     const std::string_view name = path.substr(start, end - start);
     for (std::size_t i = 0; i < patterns.size(); ++i) {
       if (!patterns[i].found_in(name) || is_public.found_in(name)) continue;
-      found = {private_names[i].kind, start};
+      const FileKind kind = private_names[i].kind;
+      const bool needs_naming = kind == FileKind::secrets || kind == FileKind::hidden;
+      found = {kind, found && !needs_naming ? found->offset : start};
       break;
     }
     start = end;

@@ -23,8 +23,11 @@ bool is_followed_by_loaders(std::string_view place);
 /// Whether a value is one of the graphs that ComfyUI embeds, with all that was typed into them.
 bool is_workflow(std::string_view key, std::string_view value);
 
-/// The credentials that their issuers' marks give away. These can be sought in binary data too.
-std::vector<std::string_view> marked_credentials_in(std::string_view bytes);
+/// Whether a pickle, or any other binary data, holds a credential.
+bool has_credential_in_binary(std::string_view bytes);
+
+/// The credentials that their issuers' marks give away.
+std::vector<std::string_view> marked_credentials_in(std::string_view text);
 
 /// The credentials, and the local paths, within prose, a command line, code or YAML.
 std::vector<std::string_view> credentials_in(std::string_view text);
@@ -37,7 +40,8 @@ enum class FileKind { secrets, run_log, training_state, hidden };
 
 struct PrivateFile {
   FileKind kind;
-  /// Where the name that gives it away starts in the path.
+  /// Where the name starts that a user must spell out to ask for the file. Asking for a folder of
+  /// training state asks for all in it but secrets and hidden files.
   std::size_t offset;
 };
 

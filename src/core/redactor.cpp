@@ -31,7 +31,7 @@ std::string redacted(std::string_view text, std::vector<std::string_view> parts)
     if (start >= copied) {
       const std::string repository = private_data::cached_repository(part);
       result.append(text.substr(copied, start - copied));
-      result.append(repository.empty() ? "REDACTED" : repository);
+      result.append(repository.empty() ? redaction : repository);
     }
     copied = std::max(copied, start + part.size());
   }

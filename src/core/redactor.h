@@ -13,6 +13,8 @@
 
 namespace weightcast {
 
+inline constexpr std::string_view redaction = "REDACTED";
+
 /// A value that is a credential or a path goes with its key, also inside JSON. One that stands
 /// within other text becomes REDACTED, and a path into the Hub's cache becomes the repository's id.
 class Redactor {

@@ -44,7 +44,8 @@ std::map<std::string, Json> preupload(Repository& repository, std::span<const Up
 }
 
 Request commit_request(const Repository& repository, std::span<const Upload> uploads,
-                       const std::string& message, const std::string& parent) {
+                       std::span<const std::string> deletions, const std::string& message,
+                       const std::string& parent) {
   std::string lines;
   const auto add = [&](const char* key, const Json& value) {
     lines += dump_json({{"key", key}, {"value", value}}) + "\n";
@@ -63,14 +64,11 @@ Request commit_request(const Repository& repository, std::span<const Upload> upl
                    {"content", base64(contents_of(upload))}});
     }
   }
+  for (const std::string& path : deletions) add("deletedFile", {{"path", path}});
   return {.url = repository.api_url("commit"),
           .method = "POST",
           .headers = {"Content-Type: application/x-ndjson"},
           .body = memory_source(lines)};
-}
-
-std::string head_of(Repository& repository, const Context& context) {
-  return commit_in(repository.ask({repository.api_url("revision")}, context));
 }
 
 }  // namespace
@@ -106,13 +104,14 @@ void compare(Repository& repository, std::span<Upload> uploads, const Context& c
 
 // A commit can land although its reply is lost. So each try names its parent, which lets at most
 // one of them land, and before another the Hub is asked whether one has.
-std::string commit(Repository& repository, std::vector<Upload> uploads, const std::string& message,
+std::string commit(Repository& repository, std::vector<Upload> uploads,
+                   std::vector<std::string> deletions, const std::string& message,
                    const Context& context) {
   std::string parent = head_of(repository, context);
   for (Backoff backoff(repository.settings());;) {
     try {
       const Response response = repository.client.send_once(
-          commit_request(repository, uploads, message, parent), context);
+          commit_request(repository, uploads, deletions, message, parent), context);
       if (response.status == stale_parent) throw Transient("the branch moved during the commit");
       return printable(text_at(repository.json_of(response), "commitOid"));
     } catch (const Transient& failure) {
@@ -120,7 +119,11 @@ std::string commit(Repository& repository, std::vector<Upload> uploads, const st
     }
     if (std::string head = head_of(repository, context); head != parent) {
       compare(repository, uploads, context);
-      if (std::ranges::none_of(uploads, &Upload::must_go)) return head;
+      if (!deletions.empty()) {
+        const Listing present = list_head(repository, context);
+        std::erase_if(deletions, [&](const std::string& path) { return !present.contains(path); });
+      }
+      if (std::ranges::none_of(uploads, &Upload::must_go) && deletions.empty()) return head;
       send_contents(repository, uploads, context);
       parent = head;
     }

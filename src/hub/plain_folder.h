@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "hub/store.h"
 #include "weightcast/context.h"
@@ -13,7 +14,7 @@ namespace weightcast::hub {
 /// A folder of the user's, with files under their own names. As in huggingface_hub,
 /// .cache/huggingface/download/PATH.metadata says of each what was downloaded and when.
 ///
-/// In an update, files are held back until all have come, so that no interruption mixes revisions.
+/// Files are held back until all have come, so that no interruption leaves part of a revision.
 class PlainFolder final : public Store {
  public:
   PlainFolder(std::filesystem::path folder, std::string commit)
@@ -22,14 +23,23 @@ class PlainFolder final : public Store {
   /// Throws if downloading the file would destroy one that no download put there.
   void check_replaceable(const RemoteFile& file, const Context& context) const;
 
-  /// Before downloading these, finds out whether that is an update.
-  void expect(std::span<const RemoteFile> files);
+  /// Whether the file is there by its record, and whether by that or by its hash.
+  bool is_in_place(const RemoteFile& file) const;
+  bool is_current(const RemoteFile& file, const Context& context) const;
+
+  /// The paths of the files that downloads have put there.
+  std::vector<std::string> downloads() const;
+  /// The commit that a file was downloaded from; empty if it was not.
+  std::string commit_of(const std::string& path) const { return record_of(path).commit; }
+  bool is_as_downloaded(const std::string& path, const Context& context) const;
+
+  std::filesystem::path target(const std::string& path) const;
 
   /// Of a file that it holds.
   std::filesystem::path location(const RemoteFile& file) const;
 
-  /// Puts in place, as one, those of the files that were held back.
-  void release(std::span<const RemoteFile> files) const;
+  /// As one, puts in place the files that were held back and removes the `stale` ones.
+  void release(std::span<const RemoteFile> files, std::span<const std::string> stale) const;
 
   std::filesystem::path own_folder() const override { return bookkeeping(""); }
   bool holds(const RemoteFile& file) const override;
@@ -37,24 +47,22 @@ class PlainFolder final : public Store {
   void record(const RemoteFile& file, bool is_new) const override;
 
  private:
-  std::filesystem::path target(const RemoteFile& file) const;
   std::filesystem::path bookkeeping(const std::string& name) const;
-  std::filesystem::path metadata(const RemoteFile& file) const;
+  std::filesystem::path metadata(const std::string& path) const;
   std::filesystem::path scratch(const RemoteFile& file) const;
   std::filesystem::path held_back(const RemoteFile& file) const;
-  bool is_in_place(const RemoteFile& file) const;
 
   struct Record {
+    std::string commit;
     std::string hash;
     double time = 0;
   };
 
-  /// Of what was last downloaded to the file's path; the hash is empty if nothing was.
-  Record record_of(const RemoteFile& file) const;
+  /// Of what was last downloaded to the path; the hash is empty if nothing was.
+  Record record_of(const std::string& path) const;
 
   std::filesystem::path folder_;
   std::string commit_;
-  bool is_update_ = false;
 };
 
 }  // namespace weightcast::hub

@@ -42,6 +42,10 @@ class RemoteFolder::Reader {
   void read(Entry& entry, std::uint64_t offset, std::span<std::byte> out) {
     const Context& context = io::AmbientContext::get();
     const RemoteFile& file = entry.fetcher.file();
+    if (snapshot.is_offline && !entry.copy) {
+      fail<HubError>("{} is not in the cache, and the Hub is out of reach or offline mode is on",
+                     quote(file.path));
+    }
     if (access == Access::download) {
       entry.downloaded.get([&] { return download_once(entry, context); })->read(offset, out);
       return;

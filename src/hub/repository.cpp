@@ -7,8 +7,6 @@
 namespace weightcast::hub {
 namespace {
 
-constexpr std::string_view how_to_log_in = "give a token with --token, HF_TOKEN or 'hf auth login'";
-
 /// The server's own words. Of a storage host's XML only the code and the message are taken, since
 /// the rest can repeat a signature; HTML is of no use.
 std::string reason_in(const Response& response) {
@@ -33,6 +31,7 @@ std::string reason_in(const Response& response) {
 std::string meaning_of(const Response& response, const Repository& repository) {
   const std::string code = response.header("x-error-code");
   const std::string message = response.header("x-error-message");
+  const std::string& how_to_log_in = repository.settings().how_to_log_in;
   const bool has_token = !repository.settings().token.empty();
   const std::string token = "the token from " + repository.settings().token_source;
   if (code == "RevisionNotFound") {

@@ -64,14 +64,31 @@ double seconds_from(const char* variable, double otherwise) {
   return seconds;
 }
 
+/// Empty if 'hf auth login' has stored none for the profile. The file is an INI file.
+std::string token_of_profile(const fs::path& file, const std::string& profile) {
+  static const Pattern field(R"(^(?:[^\[\n][^\n]*\n|\n)*?hf_token[ \t]*[=:][ \t]*(\S*))");
+  if (!io::state_of(file)) return "";
+  const std::string text = "\n" + io::read_text(file);
+  const std::string heading = fmt::format("\n[oauth-{}]", profile);
+  const std::size_t start = text.find(heading);
+  if (start == std::string::npos) return "";
+  const auto token = field.groups_in(std::string_view(text).substr(start + heading.size()));
+  return token ? std::string(token->front()) : "";
+}
+
 /// The token and its source.
 std::pair<std::string, std::string> find_token(const HubOptions& options) {
   if (!options.token.empty()) return {options.token, "--token"};
   if (options.no_stored_token || is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return {};
+  const fs::path file = path_from({"HF_TOKEN_PATH"}, home() / "token");
+  // Any other token could be another account's, so a profile never falls back on one.
+  if (const std::string profile = io::environment("HF_PROFILE"); !profile.empty()) {
+    return {token_of_profile(file.parent_path() / "stored_tokens", profile),
+            "HF_PROFILE " + quote(profile)};
+  }
   if (const std::string name = first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}); !name.empty()) {
     return {io::environment(name), name};
   }
-  const fs::path file = path_from({"HF_TOKEN_PATH"}, home() / "token");
   if (!io::state_of(file)) return {};
   return {io::read_text(file), path_label(file)};
 }
@@ -99,6 +116,9 @@ Settings::Settings(const HubOptions& options)
   if (!word) fail<UsageError>("the token from {} has characters that no token has", source);
   token = word->front();
   token_source = source;
+  if (source.starts_with("HF_PROFILE")) {
+    how_to_log_in = fmt::format("store a token for {} with 'hf auth login'", source);
+  }
   if (offline && force_download) {
     fail<UsageError>("--force-download needs the network, and offline mode is on");
   }

@@ -21,6 +21,8 @@ struct Settings {
   std::string token;
   /// Where the token came from, which messages say in its place.
   std::string token_source;
+  /// What messages advise where a token is needed and there is none.
+  std::string how_to_log_in = "give a token with --token, HF_TOKEN or 'hf auth login'";
   std::filesystem::path cache;
   bool offline;
   bool force_download;

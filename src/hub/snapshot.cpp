@@ -67,22 +67,30 @@ Snapshot find_snapshot(Repository& repository, const Context& context) {
     fail<HubError>("offline mode is on, and the cache {} does not hold the revision {}",
                    path_label(repository.settings().cache), quote(repository.revision()));
   }
+  const bool is_pinned = is_hash(repository.revision());
   Response response;
   try {
-    if (is_hash(repository.revision())) {
-      return snapshot_at(repository, repository.revision(), context);
-    }
-    // With a copy at hand, nobody wants to sit through retries.
-    const Request request{repository.api_url("revision")};
-    response = cached ? repository.client.send_once(request, context)
-                      : repository.client.send(request, context);
+    if (is_pinned) return snapshot_at(repository, repository.revision(), context);
+    response = repository.client.send({repository.api_url("revision")}, context);
     if (!response.ok()) repository.refuse(response);
   } catch (const HubError& error) {
     if (!cached || response.header("x-error-code") == "RevisionNotFound") throw;
+    // A commit never changes, but a branch may have moved since it was cached.
+    if (!is_pinned) {
+      fail<HubError>("{}; --offline takes the cached copy, which may be older", error.what());
+    }
     cached->notes.push_back(fmt::format("took the cached copy, because {}", error.what()));
     return *cached;
   }
   return snapshot_at(repository, commit_in(repository.json_of(response)), context);
+}
+
+std::string head_of(Repository& repository, const Context& context) {
+  return commit_in(repository.ask({repository.api_url("revision")}, context));
+}
+
+Listing list_head(Repository& repository, const Context& context) {
+  return list(repository, head_of(repository, context), context);
 }
 
 std::string commit_in(const Json& description) {

@@ -17,8 +17,12 @@ struct Snapshot {
   std::vector<std::string> notes{};
 };
 
-/// Asks the Hub what the revision is now. If it cannot be asked, the cache answers.
+/// Asks the Hub what the revision is now. The cache answers in offline mode, and for a commit.
 Snapshot find_snapshot(Repository& repository, const Context& context);
+
+/// The commit that the revision is at, and its files. These never use the cache.
+std::string head_of(Repository& repository, const Context& context);
+Listing list_head(Repository& repository, const Context& context);
 
 /// The commit in the Hub's description of a revision.
 std::string commit_in(const Json& description);

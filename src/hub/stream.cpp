@@ -17,9 +17,10 @@ std::uint64_t blocks_in(const Fetcher& file) {
   return round_up(file.file().size, block_bytes) / block_bytes;
 }
 
+/// A block for which no thread could be made is fetched by its reader, and so is never waited for.
 template <typename Future>
 bool is_ready(const Future& future, int milliseconds = 0) {
-  return future.wait_for(std::chrono::milliseconds(milliseconds)) == std::future_status::ready;
+  return future.wait_for(std::chrono::milliseconds(milliseconds)) != std::future_status::timeout;
 }
 
 }  // namespace
@@ -59,7 +60,8 @@ Stream::Future Stream::touch(const Fetcher& file, std::uint64_t index) {
       return {"", error.what()};
     }
   };
-  blocks_.push_back({&file, index, std::async(std::launch::async, fetch).share()});
+  blocks_.push_back(
+      {&file, index, std::async(std::launch::async | std::launch::deferred, fetch).share()});
   return blocks_.back().contents;
 }
 

@@ -47,8 +47,10 @@ void compare(Repository& repository, std::span<Upload> uploads, const Context& c
 /// Sends LFS the contents that it lacks.
 void send_contents(Repository& repository, std::span<const Upload> uploads, const Context& context);
 
-/// Makes one commit of the files that must go, even if a reply is lost, and returns it.
-std::string commit(Repository& repository, std::vector<Upload> uploads, const std::string& message,
+/// Makes one commit of the files that must go and the deletions, even if a reply is lost, and
+/// returns it.
+std::string commit(Repository& repository, std::vector<Upload> uploads,
+                   std::vector<std::string> deletions, const std::string& message,
                    const Context& context);
 
 }  // namespace weightcast::hub

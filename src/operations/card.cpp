@@ -5,6 +5,8 @@
 
 #include "core/fail.h"
 #include "core/pattern.h"
+#include "core/private_data.h"
+#include "core/redactor.h"
 #include "core/text.h"
 #include "hub/address.h"
 #include "io/crc.h"
@@ -85,6 +87,30 @@ std::string base_model_from(const std::string& given, std::vector<std::string>& 
   return "";
 }
 
+/// PEFT and trainers write the path that they loaded from, as the base model and after a colon in
+/// a tag.
+void drop_local_paths(FrontMatter& front, const std::string& key, std::vector<std::string>& notes) {
+  static const Pattern labelled(R"(^((?:base_model:(?:\w\w+:)?)?)(.*)$)");
+  const std::vector<std::string> written = front.list(key);
+  std::vector<std::string> kept;
+  for (const std::string& item : written) {
+    const auto parts = labelled.groups_in(item).value_or(std::vector<std::string_view>(2));
+    if (parts[1] != redaction && !private_data::is_local_path("path", parts[1])) {
+      kept.push_back(item);
+    } else if (const std::string id = private_data::cached_repository(parts[1]); !id.empty()) {
+      kept.push_back(fmt::format("{}{}", parts[0], id));
+    }
+  }
+  if (kept == written) return;
+  notes.push_back("left out the local paths in the card's " + quote(key));
+  front.erase(key);
+  if (kept.size() == 1 && key == "base_model") {
+    front.set(key, kept.front());
+  } else if (!kept.empty()) {
+    front.set_list(key, kept);
+  }
+}
+
 /// A body carries its own checksum, by which one that nobody has edited is known.
 std::string sealed(std::string_view body) {
   return fmt::format("{}\n<!-- Kept up to date by weightcast until it is edited: {:08x} -->\n",
@@ -109,6 +135,7 @@ std::string card_text(CardFacts facts, const CardOptions& options, std::string_v
                      quote(options.license));
   }
   FrontMatter front(readme);
+  for (const char* key : {"base_model", "tags"}) drop_local_paths(front, key, notes);
   // What is given overrules what the card says, and that overrules the files.
   const auto settle = [&](const std::string& key, const std::string& found,
                           const std::string& given = "") {

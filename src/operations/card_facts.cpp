@@ -6,6 +6,8 @@
 #include "adapters/adapter.h"
 #include "core/json.h"
 #include "core/pattern.h"
+#include "core/private_data.h"
+#include "core/redactor.h"
 #include "core/text.h"
 #include "families/side_files.h"
 #include "families/targets/check.h"
@@ -60,11 +62,9 @@ std::vector<std::string> quantized_types(const Model& model) {
 /// Trainers record whatever they loaded from: an id, a URL, a snapshot in the cache, or a path of
 /// their own, which is of no use to anyone else.
 std::string hub_id_in(const std::string& source) {
-  static const Pattern embedded(
-      R"(models--([\w.-]+?)--([\w.-]+)[/\\]|^https://huggingface\.co/([\w.-]+)/([\w.-]+))");
-  if (const auto groups = embedded.groups_in(source)) {
-    return fmt::format("{0}{2}/{1}{3}", (*groups)[0], (*groups)[1], (*groups)[2], (*groups)[3]);
-  }
+  static const Pattern url(R"(^https://huggingface\.co/([\w.-]+/[\w.-]+))");
+  if (const auto groups = url.groups_in(source)) return std::string(groups->front());
+  if (std::string id = private_data::cached_repository(source); !id.empty()) return id;
   const std::optional<hub::Address> address = hub::parse_short_address(source);
   const bool is_id =
       address && !parse_file_name(address->name) && !io::exists(path_from_text(source));
@@ -128,7 +128,9 @@ CardFacts facts_of(const Model& model, bool is_whole, const Context& context) {
     }
     return std::string();
   };
-  const auto as_it_is = [](const std::string& text) { return is_utf8(text) ? text : ""; };
+  const auto publishable = [](const std::string& text) {
+    return is_utf8(text) ? Redactor().clean("", text).value_or("") : "";
+  };
   CardFacts facts;
   facts.is_lora = model.components.empty() && adapters::looks_like_adapter(model);
   facts.is_pipeline = !model.components.empty();
@@ -136,9 +138,9 @@ CardFacts facts_of(const Model& model, bool is_whole, const Context& context) {
   if (facts.is_gguf) facts.programs = programs_that_load(model, context);
   facts.quantized_types = quantized_types(model);
   facts.base_model = first(base_model_keys, hub_id_in);
-  facts.prompt = first(prompt_keys, as_it_is);
-  facts.license = lowercase(first(license_keys, as_it_is));
-  facts.architecture = first(architecture_keys, as_it_is);
+  facts.prompt = first(prompt_keys, publishable);
+  facts.license = lowercase(first(license_keys, publishable));
+  facts.architecture = first(architecture_keys, publishable);
   for (const NamedTensor& entry : model.tensors()) {
     if (!entry.tied_to) facts.parameters += entry.tensor.elements();
   }

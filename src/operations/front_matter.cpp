@@ -143,6 +143,13 @@ void FrontMatter::set_list(const std::string& key, const std::vector<std::string
   replace(key, lines);
 }
 
+void FrontMatter::erase(const std::string& key) {
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) return;
+  yaml_.erase(found->second.start, found->second.end - found->second.start);
+  parse();
+}
+
 void FrontMatter::replace(const std::string& key, const std::string& lines) {
   const Entry& entry = entries_.try_emplace(key, Entry{yaml_.size(), yaml_.size()}).first->second;
   yaml_.replace(entry.start, entry.end - entry.start, fmt::format("{}:{}{}", key, lines, newline_));

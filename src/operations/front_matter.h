@@ -23,6 +23,7 @@ class FrontMatter {
 
   void set(const std::string& key, const std::string& text);
   void set_list(const std::string& key, const std::vector<std::string>& texts);
+  void erase(const std::string& key);
 
   /// With its two lines of dashes.
   std::string text() const;

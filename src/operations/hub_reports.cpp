@@ -32,6 +32,7 @@ std::string to_json(const Pushed& pushed) {
                     {"commit", pushed.commit.empty() ? Json() : Json(pushed.commit)},
                     {"files", describe(pushed.files)},
                     {"left_out", pushed.left_out},
+                    {"deleted", pushed.deleted},
                     {"notes", pushed.notes}},
                    report_indent);
 }

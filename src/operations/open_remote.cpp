@@ -1,5 +1,8 @@
 #include "operations/open_remote.h"
 
+#include <set>
+
+#include "core/pattern.h"
 #include "core/text.h"
 #include "formats/graph/graph_file.h"
 #include "hub/cache.h"
@@ -12,14 +15,30 @@ namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
 
-/// Offline, the choice among formats and variants is among those at hand.
+/// Whether the weights beside a file, or those of its pipeline, would be misread without it.
+bool explains_weights(const std::string& path, const std::set<std::string>& cached_folders) {
+  static const Pattern config(
+      R"(^(.*/)?(?:(?:adapter_|generation_)?config\.json|model_index\.json)$)");
+  const auto folder = config.groups_in(path);
+  return folder ? cached_folders.contains(std::string(folder->front()))
+                : path.ends_with("/scheduler_config.json");
+}
+
+/// Offline, the choice among formats and variants is among those at hand. A config that is not at
+/// hand stays listed, so that reading it is an error and no default takes its place.
 hub::Snapshot within_reach(const hub::Repository& repository, hub::Snapshot snapshot) {
   if (!snapshot.is_offline) return snapshot;
   const hub::Cache cache(repository, snapshot.commit);
   std::vector<std::string> absent;
+  std::set<std::string> cached_folders;
   for (const auto& [path, file] : snapshot.files) {
-    if (!cache.holds(file)) absent.push_back(path);
+    if (cache.holds(file)) {
+      cached_folders.insert(path.substr(0, path.rfind('/') + 1));
+    } else {
+      absent.push_back(path);
+    }
   }
+  std::erase_if(absent, [&](const auto& path) { return explains_weights(path, cached_folders); });
   for (const std::string& path : absent) snapshot.files.erase(path);
   std::erase_if(absent, [&](const auto& path) { return !repository.address.contains(path); });
   if (!absent.empty()) snapshot.notes.push_back("offline, and without " + quote_some(absent));

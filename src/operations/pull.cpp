@@ -10,6 +10,7 @@
 #include "io/relay.h"
 #include "io/replacement.h"
 #include "operations/file_names.h"
+#include "operations/hub_rivals.h"
 #include "operations/open_remote.h"
 #include "operations/path_filter.h"
 #include "weightcast/hub.h"
@@ -77,9 +78,14 @@ class Puller {
     located(root(), [&] {
       const io::AmbientContext ambient(context_);
       if (io::is_folder(options_.to)) io::tidy(options_.to);
+      const std::vector<std::string> stale = stale_files(files);
       bring(std::move(files));
       bring(data_of_graphs(brought_));
-      if (!options_.to.empty()) plain_.release(brought_);
+      if (!options_.to.empty()) plain_.release(brought_, stale);
+      if (!stale.empty()) {
+        snapshot_.notes.push_back("removed what the repository has dropped or replaced: " +
+                                  quote_some(stale));
+      }
     });
     if (options_.to.empty() && !snapshot_.is_offline) cache_.remember(snapshot_.files, context_);
     const hub::Address& address = repository_->address;
@@ -113,6 +119,17 @@ class Puller {
     return files;
   }
 
+  std::vector<std::string> stale_files(const std::vector<hub::RemoteFile>& files) {
+    if (options_.to.empty()) return {};
+    const auto is_asked_for = [&](const std::string& path) {
+      // Without a listing, the cache cannot tell what the repository has dropped.
+      return !files.front().hash.empty() && repository_->address.contains(path) &&
+             filter_.takes(path) &&
+             (options_.component.empty() || path.starts_with(options_.component + "/"));
+    };
+    return stale_in_folder(plain_, *repository_, snapshot_, files, is_asked_for, context_);
+  }
+
   std::vector<hub::RemoteFile> data_of_graphs(const std::vector<hub::RemoteFile>& pulled) {
     hub::Listing others = snapshot_.files;
     for (const hub::RemoteFile& file : pulled) others.erase(file.path);
@@ -138,7 +155,6 @@ class Puller {
         if (file.hash.empty()) hash_cached_copy(file);
         if (!options_.hub.force_download) plain_.check_replaceable(file, context_);
       }
-      plain_.expect(files);
     }
     const std::vector<HubFile> more =
         hub::download(*repository_, snapshot_, files, *store, context_);

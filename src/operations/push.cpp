@@ -3,23 +3,20 @@
 
 #include "hub/upload.h"
 #include "io/disk.h"
-#include "io/hidden.h"
 #include "io/input.h"
 #include "io/outcome.h"
 #include "io/replacement.h"
 #include "operations/card_facts.h"
+#include "operations/hub_rivals.h"
 #include "operations/open_remote.h"
 #include "operations/path_filter.h"
+#include "operations/push_files.h"
+#include "operations/push_review.h"
 #include "weightcast/hub.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
-
-/// What training and running leave in a model's folder, and a file that usually holds secrets.
-const std::vector<std::string> leftovers{"checkpoint-*/", "logs/",          "validation_images/",
-                                         "model_cache/",  "*/model_cache/", ".env",
-                                         "*/.env"};
 
 class Pusher {
  public:
@@ -39,10 +36,9 @@ class Pusher {
     }
     hub::Address& address = repository_.address;
     if (address.owner.empty()) address.owner = "YOUR_NAME";
-    located(address.root(), [&] {
-      add_card();
-      options_.dry_run ? rehearse() : send();
-    });
+    located(address.root(), [&] { add_card(); });
+    review_before_push(to_review_, options_.not_secret, context_);
+    located(address.root(), [&] { options_.dry_run ? rehearse() : send(); });
 
     result_.repository = address.id();
     result_.url = repository_.page_url();
@@ -64,29 +60,14 @@ class Pusher {
       // A path with the file's extension is its new name, and any other is a folder.
       const bool is_renamed = !place.empty() && source_.has_extension() &&
                               path_from_text(place).extension() == source_.extension();
-      add(source_, is_renamed ? place : placed(path_text(source_.filename())));
+      const std::string name = path_text(source_.filename());
+      add(source_, name, is_renamed ? place : placed(name));
       return;
     }
     io::require_no_files_missing(source_);
-    static const Pattern never(R"((^|/)(\.git|\.cache)(/|$))");
-    std::vector<std::string> named = options_.include;
-    std::erase_if(named, [](const std::string& glob) { return glob.find_first_of("*?[") == 0; });
-    Globs asked_for = path_globs(named);
-    Globs unwanted = path_globs(leftovers);
-    PathFilter filter(options_.include, options_.exclude);
-    for (const std::string& path : io::list_tree(source_)) {
-      if (never.found_in(path) || io::is_work_in_progress(path)) continue;
-      const fs::path file = source_ / path_from_text(path);
-      if (!filter.takes(path) || (unwanted.match(path) && !asked_for.match(path))) {
-        result_.left_out.push_back(path);
-      } else if (io::is_folder(file)) {
-        context_.warn("left out " + quote(path) + ", which is a link to a folder");
-      } else {
-        add(file, placed(path));
-      }
+    for (const std::string& path : files_to_push(source_, options_, result_, context_)) {
+      add(source_ / path_from_text(path), path, placed(path));
     }
-    if (uploads_.empty()) fail<UsageError>("{} has no file to upload", path_label(source_));
-    filter.warn_of_unused(context_);
   }
 
   std::string placed(const std::string& path) const {
@@ -94,11 +75,13 @@ class Pusher {
     return place.empty() ? path : place + "/" + path;
   }
 
-  void add(const fs::path& file, const std::string& path) {
+  /// `name` is the file's path in the folder, and `path` that in the repository.
+  void add(const fs::path& file, const std::string& name, const std::string& path) {
     if (!is_utf8(path) || !hub::stays_inside(path)) {
       fail<UsageError>("the Hub takes no file named {}; rename or --exclude it", quote(path));
     }
     uploads_.push_back({path, io::lazy_file(file)});
+    to_review_.push_back({name, uploads_.back().bytes, file});
     states_.emplace(file, io::state_of(file));
   }
 
@@ -107,8 +90,8 @@ class Pusher {
       fail<HubError>("push needs the network, and offline mode is on");
     }
     if (repository_.settings().token.empty()) {
-      fail<UsageError>(
-          "push needs a token that may write; give one with --token, HF_TOKEN or 'hf auth login'");
+      fail<UsageError>("push needs a token that may write; {}",
+                       repository_.settings().how_to_log_in);
     }
     std::string& owner = repository_.address.owner;
     if (owner.empty()) owner = hub::account_name(repository_, context_);
@@ -138,7 +121,9 @@ class Pusher {
     });
     if (own != uploads_.end()) uploads_.erase(own);
     std::erase(result_.left_out, card_name);
+    std::erase_if(to_review_, [](const FileToReview& file) { return file.name == card_name; });
     uploads_.push_back({std::string(card_name), memory_source(*card_)});
+    to_review_.push_back({std::string(card_name), uploads_.back().bytes});
   }
 
   /// Files that weightcast cannot read may still be pushed.
@@ -173,16 +158,23 @@ class Pusher {
   void rehearse() {
     if (!is_online_) return;
     if (card_) hub::check_card(repository_, *card_, context_);
-    if (hub::look_up(repository_, repository_.api_url("revision"), context_)) {
-      hub::compare(repository_, uploads_, context_);
-    }
+    if (hub::look_up(repository_, repository_.api_url("revision"), context_)) compare();
+  }
+
+  void compare() {
+    hub::compare(repository_, uploads_, context_);
+    result_.deleted = stale_in_repository(repository_, uploads_, options_.rivals, context_);
+    if (result_.deleted.empty()) return;
+    result_.notes.push_back(fmt::format("{} the old weights {}, which stay in the history",
+                                        options_.dry_run ? "would delete" : "deleted",
+                                        quote_some(result_.deleted)));
   }
 
   void send() {
     if (card_) hub::check_card(repository_, *card_, context_);
     hub::create(repository_, options_.is_private, context_);
-    hub::compare(repository_, uploads_, context_);
-    if (std::ranges::none_of(uploads_, &hub::Upload::must_go)) return;
+    compare();
+    if (std::ranges::none_of(uploads_, &hub::Upload::must_go) && result_.deleted.empty()) return;
     hub::send_contents(repository_, uploads_, context_);
     for (const auto& [file, state] : states_) {
       if (io::state_of(file) != state) {
@@ -191,7 +183,7 @@ class Pusher {
     }
     const std::string message =
         options_.message.empty() ? "Upload with weightcast" : options_.message;
-    result_.commit = hub::commit(repository_, uploads_, message, context_);
+    result_.commit = hub::commit(repository_, uploads_, result_.deleted, message, context_);
     io::has_delivered = true;
   }
 
@@ -201,6 +193,7 @@ class Pusher {
   const Context& context_;
   bool is_online_ = true;
   std::vector<hub::Upload> uploads_;
+  std::vector<FileToReview> to_review_;
   std::map<fs::path, std::optional<io::FileState>> states_;
   std::optional<std::string> card_;
   Pushed result_;
@@ -211,6 +204,9 @@ class Pusher {
 Pushed push(const fs::path& path, std::string_view address, const PushOptions& options,
             const Context& context) {
   require_local(path, "push");
+  if (!options.rivals.empty() && options.rivals != "delete" && options.rivals != "keep") {
+    fail<UsageError>("--rivals is delete or keep, not {}", quote(options.rivals));
+  }
   return Pusher(path, hub::parse_address(address, options.hub.revision), options, context).run();
 }
 

@@ -118,13 +118,15 @@ def test_only_what_has_changed_is_fetched_again(hub):
     assert not hub.log
 
 
-def test_the_cache_answers_when_the_hub_does_not(hub):
+def test_a_cached_revision_stands_in_for_the_hub_s_only_offline(hub):
     hub.add("ada/m", FILES)
     folder = pull("ada/m")
+    hub.add("ada/m", {"config.json": b"newer"})
+    hub.fail("describe", *[Reply(503)] * 6)
+    assert "--offline takes the cached copy" in run("pull", "ada/m", status=2).stderr
+    assert pull("ada/m", "--offline") == folder
     hub.fail("describe", Reply(503))
-    result = report("pull", "ada/m")
-    assert result["path"] == str(folder)
-    assert "took the cached copy" in result["notes"][0]
+    assert (pull("ada/m") / "config.json").read_bytes() == b"newer"
 
 
 @pytest.mark.parametrize(

@@ -58,8 +58,10 @@ class Repository:
     messages: list = field(default_factory=list)
 
     def commit(self, files, branch="main", message=""):
+        """A path whose file is None is deleted."""
         sha = blob_id(f"{self.name} {len(self.commits)}".encode())
-        self.commits[sha] = self.commits.get(self.refs.get(branch), {}) | files
+        merged = self.commits.get(self.refs.get(branch), {}) | files
+        self.commits[sha] = {path: file for path, file in merged.items() if file}
         self.refs[branch] = sha
         self.messages.append(message)
         return sha
@@ -321,6 +323,8 @@ class Hub(Server):
             raise error(412, "A commit has happened since")
         files = {line["value"]["path"]: self.file_in(**line) for line in lines}
         require(len(files) == len(lines), "a path occurs twice")
+        deleted = {path for path, file in files.items() if not file}
+        require(deleted <= set(repository.commits[head]), "a file to delete is not there")
         branch = unquote(request.match["revision"])
         sha = repository.commit(files, branch, header["value"]["summary"])
         url = f"{self.origin}/{quote(repository.name)}/commit/{sha}"
@@ -328,6 +332,8 @@ class Hub(Server):
 
     def file_in(self, key, value):
         require(not {"..", ".git", ".cache", ""} & set(value["path"].split("/")), "the path")
+        if key == "deletedFile":
+            return None
         if key == "lfsFile":
             require(len(self.objects.get(value["oid"], b"")) == value["size"] > 0, "not in LFS")
             return File(self.objects[value["oid"]], True)

@@ -1,0 +1,19 @@
+#pragma once
+
+// Which of a folder's files `push` sends.
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "weightcast/hub.h"
+
+namespace weightcast {
+
+/// Paths within the folder. What stays behind is added to `result`. Throws at a link that `convert`
+/// would not follow.
+std::vector<std::string> files_to_push(const std::filesystem::path& folder,
+                                       const PushOptions& options, Pushed& result,
+                                       const Context& context);
+
+}  // namespace weightcast
