@@ -38,6 +38,7 @@ constexpr std::array followed_places{R"(config(\.json)?: \w*(_tower|speech_encod
 
 // Values.
 
+/// Only the last part of each may be of any length, or finding them all could take quadratic time.
 constexpr std::array marked_credentials{
     R"((hf|api_org)_[A-Za-z0-9]{30,}|hf_(oauth|jwt)_[\w.-]{20,})",        // Hugging Face
     R"(wandb_v1_\w{30,})",                                                // Weights & Biases
@@ -47,8 +48,8 @@ constexpr std::array marked_credentials{
     R"(\b((r8|gsk|rpa)_[A-Za-z0-9]{30,}|comfyui-[0-9a-f]{40,}))",         // Hosts of models
     R"(xox[abprs]-\d[\w-]{20,}|hooks\.slack\.com/services/[\w/]{30,})",   // Slack
     R"(discord(app)?\.com/api/webhooks/\d+/[\w-]{30,})",                  // Discord
-    R"(eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,})",                        // JSON web tokens
-    R"(-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s+/=\\]{16,}(-----END [A-Z ]*-----)?)"};
+    R"(eyJ(hbGciO|0eXAiO|raWQiO)[\w.-]{40,})",                            // JSON web tokens
+    R"(-----BEGIN [A-Z ]{0,12}PRIVATE KEY-----[\w\s+/=\\]{16,}(-----END [A-Z ]{0,24}-----)?)"};
 
 /// What stands where a credential would, in documentation and in what libraries have blanked.
 constexpr std::array placeholders{R"(^(<.*>|\[.*\]|\$?\{.*|\$[A-Z_]+|%\w+%|[*x]+)$|\.\.\.)",

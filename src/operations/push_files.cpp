@@ -98,19 +98,30 @@ class PushedFileChooser {
     }
   }
 
+  /// As in `convert`, a link may itself lead to any weights, and a pipeline's component is a folder
+  /// of its own.
   void check_link(const std::string& path) {
     const fs::path file = place_of(path);
-    if (io::lies_in(real_place_of(path), real_folder_) || is_weight_file(file)) return;
-    io::ConfinedFiles(io::local_files(), folder_, model_file_in(file.parent_path())).open(file);
+    const bool is_own_entry =
+        io::lies_in(io::local_files().real_path(file.parent_path()), real_folder_);
+    if (io::lies_in(real_place_of(path), real_folder_) || (is_own_entry && is_weight_file(file))) {
+      return;
+    }
+    const fs::path top = place_of(path.substr(0, path.find('/')));
+    const bool is_component = io::exists(folder_ / "model_index.json") && io::is_folder(top) &&
+                              !model_file_under(top).empty();
+    const fs::path& home = is_component ? top : folder_;
+    io::ConfinedFiles(io::local_files(), home, model_file_under(home)).open(file);
   }
 
-  /// Empty if the folder has no weights.
-  const fs::path& model_file_in(const fs::path& folder) {
+  /// Empty if there are no weights.
+  const fs::path& model_file_under(const fs::path& folder) {
     const auto [entry, is_new] = model_files_.try_emplace(folder);
-    if (is_new) {
-      const std::vector<fs::path> files = io::entries_of(folder);
-      const auto found = std::ranges::find_if(files, is_weight_file);
-      if (found != files.end()) entry->second = *found;
+    if (!is_new) return entry->second;
+    for (const std::string& path : io::list_tree(folder)) {
+      if (const fs::path file = folder / path_from_text(path); is_weight_file(file)) {
+        return entry->second = file;
+      }
     }
     return entry->second;
   }

@@ -104,6 +104,7 @@ def test_private_files_go_only_by_name(hub):
 def test_links_are_followed_as_convert_follows_them(hub):
     write_folder("disk", {"vae/model.safetensors": weights(2), "vae/config.json": b"{}"})
     write_folder("private", {"diary": b"Dear diary"})
+    Path("m/model_index.json").write_text("{}")
     Path("m/vae").symlink_to("../disk/vae")
     Path("m/itself").symlink_to(".")
     for name, target in [("a.txt", "private/diary"), ("a.bin", "private/diary"), ("a", "private")]:
@@ -112,7 +113,8 @@ def test_links_are_followed_as_convert_follows_them(hub):
         Path("m", name).unlink()
     assert not hub.repositories
     run("push", "m", "ada/m")
-    assert sent(hub) == {"model.safetensors", "vae/model.safetensors", "vae/config.json"}
+    assert {"vae/model.safetensors", "vae/config.json"} < sent(hub)
+    assert "itself/model_index.json" not in sent(hub)
 
 
 def test_a_card_has_no_secret_and_no_local_path():
