@@ -10,6 +10,7 @@
 #include "families/missing_parts.h"
 #include "families/pipeline.h"
 #include "families/shapes.h"
+#include "families/type_choice.h"
 #include "operations/like_folder.h"
 #include "operations/open_remote.h"
 #include "transforms/edit.h"
@@ -32,7 +33,7 @@ class Arranger {
   const Part& main() const { return parts_.front(); }
 
   /// The layout that suits the container, or "keep".
-  std::string_view usual_layout() const {
+  std::string_view usual_layout(bool is_scaled) const {
     const Origin& origin = model_.origin;
     // Another layout would leave out what is no part of the one known model.
     if (!model_.components.empty() || (parts_.size() == 1 && is_several())) return "keep";
@@ -42,6 +43,11 @@ class Arranger {
       return has_llamacpp_names || !side_for("llamacpp", *main().family) ? "keep" : "llamacpp";
     }
     if (container_ == Container::gguf && !to_folder_) return "original";
+    // Scaled FP8 is for ComfyUI, which applies the scales only under its own names.
+    if (is_scaled && container_ == Container::file && main().family->purpose == Purpose::denoiser &&
+        side_for("original", *main().family) == opposite(main().side())) {
+      return "original";
+    }
     // A GGUF has a config if weightcast gave it those names.
     if (has_llamacpp_names && (to_folder_ || model_.config)) return "transformers";
     const bool was_a_folder = is_from_folder(origin) || origin.files.size() > 1;
@@ -72,7 +78,7 @@ class Arranger {
                       "picks another",
                       main().component));
     }
-    return alone(rewriter, side);
+    return alone(rewriter, side, loader);
   }
 
  private:
@@ -136,11 +142,14 @@ class Arranger {
   }
 
   /// With the prefix that such a file usually has, and the markers that lay beside it.
-  Model alone(const Rewriter& rewriter, Side side) const {
+  Model alone(const Rewriter& rewriter, Side side, const Loader* loader = nullptr) const {
     const Model model = rewriter.in_naming(main(), side);
     std::vector<std::string>& notes = rewriter.notes;
     const bool has_prefix = container_ == Container::file && side == Side::native;
-    const bool keeps_prefix = main().side() == side && !main().prefix.ends_with('/');
+    const bool finds_prefix =
+        loader == nullptr || loader->prefixes.empty() || lists(loader->prefixes, main().prefix);
+    const bool keeps_prefix =
+        main().side() == side && !main().prefix.ends_with('/') && finds_prefix;
     const std::string prefix = !has_prefix    ? ""
                                : keeps_prefix ? main().prefix
                                               : main().family->description.value("prefix", "");
@@ -167,7 +176,8 @@ class Arranger {
 /// A layout that nobody asked for must not turn a conversion into a refusal.
 Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options,
                       std::vector<std::string>& notes) {
-  const std::string_view layout = options.renames.empty() ? arranger.usual_layout() : "keep";
+  const std::string_view layout =
+      options.renames.empty() ? arranger.usual_layout(asks_for_scaled_fp8(options)) : "keep";
   if (layout == "keep") return arranger.model();
   try {
     std::vector<std::string> changes;

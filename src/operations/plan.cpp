@@ -28,6 +28,7 @@
 #include "operations/retype.h"
 #include "operations/size_budget.h"
 #include "operations/stale.h"
+#include "operations/verdict.h"
 #include "operations/withhold.h"
 #include "transforms/edit.h"
 #include "weightcast/convert.h"
@@ -126,6 +127,7 @@ class Planner {
       edited_ = std::move(selected);
     }
     const Container container = Storage{plan_.format, plan_.folder}.container();
+    if (container == Container::gguf) leave_out_kernel_choices();
     Arranged arranged = located(path_label(plan_.input), [&] {
       return arrange(edited(), options_, container, plan_.folder, plan_.notes, context_);
     });
@@ -137,6 +139,17 @@ class Planner {
     }
     check_is_one_model(edited());
     if (!options_.renames.empty()) edited_ = rename(edited(), options_.renames, context_);
+  }
+
+  /// ComfyUI's newer files hold JSON that picks an attention kernel, as bytes that GGUF lacks.
+  void leave_out_kernel_choices() {
+    Model kept = filter(edited(), [](const std::string& name) {
+      return !name.ends_with(".comfy_attention.config");
+    });
+    if (kept.tensors().size() == edited().tensors().size()) return;
+    plan_.notes.emplace_back(
+        "left out ComfyUI's choices of attention kernels, which are no weights");
+    edited_ = std::move(kept);
   }
 
   Model with_loras() {
@@ -238,14 +251,12 @@ class Planner {
   void check_against_targets(const Model& model, const Storage& storage) {
     if (!options_.target.empty()) {
       const Target& target = find_target(options_.target);
-      const std::vector<std::string> found = obstacles(target, model, storage, context_);
-      if (!found.empty()) {
+      const Verdict verdict = judge_for(target, model, storage, context_);
+      if (!verdict.obstacles.empty()) {
         fail<UnsupportedError>("{} would not load in {}:\n  {}", path_label(plan_.output),
-                               target.title, fmt::join(found, "\n  "));
+                               target.title, fmt::join(verdict.obstacles, "\n  "));
       }
-      for (const std::string& caution : cautions(target, model, storage, context_)) {
-        add_note(plan_, caution);
-      }
+      for (const std::string& caution : verdict.cautions) add_note(plan_, caution);
     }
     if (storage.container() == Container::gguf && retyped_.model.components.empty()) {
       plan_.loads_in = targets_that_load(model, storage, context_);

@@ -8,6 +8,7 @@
 #include "core/json_text.h"
 #include "core/pattern.h"
 #include "core/text.h"
+#include "encodings/spelling.h"
 
 namespace weightcast {
 namespace {
@@ -90,7 +91,7 @@ void check_config_explains(const Model& model, bool some_were_decoded) {
     const Encoding* encoding = entry.tensor.encoding();
     if (encoding == nullptr) continue;
     some_are_encoded = true;
-    if (encoding->marker) {
+    if (encodings::spelling_of(*encoding) != encodings::Spelling::none) {
       fail<UsageError>(
           "fp8_scaled is for ComfyUI, and transformers and diffusers would ignore its scales; "
           "write a single file");

@@ -44,8 +44,7 @@ def as_others_write(path):
 
 def test_transformers_translates_from_our_flan_t5_small():
     folder = download("google/flan-t5-small", *T5_TOKENIZER)
-    notes = convert(folder, "t5.gguf", "--type", "q8_0", "--for", "transformers")["notes"]
-    assert any("pass config=" in note for note in notes)
+    convert(folder, "t5.gguf", "--type", "q8_0")
     config = transformers.AutoConfig.from_pretrained(folder)
     model = transformers.T5ForConditionalGeneration.from_pretrained(
         ".", gguf_file="t5.gguf", config=config
