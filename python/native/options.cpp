@@ -116,6 +116,8 @@ void bind_hub(nb::module_& module) {
       .def_rw("exclude", &PushOptions::exclude)
       .def_rw("card", &PushOptions::card, nb::for_setter(nb::arg().none()))
       .def_rw("dry_run", &PushOptions::dry_run)
+      .def_rw("rivals", &PushOptions::rivals)
+      .def_rw("not_secret", &PushOptions::not_secret)
       .def_rw("hub", &PushOptions::hub);
 }
 

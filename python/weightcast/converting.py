@@ -63,6 +63,8 @@ class Converting(Transforming, total=False):
     """For a graph, the checkpoint to fill it from."""
     exported_from: Source | None
     """With `weights`, the checkpoint that the graph was exported from."""
+    not_folded: Globs
+    """The parameters and constants of a graph that its export folded nothing into or out of."""
     graph_name: str | None
     target: str | None
     """The command's --for."""

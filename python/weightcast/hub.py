@@ -1,6 +1,6 @@
 """Whole files to and from the Hugging Face Hub."""
 
-from typing import Unpack
+from typing import Literal, Unpack
 
 from weightcast import _core
 from weightcast.options import (
@@ -50,13 +50,16 @@ def push(
     prompt: str = "",
     license: str = "",
     dry_run: bool = False,
+    rivals: Literal["delete", "keep"] | None = None,
+    not_secret: Globs = (),
     **options: Unpack[Reaching],
 ) -> Report:
     """Uploads a file or a folder in one commit, with a model card."""
     check_names(options, Reaching)
-    given = {"message": message, "private": private, "dry_run": dry_run}
+    given = {"message": message, "private": private, "dry_run": dry_run, "rivals": rivals}
     native = filled(_core.PushOptions(), given, *given)
     native.include, native.exclude, native.hub = listed(include), listed(exclude), hub_of(options)
+    native.not_secret = listed(not_secret)
     native.card = None if no_card else _core.CardOptions(base_model, prompt, license)
     return report_of(_core.push(path, repository, native, run_of(options)))
 
