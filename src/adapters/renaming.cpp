@@ -143,8 +143,9 @@ Renaming renamed_for(const Dialect& dialect, const Namer& namer, std::vector<Pat
   const NameJudge judge(dialect, namer, patches.front().owner);
   const bool has_own_keys =
       std::ranges::all_of(patches, [&](const Patch& patch) { return has_key_of(dialect, patch); });
-  if (has_own_keys && prefers_own_keys)
+  if (has_own_keys && prefers_own_keys) {
     return unchanged(std::move(patches), {.keeps_labels = true});
+  }
 
   const std::vector<std::string> prefix = strings_in(judge.field("comfyui_prefix"));
   const auto is_diffusers_layer = [&](const Patch& patch) {
