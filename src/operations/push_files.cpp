@@ -36,15 +36,7 @@ class PushedFileChooser {
   }
 
   std::vector<std::string> run(const Context& context) {
-    for (const std::string& path : io::list_tree(folder_)) {
-      if (!is_folder_to_enter(path)) {
-        consider(path);
-        continue;
-      }
-      for (const std::string& inner : io::list_tree(place_of(path))) {
-        consider(fmt::format("{}/{}", path, inner));
-      }
-    }
+    walk("", true);
     if (chosen_.empty()) fail<UsageError>("{} has no file to upload", path_label(folder_));
     filter_.warn_of_unused(context);
     if (has_held_back_) {
@@ -67,6 +59,30 @@ class PushedFileChooser {
     return io::local_files().real_path(place_of(path));
   }
 
+  /// `prefix` is empty or ends in a slash. No link to a folder is followed within another.
+  void walk(const std::string& prefix, bool follows_links) {
+    for (const std::string& name : names_in(prefix)) {
+      if (name == ".git" || name == ".cache" || io::is_work_in_progress(name)) continue;
+      const std::string path = prefix + name;
+      if (io::type_of(place_of(path)) == fs::file_type::directory) {
+        walk(path + "/", follows_links);
+      } else if (follows_links && is_folder_to_enter(path)) {
+        walk(path + "/", false);
+      } else {
+        consider(path);
+      }
+    }
+  }
+
+  /// A folder need not be readable if nothing in it would go.
+  std::vector<std::string> names_in(const std::string& prefix) try {
+    return io::list_folder(place_of(prefix));
+  } catch (const IoError&) {
+    if (prefix != "lost+found/" && !filter_.excludes(prefix) && !is_held_back(prefix)) throw;
+    result_.left_out.push_back(prefix);
+    return {};
+  }
+
   /// A component or a tokenizer can be a link to a folder on another disk.
   bool is_folder_to_enter(const std::string& path) {
     return io::is_folder(place_of(path)) && !io::lies_in(real_folder_, real_place_of(path)) &&
@@ -86,8 +102,6 @@ class PushedFileChooser {
   }
 
   void consider(const std::string& path) {
-    static const Pattern never(R"((^|/)(\.git|\.cache)(/|$))");
-    if (never.found_in(path) || io::is_work_in_progress(path)) return;
     const bool is_taken = filter_.takes(path) && !io::is_folder(place_of(path));
     if (is_taken && !is_held_back(path)) {
       check_link(path);

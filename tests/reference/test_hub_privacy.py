@@ -117,6 +117,15 @@ def test_links_are_followed_as_convert_follows_them(hub):
     assert "itself/model_index.json" not in sent(hub)
 
 
+def test_an_unreadable_folder_stops_the_push_only_if_it_would_go(hub):
+    for name in ["lost+found", "wandb", "unet"]:
+        Path("m", name).mkdir(0)
+    as_user = {"preexec_fn": faults.as_an_ordinary_user}
+    assert "m/unet" in run("push", "m", "ada/m", status=2, **as_user).stderr
+    run("push", "m", "ada/m", "--exclude", "unet/", **as_user)
+    assert sent(hub) == {"model.safetensors"}
+
+
 def test_a_card_has_no_secret_and_no_local_path():
     save_with({"modelspec.trigger_phrase": f"sks {SECRET}"})
     front = "base_model: /home/jane/base\ntags:\n- base_model:adapter:/home/jane/base\n- peft\n"
