@@ -6,6 +6,7 @@
 #include "io/relay.h"
 #include "operations/counterpart.h"
 #include "operations/interpret.h"
+#include "operations/open_lora.h"
 #include "operations/pick_component.h"
 #include "weightcast/load.h"
 
@@ -114,7 +115,7 @@ void bind_models(nb::module_& module) {
         return names;
       });
   module.def("open", [](const Path& path, const OpenOptions& options, const Run& run) {
-    return run([&](const Context& context) { return open_lora(path, options, context); });
+    return run([&](const Context& context) { return open_any(path, options, context); });
   });
   module.def("open_counterpart", [](const Path& path, const OpenOptions& options, const Run& run) {
     return run([&](const Context& context) { return open_counterpart(path, options, context); });

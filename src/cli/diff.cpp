@@ -11,6 +11,7 @@
 #include "core/text.h"
 #include "io/output.h"
 #include "operations/counterpart.h"
+#include "operations/open_lora.h"
 
 namespace weightcast::cli {
 namespace {
@@ -92,7 +93,7 @@ class Compare final : public Command {
   ExitStatus run(Console& console) override {
     const Context context = context_for(console);
     if (!page_.empty()) io::check({.files = {{path_from_text(page_), 0}}, .replace = force_});
-    Model a = open_lora(path_from_text(a_), reading_, context);
+    Model a = open_any(path_from_text(a_), reading_, context);
     const Model b = open_counterpart(path_from_text(b_), reading_, context);
     if (!loras_.files.empty()) {
       a = merge(a, open_loras(loras_, for_another_file(reading_), context), allow_unmatched_,

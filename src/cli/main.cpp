@@ -38,13 +38,14 @@ ExitStatus run(std::span<const char* const> line, Console& console) {
 
 int main(int count, char** arguments) {
   using namespace weightcast;
+  const cli::CommandLine line({arguments, static_cast<std::size_t>(count)});
   cli::Console console;
   try {
     io::survive_closed_streams();
     io::catch_interrupts();
     io::allow_many_open_files();
     const io::JobInputs inputs;
-    const cli::ExitStatus status = cli::run({arguments, static_cast<std::size_t>(count)}, console);
+    const cli::ExitStatus status = cli::run(line.words(), console);
     console.finish();
     return status;
   } catch (const Cancelled&) {

@@ -11,6 +11,7 @@
 #include "families/sampling.h"
 #include "io/confined.h"
 #include "io/disk.h"
+#include "io/inputs.h"
 #include "operations/interpret.h"
 #include "operations/side_file_walk.h"
 #include "operations/weight_sets.h"
@@ -66,6 +67,8 @@ std::optional<std::string> config_of(const Opening& opening, const io::Files& fi
 
 void add_config_beside(const Opening& opening, const fs::path& file, Model& stored) {
   if (stored.metadata.contains(config_key)) return;
+  // The config may be an earlier output's, which this job is to replace.
+  const io::Ambient<io::JobInputs> no_inputs(nullptr);
   for (const fs::path& place : places_of(opening.files, file)) {
     const fs::path folder = place.parent_path();
     const io::ConfinedFiles around(opening.files, folder, file);

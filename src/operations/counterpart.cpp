@@ -1,5 +1,6 @@
 #include "operations/counterpart.h"
 
+#include "operations/open_lora.h"
 #include "weightcast/error.h"
 #include "weightcast/lora.h"
 
@@ -16,12 +17,12 @@ Model open_counterpart(const std::filesystem::path& path, OpenOptions options,
   whole.component.clear();
   for (const OpenOptions& narrower : {options, component_alone}) {
     try {
-      return open_lora(path, narrower, context);
+      return open_any(path, narrower, context);
     } catch (const UsageError&) {
       continue;  // If the part was not the cause, the last try fails too.
     }
   }
-  return open_lora(path, whole, context);
+  return open_any(path, whole, context);
 }
 
 }  // namespace weightcast

@@ -10,9 +10,9 @@
 #include "encodings/layer.h"
 #include "encodings/methods.h"
 #include "families/ema.h"
+#include "families/linear_weights.h"
 #include "families/paddle_layout.h"
 #include "families/parts.h"
-#include "families/roles.h"
 #include "families/side_files.h"
 #include "formats/table.h"
 #include "operations/metadata_types.h"
@@ -21,8 +21,8 @@
 namespace weightcast {
 namespace {
 
-/// Leaves a note where the signs are not enough to act on.
-bool has_paddle_layout(Model& model) {
+/// Nothing where the file leaves it open.
+std::optional<bool> has_paddle_layout(const Model& model) {
   const std::string& format = model.origin.format;
   if (is_paddles(format)) return true;
   const std::string framework = text_at(model.metadata, "format");
@@ -39,14 +39,8 @@ bool has_paddle_layout(Model& model) {
                           [](const auto& entry) { return entry.name.ends_with("._variance"); })) {
     return true;
   }
-  const auto is_turned = [&](const NamedTensor& entry) {
-    return !encodings::holds_codes(entry.tensor) && is_input_major(model, entry);
-  };
-  if (framework == "np" || std::ranges::any_of(model.tensors(), is_turned)) {
-    model.origin.notes.emplace_back(
-        "read in PyTorch's layout; if Paddle wrote this file, pass --paddle-layout");
-  }
-  return false;
+  const std::optional<bool> shown = shapes_show_paddle_layout(model);
+  return framework == "np" ? shown : shown.value_or(false);
 }
 
 /// Takes out of the metadata the configs that a single file keeps there.
@@ -95,14 +89,19 @@ Model interpret(Model model, const OpenOptions& options, const Context& context)
   if (options.raw) return model;
   restore_configs(model);
   restore_types(model.metadata);
-  if (options.paddle_layout || has_paddle_layout(model)) {
+  model = with_recorded_linear_weights(std::move(model));
+  const std::optional<bool> in_paddle_layout =
+      options.paddle_layout ? true : has_paddle_layout(model);
+  if (!in_paddle_layout) model = in_unknown_layout(model, options.overrides);
+  if (in_paddle_layout == true) {
     std::vector<std::string> notes = model.origin.notes;
     model = from_paddle_layout(model, options.overrides, notes, context);
     model.origin.notes = notes;
     model.metadata.erase("format");
   }
-  // Carried into a safetensors file, this would have the weights transposed by the next reader.
-  if (text_at(model.metadata, "format") == "pd") model.metadata.erase("format");
+  // Carried into a safetensors file, these would have the next reader suspect Paddle's layout.
+  const std::string framework = text_at(model.metadata, "format");
+  if (framework == "pd" || framework == "np") model.metadata.erase("format");
   model = grouped(std::move(model));
   if (options.ema && !model.origin.is_ema) model = with_ema_weights(model);
   if (options.root) return under_root(model, *options.root);

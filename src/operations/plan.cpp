@@ -9,6 +9,7 @@
 #include "core/stored_tensor.h"
 #include "core/text.h"
 #include "encodings/grouping.h"
+#include "families/linear_weights.h"
 #include "families/parts.h"
 #include "families/side_files.h"
 #include "families/targets/check.h"
@@ -267,6 +268,7 @@ class Planner {
     Metadata& metadata = model.metadata;
     if (!plan_.folder) embed_configs(model);
     if (source_.origin.is_raw && is_paddles(source_.origin.format)) metadata["format"] = "pd";
+    if (format_.name == "safetensors") record_linear_weights(model, source_.origin.is_raw);
     drop_stale_hashes(model);
     set_metadata(metadata, options_.set);
     if (!writer_.holds_metadata_types) record_types(metadata);

@@ -168,7 +168,10 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
   for (const Rule& rule : options.rules) check_recipe(rule.type, format);
   const TypeLimits limits{format.writer->wants_f32_parameters, loader, !options.target.empty()};
   std::vector<TypeChoice> choices = choose_types(model, options, limits, notes, context);
-  for (const NamedTensor& entry : model.tensors()) {
+  // On its way back to Paddle, a matrix of unknown orientation needs no turning.
+  std::optional<Model> as_stored;
+  if (format.has_paddle_layout) as_stored = with_stored_orientation(model);
+  for (const NamedTensor& entry : (as_stored ? *as_stored : model).tensors()) {
     on_tensor(model.origin.path, entry.name, [&] { require_readable(entry.tensor); });
   }
   if (limits.f32_parameters) widen_bf16_scalars(model, choices, notes);
