@@ -30,6 +30,8 @@ struct AdapterReader {
   std::vector<Piece> ignored_pieces;
   /// Whether it loads PEFT's folders, and takes a scale from a config.
   bool has_peft = false;
+  /// The adapters whose keys it translates by a rule of their own.
+  Signs special_cases{};
 };
 
 std::vector<AdapterReader> make_adapter_readers() {
@@ -71,8 +73,14 @@ std::vector<AdapterReader> make_adapter_readers() {
   };
   const std::vector<Piece> only_peft{peft_magnitude, embedding_down, up_bias,
                                      new_weight,     new_bias,       new_parameter};
+  const Names flux_control{"img_in.lora_A.weight", "single_blocks.0.norm.key_norm.scale"};
   return {
-      {"comfyui", "comfyui", comfyui_and_forge + only_comfyui, only_peft},
+      {"comfyui",
+       "comfyui",
+       comfyui_and_forge + only_comfyui,
+       only_peft,
+       false,
+       {flux_control, {"lora_unet__blocks_0_cross_attn_k.lora_down.weight"}}},
       {"forge", "kohya", comfyui_and_forge, only_peft},
       {"sdcpp",
        "kohya",
@@ -179,7 +187,7 @@ std::vector<std::string> obstacles_to_applying(const Target& target, const Model
   if (reader == readers.end() || (is_embedding && reader->forms.empty())) {
     return {fmt::format("{} does not read adapters in this form", target.title)};
   }
-  if (is_embedding) return {};
+  if (is_embedding || prefix_showing(adapter, reader->special_cases)) return {};
   Adapter read = read_adapter(adapter);
   if (container == Container::folder && reader->has_peft && read.dialect == "peft" &&
       read.peft_config.is_object()) {

@@ -65,7 +65,7 @@ bool is_tiny_table(const Model& model, const NamedTensor& entry) {
   static const Pattern table(R"((?i)(emb|token|table|mask)[^.]*(\.\d+)?\.weight$)");
   const Shape& shape = entry.tensor.shape();
   return shape.size() == 2 && shape[0] <= most_rows && table.found_in(entry.name) &&
-         bias_of(model, entry.name) == nullptr;
+         !is_token_table(entry.name) && bias_of(model, entry.name) == nullptr;
 }
 
 bool is_input_major(const Model& model, const NamedTensor& entry) {

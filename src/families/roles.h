@@ -44,7 +44,8 @@ class Roles {
   bool names_its_weights_;
 };
 
-/// A table of a few rows, one for each kind of input. Models index such a table as it is stored.
+/// A table with a row for each of a few kinds of input, and no vocabulary. Models index such a
+/// table as it is stored.
 bool is_tiny_table(const Model& model, const NamedTensor& entry);
 
 /// Whether a matrix is [in, out], as its bias shows if it is not square.

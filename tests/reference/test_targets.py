@@ -303,7 +303,9 @@ def test_comfyui_needs_the_prefix_that_transformers_leaves_out_of_clip():
 
 
 def factors(stem):
-    return {f"{stem}.lora_A.weight": randn(2, 64), f"{stem}.lora_B.weight": randn(64, 2)}
+    """With the proportions by which Flux's single blocks are known."""
+    rows = 4 * 64 if stem.endswith("proj_mlp") else 7 * 64
+    return {f"{stem}.lora_A.weight": randn(2, 64), f"{stem}.lora_B.weight": randn(rows, 2)}
 
 
 @pytest.mark.parametrize(
@@ -311,7 +313,7 @@ def factors(stem):
     [
         ("diffusion_model.blocks.0.self_attn.q", {"comfyui", "sdcpp", "diffusers"}),
         ("transformer.blocks.0.attn1.to_q", {"diffusers"}),
-        ("lora_unet_single_blocks_0_linear2", {"comfyui", "sdcpp", "forge", "diffusers"}),
+        ("lora_unet_single_blocks_0_linear1", {"comfyui", "sdcpp", "forge", "diffusers"}),
         ("diffusion_model.single_transformer_blocks.0.proj_mlp", {"sdcpp"}),
         ("diffusion_model.mystery.0", set()),
     ],
@@ -327,7 +329,7 @@ def test_an_adapter_passes_only_where_its_modules_are_found(stem, applying):
 def test_an_adapter_does_not_pass_with_parts_that_the_program_ignores():
     stem = "transformer.single_transformer_blocks.0.proj_mlp"
     run("verify", save(factors(stem), "plain.safetensors"), "--for", "comfyui")
-    save(factors(stem) | {f"{stem}.lora_magnitude_vector": randn(64)}, "dora.safetensors")
+    save(factors(stem) | {f"{stem}.lora_magnitude_vector": randn(256)}, "dora.safetensors")
     assert "does not apply" in findings_for("comfyui", "dora.safetensors")
     config = json.dumps({"transformer.r": 2, "transformer.lora_alpha": 8})
     save_file(factors(stem), "scaled.safetensors", {"lora_adapter_metadata": config})
