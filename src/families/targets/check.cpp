@@ -36,16 +36,7 @@ class Checker {
   std::vector<std::string> run() {
     if (loader_ == nullptr) return {refusal()};
     check_container();
-    if (!prefix_showing(model_, loader_->others)) {
-      if (!is_recognised()) {
-        find(
-            "{} is not known to load a model with these names, and weightcast has no table to "
-            "change them; if it does load them, describe the model with --family FILE or leave out "
-            "--for",
-            target_.title);
-      }
-      for (const Part& part : parts_) check_naming(part);
-    }
+    check_names();
     check_tensors();
     if (loader_->decodes == Decodes::comfyui_formats) check_scales_are_applied();
     if (loader_->container == Container::gguf) {
@@ -95,16 +86,27 @@ class Checker {
     }
   }
 
-  /// Whether anything shows that the program knows the model: a family, or a statement in the file.
-  bool is_recognised() const {
-    if (!model_.components.empty()) return true;
+  void check_names() {
+    if (prefix_showing(model_, loader_->others)) return;
     const bool has_unknown_denoiser =
         has_checkpoint_prefix(model_) &&
         (parts_.empty() || parts_.front().family->purpose != Purpose::denoiser);
     // ComfyUI saves every denoiser under that prefix, and gains new ones faster than the table.
-    if (has_unknown_denoiser) return target_.name == "comfyui";
-    if (!parts_.empty()) return true;
+    if (has_unknown_denoiser && target_.name == "comfyui") return;
+    if (has_unknown_denoiser || (parts_.empty() && !says_what_it_is())) {
+      return find(
+          "{} is not known to load a model with these names, and weightcast has no table to change "
+          "them; if it does load them, describe the model with --family FILE or leave out --for",
+          target_.title);
+    }
+    for (const Part& part : parts_) check_naming(part);
+  }
+
+  /// Whether the program goes by a config or by metadata, and the model has that.
+  bool says_what_it_is() const {
+    if (!model_.components.empty()) return true;
     if (loader_->layout == "llamacpp") {
+      // `check_metadata` judges the architecture.
       return loader_->needs_hyperparameters || !loader_->architectures.empty();
     }
     if (loader_->layout == "original") return false;

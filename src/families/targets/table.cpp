@@ -23,15 +23,16 @@ std::vector<Target> make_targets() {
   const Names t5s{"t5", "umt5"};
   const Names language_models = t5s + Names{"llama", "qwen2", "qwen3"};
   const Names autoencoders{"vae", "wan-vae"};
-  const Names beside_flux{"flux2", "chroma", "flux-like"};
-  const Names in_comfyui =
+  const Names beside_flux{"flux2", "chroma"};
+  const Names widely_run =
       unets + beside_flux + Names{"sd3",       "flux",       "wan",     "hunyuan-video",
                                   "ltx-video", "qwen-image", "lumina2", "z-image",
                                   "hidream",   "auraflow",   "cosmos"};
-  const Names in_diffusers = in_comfyui + autoencoders + Names{"sana"};
-  const Names in_sdcpp =
-      autoencoders + t5s + beside_flux +
-      Names{"sd1", "sd2", "sdxl", "sd3", "flux", "wan", "qwen-image", "z-image", "clip", "qwen3"};
+  const Names in_comfyui = widely_run + Names{"flux-like"};
+  const Names in_diffusers = widely_run + autoencoders + Names{"sana"};
+  const Names in_sdcpp = autoencoders + t5s + beside_flux +
+                         Names{"sd1", "sd2",        "sdxl",    "sd3",  "flux", "flux-like",
+                               "wan", "qwen-image", "z-image", "clip", "qwen3"};
   const Names usual_prefixes{"", "model.diffusion_model."};
   const std::vector<DType> classic{Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K};
   constexpr std::size_t longest_sdcpp_name = 159;

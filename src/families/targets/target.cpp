@@ -32,7 +32,7 @@ const Loader* loader_for(const Target& target, Container container, const Model&
     if (loader.container != container) continue;
     if (family != nullptr && family->is_built_in) {
       if (loader.families.empty() || lists(loader.families, family->name) ||
-          prefix_showing(model, loader.others)) {
+          (family->purpose == Purpose::denoiser && prefix_showing(model, loader.others))) {
         return &loader;
       }
       continue;
