@@ -24,7 +24,9 @@ std::string description_under_marker(const Encoding& encoding) {
         name_of(codes));
   }
   Json description{{"format", codes == DType::F8_E4M3 ? "float8_e4m3fn" : "float8_e5m2"}};
-  if (encoding.marker->tensor.elements() == 2) description["full_precision_matrix_mult"] = true;
+  if (encoding.marker && encoding.marker->tensor.elements() == 2) {
+    description["full_precision_matrix_mult"] = true;
+  }
   return dump_json(description);
 }
 

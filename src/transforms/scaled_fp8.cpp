@@ -74,8 +74,9 @@ class Codes final : public TensorSource {
     std::ranges::transform(values.span(), other.data(), [&](float value) {
       return std::clamp(value / scale, -largest_code, largest_code);
     });
-    if (rounding_ == Rounding::unbiased)
+    if (rounding_ == Rounding::unbiased) {
       kernels::round_unbiased(DType::F8_E4M3, range.first, other.span());
+    }
     codec.encode(other.data(), out.data(), range.count);
     codec.decode(out.data(), other.data(), range.count);
     for (float& value : other.span()) value *= scale;
