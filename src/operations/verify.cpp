@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/text.h"
 #include "encodings/spelling.h"
+#include "families/paddle_layout.h"
 #include "operations/open_remote.h"
 #include "operations/opening.h"
 #include "operations/verdict.h"
@@ -22,7 +23,7 @@ void check_values(const Model& model, const Context& context, Verification& resu
     const std::string_view obstacle = file.bytes.source().obstacle();
     if (!obstacle.empty()) result.findings.emplace_back(obstacle);
   }
-  const Inspection inspection = inspect(model, {.stats = true}, context);
+  const Inspection inspection = inspect(with_stored_orientation(model), {.stats = true}, context);
   for (const InspectedTensor& entry : inspection.tensors) {
     const auto find = [&](std::string_view what) {
       result.findings.push_back(fmt::format("{}: {}", tensor_label(entry.name), what));
