@@ -66,7 +66,8 @@ double HeaderScales::of_stored_alpha(double alpha, std::uint64_t rank) const {
   if (!std::isfinite(alpha)) fail<ValueError>("its alpha is {}", alpha);
   // Under rs_lora, LyCORIS stores alpha times the root of the rank. At first it did not.
   const auto is_as_given = [&](const Setting& setting) {
-    return setting.rank == rank && setting.alpha && is_stored_form_of(alpha, *setting.alpha);
+    return setting.rank == static_cast<double>(rank) && setting.alpha &&
+           is_stored_form_of(alpha, *setting.alpha);
   };
   if (is_stabilized_ && std::ranges::any_of(settings_, is_as_given)) return of_alpha(alpha, rank);
   return alpha == 0 ? 1 : alpha / static_cast<double>(rank);
@@ -107,7 +108,7 @@ Scale HeaderScales::by_kohyas_settings(const Address& address, std::uint64_t ran
   if (was_converted || !settings_.front().alpha || rank == 0) return {};
   std::set<double> scales;
   for (const Setting& setting : settings_) {
-    if (setting.alpha && setting.rank.value_or(rank) == rank) {
+    if (setting.alpha && (!setting.rank || setting.rank == static_cast<double>(rank))) {
       scales.insert(of_alpha(*setting.alpha, rank));
     }
   }

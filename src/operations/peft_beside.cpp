@@ -38,17 +38,18 @@ std::vector<fs::path> places_of(const fs::path& path) {
   return places;
 }
 
-/// Nothing if `read` fails: a neighbour's faults are not this file's.
+/// Nothing if what `read` finds is faulty: a neighbour's faults are not this file's.
 template <typename Read>
 auto if_readable(const Read& read) -> std::optional<decltype(read())> {
   try {
     return read();
-  } catch (const FormatError&) {
-  } catch (const UnsupportedError&) {
-  } catch (const UsageError&) {
-  } catch (const ValueError&) {
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const IoError&) {
+    throw;
+  } catch (const Error&) {
+    return std::nullopt;
   }
-  return std::nullopt;
 }
 
 /// The adapter that `open` gives, less its trainable tokens, which mean nothing without a config.
