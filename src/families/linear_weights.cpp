@@ -5,6 +5,7 @@
 #include "core/json.h"
 #include "core/pattern.h"
 #include "core/text.h"
+#include "encodings/layer.h"
 
 namespace weightcast {
 namespace {
@@ -82,7 +83,7 @@ std::optional<bool> shapes_show_paddle_layout(const Model& model) {
     const std::string& name = entry.name;
     const Shape& shape = entry.tensor.shape();
     if (!has_two_axes(entry) || shape[0] == shape[1] || !name.ends_with(".weight") ||
-        is_conv1d_name(name)) {
+        is_conv1d_name(name) || encodings::holds_codes(entry.tensor)) {
       continue;
     }
     const std::string layer = name.substr(0, name.rfind('.'));

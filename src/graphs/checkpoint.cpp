@@ -137,6 +137,19 @@ std::vector<Source> sources_in(const Model& checkpoint, const std::optional<std:
   return sources;
 }
 
+std::vector<std::string> stray_weights(const Model& checkpoint, const Context& context) {
+  const std::vector<Part> parts = find_parts(checkpoint, context);
+  if (parts.empty() || !checkpoint.components.empty()) return {};
+  std::vector<std::string> names;
+  for (const NamedTensor& entry : checkpoint.tensors()) {
+    if (entry.tensor.shape().size() > 1 && entry.name.ends_with(".weight") &&
+        owner_of(entry.name, parts) == nullptr) {
+      names.push_back(entry.name);
+    }
+  }
+  return names;
+}
+
 std::string Alignment::to_source(const std::string& name) const {
   return name.starts_with(in_graph) ? in_source + name.substr(in_graph.size()) : name;
 }

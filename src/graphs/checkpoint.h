@@ -28,6 +28,9 @@ struct Source {
 std::vector<Source> sources_in(const Model& checkpoint, const std::optional<std::string>& config,
                                const Context& context);
 
+/// The layers' weights that lie beside the known models of a single file, and are of none of them.
+std::vector<std::string> stray_weights(const Model& checkpoint, const Context& context);
+
 /// Wrappers put prefixes before the names on both sides.
 struct Alignment {
   const Source* source;

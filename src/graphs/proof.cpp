@@ -207,11 +207,17 @@ class Prover {
 
   /// The constants that stay must not have been computed from a parameter that changes.
   void require_independence(std::vector<const Binding*> constants) const {
+    NameSet layers;
+    for (const Binding& binding : graph_.bindings) {
+      if (binding.purpose.is_layer_weight()) layers.insert(binding.scope.module);
+    }
+    // A library's layers have no constants of their own, unless someone has replaced them.
     std::erase_if(constants, [&](const Binding* each) {
-      // A static export looks up a library's position table ahead of time.
+      const std::string& module = each->scope.module;
+      // A static export looks up a position table ahead of time.
       const bool is_looked_up = each->operand.name.starts_with("embedding");
-      return library_.contain(each->scope.module) && !each->purpose.is_layer_weight() &&
-             !is_looked_up;
+      return library_.contain(module) && !layers.contains(module) && !is_looked_up &&
+             !each->purpose.is_layer_weight();
     });
     const bool is_all_excluded = filling_.taken.empty() && !filling_.kept.empty();
     if (constants.empty() || is_all_excluded) return;
@@ -283,7 +289,8 @@ void prove_patched(const Graph& graph, const Model& model) {
     const bool is_parameter =
         binding.is_proven || is_recorded_parameter(graph.file->net, binding) ||
         (!binding.candidates.empty() && binding.purpose.duty != Duty::unknown);
-    if (is_near && !is_parameter && !library.contain(module) && !is_fixed(graph, binding) &&
+    const bool is_trusted = library.contain(module) && !changes.is_in(module);
+    if (is_near && !is_parameter && !is_trusted && !is_fixed(graph, binding) &&
         !changes.cannot_give(binding)) {
       constants.push_back(&binding);
     }

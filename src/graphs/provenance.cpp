@@ -13,24 +13,24 @@
 namespace weightcast::graphs {
 namespace {
 
-/// The operands of GELU's forms, and what turns degrees and logarithms.
-const std::array famous_numbers{0.044715,
-                                1.702,
-                                std::sqrt(2 / std::numbers::pi),
-                                std::numbers::pi,
-                                2 * std::numbers::pi,
-                                std::numbers::pi / 2,
-                                std::numbers::pi / 180,
-                                std::numbers::log2e};
+const std::array famous_numbers{// In the forms of GELU.
+                                0.044715, 1.702, std::sqrt(2 / std::numbers::pi),
+                                // In angles and logarithms.
+                                std::numbers::pi, 2 * std::numbers::pi, std::numbers::pi / 2,
+                                std::numbers::pi / 180, std::numbers::log2e,
+                                // The means and deviations of ImageNet's colours.
+                                0.485, 0.456, 0.406, 0.229, 0.224, 0.225};
 
 /// How well a type holds a number, and so how round one must be for that to be no accident.
 struct Precision {
   double error;
   int digits;
+  /// The error of the numbers that are too small for the full precision.
+  double least_error = 0;
 };
 
 Precision precision_of(DType dtype) {
-  if (dtype == DType::F16) return {5e-4, 2};
+  if (dtype == DType::F16) return {5e-4, 2, 3e-8};
   return dtype == DType::BF16 ? Precision{4e-3, 2} : Precision{1.2e-7, 4};
 }
 
@@ -38,7 +38,9 @@ bool is_round_number(double value, Precision precision) {
   constexpr double largest_size = 65536;
   const double size = std::abs(value);
   if (size == 0 || std::isinf(size)) return true;
-  const auto is_it = [&](double exact) { return std::abs(exact - size) <= precision.error * size; };
+  const auto is_it = [&](double exact) {
+    return std::abs(exact - size) <= std::max(precision.error * size, precision.least_error);
+  };
   const double unit = std::pow(10, std::floor(std::log10(size)) + 1 - precision.digits);
   // Attention scales by powers of a head's size, and T5 divides by the logarithm of a count.
   const auto is_power_of_a_size = [&](double power) {

@@ -52,7 +52,6 @@ class Refiller {
     }
     const auto has_nothing = [](const auto& entry) { return entry.second.empty(); };
     if (std::ranges::all_of(taken_, has_nothing)) fail_unrelated();
-    warn_of_idle_globs();
     for (auto& [index, filling] : fillings_) {
       Filling& each = filling;
       located(path_label(each.graph.info.path), [&] { check(each); });
@@ -61,6 +60,7 @@ class Refiller {
       const auto found = fillings_.find(i);
       found == fillings_.end() ? keep(*all[i]) : add(i, found->second);
     }
+    warn_of_idle_globs();
     note_unused();
     const auto is_new_denoiser = [](const auto& entry) {
       return entry.second.graph.info.role == "denoiser" && !entry.second.taken.empty();
@@ -176,6 +176,15 @@ class Refiller {
 
   void keep(const Graph& graph) {
     if (!has_weights(graph)) return;
+    // A model that lacks a layer may not be recognised at all. No single file has a safety checker.
+    std::vector<std::string> strays = graphs::stray_weights(checkpoint_, context_);
+    std::erase_if(strays, [&](const std::string& name) { return exclude_.match(name); });
+    if (!strays.empty() && graph.info.part != "safety_checker") {
+      fail<UnsupportedError>(
+          "no known model of {} fits {}, but {} may be an incomplete one; pass --exclude for those "
+          "weights if the graph is to keep its own",
+          path_label(checkpoint_.origin.path), quote(graph.info.part), quote_some(strays));
+    }
     copy(graph, {});
     context_.warn(
         fmt::format("{} keeps its weights: none of the new ones fit it", quote(graph.info.part)));

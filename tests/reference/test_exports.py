@@ -218,3 +218,9 @@ def test_the_data_of_a_variant_that_is_left_out_stays_behind():
     convert("in", "out/")
     assert files_in("out") == ["model.onnx", "model.onnx_data"]
     assert_computes("out/model.onnx", {"x": IDENTITY}, WEIGHT)
+
+
+def test_a_pipeline_does_not_go_on_without_a_damaged_config():
+    pipeline("model.onnx")
+    Path("in/vae_decoder/config.json").write_text('{"scaling_factor": 0.13')
+    assert "vae_decoder/config.json" in refused("convert", "in", "out/")

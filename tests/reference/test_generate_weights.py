@@ -97,6 +97,16 @@ def test_the_scheduler_follows_a_checkpoint_that_predicts_v():
     assert "v_prediction" in Path("again/scheduler/scheduler_config.json").read_text()
 
 
+@pytest.mark.parametrize("lost", ["token_embedding.weight", "input_blocks.0.0.", "conv_out."])
+def test_a_single_file_that_lacks_a_layer_is_refused(lost):
+    tuned = pipelines.save_source(pipelines.build("sd1", seed=1), "tuned")
+    convert(tuned, "whole.safetensors", "--layout=original")
+    weights = load("whole.safetensors")
+    save_file({name: weights[name] for name in weights if lost not in name}, "cut.safetensors")
+    error = refused("convert", exported("sd1", "onnx"), "out/", "--weights=cut.safetensors")
+    assert "--exclude" in error
+
+
 def test_half_of_an_sdxl_embedding_is_taken_with_a_warning():
     save_file({"<toy>": randn(1, 64) / 4}, "toy.safetensors")
     pipeline = pipelines.build("sdxl")

@@ -139,6 +139,17 @@ def test_a_librarys_model_takes_unrelated_weights(make, exporter):
     assert_refilled(exported(make, exporter, trained), retrained(make), make)
 
 
+def _altered_bert():
+    model, inputs = graphs.bert()
+    model.bert.encoder.layer[0].attention.self.query = _Demodulated(32, 32)
+    return model, inputs
+
+
+def test_a_layer_that_was_replaced_in_a_librarys_model_is_not_trusted():
+    tuned(_altered_bert)
+    assert "query.weight'" in refused(*refilling(exported(_altered_bert, "openvino", trained)))
+
+
 def test_shrinking_does_not_pass_a_folded_weight_off_as_the_parameter():
     convert(exported(equalised, "torchscript", trained), "small.onnx", "--type=f16")
     retrained(equalised)

@@ -130,10 +130,10 @@ def test_a_file_for_each_tensor_needs_no_descriptor_for_each():
 def test_data_is_found_beside_a_link_as_in_the_hubs_cache():
     save_matmul("blobs/a1", WEIGHT, **EXTERNAL)
     os.rename("blobs/weights.pb", "blobs/b2")
-    os.mkdir("snapshot")
-    os.symlink("../blobs/a1", "snapshot/model.onnx")
-    os.symlink("../blobs/b2", "snapshot/weights.pb")
-    convert("snapshot", "out/")
+    os.makedirs("snapshots/main")
+    os.symlink("../../blobs/a1", "snapshots/main/model.onnx")
+    os.symlink("../../blobs/b2", "snapshots/main/weights.pb")
+    convert("snapshots/main", "out/")
     assert_computes("out/model.onnx", X, X["x"] @ WEIGHT)
 
 

@@ -222,7 +222,7 @@ BOTH = ["--input=a=a.npy", "--input=b=b.npy"]
         (["--input=a=a.npy", "--input=b=short.npy", "--runtime=openvino"], "expects:\n  a: F32 [n"),
         ([*BOTH, "--output=more=o.npy"], "no output 'more'; the graph has:\n  less: F32"),
         ([*BOTH, "--output=o.npy"], "put NAME= before it"),
-        ([*BOTH, "--output=a.npy"], "--force"),
+        ([*BOTH, "--output=a.npy"], "an input of this job"),
         ([*BOTH, "--shape=a=3x5"], "cannot be fixed at [3, 5]: it is F32 [n, 64]"),
         ([*BOTH, "--shape=a=4x64"], "the graph expects F32 [4, 64]"),
         ([*BOTH, "--shape=a=3x64", "--shape=b=2x64"], "'n' cannot be fixed at both 3 and 2"),
@@ -400,3 +400,8 @@ def test_new_weights_that_overflow_f16_are_sent_to_convert():
     error = refused("run", "half.onnx", "--properties", "--weights", "large.safetensors")
     assert "'w': overflow" in error
     assert "That takes 'weightcast convert GRAPH OUT --weights MODEL'" in error
+
+
+def test_onnx_runtime_does_not_pass_f16_off_as_f32():
+    save_matmul("half.onnx", np.eye(4, dtype=np.float16))
+    assert "computes in 16 bits" in refused("run", "half.onnx", "--properties", "--precision=f32")
