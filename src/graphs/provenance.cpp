@@ -1,5 +1,7 @@
 #include "graphs/provenance.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
