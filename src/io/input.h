@@ -24,6 +24,9 @@ bool is_folder(const std::filesystem::path& path);
 /// True for a link whose target is missing, too.
 bool exists(const std::filesystem::path& path);
 
+/// Whether two paths lead to one file or folder. False if either is missing.
+bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
+
 /// The names in a folder, sorted.
 std::vector<std::string> list_folder(const std::filesystem::path& folder);
 

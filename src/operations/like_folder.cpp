@@ -11,7 +11,6 @@
 #include "io/watched.h"
 #include "operations/file_names.h"
 #include "operations/open_remote.h"
-#include "operations/replacing.h"
 #include "operations/side_file_walk.h"
 
 namespace weightcast {
@@ -57,7 +56,7 @@ fs::path fetch_like_folder(const fs::path& like, const HubOptions& options,
 }
 
 void spare_like_folder(const fs::path& like, const fs::path& main_input) {
-  if (!io::is_folder(like) || (!main_input.empty() && is_same_file(like, main_input))) return;
+  if (!io::is_folder(like) || (!main_input.empty() && io::is_same_file(like, main_input))) return;
   const io::WatchedFiles files(like);
   const bool is_pipeline = files.exists(like / "model_index.json");
   // Weights under names of their own, and models in subfolders, may be earlier outputs.

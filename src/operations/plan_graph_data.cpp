@@ -11,7 +11,6 @@
 #include "io/files.h"
 #include "io/input.h"
 #include "operations/opening.h"
-#include "operations/replacing.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
@@ -21,7 +20,7 @@ using Paths = std::vector<fs::path>;
 
 /// By the place and not by the file, since replacing one link leaves the others as they were.
 bool is_same_place(const fs::path& a, const fs::path& b) {
-  return a.filename() == b.filename() && is_same_file(a.parent_path(), b.parent_path());
+  return a.filename() == b.filename() && io::is_same_file(a.parent_path(), b.parent_path());
 }
 
 bool writes(const Plan& plan, const fs::path& path) {
@@ -89,7 +88,7 @@ void plan_graph_data(const Origin& source, Plan& plan) {
 
   std::vector<std::string> removed;
   for (const fs::path& data : orphans) {
-    const auto is_this = [&](const fs::path& other) { return is_same_file(other, data); };
+    const auto is_this = [&](const fs::path& other) { return io::is_same_file(other, data); };
     if (std::ranges::any_of(needed, is_this) || std::ranges::any_of(plan.superseded, is_this) ||
         is_a_model(data)) {
       continue;

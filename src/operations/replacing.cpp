@@ -26,16 +26,12 @@ void add_superseded(const fs::path& path, const FileName& old, std::vector<fs::p
 }
 
 bool is_read_from(const fs::path& folder, const Origin& source) {
-  return std::ranges::any_of(
-      source.files, [&](const fs::path& file) { return is_same_file(file.parent_path(), folder); });
+  return std::ranges::any_of(source.files, [&](const fs::path& file) {
+    return io::is_same_file(file.parent_path(), folder);
+  });
 }
 
 }  // namespace
-
-bool is_same_file(const fs::path& a, const fs::path& b) {
-  std::error_code ignored;
-  return fs::equivalent(a.empty() ? "." : a, b.empty() ? "." : b, ignored);
-}
 
 void plan_replacing(const fs::path& folder, const FileName& name, bool is_sharded,
                     const Origin& source, Plan& plan) {
@@ -47,7 +43,7 @@ void plan_replacing(const fs::path& folder, const FileName& name, bool is_sharde
     if (!old || !old->same_set(name)) continue;
     const fs::path path = folder / path_from_text(file);
     // In a folder the user did not choose the name, and may have been reading another variant.
-    const auto is_this = [&](const fs::path& read) { return is_same_file(read, path); };
+    const auto is_this = [&](const fs::path& read) { return io::is_same_file(read, path); };
     if (plan.folder && is_source_folder && !old->is_index &&
         std::ranges::none_of(source.files, is_this)) {
       fail<UsageError>("{} was not read and would be replaced; write to another folder",

@@ -10,9 +10,6 @@
 
 namespace weightcast {
 
-/// False if either is missing.
-bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
-
 /// Adds to the plan the old files that must go when the set `name` is written in `folder`.
 void plan_replacing(const std::filesystem::path& folder, const FileName& name, bool is_sharded,
                     const Origin& source, Plan& plan);

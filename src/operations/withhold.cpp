@@ -126,7 +126,9 @@ void withhold(Model& model, const std::vector<std::string>& unset, bool for_fold
   }
   if (for_folder) drop_private_files(model, notes);
   for (SideFile& file : model.side_files) {
-    if (for_folder || file.path == adapters::peft_config_file) clean_side_file(file, redactor);
+    const bool is_embedded = file.path == adapters::peft_config_file ||
+                             std::ranges::count(carried_files, file.path, &CarriedFile::name) > 0;
+    if (for_folder || is_embedded) clean_side_file(file, redactor);
   }
   redactor.report(notes);
 }
