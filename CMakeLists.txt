@@ -36,10 +36,9 @@ if(WEIGHTCAST_SANITIZE)
   include(cmake/sanitizers.cmake)
 endif()
 
-set(layers core io hub kernels encodings formats transforms families adapters graphs operations)
-list(APPEND layers runtime diffusion)
-list(TRANSFORM layers REPLACE ".+" "src/\\0/*.cpp" OUTPUT_VARIABLE patterns)
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${patterns})
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+list(REMOVE_ITEM library_sources ${command_sources})
 add_library(weightcast ${library_sources})
 add_library(weightcast::weightcast ALIAS weightcast)
 # Highway and Eigen need their files to themselves, and about.cpp has a flag of its own.
@@ -50,7 +49,7 @@ target_compile_features(weightcast PUBLIC cxx_std_20)
 target_include_directories(weightcast PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-set_source_files_properties(src/operations/about.cpp PROPERTIES
+set_source_files_properties(src/commands/about.cpp PROPERTIES
   COMPILE_DEFINITIONS WEIGHTCAST_VERSION="${PROJECT_VERSION}")
 
 # For the command, the tests and the benchmark, which also see the library's own headers.
@@ -65,7 +64,6 @@ target_link_libraries(weightcast PRIVATE
   pugixml::pugixml Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_link_libraries(weightcast PRIVATE PNG::PNG)
 
-file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(weightcast_command ${command_sources})
 compile_in_groups(weightcast_command "/parser\\.cpp$")
 set_target_properties(weightcast_command PROPERTIES OUTPUT_NAME weightcast)

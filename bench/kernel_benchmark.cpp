@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/gguf/gguf.h"
 #include "kernels/kernels.h"
 #include "weightcast/workspace.h"

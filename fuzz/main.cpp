@@ -8,10 +8,10 @@
 #include <cstdlib>
 #include <span>
 
-#include "core/pattern.h"
+#include "core/text/pattern.h"
 #include "formats/graph/graph_file.h"
 #include "formats/table.h"
-#include "io/zip.h"
+#include "io/zip/zip.h"
 #include "memory_files.h"
 #include "targets.h"
 

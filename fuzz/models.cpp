@@ -4,7 +4,7 @@
 
 #include "core/chunks.h"
 #include "memory_files.h"
-#include "operations/opening.h"
+#include "open/opening.h"
 #include "targets.h"
 #include "weightcast/weightcast.h"
 

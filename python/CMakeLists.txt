@@ -4,8 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS ${sources} ../src/cli/option_values.cpp)
-compile_in_groups(_core "/option_values\\.cpp$")
+nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS ${sources})
+compile_in_groups(_core)
 target_link_libraries(_core PRIVATE weightcast weightcast_internals)
 target_compile_options(nanobind-static PRIVATE -w)
 

@@ -16,9 +16,15 @@ LAYERS = (
     "families",
     "adapters",
     "graphs",
-    "operations",
+    "open",
+    "quantize",
+    "convert",
+    "examine",
+    "lora",
+    "sharing",
     "runtime",
     "diffusion",
+    "commands",
     "cli",
 )
 

@@ -1,5 +1,5 @@
 #include "bindings.h"
-#include "operations/plan_graph.h"
+#include "convert/plan_graph.h"
 #include "weightcast/generate.h"
 #include "weightcast/session.h"
 

@@ -1,13 +1,13 @@
 #include "bindings.h"
-#include "core/value_types.h"
+#include "core/text/value_types.h"
 #include "families/paddle_layout.h"
 #include "families/side_files.h"
 #include "formats/paddle/paddle.h"
 #include "io/relay.h"
-#include "operations/counterpart.h"
-#include "operations/interpret.h"
-#include "operations/open_lora.h"
-#include "operations/pick_component.h"
+#include "open/interpret.h"
+#include "open/open_lora.h"
+#include "open/open_second.h"
+#include "open/pick_component.h"
 #include "weightcast/load.h"
 
 namespace weightcast::python {

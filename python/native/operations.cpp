@@ -1,9 +1,9 @@
 // Each returns the document that the command prints with --json.
 
 #include "bindings.h"
-#include "core/text.h"
-#include "io/output.h"
-#include "operations/like_folder.h"
+#include "core/text/text.h"
+#include "io/output/output.h"
+#include "open/like_folder.h"
 
 namespace weightcast::python {
 namespace {

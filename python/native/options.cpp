@@ -1,7 +1,7 @@
 #include "bindings.h"
-#include "cli/option_values.h"
-#include "core/text.h"
-#include "operations/lora_argument.h"
+#include "commands/lora_argument.h"
+#include "commands/option_values.h"
+#include "core/text/text.h"
 #include "transforms/edit.h"
 
 namespace weightcast::python {
@@ -72,7 +72,7 @@ void bind_converting(nb::module_& module) {
     return nb::make_tuple(text_of(path_text(argument.path)), argument.strength,
                           argument.text_strength);
   });
-  module.def("parse_size", cli::parse_size);
+  module.def("parse_size", parse_size);
 }
 
 void bind_loras(nb::module_& module) {

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::adapters {
 

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "adapters/factors.h"
-#include "adapters/patched.h"
+#include "adapters/merge/patched.h"
 #include "core/fail.h"
 #include "transforms/constant.h"
 #include "transforms/transpose.h"

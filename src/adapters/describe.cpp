@@ -4,7 +4,7 @@
 #include "adapters/naming.h"
 #include "adapters/usable.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "weightcast/embedding.h"
 
 namespace weightcast {

@@ -4,7 +4,7 @@
 
 #include "adapters/factors.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/pytorch/pytorch.h"
 #include "formats/table.h"
 

@@ -10,7 +10,7 @@
 #include "core/fail.h"
 #include "core/float_source.h"
 #include "core/sizes.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "kernels/kernels.h"
 #include "kernels/numbers.h"
 #include "transforms/amended.h"

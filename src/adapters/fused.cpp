@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <map>
 
-#include "adapters/combine.h"
+#include "adapters/algebra/combine.h"
 #include "adapters/factors.h"
-#include "adapters/locate.h"
+#include "adapters/merge/locate.h"
 #include "core/fail.h"
-#include "core/text.h"
-#include "families/translate.h"
+#include "core/text/text.h"
+#include "families/layouts/translate.h"
 #include "transforms/constant.h"
 #include "transforms/rows.h"
 #include "transforms/transpose.h"

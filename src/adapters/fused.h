@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "adapters/adapter.h"
-#include "families/name_map.h"
+#include "families/layouts/name_map.h"
 
 namespace weightcast::adapters {
 

@@ -7,8 +7,8 @@
 
 #include "adapters/peft_config.h"
 #include "core/fail.h"
-#include "core/text.h"
-#include "core/value_types.h"
+#include "core/text/text.h"
+#include "core/text/value_types.h"
 
 namespace weightcast::adapters {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 
 namespace weightcast::adapters {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "adapters/factors.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "transforms/rows.h"
 #include "transforms/transpose.h"
 #include "weightcast/values.h"

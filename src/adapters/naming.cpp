@@ -5,7 +5,7 @@
 #include "adapters/fused.h"
 #include "adapters/patterns.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "families/roles.h"
 
 namespace weightcast::adapters {

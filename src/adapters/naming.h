@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "adapters/locate.h"
+#include "adapters/merge/locate.h"
 
 namespace weightcast::adapters {
 

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "families/side_files.h"
 
 namespace weightcast::adapters {

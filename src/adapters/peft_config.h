@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "adapters/adapter.h"
-#include "core/pattern.h"
+#include "core/text/pattern.h"
 
 namespace weightcast::adapters {
 

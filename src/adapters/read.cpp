@@ -10,7 +10,7 @@
 #include "adapters/peft_config.h"
 #include "adapters/usable.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/table.h"
 #include "transforms/amended.h"
 #include "transforms/rows.h"

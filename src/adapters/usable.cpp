@@ -3,7 +3,7 @@
 #include "adapters/factors.h"
 #include "adapters/header_scales.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "io/system.h"
 
 namespace weightcast::adapters {

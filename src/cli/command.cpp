@@ -1,6 +1,6 @@
 #include "cli/command.h"
 
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::cli {
 

@@ -7,7 +7,7 @@
 #include "cli/commands.h"
 #include "cli/suggestions.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::cli {
 namespace {

@@ -5,11 +5,11 @@
 #include <cstdio>
 
 #include "core/fail.h"
-#include "core/text.h"
-#include "core/unicode.h"
+#include "core/text/text.h"
+#include "core/text/unicode.h"
 #include "hub/settings.h"
 #include "io/descriptor.h"
-#include "io/outcome.h"
+#include "io/output/outcome.h"
 #include "io/process.h"
 #include "io/system.h"
 

@@ -1,6 +1,6 @@
 #include "cli/hub_options.h"
 
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::cli {
 

@@ -2,10 +2,10 @@
 
 #include <map>
 
+#include "commands/lora_argument.h"
 #include "core/fail.h"
-#include "core/text.h"
-#include "core/value_types.h"
-#include "operations/lora_argument.h"
+#include "core/text/text.h"
+#include "core/text/value_types.h"
 
 namespace weightcast::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "cli/lora_options.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "weightcast/graph.h"
 
 namespace weightcast::cli {

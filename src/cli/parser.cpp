@@ -3,10 +3,10 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 
-#include "cli/option_values.h"
 #include "cli/suggestions.h"
+#include "commands/option_values.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "weightcast/weightcast.h"
 
 namespace weightcast::cli {

@@ -1,8 +1,8 @@
 #include "cli/reading.h"
 
-#include "cli/choices.h"
 #include "cli/hub_options.h"
-#include "core/text.h"
+#include "commands/choices.h"
+#include "core/text/text.h"
 
 namespace weightcast::cli {
 

@@ -1,11 +1,11 @@
 #include "cli/session_options.h"
 
-#include "cli/choices.h"
 #include "cli/hub_options.h"
-#include "cli/option_values.h"
 #include "cli/reading.h"
+#include "commands/choices.h"
+#include "commands/option_values.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::cli {
 

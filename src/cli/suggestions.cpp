@@ -9,7 +9,7 @@
 #include <functional>
 #include <numeric>
 
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::cli {
 namespace {

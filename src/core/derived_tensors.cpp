@@ -6,7 +6,7 @@
 
 #include "core/fail.h"
 #include "core/sizes.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast {
 namespace {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <concepts>
 
-#include "core/json.h"
+#include "core/text/json.h"
 
 namespace weightcast {
 namespace {

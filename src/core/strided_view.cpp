@@ -9,7 +9,7 @@
 #include "core/limits.h"
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast {
 namespace {

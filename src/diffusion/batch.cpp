@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "kernels/numbers.h"
 #include "weightcast/values.h"
 

@@ -1,6 +1,6 @@
 #include "diffusion/config.h"
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "io/input.h"
 
 namespace weightcast::diffusion {

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "core/fail.h"
-#include "core/json.h"
+#include "core/text/json.h"
 #include "weightcast/model.h"
 
 namespace weightcast::diffusion {

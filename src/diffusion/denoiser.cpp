@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "diffusion/timestep_type.h"
 #include "runtime/failure.h"
 #include "runtime/ports.h"

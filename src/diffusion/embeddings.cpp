@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/derived_tensors.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "graphs/graph.h"
 #include "weightcast/values.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/text.h"
-#include "operations/load_graph.h"
+#include "convert/load_graph.h"
+#include "core/text/text.h"
 #include "runtime/ports.h"
 
 namespace weightcast::diffusion {

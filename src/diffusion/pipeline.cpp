@@ -3,7 +3,7 @@
 #include <cmath>
 #include <random>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "diffusion/decoder.h"
 #include "diffusion/denoiser.h"
 #include "diffusion/embeddings.h"

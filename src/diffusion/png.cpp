@@ -4,9 +4,9 @@
 #include <csetjmp>
 
 #include "core/fail.h"
-#include "core/json.h"
-#include "core/text.h"
-#include "io/output.h"
+#include "core/text/json.h"
+#include "core/text/text.h"
+#include "io/output/output.h"
 #include "weightcast/generate.h"
 
 namespace weightcast {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "diffusion/embeddings.h"
 #include "runtime/ports.h"
 

@@ -1,6 +1,6 @@
 #include <sstream>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "diffusion/tokenizer.h"
 #include "diffusion/words.h"
 

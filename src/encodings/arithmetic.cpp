@@ -8,7 +8,7 @@
 #include "core/derived_tensors.h"
 #include "core/fail.h"
 #include "core/sizes.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "kernels/kernels.h"
 #include "kernels/numbers.h"
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/json.h"
-#include "core/text.h"
+#include "core/text/json.h"
+#include "core/text/text.h"
 #include "encodings/grouping.h"
 #include "encodings/spelling.h"
 

@@ -4,8 +4,8 @@
 
 #include "core/derived_tensors.h"
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "encodings/arithmetic.h"
 #include "encodings/grouping.h"
 #include "encodings/layer.h"

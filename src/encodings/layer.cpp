@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::encodings {
 

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 
 namespace weightcast::encodings {
 namespace {

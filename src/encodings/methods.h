@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "core/json.h"
+#include "core/text/json.h"
 
 namespace weightcast::encodings {
 

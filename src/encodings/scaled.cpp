@@ -7,7 +7,7 @@
 #include "core/fail.h"
 #include "core/sizes.h"
 #include "core/strided_view.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "encodings/arithmetic.h"
 #include "encodings/layer.h"
 #include "encodings/methods.h"

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/json.h"
-#include "core/pattern.h"
 #include "core/stored_tensor.h"
-#include "core/text.h"
+#include "core/text/json.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "encodings/grouping.h"
 
 namespace weightcast::encodings {

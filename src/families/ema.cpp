@@ -1,7 +1,7 @@
 #include "families/ema.h"
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast {
 namespace {

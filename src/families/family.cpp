@@ -4,7 +4,7 @@
 #include <array>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "families/built_in.h"
 #include "families/formula.h"
 

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/json.h"
-#include "core/pattern.h"
+#include "core/text/json.h"
+#include "core/text/pattern.h"
 #include "weightcast/context.h"
 
 namespace weightcast {

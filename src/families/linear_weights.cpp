@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/json.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/json.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "encodings/layer.h"
 
 namespace weightcast {

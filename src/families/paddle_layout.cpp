@@ -6,8 +6,8 @@
 
 #include "core/derived_tensors.h"
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "families/linear_weights.h"
 #include "transforms/transpose.h"
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "families/llamacpp/hyperparameters.h"
 #include "families/side_files.h"
 #include "transforms/edit.h"

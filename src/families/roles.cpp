@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/fail.h"
-#include "core/pattern.h"
+#include "core/text/pattern.h"
 
 namespace weightcast {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/pattern.h"
 #include "core/stored_tensor.h"
-#include "core/text.h"
-#include "core/unicode.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
+#include "core/text/unicode.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;

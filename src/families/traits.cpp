@@ -4,8 +4,8 @@
 #include <array>
 
 #include "core/fail.h"
-#include "core/text.h"
-#include "families/name_map.h"
+#include "core/text/text.h"
+#include "families/layouts/name_map.h"
 
 namespace weightcast {
 namespace {

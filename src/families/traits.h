@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "families/mix.h"
 #include "families/parts.h"
-#include "families/recipe.h"
 
 namespace weightcast {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <string>
 
-#include "core/pattern.h"
+#include "core/text/pattern.h"
 #include "weightcast/error.h"
 
 namespace weightcast {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/gguf/gguf.h"
 #include "formats/impostors.h"
 #include "formats/numpy/numpy.h"

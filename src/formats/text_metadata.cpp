@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <concepts>
 
-#include "core/json.h"
-#include "core/text.h"
+#include "core/text/json.h"
+#include "core/text/text.h"
 
 namespace weightcast {
 

@@ -5,9 +5,9 @@
 #include "core/byte_order.h"
 #include "core/fail.h"
 #include "core/sizes.h"
-#include "core/text.h"
-#include "io/crc.h"
-#include "io/zip_records.h"
+#include "core/text/text.h"
+#include "io/zip/crc.h"
+#include "io/zip/zip_records.h"
 
 namespace weightcast {
 namespace {

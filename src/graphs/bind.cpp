@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "core/pattern.h"
+#include "core/text/pattern.h"
 #include "graphs/graph.h"
-#include "graphs/samples.h"
+#include "graphs/refill/samples.h"
 #include "transforms/transpose.h"
 
 namespace weightcast::graphs {

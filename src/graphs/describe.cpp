@@ -4,9 +4,9 @@
 #include <array>
 
 #include "core/fail.h"
-#include "core/json.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/json.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "graphs/graph.h"
 
 namespace weightcast {

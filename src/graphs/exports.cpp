@@ -3,8 +3,8 @@
 #include <array>
 
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "graphs/graph.h"
 
 namespace weightcast::graphs {

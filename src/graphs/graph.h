@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "core/pattern.h"
+#include "core/text/pattern.h"
 #include "graphs/operands.h"
 #include "graphs/operators.h"
 #include "graphs/scopes.h"

@@ -4,7 +4,7 @@
 
 #include "core/derived_tensors.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "encodings/arithmetic.h"
 
 namespace weightcast::graphs {

@@ -7,7 +7,7 @@
 #include "core/derived_tensors.h"
 #include "core/fail.h"
 #include "core/sizes.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "graphs/dequantize.h"
 #include "kernels/numbers.h"
 #include "transforms/transpose.h"

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/pattern.h"
+#include "core/text/pattern.h"
 
 namespace weightcast::graphs {
 namespace {

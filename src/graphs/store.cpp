@@ -6,12 +6,12 @@
 
 #include "core/derived_tensors.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "graphs/dequantize.h"
-#include "graphs/proof.h"
-#include "graphs/provenance.h"
 #include "graphs/quantize.h"
-#include "graphs/samples.h"
+#include "graphs/refill/proof.h"
+#include "graphs/refill/provenance.h"
+#include "graphs/refill/samples.h"
 #include "transforms/amended.h"
 #include "transforms/transpose.h"
 

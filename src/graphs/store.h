@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/pattern.h"
+#include "core/text/pattern.h"
 #include "graphs/graph.h"
 
 namespace weightcast::graphs {

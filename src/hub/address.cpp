@@ -1,8 +1,8 @@
 #include "hub/address.h"
 
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "hub/settings.h"
 
 namespace weightcast::hub {

@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "io/disk.h"
-#include "io/hidden.h"
 #include "io/input.h"
+#include "io/output/hidden.h"
 
 namespace weightcast::hub {
 namespace fs = std::filesystem;

@@ -1,14 +1,14 @@
 #include "hub/download.h"
 
 #include "core/chunks.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "hub/cache.h"
 #include "hub/fetcher.h"
 #include "hub/partial.h"
 #include "hub/transfers.h"
-#include "io/hidden.h"
 #include "io/input.h"
-#include "io/lock.h"
+#include "io/output/hidden.h"
+#include "io/output/lock.h"
 
 namespace weightcast::hub {
 namespace {

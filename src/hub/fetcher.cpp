@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 
 namespace weightcast::hub {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "core/byte_order.h"
 #include "core/chunks.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "weightcast/hub.h"
 
 namespace weightcast::hub {

@@ -4,12 +4,12 @@
 #include <vector>
 
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "io/disk.h"
 #include "io/input.h"
-#include "io/lock.h"
-#include "io/replacement.h"
+#include "io/output/lock.h"
+#include "io/output/replacement.h"
 
 namespace weightcast::hub {
 namespace fs = std::filesystem;

@@ -4,7 +4,7 @@
 
 #include "core/fail.h"
 #include "core/sizes.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "hub/address.h"
 #include "weightcast/hub.h"
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/once.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "hub/cache.h"
 #include "hub/download.h"
 #include "hub/header_window.h"

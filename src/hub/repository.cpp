@@ -1,8 +1,8 @@
 #include "hub/repository.h"
 
-#include "core/pattern.h"
-#include "core/text.h"
-#include "hub/url.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
+#include "hub/transport/url.h"
 
 namespace weightcast::hub {
 namespace {

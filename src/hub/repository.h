@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "core/json.h"
+#include "core/text/json.h"
 #include "hub/address.h"
-#include "hub/client.h"
+#include "hub/transport/client.h"
 
 namespace weightcast::hub {
 

@@ -5,8 +5,8 @@
 #include <initializer_list>
 
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "io/disk.h"
 #include "io/input.h"
 #include "io/process.h"

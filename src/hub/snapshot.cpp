@@ -2,10 +2,10 @@
 
 #include <set>
 
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "hub/cache.h"
-#include "hub/url.h"
+#include "hub/transport/url.h"
 
 namespace weightcast::hub {
 namespace {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "io/disk.h"
 #include "io/file_kinds.h"
 #include "io/process.h"

@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::io {
 namespace {

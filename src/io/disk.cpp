@@ -9,10 +9,10 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "io/input.h"
-#include "io/scratch_folder.h"
-#include "io/staged_file.h"
+#include "io/output/scratch_folder.h"
+#include "io/output/staged_file.h"
 
 namespace weightcast::io {
 namespace fs = std::filesystem;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 
 namespace weightcast::io {
 namespace {

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::io {
 namespace fs = std::filesystem;

@@ -5,8 +5,8 @@
 
 #include "core/fail.h"
 #include "core/limits.h"
-#include "core/text.h"
-#include "core/unicode.h"
+#include "core/text/text.h"
+#include "core/text/unicode.h"
 #include "io/descriptor.h"
 #include "io/file_source.h"
 

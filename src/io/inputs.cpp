@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "io/disk.h"
 #include "io/files.h"
 #include "io/input.h"
-#include "io/output.h"
+#include "io/output/output.h"
 
 namespace weightcast::io {
 namespace fs = std::filesystem;

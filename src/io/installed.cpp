@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <sstream>
 
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "io/disk.h"
 #include "io/input.h"
 

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "core/stored_tensor.h"
-#include "io/checked.h"
 #include "io/file_source.h"
+#include "io/zip/checked.h"
 
 namespace weightcast::io {
 namespace {

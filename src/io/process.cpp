@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::io {
 namespace {

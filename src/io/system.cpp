@@ -12,10 +12,10 @@
 #include <fstream>
 #include <thread>
 
-#include "io/checked.h"
 #include "io/descriptor.h"
 #include "io/inputs.h"
 #include "io/relay.h"
+#include "io/zip/checked.h"
 
 namespace weightcast::io {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "io/inputs.h"
 
 namespace weightcast::io {

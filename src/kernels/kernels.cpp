@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "kernels/plain/kernels.h"
 #include "kernels/read_only/codecs.h"
 #include "kernels/vector/kernels.h"

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "io/scratch_folder.h"
+#include "io/output/scratch_folder.h"
 #include "weightcast/session.h"
 
 namespace weightcast::runtime {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "io/input.h"
 #include "io/installed.h"
 

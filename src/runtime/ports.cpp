@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::runtime {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "convert/load_graph.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "hub/address.h"
 #include "hub/digest.h"
 #include "io/disk.h"
-#include "operations/load_graph.h"
 #include "runtime/failure.h"
 #include "runtime/ports.h"
 

@@ -1,9 +1,9 @@
 #include "transforms/edit.h"
 
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
-#include "core/value_types.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
+#include "core/text/value_types.h"
 
 namespace weightcast {
 

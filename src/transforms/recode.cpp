@@ -7,7 +7,7 @@
 
 #include "core/chunks.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "kernels/kernels.h"
 #include "kernels/loss_sums.h"
 #include "kernels/numbers.h"

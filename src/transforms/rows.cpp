@@ -6,7 +6,7 @@
 
 #include "core/derived_tensors.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "encodings/arithmetic.h"
 #include "transforms/amended.h"
 #include "weightcast/values.h"

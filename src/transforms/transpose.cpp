@@ -4,7 +4,7 @@
 
 #include "core/fail.h"
 #include "core/strided_view.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "transforms/amended.h"
 #include "weightcast/values.h"
 

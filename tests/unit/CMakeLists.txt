@@ -18,9 +18,9 @@ target_link_libraries(kernel_digests PRIVATE weightcast weightcast_internals)
 
 # What runs on the executor's threads, again under ThreadSanitizer. These objects take the place of
 # their twins in the library, which saves compiling all of it twice.
-set(threaded core/* io/* encodings/* transforms/* adapters/patched operations/execute)
+set(threaded core/* io/* encodings/* transforms/* adapters/merge/patched convert/execute)
 list(TRANSFORM threaded REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cpp")
-file(GLOB threaded CONFIGURE_DEPENDS ${threaded})
+file(GLOB_RECURSE threaded CONFIGURE_DEPENDS ${threaded})
 add_library(raced OBJECT EXCLUDE_FROM_ALL ${threaded})
 compile_in_groups(raced)
 target_link_libraries(raced PUBLIC weightcast weightcast_internals)

@@ -1,6 +1,6 @@
 // CRCs that are joined from reads in any order, against zlib's of the whole.
 
-#include "io/checked.h"
+#include "io/zip/checked.h"
 
 #include <zlib.h>
 
@@ -9,7 +9,7 @@
 
 #include "core/chunks.h"
 #include "helpers.h"
-#include "io/crc.h"
+#include "io/zip/crc.h"
 
 namespace weightcast {
 namespace {

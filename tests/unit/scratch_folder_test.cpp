@@ -1,4 +1,4 @@
-#include "io/scratch_folder.h"
+#include "io/output/scratch_folder.h"
 
 #include <gtest/gtest.h>
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "diffusion/safety/onnx_builder.h"
 #include "io/relay.h"
 

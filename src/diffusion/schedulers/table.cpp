@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "diffusion/schedulers/kinds.h"
 
 namespace weightcast::diffusion {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/text.h"
-#include "core/value_types.h"
+#include "core/text/text.h"
+#include "core/text/value_types.h"
 #include "families/side_files.h"
 
 namespace weightcast::llamacpp {

@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "encodings/arithmetic.h"
 #include "families/llamacpp/hyperparameters.h"
 #include "families/side_files.h"

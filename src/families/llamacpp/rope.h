@@ -2,7 +2,7 @@
 
 // The scaling of rotary positions, which llama.cpp keeps in keys or, for Llama 3, in a tensor.
 
-#include "core/json.h"
+#include "core/text/json.h"
 #include "weightcast/model.h"
 
 namespace weightcast::llamacpp {

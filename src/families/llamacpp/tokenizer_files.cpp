@@ -2,9 +2,9 @@
 #include <numeric>
 #include <unordered_set>
 
-#include "core/base64.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/base64.h"
+#include "core/text/text.h"
 #include "families/llamacpp/vocabulary.h"
 #include "families/side_files.h"
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "core/base64.h"
 #include "core/byte_order.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/base64.h"
+#include "core/text/text.h"
 #include "families/llamacpp/vocabulary.h"
 #include "formats/protobuf.h"
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/text.h"
-#include "core/value_types.h"
+#include "core/text/text.h"
+#include "core/text/value_types.h"
+#include "families/layouts/name_map.h"
+#include "families/layouts/shapes.h"
 #include "families/llamacpp/hyperparameters.h"
 #include "families/llamacpp/rope.h"
 #include "families/llamacpp/vocabulary.h"
-#include "families/name_map.h"
-#include "families/shapes.h"
 #include "families/targets/scale_reach.h"
 
 namespace weightcast {

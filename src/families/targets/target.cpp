@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "encodings/spelling.h"
 #include "families/llamacpp/hyperparameters.h"
 

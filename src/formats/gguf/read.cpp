@@ -7,7 +7,7 @@
 #include "core/limits.h"
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/gguf/gguf.h"
 
 namespace weightcast::gguf {

@@ -6,8 +6,8 @@
 #include "core/chunks.h"
 #include "core/fail.h"
 #include "core/sizes.h"
-#include "core/text.h"
-#include "core/value_types.h"
+#include "core/text/text.h"
+#include "core/text/value_types.h"
 #include "formats/gguf/gguf.h"
 
 namespace weightcast::gguf {

@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/onnx/onnx.h"
 #include "formats/openvino/openvino.h"
 

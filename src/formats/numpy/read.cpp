@@ -5,17 +5,17 @@
 #include "core/derived_tensors.h"
 #include "core/fail.h"
 #include "core/limits.h"
-#include "core/pattern.h"
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
 #include "core/strided_view.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "formats/numpy/dtypes.h"
 #include "formats/numpy/numpy.h"
 #include "formats/text_metadata.h"
-#include "io/checked.h"
-#include "io/zip.h"
-#include "io/zip_records.h"
+#include "io/zip/checked.h"
+#include "io/zip/zip.h"
+#include "io/zip/zip_records.h"
 
 namespace weightcast::numpy {
 namespace {

@@ -3,12 +3,12 @@
 #include "core/byte_order.h"
 #include "core/fail.h"
 #include "core/sizes.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/numpy/dtypes.h"
 #include "formats/numpy/numpy.h"
 #include "formats/text_metadata.h"
 #include "formats/zip_layout.h"
-#include "io/zip_records.h"
+#include "io/zip/zip_records.h"
 
 namespace weightcast::numpy {
 namespace {

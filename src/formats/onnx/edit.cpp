@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/onnx/document.h"
 #include "formats/protobuf.h"
 

@@ -3,8 +3,8 @@
 #include <unordered_map>
 
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "formats/onnx/document.h"
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/tensors.h"

@@ -7,10 +7,10 @@
 #include "core/fail.h"
 #include "core/limits.h"
 #include "core/once.h"
-#include "core/pattern.h"
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "formats/onnx/onnx.h"
 #include "formats/protobuf.h"
 

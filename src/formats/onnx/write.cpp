@@ -3,7 +3,7 @@
 
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/onnx/document.h"
 #include "weightcast/error.h"
 

@@ -2,9 +2,9 @@
 
 #include "core/fail.h"
 #include "core/limits.h"
-#include "core/pattern.h"
 #include "core/stored_tensor.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "formats/openvino/document.h"
 #include "formats/openvino/openvino.h"
 #include "formats/openvino/survey.h"

@@ -8,10 +8,10 @@
 
 #include "core/byte_reader.h"
 #include "core/fail.h"
-#include "core/json.h"
 #include "core/limits.h"
 #include "core/stored_tensor.h"
-#include "core/text.h"
+#include "core/text/json.h"
+#include "core/text/text.h"
 #include "formats/paddle/paddle.h"
 #include "formats/protobuf.h"
 

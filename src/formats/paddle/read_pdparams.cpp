@@ -3,8 +3,8 @@
 
 #include "core/derived_tensors.h"
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "formats/paddle/paddle.h"
 #include "formats/pickle/checkpoint.h"
 #include "formats/pickle/ndarray.h"

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "core/fail.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 
 namespace weightcast::pickle {
 namespace {

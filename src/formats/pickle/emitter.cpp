@@ -7,7 +7,7 @@
 
 #include "core/byte_order.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/pickle/checkpoint.h"
 #include "formats/text_metadata.h"
 

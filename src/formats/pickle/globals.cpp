@@ -1,4 +1,4 @@
-#include "core/pattern.h"
+#include "core/text/pattern.h"
 #include "weightcast/inspect.h"
 
 namespace weightcast {

@@ -8,7 +8,7 @@
 
 #include "core/byte_order.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::pickle {
 namespace {

@@ -7,7 +7,7 @@
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
 #include "core/strided_view.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/numpy/dtypes.h"
 #include "formats/pickle/latin1.h"
 #include "kernels/numbers.h"

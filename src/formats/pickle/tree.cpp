@@ -6,7 +6,7 @@
 #include "core/derived_tensors.h"
 #include "core/fail.h"
 #include "core/limits.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/pickle/ndarray.h"
 
 namespace weightcast::pickle {

@@ -1,5 +1,5 @@
 #include "formats/pytorch/pytorch.h"
-#include "io/zip.h"
+#include "io/zip/zip.h"
 
 namespace weightcast::pytorch {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "core/byte_reader.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/pickle/checkpoint.h"
 #include "formats/pytorch/objects.h"
 #include "formats/pytorch/pytorch.h"

@@ -3,12 +3,12 @@
 
 #include "core/fail.h"
 #include "core/limits.h"
-#include "core/pattern.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "formats/pickle/checkpoint.h"
 #include "formats/pytorch/objects.h"
 #include "formats/pytorch/pytorch.h"
-#include "io/zip.h"
+#include "io/zip/zip.h"
 
 namespace weightcast::pytorch {
 namespace {

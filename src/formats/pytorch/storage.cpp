@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/pattern.h"
 #include "core/sizes.h"
-#include "core/text.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "formats/pickle/literals.h"
 #include "formats/pytorch/dtypes.h"
 

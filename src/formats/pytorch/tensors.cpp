@@ -7,7 +7,7 @@
 #include "core/fail.h"
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "encodings/arithmetic.h"
 #include "formats/pickle/ndarray.h"
 #include "formats/pickle/tree.h"

@@ -6,7 +6,7 @@
 
 #include "core/fail.h"
 #include "core/strided_view.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/pickle/emitter.h"
 #include "formats/pytorch/dtypes.h"
 #include "formats/pytorch/pytorch.h"

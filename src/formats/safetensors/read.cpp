@@ -2,12 +2,12 @@
 
 #include "core/byte_reader.h"
 #include "core/fail.h"
-#include "core/json.h"
 #include "core/limits.h"
-#include "core/pattern.h"
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
-#include "core/text.h"
+#include "core/text/json.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "formats/safetensors/safetensors.h"
 
 namespace weightcast::safetensors {

@@ -4,11 +4,11 @@
 
 #include "core/byte_order.h"
 #include "core/fail.h"
-#include "core/json.h"
 #include "core/limits.h"
-#include "core/pattern.h"
 #include "core/sizes.h"
-#include "core/text.h"
+#include "core/text/json.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 #include "formats/safetensors/safetensors.h"
 #include "formats/text_metadata.h"
 

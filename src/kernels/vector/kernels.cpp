@@ -12,7 +12,7 @@
 #include <limits>
 #include <optional>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "kernels/catalog.h"
 #include "kernels/loss_sums.h"
 #include "kernels/low_rank.h"

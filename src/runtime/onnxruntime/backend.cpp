@@ -2,7 +2,7 @@
 #include <array>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "io/input.h"
 #include "runtime/failure.h"
 #include "runtime/onnxruntime/options.h"

@@ -5,7 +5,7 @@
 #include <charconv>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace weightcast::runtime::ort {
 namespace {

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "core/fail.h"
-#include "core/pattern.h"
+#include "core/text/pattern.h"
 #include "runtime/failure.h"
 #include "runtime/find_library.h"
 

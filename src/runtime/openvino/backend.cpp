@@ -2,7 +2,7 @@
 #include <deque>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "io/input.h"
 #include "runtime/openvino/compile.h"
 

@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "runtime/failure.h"
 
 namespace weightcast::runtime::ov {

@@ -1,0 +1,304 @@
+#include "convert/arrange.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/text/text.h"
+#include "families/layouts/config.h"
+#include "families/layouts/markers.h"
+#include "families/layouts/missing_parts.h"
+#include "families/layouts/pipeline.h"
+#include "families/layouts/shapes.h"
+#include "families/llamacpp/hyperparameters.h"
+#include "open/like_folder.h"
+#include "open/open_remote.h"
+#include "quantize/type_choice.h"
+#include "transforms/edit.h"
+#include "transforms/rows.h"
+
+namespace weightcast {
+namespace {
+
+class Arranger {
+ public:
+  Arranger(Model model, std::vector<Part> parts, const SideFiles& like, Container container,
+           bool to_folder)
+      : model_(std::move(model)),
+        parts_(std::move(parts)),
+        like_(like),
+        container_(container),
+        to_folder_(to_folder) {}
+
+  const Model& model() const { return model_; }
+  const Part& main() const { return parts_.front(); }
+
+  /// The layout that suits the container, or "keep".
+  std::string_view usual_layout(bool is_scaled) const {
+    const Origin& origin = model_.origin;
+    // Another layout would leave out what is no part of the one known model.
+    if (!model_.components.empty() || (parts_.size() == 1 && is_several())) return "keep";
+    const bool is_text = main().family->purpose == Purpose::text;
+    const bool has_llamacpp_names = main().naming->name == "llamacpp";
+    if (container_ == Container::gguf && is_text) {
+      return has_llamacpp_names || !side_for("llamacpp", *main().family) ? "keep" : "llamacpp";
+    }
+    if (container_ == Container::gguf && !to_folder_) return "original";
+    // Scaled FP8 is for ComfyUI, which applies the scales only under its own names.
+    if (is_scaled && container_ == Container::file && main().family->purpose == Purpose::denoiser &&
+        side_for("original", *main().family) == opposite(main().side())) {
+      return "original";
+    }
+    // A GGUF has a config if weightcast gave it those names.
+    if (has_llamacpp_names && (to_folder_ || model_.config)) return "transformers";
+    const bool was_a_folder = is_from_folder(origin) || origin.files.size() > 1;
+    return to_folder_ && !was_a_folder ? "diffusers" : "keep";
+  }
+
+  /// The layout for a program, which need not change names that it takes but that have no table.
+  std::string_view layout_for(const Loader& loader) const {
+    if (is_several() && loader.takes_whole_pipelines) return to_folder_ ? "diffusers" : "original";
+    const Family& family = *main().family;
+    const bool is_taken = std::ranges::count(loader.in_either_naming, family.name) > 0;
+    return is_taken && family["names"].empty() ? std::string_view(main().naming->name)
+                                               : loader.layout;
+  }
+
+  Model in_layout(std::string_view layout, const Loader* loader,
+                  std::vector<std::string>& notes) const {
+    const Rewriter rewriter{model_, parts_,     like_,
+                            notes,  to_folder_, loader != nullptr && !loader->runs_decoders};
+    if (is_several() && (loader == nullptr || loader->takes_whole_pipelines)) {
+      return whole(layout, rewriter);
+    }
+    const Side side = side_of(layout);
+    if (is_several()) {
+      check_main_is_the_model();
+      notes.push_back(
+          fmt::format("wrote only the {}, as the program loads one model from a file; --component "
+                      "picks another",
+                      main().component));
+    }
+    return alone(rewriter, side, loader);
+  }
+
+ private:
+  Side side_of(std::string_view layout) const {
+    if (const std::optional<Side> side = side_for(layout, *main().family)) return *side;
+    std::vector<std::string> layouts;
+    for (const Naming& naming : main().family->namings) layouts.push_back(printable(naming.name));
+    fail<UsageError>("{} has no layout {}; choose from {}, keep", main().family->title,
+                     quote(layout), fmt::join(layouts, ", "));
+  }
+
+  bool is_stray(const NamedTensor& entry) const {
+    return owner_of(entry.name, parts_) == nullptr && !is_sampling_marker(entry.name);
+  }
+
+  /// A text encoder or an autoencoder must not stand in for the unknown model that it lies in.
+  void check_main_is_the_model() const {
+    if (main().family->purpose == Purpose::denoiser) return;
+    for (const NamedTensor& entry : model_.tensors()) {
+      if (!is_stray(entry) || entry.tensor.shape().size() < 2) continue;
+      fail<UsageError>(
+          "only its {0} is of a known family, and weights such as {1} would be left out; "
+          "--component {0} writes that part alone",
+          printable(main().component), quote(entry.name));
+    }
+  }
+
+  bool is_several() const {
+    return parts_.size() > 1 || !model_.components.empty() ||
+           std::ranges::any_of(model_.tensors(),
+                               [&](const NamedTensor& entry) { return is_stray(entry); });
+  }
+
+  Model whole(std::string_view layout, const Rewriter& rewriter) const {
+    const bool is_pipeline = !model_.components.empty();
+    const bool wants_hub = layout == "diffusers" || layout == "transformers";
+    if (!is_pipeline && parts_.size() == 1 &&
+        (wants_hub || side_for(layout, *main().family) != main().side())) {
+      check_main_is_the_model();
+      std::vector<std::string> strays;
+      for (const NamedTensor& entry : model_.tensors()) {
+        if (is_stray(entry)) strays.push_back(entry.name);
+      }
+      rewriter.notes.push_back(fmt::format("left out what is no part of {}: {}",
+                                           main().family->title, quote_some(strays)));
+      return alone(rewriter, wants_hub ? side_for(layout, *main().family).value_or(main().side())
+                                       : side_of(layout));
+    }
+    if (wants_hub != to_folder_ || (!wants_hub && layout != "original")) {
+      fail<UsageError>(
+          "{} holds several models: write a folder with --layout diffusers or a file with --layout "
+          "original, or pick one with --component",
+          path_label(model_.origin.path));
+    }
+    if (wants_hub) return is_pipeline ? model_ : as_pipeline(rewriter);
+    const auto is_in_place = [](const Part& part) {
+      return part.slot == nullptr || part.side() == part.slot->side_in_file;
+    };
+    return !is_pipeline && std::ranges::all_of(parts_, is_in_place) ? model_
+                                                                    : as_single_file(rewriter);
+  }
+
+  /// With the prefix that such a file usually has, and the markers that lay beside it.
+  Model alone(const Rewriter& rewriter, Side side, const Loader* loader = nullptr) const {
+    const Model model = rewriter.in_naming(main(), side);
+    std::vector<std::string>& notes = rewriter.notes;
+    const bool has_prefix = container_ == Container::file && side == Side::native;
+    const bool finds_prefix =
+        loader == nullptr || loader->prefixes.empty() || lists(loader->prefixes, main().prefix);
+    const bool keeps_prefix =
+        main().side() == side && !main().prefix.ends_with('/') && finds_prefix;
+    const std::string prefix = !has_prefix    ? ""
+                               : keeps_prefix ? main().prefix
+                                              : main().family->description.value("prefix", "");
+    if (prefix != main().prefix && keeps_prefix) {
+      notes.push_back("dropped the prefix " + quote(main().prefix));
+    }
+    Model result = model.without_tensors();
+    for (NamedTensor entry : model.tensors()) {
+      if (is_sampling_marker(entry.name)) continue;
+      entry.name.insert(0, prefix);
+      result.add(std::move(entry));
+    }
+    if (side == Side::native) copy_markers(model_, result);
+    return result;
+  }
+
+  Model model_;
+  std::vector<Part> parts_;
+  const SideFiles& like_;
+  Container container_;
+  bool to_folder_;
+};
+
+/// A layout that nobody asked for must not turn a conversion into a refusal.
+Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options,
+                      std::vector<std::string>& notes) {
+  const std::string_view layout =
+      options.renames.empty() ? arranger.usual_layout(asks_for_scaled_fp8(options)) : "keep";
+  if (layout == "keep") return arranger.model();
+  try {
+    std::vector<std::string> changes;
+    Model result = arranger.in_layout(layout, nullptr, changes);
+    const auto lacks_type = [](const NamedTensor& entry) { return needs_a_type(entry.tensor); };
+    if (options.type.empty() && std::ranges::any_of(result.tensors(), lacks_type)) {
+      fail<UnsupportedError>(
+          "some weights cannot be cut or joined as they are stored, and need --type");
+    }
+    notes.insert(notes.end(), changes.begin(), changes.end());
+    return result;
+  } catch (const IoError&) {
+    throw;
+  } catch (const Error& error) {
+    // Whoever passes --like has asked for it.
+    if (!options.like.empty()) throw;
+    // A folder in the original names is of no use to the libraries that read folders.
+    const bool lacks_a_fact = dynamic_cast<const UsageError*>(&error) != nullptr;
+    if (lacks_a_fact && layout == "diffusers" && arranger.main().side() == Side::native) throw;
+    notes.push_back(
+        fmt::format("kept the names, and not those of --layout {}: {}", layout, error.what()));
+    return arranger.model();
+  }
+}
+
+void name_architecture(Model& model, bool replaces, const Context& context) {
+  const std::vector<Part> parts = find_parts(model, context);
+  if (parts.empty() || parts.front().family->purpose != Purpose::denoiser ||
+      !model.components.empty()) {
+    return;
+  }
+  if (!replaces && model.metadata.contains(llamacpp::architecture_key)) return;
+  model.metadata[llamacpp::architecture_key] =
+      architecture_of(Facts(*parts.front().family, model, {}, parts.front().prefix));
+}
+
+/// In lower case. A family that the user describes may bring a naming of its own.
+std::string checked_layout(std::string_view layout, const std::vector<Part>& parts) {
+  std::string name = lowercase(layout);
+  const auto has_it = [&](const Part& part) { return side_for(name, *part.family).has_value(); };
+  if (name.empty() || std::ranges::count(layouts, name) > 0 || std::ranges::any_of(parts, has_it)) {
+    return name;
+  }
+  fail<UsageError>("there is no layout {}; choose from {}", quote(layout),
+                   fmt::join(layouts, ", "));
+}
+
+bool takes_whole_pipeline(const Model& model, const std::vector<Part>& parts,
+                          const ConvertOptions& options, Container container) {
+  if (options.target.empty()) return true;
+  const Loader* loader = loader_for(find_target(options.target), container, model, parts);
+  return loader == nullptr || loader->takes_whole_pipelines;
+}
+
+Arranged without_a_family(const Model& model, const ConvertOptions& options, Container container,
+                          std::vector<std::string>& notes) {
+  if (!options.layout.empty() && lowercase(options.layout) != "keep") {
+    fail<UnsupportedError>(
+        "--layout needs to know the model's family, and its names and shapes fit none; describe it "
+        "with --family FILE");
+  }
+  if (container == Container::gguf && (!options.type.empty() || model.origin.format != "gguf")) {
+    notes.emplace_back(
+        "the family is not known, so names are kept and types follow the general rules");
+  }
+  if (options.target.empty()) return {};
+  return {.loader = loader_for(find_target(options.target), container, model, {})};
+}
+
+}  // namespace
+
+Arranged arrange(const Model& model, const ConvertOptions& options, Container container,
+                 bool to_folder, std::vector<std::string>& notes, const Context& context) {
+  const bool is_asked = !options.layout.empty() || !options.target.empty();
+  if (model.origin.is_raw) {
+    if (is_asked) fail<UsageError>("--raw only copies, so it goes with neither --layout nor --for");
+    return {};
+  }
+  const SideFiles like =
+      options.like.empty() ? SideFiles() : read_like_folder(options.like, context);
+  std::vector<Part> parts = find_parts(model, context);
+  const std::string layout = checked_layout(options.layout, parts);
+  if (!model.components.empty() && takes_whole_pipeline(model, parts, options, container)) {
+    require_whole_pipeline(model, to_folder, options.include, options.exclude);
+  }
+  if (parts.empty()) return without_a_family(model, options, container, notes);
+
+  const auto shapes = lost_shapes(model, parts);
+  Model whole = with_shapes(model, shapes);
+  if (!shapes.empty()) {
+    notes.push_back(
+        fmt::format("restored the dimensions that {} had lost", counted(shapes.size(), "tensor")));
+  }
+  // Gemma's tensors are named as Llama's are, and only a config tells them apart.
+  if (!whole.config && parts.size() == 1 && parts.front().family->purpose == Purpose::text &&
+      like.text("config.json")) {
+    whole.config = like.text("config.json");
+    parts = find_parts(whole, context);
+    if (parts.empty()) return without_a_family(model, options, container, notes);
+  }
+
+  Arranged result;
+  const bool has_target = !options.target.empty();
+  if (has_target) result.loader = loader_for(find_target(options.target), container, whole, parts);
+  const Arranger arranger(std::move(whole), std::move(parts), like, container, to_folder);
+  if (!is_asked) {
+    result.model = in_usual_layout(arranger, options, notes);
+  } else if (layout == "keep" || (layout.empty() && result.loader == nullptr)) {
+    result.model = arranger.model();
+  } else {
+    const std::string_view wanted = layout.empty() ? arranger.layout_for(*result.loader) : layout;
+    result.model = arranger.in_layout(wanted, result.loader, notes);
+  }
+  if (layout != "keep" && result.model->components.empty()) {
+    carry_settings(arranger.model(), arranger.main(), to_folder, *result.model, notes, context);
+  }
+  if (container == Container::gguf) {
+    name_architecture(*result.model, has_target, context);
+    if (!has_target) result.loader = &portable_loader(arranger.main().family->purpose);
+  }
+  return result;
+}
+
+}  // namespace weightcast

@@ -1,0 +1,345 @@
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "adapters/peft_config.h"
+#include "convert/arrange.h"
+#include "convert/destination.h"
+#include "convert/output_format.h"
+#include "convert/plan_files.h"
+#include "convert/plan_graph.h"
+#include "convert/refresh_config.h"
+#include "convert/replacing.h"
+#include "convert/verdict.h"
+#include "convert/withhold.h"
+#include "core/fail.h"
+#include "core/stored_tensor.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
+#include "encodings/grouping.h"
+#include "families/linear_weights.h"
+#include "families/parts.h"
+#include "families/side_files.h"
+#include "families/targets/check.h"
+#include "formats/table.h"
+#include "io/inputs.h"
+#include "io/relay.h"
+#include "open/folders/file_names.h"
+#include "open/interpret.h"
+#include "open/like_folder.h"
+#include "open/metadata_types.h"
+#include "quantize/retype.h"
+#include "quantize/size_budget.h"
+#include "transforms/edit.h"
+#include "weightcast/convert.h"
+
+namespace weightcast {
+namespace fs = std::filesystem;
+namespace {
+
+/// The tensors that were left out of a model of which others stay. A whole component that is gone
+/// leaves no gap, and neither does a tied copy.
+std::vector<std::string> gaps_in(const Model& selected, const Model& whole,
+                                 const Context& context) {
+  const std::vector<Part> parts = find_parts(whole, context);
+  const auto model_of = [&](const std::string& name) -> std::optional<std::string> {
+    if (!whole.components.empty()) return name.substr(0, name.find('/'));
+    if (whole.config) return "";
+    const Part* part = owner_of(name, parts);
+    return part != nullptr ? std::optional(part->prefix) : std::nullopt;
+  };
+  std::set<std::optional<std::string>> staying;
+  for (const NamedTensor& entry : selected.tensors()) staying.insert(model_of(entry.name));
+  staying.erase(std::nullopt);
+  std::vector<std::string> gaps;
+  for (const NamedTensor& entry : whole.tensors()) {
+    if (selected.find(entry.name) != nullptr || entry.tied_to) continue;
+    if (staying.contains(model_of(entry.name))) gaps.push_back(entry.name);
+  }
+  return gaps;
+}
+
+/// A single file keeps in its metadata the configs without which its weights would be misread.
+void embed_configs(Model& model) {
+  if (model.config) model.metadata[std::string(config_key)] = *model.config;
+  const SideFiles files{model.side_files};
+  const auto embed = [&](const fs::path& file, std::string_view key) {
+    if (const auto text = files.text(file)) model.metadata[std::string(key)] = *text;
+  };
+  embed(adapters::peft_config_file, adapters::peft_config_key);
+  for (const CarriedFile& file : carried_files) embed(file.name, file.key);
+}
+
+class Planner {
+ public:
+  Planner(const Model& model, const fs::path& output, const ConvertOptions& options,
+          const Context& context)
+      : source_(model),
+        options_(options),
+        context_(context),
+        format_(output_format(output, options.format)),
+        writer_(*format_.writer) {
+    plan_.input = model.origin.path;
+    plan_.format = format_.name;
+    plan_.folder = !output.has_filename();
+    plan_.output = plan_.folder ? output.parent_path() : output;
+    plan_.force = options.force;
+    plan_.notes = model.origin.notes;
+  }
+
+  Plan run(SizeBudget* budget = nullptr) {
+    check_output_suits_model();
+    edit();
+    retyped_ = retype(edited(), format_, options_, loader_, budget, plan_.notes, context_);
+    retyped_.changes_values |= !options_.loras.empty();
+    plan_.patched = std::move(retyped_.patched);
+    Model& model = retyped_.model;
+    if (retyped_.decodes_encodings) drop_stale_quantization_files(model);
+    withhold(model, options_.unset, plan_.folder, plan_.notes, context_);
+    if (plan_.folder) {
+      for (const SideFile& file : model.side_files) {
+        add_plain_file(plan_, plan_.output / file.path, file.bytes);
+      }
+    }
+    if (model.components.empty()) {
+      add_model(std::move(model), plan_.output);
+    } else {
+      add_components(model);
+    }
+    io::check(destination_of(plan_));
+    const bool is_same_model =
+        options_.loras.empty() && !selects() && options_.renames.empty() && !is_rearranged_;
+    require_no_rivals(plan_, source_.origin, is_same_model);
+    return std::move(plan_);
+  }
+
+ private:
+  bool selects() const { return !options_.include.empty() || !options_.exclude.empty(); }
+
+  const Model& edited() const { return edited_ ? *edited_ : source_; }
+
+  /// Everything that comes before the choice of types.
+  void edit() {
+    if (!options_.loras.empty()) edited_ = with_loras();
+    if (selects()) {
+      Model selected = select(edited(), options_.include, options_.exclude, context_);
+      if (plan_.folder) gaps_ = gaps_in(selected, edited(), context_);
+      edited_ = std::move(selected);
+    }
+    const Container container = Storage{plan_.format, plan_.folder}.container();
+    if (container == Container::gguf) leave_out_kernel_choices();
+    Arranged arranged = located(path_label(plan_.input), [&] {
+      return arrange(edited(), options_, container, plan_.folder, plan_.notes, context_);
+    });
+    loader_ = arranged.loader;
+    if (arranged.model) {
+      is_rearranged_ = !std::ranges::equal(arranged.model->tensors(), edited().tensors(), {},
+                                           &NamedTensor::name, &NamedTensor::name);
+      edited_ = std::move(arranged.model);
+    }
+    check_is_one_model(edited());
+    if (!options_.renames.empty()) edited_ = rename(edited(), options_.renames, context_);
+  }
+
+  /// ComfyUI's newer files hold JSON that picks an attention kernel, as bytes that GGUF lacks.
+  void leave_out_kernel_choices() {
+    Model kept = filter(edited(), [](const std::string& name) {
+      return !name.ends_with(".comfy_attention.config");
+    });
+    if (kept.tensors().size() == edited().tensors().size()) return;
+    plan_.notes.emplace_back(
+        "left out ComfyUI's choices of attention kernels, which are no weights");
+    edited_ = std::move(kept);
+  }
+
+  Model with_loras() {
+    Merged merged = merge(source_, options_.loras, options_.allow_unmatched, context_);
+    plan_.merges = std::move(merged.reports);
+    for (const MergeReport& report : plan_.merges) {
+      for (const std::string& note : report.notes) {
+        add_note(plan_, path_label(report.lora) + ": " + note);
+      }
+    }
+    return std::move(merged.model);
+  }
+
+  void check_output_suits_model() const {
+    if (plan_.output.empty()) fail<UsageError>("the output has no name");
+    const std::optional<FileName> name =
+        parse_file_name(plan_.folder ? "" : path_text(plan_.output.filename()));
+    if (name && name->shards > 1 && !source_.origin.is_raw) {
+      fail<UsageError>(
+          "{} is named as one shard, but would get the whole model; write {}{} with --shard-size",
+          path_label(plan_.output), printable(name->base), name->extension);
+    }
+    if (options_.shard_size > 0 && writer_.sharding == Sharding::none) {
+      fail<UsageError>("{} cannot be sharded", format_.name);
+    }
+  }
+
+  void check_is_one_model(const Model& model) const {
+    if (!model.components.empty() && !plan_.folder) {
+      std::vector<std::string> names;
+      for (const Component& component : model.components) {
+        names.push_back(printable(component.name));
+      }
+      fail<UsageError>(
+          "{} is a pipeline; pick one of {} with --component, end the output with / to write a "
+          "folder, or pass --layout original for one checkpoint",
+          path_label(source_.origin.path), fmt::join(names, ", "));
+    }
+  }
+
+  void add_components(const Model& bundle) {
+    std::size_t placed = 0;
+    for (const Component& component : bundle.components) {
+      Model part = under_prefix(bundle, component.name + "/");
+      part.metadata = component.metadata;
+      part.config = component.config;
+      placed += part.tensors().size();
+      if (part.tensors().empty()) {
+        context_.warn("no tensor of " + quote(component.name) +
+                      " is left, and model_index.json still lists it");
+        continue;
+      }
+      const std::size_t first = plan_.tensors.size();
+      add_model(std::move(part), plan_.output / path_from_text(component.name));
+      for (PlannedTensor& tensor : std::span(plan_.tensors).subspan(first)) {
+        tensor.name.insert(0, component.name + "/");
+      }
+    }
+    if (placed < bundle.tensors().size()) {
+      fail<UsageError>(
+          "in a pipeline, --rename must leave each name under a component, as in 'unet/'");
+    }
+  }
+
+  /// `place` is the file to write or, if the plan is for a folder, the folder.
+  void add_model(Model model, const fs::path& place) {
+    if (retyped_.changes_values) refresh_after_recoding(model);
+    const fs::path path = plan_.folder ? place / path_from_text(file_name_for(model)) : place;
+    if (model.config && plan_.folder) {
+      if (retyped_.changes_values || is_rearranged_) {
+        check_config_explains(model, retyped_.decodes_encodings);
+      }
+      add_plain_file(plan_, place / "config.json", byte_tensor(*model.config));
+      warn_of_gaps();
+    }
+    std::optional<Model> grouped;
+    if (!options_.target.empty() || loader_ != nullptr) grouped = model;
+    model = encodings::expand(std::move(model));
+    finish_metadata(model);
+    if (model.find("") != nullptr && format_.name != "npy") {
+      plan_.notes.emplace_back("the tensor has no name; --rename '^=NAME' gives it one");
+    }
+    const Storage storage = add_weight_files(
+        plan_, path, model, {source_.origin, writer_, options_.shard_size, retyped_, loader_});
+    if (!grouped) return;
+    grouped->metadata = model.metadata;
+    check_against_targets(*grouped, storage);
+  }
+
+  /// Once, however many components have a config.
+  void warn_of_gaps() {
+    if (gaps_.empty()) return;
+    context_.warn(fmt::format(
+        "config.json still describes the whole model, but the weights lack {}; a library that "
+        "loads the folder will refuse it, or fill the gaps with random values",
+        quote_some(std::exchange(gaps_, {}))));
+  }
+
+  void check_against_targets(const Model& model, const Storage& storage) {
+    if (!options_.target.empty()) {
+      const Target& target = find_target(options_.target);
+      const Verdict verdict = judge_for(target, model, storage, context_);
+      if (!verdict.obstacles.empty()) {
+        fail<UnsupportedError>("{} would not load in {}:\n  {}", path_label(plan_.output),
+                               target.title, fmt::join(verdict.obstacles, "\n  "));
+      }
+      for (const std::string& caution : verdict.cautions) add_note(plan_, caution);
+    }
+    if (storage.container() == Container::gguf && retyped_.model.components.empty()) {
+      plan_.loads_in = targets_that_load(model, storage, context_);
+    }
+  }
+
+  void finish_metadata(Model& model) {
+    Metadata& metadata = model.metadata;
+    if (!plan_.folder) embed_configs(model);
+    if (source_.origin.is_raw && is_paddles(source_.origin.format)) metadata["format"] = "pd";
+    if (format_.name == "safetensors") record_linear_weights(model, source_.origin.is_raw);
+    drop_stale_hashes(model);
+    set_metadata(metadata, options_.set);
+    if (!writer_.holds_metadata_types) record_types(metadata);
+  }
+
+  std::string file_name_for(const Model& model) const {
+    const std::string config = model.config.value_or("");
+    const bool is_adapter =
+        std::ranges::any_of(model.side_files,
+                            [](const SideFile& file) {
+                              return file.path.filename() == adapters::peft_config_file;
+                            }) &&
+        adapters::looks_like_adapter(model);
+    std::string_view stem = is_adapter ? "adapter_model" : writer_.stem;
+    static const Pattern of_diffusers(R"re("_(diffusers_version|class_name)")re");
+    if (of_diffusers.found_in(config)) stem = writer_.diffusers_stem;
+    return fmt::format("{}{}", stem, format_.extensions.front());
+  }
+
+  /// A hash of the data holds only if the same bytes come out, in the same order and format.
+  void drop_stale_hashes(Model& model) {
+    const std::vector<std::string> keys = data_hash_keys(model.metadata);
+    if (keys.empty()) return;
+    const bool same_tensors = !retyped_.changes_values && !is_rearranged_ && !selects() &&
+                              options_.shard_size == 0 && source_.origin.notes.empty() &&
+                              source_.origin.files.size() == 1;
+    if (same_tensors && source_.origin.format == format_.name &&
+        std::ranges::is_sorted(writer_.lay_out(model, {model}).places, {}, &Placement::offset)) {
+      return;
+    }
+    for (const std::string& key : keys) model.metadata.erase(key);
+    plan_.notes.push_back("dropped hashes that no longer hold: " + quote_some(keys));
+  }
+
+  const Model& source_;
+  const ConvertOptions& options_;
+  const Context& context_;
+  const Format& format_;
+  const Writer& writer_;
+  std::optional<Model> edited_;
+  std::vector<std::string> gaps_;
+  const Loader* loader_ = nullptr;
+  bool is_rearranged_ = false;
+  Retyped retyped_;
+  Plan plan_;
+};
+
+}  // namespace
+
+std::uint64_t Plan::input_bytes() const {
+  return std::transform_reduce(
+      tensors.begin(), tensors.end(), std::uint64_t{0}, std::plus{},
+      [](const PlannedTensor& each) { return each.place.shared ? 0 : each.source_bytes; });
+}
+
+std::uint64_t Plan::output_bytes() const {
+  return std::transform_reduce(files.begin(), files.end(), std::uint64_t{0}, std::plus{},
+                               std::mem_fn(&PlannedFile::bytes));
+}
+
+Plan plan(const Model& model, const fs::path& output, const ConvertOptions& options,
+          const Context& context) {
+  const io::AmbientContext ambient(context);  // Reading a tensor can set off a download.
+  const io::JobInputs inputs;
+  for (const Lora& lora : options.loras) io::spare(lora.weights.origin.files);
+  spare_like_folder(options.like, model.origin.path);
+  if (writes_graphs(model, output, options)) return plan_graphs(model, output, options, context);
+  if (options.size == 0) return Planner(model, output, options, context).run();
+  return plan_to_size(options, context, [&](const auto& with_type, auto& budget, const auto& told) {
+    return Planner(model, output, with_type, told).run(&budget);
+  });
+}
+
+}  // namespace weightcast

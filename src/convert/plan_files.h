@@ -1,0 +1,33 @@
+#pragma once
+
+// The last step of planning: tensors whose names and types are settled get files and offsets.
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "families/targets/check.h"
+#include "quantize/retype.h"
+
+namespace weightcast {
+
+/// Unless the plan has it already, since each shard and component may bring the same one.
+void add_note(Plan& plan, const std::string& note);
+
+void add_plain_file(Plan& plan, const std::filesystem::path& path, const Tensor& bytes);
+
+struct WeightFiles {
+  const Origin& source;
+  const Writer& writer;
+  /// 0 for one file.
+  std::uint64_t shard_size;
+  const Retyped& retyped;
+  /// Null if the files are for no program in particular.
+  const Loader* loader;
+};
+
+/// One file at `path`, or several named after it and their index.
+Storage add_weight_files(Plan& plan, const std::filesystem::path& path, const Model& model,
+                         const WeightFiles& how);
+
+}  // namespace weightcast

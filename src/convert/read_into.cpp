@@ -1,0 +1,61 @@
+#include <algorithm>
+
+#include "core/derived_tensors.h"
+#include "core/place.h"
+#include "io/chunk_pass.h"
+#include "io/relay.h"
+#include "io/zip/checked.h"
+#include "weightcast/load.h"
+
+namespace weightcast {
+
+void read_into(std::span<const Delivery> deliveries, const Context& context) {
+  // Threads that fill the same huge page would wait for each other while it is cleared.
+  constexpr std::uint64_t least_bytes = std::uint64_t{4} << 20;
+  struct Nothing {
+    void operator+=(Nothing /*other*/) {}
+  };
+  std::vector<Subject> subjects;
+  std::uint64_t elements = 0;
+  Progress progress{"loading"};
+  for (const auto& [name, tensor, destination] : deliveries) {
+    on_tensor({}, name, [&] {
+      require_readable(tensor);
+      if (destination.size() != tensor.bytes()) {
+        fail<UsageError>("it has {}, and its place has {}", counted(tensor.bytes(), "byte"),
+                         destination.size());
+      }
+    });
+    Subject& subject = subjects.emplace_back(subject_of(tensor));
+    subject.chunk_length *=
+        std::max<std::uint64_t>(1, least_bytes / byte_size(tensor.dtype(), subject.chunk_length));
+    elements += subject.elements;
+    progress.total += subject.bytes;
+  }
+  const auto read = [&](std::size_t i, Range stretch, Workspace& workspace) {
+    const Delivery& delivery = deliveries[i];
+    const Tensor& tensor = delivery.tensor;
+    for (Range range : cut(stretch.count, chunk_length(tensor))) {
+      range.first += stretch.first;
+      on_tensor({}, delivery.name, [&] {
+        tensor.read(range, delivery.destination.subspan(byte_size(tensor.dtype(), range.first)),
+                    workspace);
+      });
+    }
+    return Nothing();
+  };
+  if (elements * sizeof(float) > least_bytes) {
+    chunk_pass<Nothing>(progress.activity, subjects, context, read);
+    return;
+  }
+  // Starting threads would take longer than the work.
+  const io::AmbientContext ambient(context);
+  io::DeferredChecks crcs;
+  Workspace workspace;
+  for (std::size_t i = 0; i < subjects.size(); ++i) read(i, {0, subjects[i].elements}, workspace);
+  crcs.finish(context);
+  progress.done = progress.total;
+  if (context.on_progress) context.on_progress(progress);
+}
+
+}  // namespace weightcast

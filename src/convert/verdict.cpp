@@ -1,0 +1,19 @@
+#include "convert/verdict.h"
+
+#include "adapters/write/readers.h"
+#include "weightcast/lora.h"
+
+namespace weightcast {
+
+Verdict judge_for(const Target& target, const Model& model, const Storage& storage,
+                  const Context& context) {
+  if (const std::optional<LoraDescription> lora = describe_lora(model, context)) {
+    if (!lora->problem.empty()) return {{lora->problem}};
+    return {adapters::obstacles_to_applying(target, model, storage.container(), context)};
+  }
+  Verdict verdict{obstacles(target, model, storage, context)};
+  if (verdict.obstacles.empty()) verdict.cautions = cautions(target, model, storage, context);
+  return verdict;
+}
+
+}  // namespace weightcast

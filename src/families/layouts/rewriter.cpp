@@ -1,0 +1,251 @@
+#include "families/layouts/rewriter.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/text/text.h"
+#include "families/layouts/config.h"
+#include "families/layouts/translate.h"
+#include "families/llamacpp/hyperparameters.h"
+#include "families/llamacpp/rope.h"
+#include "families/llamacpp/vocabulary.h"
+#include "transforms/constant.h"
+#include "transforms/edit.h"
+#include "weightcast/values.h"
+
+namespace weightcast {
+namespace {
+
+bool is_llamacpp(const Naming* naming) { return naming != nullptr && naming->name == "llamacpp"; }
+
+Tensor identity(std::uint64_t size, DType dtype) {
+  const Tensor matrix = identity_matrix(size);
+  return info(dtype).kind == Kind::floating ? recode(matrix, dtype) : matrix;
+}
+
+/// Keeps a config's text as its author wrote it, unless the weights contradict it.
+void set_config(Model& model, const Config& config, const Part& part, bool is_borrowed,
+                std::vector<std::string>& notes) {
+  for (const std::string& key : strings_in((*part.family)["defining"])) {
+    if (is_borrowed && std::ranges::count(config.corrected, key) > 0) {
+      fail<UsageError>("the {} of --like is another kind of model: the weights contradict its {}",
+                       printable(part.component), key);
+    }
+  }
+  if (model.config && config.corrected.empty()) return;
+  model.config = dump_json(config.values, 2) + "\n";
+  note_guesses(config, part.component, notes);
+}
+
+}  // namespace
+
+Model Rewriter::in_naming(const Part& part, Side side) const {
+  if (side == Side::hub) return for_hub(part);
+  if (is_llamacpp(part.family->naming(side))) return for_llamacpp(part);
+  Model result = translated(taken(part), part, known(part), side);
+  // Beside these names, diffusers would take its config at its word and find no weights.
+  if (for_folder && part.side() != side) result.config.reset();
+  return result;
+}
+
+Model Rewriter::taken(const Part& part) const {
+  Model result = extract(model, parts, part);
+  if (!without_decoder) return result;
+  const Pattern decoder = any_of_globs((*part.family)["decoder"]);
+  const std::size_t before = result.tensors().size();
+  result = filter(result, [&](const std::string& name) { return !decoder.found_in(name); });
+  if (result.tensors().size() < before) {
+    notes.emplace_back("left out the decoder, since a diffusion program runs only the encoder");
+  }
+  return result;
+}
+
+Model Rewriter::translated(const Model& source, const Part& part, const Json& known,
+                           Side to) const {
+  if (part.side() == to) return source;
+  const Family& family = *part.family;
+  const NameMap map(Facts(family, source, known));
+  const std::string& naming = family.naming(to)->name;
+  if (map.empty()) {
+    fail<UnsupportedError>("weightcast has no table from the {} names of {} to the {} ones",
+                           part.naming->name, family.title, naming);
+  }
+  Translation result = translate(source, family, map, to);
+  if (!result.unknown.empty()) {
+    fail<UnsupportedError>(
+        "the table for {} has no {} name for {}; if the model does without them, leave them out "
+        "with --exclude",
+        family.title, naming, quote_some(result.unknown));
+  }
+  notes.push_back(fmt::format("{}: changed {}'s {} names to the {} ones", printable(part.component),
+                              family.title, part.naming->name, naming));
+  std::erase(result.dropped, llamacpp::rope_tensor);
+  if (!result.dropped.empty()) {
+    notes.back() += ", which have no use for " + quote_some(result.dropped);
+  }
+  return std::move(result.model);
+}
+
+Model Rewriter::for_hub(const Part& part) const {
+  const Model source = taken(part);
+  Json given = known(part);
+  Model result = translated(source, part, given, Side::hub);
+  fit_to_slot(result, part);
+  const bool is_unchanged =
+      part.side() == Side::hub && result.tensors().size() == source.tensors().size();
+  // A relative of the family, as SVD's UNet is of SD's, has its names and a class of its own.
+  const bool is_relative = is_unchanged && !folder_like(part) && given.contains("_class_name") &&
+                           (parts.size() == 1 || !model.components.empty());
+  const bool is_of_other_code = !is_relative && !is_config_for(given, Facts(*part.family, result));
+  if (is_of_other_code && (for_folder || part.side() != Side::hub)) result.config.reset();
+  if (!for_folder) return result;
+
+  if (is_of_other_code) given = nullptr;
+  if (folder_like(part)) result.config.reset();
+  if (!result.config || (!is_unchanged && !(*part.family)["config"].is_null())) {
+    Config config = derive_config(Facts(*part.family, result, given, "", part.slot), true);
+    if (is_llamacpp(part.naming) && !result.config && !folder_like(part)) {
+      const Json scaling = llamacpp::read_rope_scaling(source, config.values);
+      if (!scaling.is_null()) config.values["rope_scaling"] = scaling;
+    }
+    set_config(result, config, part, folder_like(part).has_value(), notes);
+  }
+  if (part.family->purpose == Purpose::text && parts.size() == 1) add_tokenizer_files(result, part);
+  llamacpp::erase_description(result.metadata);
+  return result;
+}
+
+void Rewriter::fit_to_slot(Model& result, const Part& part) const {
+  if (part.slot == nullptr || !for_folder) return;
+  const Pattern unused = any_of_globs(field_of(part.slot->description, "unused"));
+  std::vector<std::string> left_out;
+  result = filter(result, [&](const std::string& name) {
+    if (unused.found_in(name)) left_out.push_back(name);
+    return !unused.found_in(name);
+  });
+  if (!left_out.empty()) {
+    notes.push_back(fmt::format("{}: left out what this pipeline never runs: {}", part.component,
+                                quote_some(left_out)));
+  }
+  for (const std::string& name : strings_in(field_of(part.slot->description, "identity"))) {
+    constexpr std::uint64_t widest = 8192;
+    const Tensor* embedding = result.find(part.family->naming(Side::hub)->anchor);
+    if (result.find(name) != nullptr || embedding == nullptr || embedding->shape().size() != 2 ||
+        embedding->shape()[1] > widest) {
+      continue;
+    }
+    result.add(name, identity(embedding->shape()[1], embedding->dtype()));
+    notes.push_back(fmt::format("{}: assumed that {}, which the file lacks, is the identity",
+                                part.component, quote(name)));
+  }
+}
+
+void Rewriter::add_tokenizer_files(Model& result, const Part& part) const {
+  const auto add = [&](const std::vector<SideFile>& files) {
+    result.side_files.insert(result.side_files.end(), files.begin(), files.end());
+  };
+  const auto has_tokenizer = [&] {
+    return std::ranges::any_of(result.side_files, is_tokenizer_file, &SideFile::path);
+  };
+  if (!has_tokenizer()) add(tokenizer_like(part).files);
+  if (has_tokenizer() || !result.metadata.contains(llamacpp::tokenizer_key("model"))) return;
+  try {
+    add(llamacpp::tokenizer_files(result.metadata));
+  } catch (const UnsupportedError& error) {
+    notes.push_back(
+        fmt::format("left out the tokenizer, as {}; --like FOLDER supplies one", error.what()));
+  }
+}
+
+Model Rewriter::for_llamacpp(const Part& part) const {
+  const bool crosses = part.side() == Side::hub;
+  const Model source = taken(part);
+  const Json given = known(part);
+  std::vector<std::string> unheard;
+  const Model in_hub_names =
+      Rewriter{model, parts, like, unheard}.translated(source, part, given, Side::hub);
+  const Facts facts(*part.family, in_hub_names, given);
+  const Config config = derive_config(facts);
+
+  const NameMap map(facts);
+  Model result =
+      filter(translated(source, part, given, Side::native), [&](const std::string& name) {
+        return name == llamacpp::rope_tensor || map.find(Side::native, name);
+      });
+  if (!crosses && result.tensors().size() < source.tensors().size()) {
+    notes.emplace_back("left out tensors that llama.cpp computes itself, and would refuse");
+  }
+  if (folder_like(part)) result.config.reset();
+  if (crosses || result.config) {
+    set_config(result, config, part, folder_like(part).has_value(), notes);
+  } else {
+    note_guesses(config, part.component, notes);
+  }
+
+  Metadata& metadata = result.metadata;
+  const std::string architecture = architecture_of(facts);
+  // T5 without its decoder is another architecture, with keys of its own.
+  const std::string former = text_at(metadata, llamacpp::architecture_key) + ".";
+  if (former != architecture + ".") {
+    std::erase_if(metadata, [&](const auto& entry) { return entry.first.starts_with(former); });
+  }
+  metadata[llamacpp::architecture_key] = architecture;
+  // transformers tells UMT5 from T5 by nothing else.
+  if (lowercase(text_at(metadata, "general.name")).find(part.family->name) == std::string::npos &&
+      (!metadata.contains("general.name") || part.family->name == "umt5")) {
+    metadata["general.name"] = part.family->title;
+  }
+  llamacpp::write_hyperparameters(facts, config.values, crosses, metadata);
+  if (crosses) llamacpp::write_rope_scaling(config.values, result);
+
+  SideFiles files = tokenizer_like(part);
+  if (files.files.empty()) files.files = source.side_files;
+  const Json& rows = field_of(config.values, "vocab_size");
+  const Metadata tokenizer = llamacpp::tokenizer_metadata(
+      files, source.find("spiece_model"), rows.is_number_unsigned() ? rows.get<std::uint64_t>() : 0,
+      config.values);
+  for (const auto& [key, value] : tokenizer) metadata[key] = value;
+  if (!metadata.contains(llamacpp::tokenizer_key("model"))) {
+    notes.emplace_back("found no tokenizer to put in the file; --like FOLDER supplies one");
+  }
+  return result;
+}
+
+std::optional<std::string> Rewriter::folder_like(const Part& part) const {
+  const Facts facts(*part.family, model, {}, part.prefix);
+  std::vector<std::string> folders{part.component};
+  if (parts.size() == 1) {
+    folders.emplace_back();
+    for (const SideFile& file : like.files) folders.push_back(path_text(file.path.parent_path()));
+  }
+  const auto found = std::ranges::find_if(folders, [&](const std::string& folder) {
+    return is_config_of_kind(like.json(path_from_text(folder) / "config.json"), facts);
+  });
+  return found == folders.end() ? std::nullopt : std::optional(*found);
+}
+
+Json Rewriter::known(const Part& part) const {
+  const std::optional<std::string> folder = folder_like(part);
+  Json own = known_config(model, part);
+  // A text model's own config is never a guess, and the order of its rows depends on it.
+  const bool own_counts = is_llamacpp(part.family->naming(Side::native)) && own.is_object();
+  if (!folder || (own_counts && own.contains("model_type"))) return own;
+  Json borrowed = llamacpp::with_plain_rope(like.json(path_from_text(*folder) / "config.json"));
+  if (own_counts) borrowed.update(own);
+  return borrowed;
+}
+
+SideFiles Rewriter::tokenizer_like(const Part& part) const {
+  if (like.text("model_index.json")) return like.in(tokenizer_of(folder_like(part).value_or("")));
+  SideFiles files = like;
+  std::erase_if(files.files, [](const SideFile& file) { return !is_tokenizer_file(file.path); });
+  return files;
+}
+
+std::string tokenizer_of(std::string_view component) {
+  constexpr std::string_view stem = "text_encoder";
+  return component.starts_with(stem) ? "tokenizer" + std::string(component.substr(stem.size()))
+                                     : "";
+}
+
+}  // namespace weightcast

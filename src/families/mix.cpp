@@ -1,0 +1,67 @@
+#include "families/mix.h"
+
+#include <array>
+#include <vector>
+
+#include "core/fail.h"
+#include "core/text/text.h"
+
+namespace weightcast {
+namespace {
+
+using enum DType;
+
+// clang-format off
+constexpr auto named_recipes = std::to_array<Recipe>({
+    // name        base     value  qkv   attention output  down  head
+    {"Q3_K_S",     Q3_K,    {},    {},   {},               {},   Q6_K},
+    {"Q3_K_M",     Q3_K,    Q4_K,  Q4_K, Q4_K,             Q4_K, Q6_K},
+    {"Q3_K_L",     Q3_K,    Q5_K,  Q4_K, Q5_K,             Q5_K, Q6_K},
+    {"Q4_K_S",     Q4_K,    Q5_K,  {},   {},               Q5_K, Q6_K},
+    {"Q4_K_M",     Q4_K,    Q6_K,  Q5_K, {},               Q6_K, Q6_K},
+    {"Q5_K_S",     Q5_K,    {},    {},   {},               {},   Q6_K},
+    {"Q5_K_M",     Q5_K,    Q6_K,  Q6_K, {},               Q6_K, Q6_K},
+    {.name = "FP8_SCALED", .base = F8_E4M3, .is_scaled = true},
+});
+// clang-format on
+
+constexpr auto ladder = std::to_array<std::pair<DType, DType>>(
+    {{Q2_K, Q4_0}, {Q3_K, Q4_0}, {Q4_K, Q5_0}, {Q5_K, Q5_1}, {Q6_K, Q8_0}, {IQ4_XS, IQ4_NL}});
+
+}  // namespace
+
+DType Recipe::type_for(Role role) const {
+  switch (role) {
+    case Role::value: return value.value_or(base);
+    case Role::fused_qkv: return fused_qkv.value_or(base);
+    case Role::attention_output: return attention_output.value_or(base);
+    case Role::down: return down.value_or(base);
+    case Role::head: return head.value_or(base);
+    default: return base;
+  }
+}
+
+Recipe find_recipe(std::string_view name) {
+  const std::optional<DType> dtype = find_dtype(name);
+  std::vector<std::string> known;
+  for (const DTypeInfo& type : dtypes()) {
+    if (type.largest == 0) continue;
+    if (type.dtype == dtype) return {type.name, type.dtype};
+    known.push_back(lowercase(type.name));
+  }
+  for (const Recipe& recipe : named_recipes) {
+    if (lowercase(recipe.name) == lowercase(name)) return recipe;
+    known.push_back(lowercase(recipe.name));
+  }
+  fail<UsageError>("{} is not a type that weightcast converts to; choose from {}", quote(name),
+                   fmt::join(known, ", "));
+}
+
+std::optional<DType> fallback_for(DType dtype) {
+  for (const auto& [from, to] : ladder) {
+    if (from == dtype) return to;
+  }
+  return std::nullopt;
+}
+
+}  // namespace weightcast

@@ -1,0 +1,121 @@
+#include "open/folders/beside.h"
+
+#include <algorithm>
+#include <array>
+
+#include "adapters/adapter.h"
+#include "core/fail.h"
+#include "core/text/text.h"
+#include "families/layouts/config.h"
+#include "families/layouts/ldm_yaml.h"
+#include "families/layouts/sampling.h"
+#include "io/confined.h"
+#include "io/disk.h"
+#include "io/inputs.h"
+#include "open/folders/side_file_walk.h"
+#include "open/folders/weight_sets.h"
+#include "open/interpret.h"
+
+namespace weightcast {
+namespace fs = std::filesystem;
+namespace {
+
+/// The file as it was named, and where it really is if that is elsewhere.
+std::vector<fs::path> places_of(const io::Files& files, const fs::path& file) {
+  std::vector<fs::path> places{file};
+  const fs::path real = files.real_path(file);
+  if (real != files.real_path(io::parent_of(file)) / file.filename()) places.push_back(real);
+  return places;
+}
+
+/// Any program may keep a config.json, and that of another must not get into an output.
+bool is_config_of_a_model(const Json& config) {
+  constexpr std::array keys{"_class_name",  "model_type", "architectures",
+                            "architecture", "init_class", "quantization_config"};
+  return std::ranges::any_of(keys, [&](const char* key) { return config.contains(key); });
+}
+
+/// For a file with a name of its own, which may only happen to lie beside the config.
+bool config_fits(const Json& config, const Model& stored, bool is_only_model,
+                 const Context& context) {
+  const std::vector<Part> parts = find_parts(stored, context);
+  if (parts.size() > 1 || adapters::looks_like_adapter(stored)) return false;
+  if (parts.empty()) return is_only_model;
+  const Facts facts(*parts.front().family, stored, config, parts.front().prefix);
+  if (!is_config_of_kind(config, facts)) return false;
+  return is_only_model || (parts.front().side() == Side::hub && shapes_agree(facts));
+}
+
+std::optional<std::string> config_of(const Opening& opening, const io::Files& files,
+                                     const fs::path& file, const Model& stored) {
+  const fs::path folder = file.parent_path();
+  const std::optional<FileName> name = parse_file_name(path_text(file.filename()));
+  if (!files.is_file(folder / "config.json") || (name && name->is_adapter())) return std::nullopt;
+  const bool is_usual = name && name->has_usual_stem();
+  // A library would load these two together, so a broken config is an error only here.
+  const std::string text =
+      is_usual ? *read_config(folder, files) : files.read_text(folder / "config.json");
+  const Json config = json_or_null(text);
+  const bool is_theirs =
+      is_config_of_a_model(config) &&
+      (is_usual ||
+       config_fits(config, stored, weight_sets_in(files, folder).size() == 1, opening.context));
+  return is_theirs ? std::optional(text) : std::nullopt;
+}
+
+}  // namespace
+
+void add_config_beside(const Opening& opening, const fs::path& file, Model& stored) {
+  if (stored.metadata.contains(config_key)) return;
+  // The config may be an earlier output's, which this job is to replace.
+  const io::Ambient<io::JobInputs> no_inputs(nullptr);
+  for (const fs::path& place : places_of(opening.files, file)) {
+    const fs::path folder = place.parent_path();
+    const io::ConfinedFiles around(opening.files, folder, file);
+    if (!stored.config) stored.config = config_of(opening, around, place, stored);
+    if (!stored.config) continue;
+    const std::vector<SideFile> found = side_files_under(around, folder, [&](const fs::path& each) {
+      return (is_tokenizer_file(each) ||
+              std::ranges::count(carried_files, each, &CarriedFile::name) > 0) &&
+             around.is_file(folder / each);
+    });
+    stored.side_files.insert(stored.side_files.end(), found.begin(), found.end());
+    add_scheduler_beside(opening, folder, stored);
+    return;
+  }
+}
+
+void add_scheduler_beside(const Opening& opening, const fs::path& folder, Model& unet) {
+  const io::Files& files = opening.files;
+  const fs::path named = folder.has_filename() ? folder : folder.parent_path();
+  const fs::path own = named.filename() == "unet" ? named : files.real_path(named / "");
+  const fs::path pipeline = own.parent_path();
+  if (own.filename() != "unet" || !files.exists(pipeline / scheduler_path)) return;
+  const io::ConfinedFiles around(files, pipeline, unet.origin.files.front());
+  unet.metadata[component_config_key("scheduler")] = around.read_text(pipeline / scheduler_path);
+}
+
+Model with_yaml_beside(const Opening& opening, const fs::path& file, Model checkpoint) {
+  for (fs::path yaml : places_of(opening.files, file)) {
+    for (const char* extension : {".yaml", ".yml"}) {
+      if (!opening.files.is_file(yaml.replace_extension(extension))) continue;
+      const std::vector<Part> parts = find_parts(checkpoint, opening.context);
+      if (parts.empty() || !can_predict_v(checkpoint, parts.front())) return checkpoint;
+      const std::string text =
+          io::ConfinedFiles(opening.files, yaml.parent_path(), file).read_text(yaml);
+      const std::string_view prediction =
+          located(path_label(yaml), [&] { return prediction_in_yaml(text); });
+      // A YAML for noise is often a copy of the default one, so the checkpoint's own word counts
+      // more.
+      const bool is_stated =
+          stated_sampling(checkpoint, parts.front()).contains(prediction_setting);
+      if (prediction != "v" && (prediction.empty() || is_stated)) continue;
+      checkpoint = with_prediction(checkpoint, prediction);
+      checkpoint.origin.notes.push_back("took what the model predicts from " + path_label(yaml));
+      return checkpoint;
+    }
+  }
+  return checkpoint;
+}
+
+}  // namespace weightcast

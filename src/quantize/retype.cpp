@@ -1,0 +1,232 @@
+#include "quantize/retype.h"
+
+#include <algorithm>
+#include <map>
+
+#include "core/derived_tensors.h"
+#include "core/place.h"
+#include "encodings/layer.h"
+#include "encodings/undecoded.h"
+#include "families/paddle_layout.h"
+#include "formats/table.h"
+#include "quantize/importance.h"
+#include "quantize/size_budget.h"
+#include "quantize/type_choice.h"
+#include "quantize/widen.h"
+#include "transforms/amended.h"
+#include "transforms/scaled_fp8.h"
+
+namespace weightcast {
+namespace {
+
+bool holds(const Writer& writer, DType dtype, bool is_encoded) {
+  return is_encoded ? writer.holds_encodings : writer.holds(dtype);
+}
+
+void check_recipe(std::string_view name, const Format& format) {
+  if (name.empty() || lowercase(name) == "keep") return;
+  const Recipe recipe = find_recipe(name);
+  if (holds(*format.writer, recipe.base, recipe.is_scaled)) return;
+  std::vector<std::string_view> others;
+  for (const Format& other : formats()) {
+    if (other.writer != nullptr && holds(*other.writer, recipe.base, recipe.is_scaled)) {
+      others.push_back(other.name);
+    }
+  }
+  fail<UsageError>("{} cannot hold {}; write {} instead", format.name, recipe.name,
+                   fmt::join(others, " or "));
+}
+
+bool is_thorough(std::string_view effort) {
+  const std::string name = lowercase(effort);
+  if (!name.empty() && name != "default" && name != "best") {
+    fail<UsageError>("--effort is default or best, not {}", quote(effort));
+  }
+  return name == "best";
+}
+
+void warn_of_idle_search(const Model& model, const std::vector<TypeChoice>& choices,
+                         const ConvertOptions& options, const Context& context) {
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    if (will_be_quantized(model.tensors()[i].tensor, choices[i])) return;
+  }
+  const std::string why = " changes nothing here: it acts on tensors quantized to GGUF's types";
+  if (is_thorough(options.effort)) context.warn("--effort" + why);
+  if (!options.imatrix.empty()) context.warn("--imatrix" + why);
+}
+
+/// Refuses the tensors that stay as they are stored, if the format cannot hold them so.
+void check_held(const Model& model, const std::vector<TypeChoice>& choices, const Format& format) {
+  // What one GGUF held, another can: FP8, and weights with llama.cpp's scales.
+  const bool is_from_its_like = format.name == "gguf" && model.origin.format == format.name;
+  std::vector<std::string> names;
+  std::string_view type;
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    const Tensor& tensor = model.tensors()[i].tensor;
+    const Encoding* encoding = tensor.encoding();
+    const bool is_held =
+        (is_from_its_like || holds(*format.writer, tensor.dtype(), encoding != nullptr)) &&
+        (encoding == nullptr || encoding->portable);
+    if (choices[i].dtype || is_held || (!names.empty() && tensor.stored_type() != type)) continue;
+    type = tensor.stored_type();
+    names.push_back(model.tensors()[i].name);
+  }
+  if (names.empty()) return;
+  const Kind kind = info(model.at(names.front()).dtype()).kind;
+  const bool can_be_cast = kind == Kind::floating || kind == Kind::quantized;
+  on_tensor(model.origin.path, names.front(), [&] {
+    fail<UnsupportedError>(
+        "{} cannot hold {}{}; {}", format.name, type,
+        names.size() > 1 ? ", the type also of " + quote_some(std::span(names).subspan(1)) : "",
+        can_be_cast ? "pass --type f32 to keep every value, or a smaller type such as f16"
+                    : "such tensors are never cast, so leave them out with --exclude or write "
+                      "another format");
+  });
+}
+
+/// The gguf package takes BF16 for rows of bytes, and fails on a whole file if one tensor has no
+/// row.
+void widen_bf16_scalars(const Model& model, std::vector<TypeChoice>& choices,
+                        std::vector<std::string>& notes) {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    const Tensor& tensor = model.tensors()[i].tensor;
+    if (!tensor.shape().empty() || choices[i].dtype.value_or(tensor.dtype()) != DType::BF16) {
+      continue;
+    }
+    choices[i] = {DType::F32, "a scalar cannot be BF16"};
+    names.push_back(model.tensors()[i].name);
+  }
+  if (names.empty()) return;
+  notes.push_back(fmt::format("wrote {} as F32, since the gguf package cannot read a BF16 scalar",
+                              quote_some(names)));
+}
+
+/// Whether every tensor goes to the output as it is, under its own name.
+bool only_copies(const ConvertOptions& options) {
+  return options.type.empty() && options.rules.empty() && !options.clamp && options.loras.empty() &&
+         options.include.empty() && options.exclude.empty() && options.renames.empty() &&
+         options.target.empty();
+}
+
+/// `stored` is the tensor as it was read, and `oriented` the same after any transposing.
+std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
+                              const TypeChoice& choice, std::optional<Clamp> clamp,
+                              const Search& search) {
+  if (choice.is_scaled) return to_scaled_fp8(oriented, clamp);
+  const DTypeInfo& type = info(stored.dtype());
+  const bool is_encoded = stored.encoding() != nullptr;
+  if (choice.dtype && (*choice.dtype != type.dtype || is_encoded)) {
+    return recode(oriented, *choice.dtype, clamp, search);
+  }
+  if (will_be_quantized(stored, choice) && (search.is_thorough || !search.importance.empty())) {
+    return recode(oriented, type.dtype, clamp, search);
+  }
+  if (clamp && !is_encoded && type.kind == Kind::floating && type.largest > 0 &&
+      (choice.dtype || !choice.by_rule)) {
+    return recode(oriented, type.dtype, clamp);
+  }
+  return std::nullopt;
+}
+
+void record(Retyped& result, const Tensor& source, const Tensor& tensor, bool was_recoded,
+            const std::string& reason) {
+  Lineage lineage{std::string(source.stored_type()), source.stored_bytes(), was_recoded, reason};
+  if (tensor.encoding() != nullptr && !was_recoded) {
+    return;  // Its parts are copied, each as itself.
+  }
+  const Tensor& stored =
+      tensor.encoding() == nullptr ? tensor : tensor.encoding()->parts.front().tensor;
+  result.lineage.emplace(&stored.source(), std::move(lineage));
+  result.changes_values |= was_recoded;
+  result.decodes_encodings |= source.encoding() != nullptr && tensor.encoding() == nullptr;
+}
+
+}  // namespace
+
+Retyped retype(const Model& model, const Format& format, const ConvertOptions& options,
+               const Loader* loader, SizeBudget* budget, std::vector<std::string>& notes,
+               const Context& context) {
+  if (only_copies(options) && format.writer->holds_encodings) {
+    if (const std::optional<Model> stored = encodings::with_stored_codes(model)) {
+      return retype(*stored, format, options, loader, budget, notes, context);
+    }
+  }
+  if (options.clamp && !(options.clamp->limit > 0)) {
+    fail<UsageError>("the limit of --clamp must be above 0");
+  }
+  if (model.origin.is_raw && (!options.type.empty() || !options.rules.empty() || options.clamp)) {
+    fail<UsageError>(
+        "--raw only copies: apart from their scales, stored tensors cannot be cast or quantized");
+  }
+  if (budget != nullptr && !format.writer->holds(DType::Q8_0)) {
+    fail<UsageError>("--size chooses among GGUF's types, which {} cannot hold; write a .gguf",
+                     format.name);
+  }
+  check_recipe(options.type, format);
+  const bool thorough = is_thorough(options.effort);
+  for (const Rule& rule : options.rules) check_recipe(rule.type, format);
+  const TypeLimits limits{format.writer->wants_f32_parameters, loader, !options.target.empty()};
+  std::vector<TypeChoice> choices = choose_types(model, options, limits, notes, context);
+  // On its way back to Paddle, a matrix of unknown orientation needs no turning.
+  std::optional<Model> as_stored;
+  if (format.has_paddle_layout) as_stored = with_stored_orientation(model);
+  for (const NamedTensor& entry : (as_stored ? *as_stored : model).tensors()) {
+    on_tensor(model.origin.path, entry.name, [&] { require_readable(entry.tensor); });
+  }
+  if (limits.f32_parameters) widen_bf16_scalars(model, choices, notes);
+  check_held(model, choices, format);
+  const Importance importance(options.imatrix, model, choices, context);
+  if (budget != nullptr) {
+    budget->assign(model, choices, limits, importance, thorough, notes, context);
+  }
+  warn_of_idle_search(model, choices, options, context);
+  if (!options.clamp || options.clamp->limit > info(DType::F16).largest) {
+    widen_what_does_not_fit(model, choices, context);
+  }
+  widen_what_underflows(model, choices, notes, context);
+
+  // Transposing comes first: it reads across rows, which would repeat a cast's work.
+  std::optional<Model> for_paddle;
+  if (format.has_paddle_layout && !model.origin.is_raw) {
+    for_paddle = to_paddle_layout(model, options.overrides, notes, context);
+  }
+  const Model& oriented = for_paddle ? *for_paddle : model;
+  Retyped result{.model = model.without_tensors()};
+  importance.report(choices, result.model.metadata, notes);
+  if (!options.type.empty()) {
+    const Recipe recipe = find_recipe(options.type);
+    const auto follows_it = [](const TypeChoice& choice) {
+      return choice.dtype && info(*choice.dtype).kind == Kind::quantized && !choice.by_rule;
+    };
+    if (recipe.is_mix() && std::ranges::any_of(choices, follows_it)) result.mix = recipe.name;
+  }
+  std::map<std::tuple<std::string_view, DType, bool>, Tensor> made;  // Tied tensors stay tied.
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    const Tensor& source = model.tensors()[i].tensor;
+    const NamedTensor& turned = oriented.tensors()[i];
+    NamedTensor entry = turned;
+    const std::optional<Tensor> changed = on_tensor(model.origin.path, entry.name, [&] {
+      return recoded(source, entry.tensor, choices[i], options.clamp,
+                     {thorough, importance.of_columns(i)});
+    });
+    if (changed) {
+      const std::string_view first_name = turned.tied_to ? *turned.tied_to : turned.name;
+      entry.tensor =
+          made.try_emplace({first_name, changed->dtype(), choices[i].is_scaled}, *changed)
+              .first->second;
+    }
+    const std::optional<Amendment> amendment = amendment_of(turned.tensor);
+    if (amendment) {
+      if (model.origin.is_raw && encodings::holds_codes(amendment->original)) {
+        fail<UsageError>("--raw parts codes from their scales, so no LoRA can be merged into them");
+      }
+      result.patched.push_back({entry.name, amendment->original, amendment->values, entry.tensor});
+    }
+    record(result, source, entry.tensor, changed || amendment, choices[i].reason);
+    result.model.add(std::move(entry));
+  }
+  return result;
+}
+
+}  // namespace weightcast

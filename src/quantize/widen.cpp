@@ -1,0 +1,96 @@
+#include "quantize/widen.h"
+
+#include <cmath>
+
+#include "core/place.h"
+#include "encodings/layer.h"
+#include "io/chunk_pass.h"
+#include "kernels/kernels.h"
+#include "kernels/numbers.h"
+#include "quantize/sampled_error.h"
+#include "transforms/amended.h"
+
+namespace weightcast {
+
+void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choices,
+                             const Context& context) {
+  struct Overflow {
+    bool found = false;
+    bool has_nan = false;
+    void operator+=(Overflow other) { *this = {found || other.found, has_nan || other.has_nan}; }
+  };
+  const double largest = info(DType::F16).largest;
+  std::vector<std::size_t> doubtful;
+  std::vector<Subject> subjects;
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    const Tensor& tensor = model.tensors()[i].tensor;
+    const DTypeInfo& type = info(tensor.dtype());
+    if (!choices[i].only_if_it_fits || (type.kind == Kind::floating && type.largest <= largest)) {
+      continue;
+    }
+    on_tensor(model.origin.path, model.tensors()[i].name,
+              [&] { kernels::require_decodable(tensor); });
+    doubtful.push_back(i);
+    subjects.push_back(subject_of(tensor));
+  }
+  const auto overflows = chunk_pass<Overflow>(
+      "measuring", subjects, context, [&](std::size_t k, Range range, Workspace& workspace) {
+        const NamedTensor& entry = model.tensors()[doubtful[k]];
+        const Scratch<float> values(workspace, range.count);
+        on_tensor(model.origin.path, entry.name, [&] {
+          kernels::read_floats(entry.tensor, range.first, values.span(), workspace);
+        });
+        const float peak = kernels::active_kernels().peak(values.data(), range.count);
+        return Overflow{peak > largest, std::isnan(peak)};
+      });
+  for (std::size_t k = 0; k < doubtful.size(); ++k) {
+    if (overflows[k].has_nan) {
+      context.warn(tensor_label(model.tensors()[doubtful[k]].name) + " holds NaN");
+    }
+    if (!overflows[k].found && !overflows[k].has_nan) continue;
+    TypeChoice& choice = choices[doubtful[k]];
+    choice = {DType::F32,
+              choice.reason + (overflows[k].has_nan ? "; holds NaN" : "; too large for F16")};
+  }
+}
+
+void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices,
+                           std::vector<std::string>& notes, const Context& context) {
+  // Rounding alone costs at most an eighth, in the coarsest type.
+  constexpr double most_error = 0.125;
+  std::vector<std::size_t> doubtful;
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    const TypeChoice& choice = choices[i];
+    const Tensor& tensor = model.tensors()[i].tensor;
+    if (choice.dtype && encodings::is_fp8(*choice.dtype) && !choice.is_scaled && !choice.by_rule &&
+        choice.dtype != tensor.dtype() && tensor.elements() > 0) {
+      doubtful.push_back(i);
+    }
+  }
+  const std::vector<Subject> subjects(doubtful.size(), {1, 1, sampled_elements});
+  const auto squared_errors = chunk_pass<double>(
+      "sampling", subjects, context, [&](std::size_t k, Range /*all*/, Workspace& workspace) {
+        const NamedTensor& entry = model.tensors()[doubtful[k]];
+        const DType dtype = *choices[doubtful[k]].dtype;
+        return on_tensor(model.origin.path, entry.name, [&] {
+          // Overflow is left for the conversion to report.
+          const Tensor values =
+              recode(decoded(entry.tensor), DType::F32, Clamp{info(dtype).largest});
+          return sampled_errors(values.reshaped({values.elements()}), {&dtype, 1}, {}, {},
+                                workspace)
+              .front();
+        });
+      });
+  std::vector<std::string> names;
+  for (std::size_t k = 0; k < doubtful.size(); ++k) {
+    if (squared_errors[k] <= most_error * most_error) continue;
+    TypeChoice& choice = choices[doubtful[k]];
+    choice = {DType::BF16, fmt::format("too small for {}", name_of(*choice.dtype))};
+    names.push_back(model.tensors()[doubtful[k]].name);
+  }
+  if (names.empty()) return;
+  notes.push_back(fmt::format("gave BF16 to {}, whose values are too small for FP8 without a scale",
+                              quote_some(names)));
+}
+
+}  // namespace weightcast

@@ -1,0 +1,21 @@
+#pragma once
+
+// The steps of a plan that read values, to give a wider type to tensors that do not fit theirs.
+
+#include <string>
+#include <vector>
+
+#include "quantize/type_choice.h"
+
+namespace weightcast {
+
+/// F16 that weightcast chose gives way to F32 wherever it would overflow.
+void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choices,
+                             const Context& context);
+
+/// Plain FP8 has no scale, so a tensor of small values would turn to zeros. By a sample of each,
+/// such tensors get BF16, unless a rule names their type.
+void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices,
+                           std::vector<std::string>& notes, const Context& context);
+
+}  // namespace weightcast

@@ -1,0 +1,114 @@
+#include "core/fail.h"
+#include "core/text/json.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
+#include "hub/address.h"
+#include "sharing/card_facts.h"
+
+namespace weightcast {
+namespace {
+
+/// The fence is longer than any in the text, so nothing in it is read as Markdown.
+std::string fenced(std::string_view language, std::string_view text) {
+  std::string fence = "```";
+  while (text.find(fence) != std::string_view::npos) fence += '`';
+  return fmt::format("{0}{1}\n{2}\n{0}\n", fence, language, text);
+}
+
+/// For a line of prose, where Markdown and HTML would otherwise act.
+std::string plain(std::string_view text) {
+  std::string result;
+  for (const char c : printable(text)) {
+    if (std::string_view("\\`*[]<>&~$").find(c) != std::string_view::npos) result += '\\';
+    result += c;
+  }
+  return result;
+}
+
+/// JSON's strings are Python's too.
+std::string python_string(const std::string& text) { return dump_json(text); }
+
+std::string shell_word(std::string_view text) {
+  static const Pattern bare(R"(^[\w@%+=:,./-]+$)");
+  if (bare.found_in(text)) return std::string(text);
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? R"('\'')" : std::string(1, c);
+  return word + "'";
+}
+
+std::string summary(const CardFacts& facts) {
+  // An existing card may give anything as its base.
+  const std::string base = fmt::format("[{}](https://huggingface.co/{})", plain(facts.base_model),
+                                       hub::url_encoded(facts.base_model, "/"));
+  const auto naming_base = [&](std::string_view words) {
+    return facts.base_model.empty() ? "" : fmt::format(" {} {}", words, base);
+  };
+  std::string text;
+  if (facts.is_lora) {
+    text = "A LoRA" + naming_base("for");
+  } else if (!facts.quantized_types.empty()) {
+    text = fmt::format("A model quantized{} to {}", naming_base("from"),
+                       fmt::join(facts.quantized_types, ", "));
+  } else if (facts.is_pipeline && !facts.prompt.empty()) {
+    text = "A DreamBooth model" + naming_base("trained from");
+  } else {
+    text = "A model" + naming_base("derived from");
+  }
+  if (facts.parameters > 0) text += ", with " + counted(facts.parameters, "parameter");
+  return text + ".\n";
+}
+
+/// Empty if no library is known to load the files.
+std::string python_example(const CardFacts& facts, std::string_view task) {
+  const std::string place = python_string(facts.repository.empty() ? "." : facts.repository);
+  const auto load = [&](std::string_view name, std::string_view type, std::string_view from) {
+    return fmt::format("from {0} import {1}\n\n{2} = {1}.from_pretrained({3})", facts.library, type,
+                       name, from);
+  };
+  const std::string prompt = python_string(facts.prompt.empty() ? "your prompt" : facts.prompt);
+  std::string run;
+  if (task == "text-to-image") run = fmt::format("\nimage = pipeline({}).images[0]", prompt);
+  if (task == "text-to-video") run = fmt::format("\nframes = pipeline({}).frames[0]", prompt);
+  if (facts.library.empty()) return "";
+  if (facts.library == "peft") return load("model", "AutoPeftModel", place);
+  if (facts.is_lora) {
+    const std::string base = facts.base_model.empty() ? "BASE_MODEL" : facts.base_model;
+    return fmt::format("{}\npipeline.load_lora_weights({}, weight_name={}){}",
+                       load("pipeline", "DiffusionPipeline", python_string(base)), place,
+                       python_string(facts.files.front()), run);
+  }
+  if (facts.is_pipeline) return load("pipeline", facts.class_name, place) + run;
+  return load("model", facts.class_name, place);
+}
+
+std::string shell_example(const CardFacts& facts) {
+  const std::string file = facts.files.empty() ? "" : facts.files.front();
+  const std::string source = shell_word(
+      facts.repository.empty() ? "./" + file : fmt::format("hf://{}/{}", facts.repository, file));
+  std::string lines = "weightcast inspect " + source;
+  if (!facts.repository.empty()) lines += fmt::format("\nweightcast pull {} --to .", source);
+  if (!facts.quantized_types.empty() && !file.empty()) {
+    lines += fmt::format("\nweightcast convert {} decoded.safetensors --type bf16", source);
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::string card_body(const CardFacts& facts, std::string_view task) {
+  std::string body = fmt::format("\n# {}\n\n{}", plain(facts.title), summary(facts));
+  if (!facts.prompt.empty()) {
+    body += "\n## Trigger words\n\nPut this in the prompt:\n\n" + fenced("text", facts.prompt);
+  }
+  if (facts.files.size() > 1) {
+    body += "\n## Files\n\n" + fenced("text", fmt::to_string(fmt::join(facts.files, "\n")));
+  }
+  body += "\n## How to load it\n\n";
+  if (!facts.programs.empty()) {
+    body += fmt::format("It loads in {}.\n\n", fmt::join(facts.programs, ", "));
+  }
+  const std::string python = python_example(facts, task);
+  return body + (python.empty() ? fenced("sh", shell_example(facts)) : fenced("python", python));
+}
+
+}  // namespace weightcast
