@@ -68,8 +68,9 @@ Change without_idle_ranks(const Change& change) {
 
 void split(const Patch& fused, const Correspondence& names, std::uint64_t columns,
            std::vector<Patch>& out) {
-  const Patch whole = reordered(fused, *names.reshaping, Side::hub, columns);
-  if (names.hub.size() == 1) return out.push_back(renamed(whole, names.hub.front(), Side::hub));
+  const Patch whole = reordered(fused, *names.reshaping, Side::huggingface, columns);
+  if (names.hub.size() == 1)
+    return out.push_back(renamed(whole, names.hub.front(), Side::huggingface));
   if (whole.magnitude && whole.magnitude->is_per_input) {
     fail<UnsupportedError>(
         "DoRA along the inputs takes its norms over all rows of a fused weight, so it cannot be "
@@ -80,7 +81,7 @@ void split(const Patch& fused, const Correspondence& names, std::uint64_t column
     Patch piece =
         rearranged(whole, [&](const Tensor& factor) { return slice_rows(factor, rows[i]); });
     piece.change = without_idle_ranks(piece.change);
-    out.push_back(renamed(std::move(piece), names.hub[i], Side::hub));
+    out.push_back(renamed(std::move(piece), names.hub[i], Side::huggingface));
   }
 }
 
@@ -179,7 +180,7 @@ std::vector<Patch> translated(std::vector<Patch> patches, const NameMap& map, Si
     const auto names = patch.side == to ? std::nullopt : names_of(patch, map);
     if (!names) {
       result.push_back(std::move(patch));
-    } else if (to == Side::hub) {
+    } else if (to == Side::huggingface) {
       located("module " + quote(patch.label),
               [&] { split(patch, *names, columns[module_of(names->native)], result); });
     } else {

@@ -65,7 +65,7 @@ double HeaderScales::of_stored_alpha(double alpha, std::uint64_t rank) const {
   if (rank == 0 && !std::isnan(alpha)) return is_stabilized_ ? of_whole_factors(alpha) : 1;
   if (!std::isfinite(alpha)) fail<ValueError>("its alpha is {}", alpha);
   // Under rs_lora, LyCORIS stores alpha times the root of the rank. At first it did not.
-  const auto is_as_given = [&](const Setting& setting) {
+  const auto is_as_given = [&](const ScaleSetting& setting) {
     return setting.rank == static_cast<double>(rank) && setting.alpha &&
            is_stored_form_of(alpha, *setting.alpha);
   };
@@ -77,7 +77,7 @@ double HeaderScales::of_stored_alpha(double alpha, std::uint64_t rank) const {
 double HeaderScales::of_whole_factors(double alpha) const {
   // weightcast folds the scale into a factor, and writes this.
   if (alpha == 1) return 1;
-  for (const Setting& setting : settings_) {
+  for (const ScaleSetting& setting : settings_) {
     const double root = std::sqrt(setting.rank.value_or(0));
     if (root > 0 && is_stored_form_of(alpha, root * root * root)) return root;
   }
@@ -86,7 +86,7 @@ double HeaderScales::of_whole_factors(double alpha) const {
   return rank <= 0 ? std::cbrt(alpha) : std::isinf(alpha) ? std::sqrt(rank) : alpha / rank;
 }
 
-Scale HeaderScales::of_module(const Address& address, std::uint64_t rank) const {
+Scale HeaderScales::of_module(const ModuleName& address, std::uint64_t rank) const {
   std::set<double> scales;
   for (const std::string& prefix : {address.component + ".", std::string()}) {
     for (const std::string_view key : alpha_keys) {
@@ -102,12 +102,12 @@ Scale HeaderScales::of_module(const Address& address, std::uint64_t rank) const 
   return by_kohyas_settings(address, rank);
 }
 
-Scale HeaderScales::by_kohyas_settings(const Address& address, std::uint64_t rank) const {
+Scale HeaderScales::by_kohyas_settings(const ModuleName& address, std::uint64_t rank) const {
   // kohya's converters to other dialects fold the scale into the factors, and keep the metadata.
   const bool was_converted = !address.is_flat && !trainer_.empty();
   if (was_converted || !settings_.front().alpha || rank == 0) return {};
   std::set<double> scales;
-  for (const Setting& setting : settings_) {
+  for (const ScaleSetting& setting : settings_) {
     if (setting.alpha && (!setting.rank || setting.rank == static_cast<double>(rank))) {
       scales.insert(of_alpha(*setting.alpha, rank));
     }

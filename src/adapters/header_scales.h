@@ -32,20 +32,20 @@ class HeaderScales {
   double of_stored_alpha(double alpha, std::uint64_t rank) const;
 
   /// For a module of a file that has no such tensors.
-  Scale of_module(const Address& address, std::uint64_t rank) const;
+  Scale of_module(const ModuleName& address, std::uint64_t rank) const;
 
  private:
   /// What kohya's trainers were given, for linear layers or for convolutions.
-  struct Setting {
+  struct ScaleSetting {
     std::optional<double> rank;
     std::optional<double> alpha;
   };
 
   double of_whole_factors(double alpha) const;
-  Scale by_kohyas_settings(const Address& address, std::uint64_t rank) const;
+  Scale by_kohyas_settings(const ModuleName& address, std::uint64_t rank) const;
 
   const Metadata& metadata_;
-  std::vector<Setting> settings_;
+  std::vector<ScaleSetting> settings_;
   /// kohya's name for the code that trained it.
   std::string trainer_;
   bool is_stabilized_ = false;

@@ -158,7 +158,7 @@ std::string_view unwrapped(std::string_view name) {
 }
 
 /// Attention processors keep the factors beside the layers, and not in them.
-void leave_processor(Address& address) {
+void leave_processor(ModuleName& address) {
   static const Pattern xlabs(
       R"(^((double|single)_blocks\.(\d+))\.processor\.(qkv|proj)_lora(\d?)$)");
   static const Pattern processor(R"(^(.+?)(?:\.processor)?\.(to_(q|k|v|out)|add_[kv]_proj)_lora$)");
@@ -214,8 +214,8 @@ bool is_named_as_in_a_denoiser(std::string_view key) {
   return names.found_in(key);
 }
 
-Address parse_address(std::string_view stem, bool has_peft_config) {
-  Address address{.dialect = "diffusers"};
+ModuleName parse_address(std::string_view stem, bool has_peft_config) {
+  ModuleName address{.dialect = "diffusers"};
   // A folder for each component, with a PEFT adapter in it.
   if (const std::size_t slash = stem.find("/base_model.model."); slash != std::string_view::npos) {
     address.component = stem.substr(0, slash);

@@ -65,7 +65,7 @@ std::optional<Key> parse_key(std::string_view name);
 /// The suffix that kohya and ComfyUI give the piece.
 std::string_view suffix_of(Piece piece);
 
-struct Address {
+struct ModuleName {
   std::string_view dialect;
   /// What stands before the fields of this component's config in diffusers' metadata.
   std::string component;
@@ -80,6 +80,6 @@ struct Address {
 bool is_named_as_in_a_denoiser(std::string_view key);
 
 /// `has_peft_config` if the file's config has no components, and so its keys have none either.
-Address parse_address(std::string_view stem, bool has_peft_config);
+ModuleName parse_address(std::string_view stem, bool has_peft_config);
 
 }  // namespace weightcast::adapters

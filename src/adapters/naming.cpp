@@ -68,7 +68,7 @@ Side naming_of_unknown(const Model& base) {
   }
   const bool has_its_config = json_or_null(base.config.value_or("")).contains("_class_name");
   return has_its_config || !base.components.empty() || any_name(is_named_as_in_diffusers)
-             ? Side::hub
+             ? Side::huggingface
              : Side::native;
 }
 
@@ -77,7 +77,8 @@ void use_first_original_name(Patch& patch, const Family& family, const NameMap& 
   const auto module = module_in(family, map, Side::native, patch);
   if (patch.side != Side::native || !module) return;
   if (const auto names = map.find(Side::native, *module + ".weight")) {
-    patch.module = module_of(map.find(Side::hub, names->hub.front()).value_or(*names).native);
+    patch.module =
+        module_of(map.find(Side::huggingface, names->hub.front()).value_or(*names).native);
   }
 }
 
@@ -217,7 +218,7 @@ void Namer::settle_by_patterns(std::vector<Patch>& patches) const {
     const auto known = known_.find(patch.owner);
     const bool is_settled = patch.side || (patch.has_its_axes && is_text(patch.owner));
     if (is_settled || known == known_.end() || known->second.map == nullptr) continue;
-    for (const Side side : {Side::native, Side::hub}) {
+    for (const Side side : {Side::native, Side::huggingface}) {
       if (const auto module = module_in(*known->second.family, *known->second.map, side, patch)) {
         readings[i][side] = *module;
         ++votes[{patch.owner, side}];
@@ -227,8 +228,8 @@ void Namer::settle_by_patterns(std::vector<Patch>& patches) const {
   for (std::size_t i = 0; i < patches.size(); ++i) {
     Patch& patch = patches[i];
     const std::size_t native = votes[{patch.owner, Side::native}];
-    const std::size_t hub = votes[{patch.owner, Side::hub}];
-    const Side usual = native > hub ? Side::native : Side::hub;
+    const std::size_t hub = votes[{patch.owner, Side::huggingface}];
+    const Side usual = native > hub ? Side::native : Side::huggingface;
     if (readings[i].empty()) {
       // A layer that the table lacks is in the naming of those that it has.
       if (!patch.side && native != hub) patch.side = usual;
@@ -268,7 +269,7 @@ bool Namer::has_row(const Patch& patch, Side side) const {
 bool Namer::lacks_optional_prefix(Owner owner) const {
   const auto known = known_.find(owner);
   const Part* part = known != known_.end() ? known->second.part : nullptr;
-  return part != nullptr && part->side() == Side::hub &&
+  return part != nullptr && part->side() == Side::huggingface &&
          base_->find(part->prefix + part->naming->anchor) == nullptr;
 }
 

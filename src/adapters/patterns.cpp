@@ -75,7 +75,7 @@ std::unique_ptr<NameMap> usual_map(const Family& family) {
 
 std::optional<std::string> module_in(const Family& family, const NameMap& map, Side side,
                                      const Patch& patch) {
-  const std::string optional = side == Side::hub ? optional_prefix_in(family) : "";
+  const std::string optional = side == Side::huggingface ? optional_prefix_in(family) : "";
   for (const std::string& prefix : {std::string(), optional}) {
     // The table names some layers, such as norms, by their tensors.
     for (const std::string_view ending : {"", ".weight", ".scale"}) {
@@ -108,7 +108,7 @@ const Family* family_of(std::span<const Patch* const> patches, Purpose purpose,
     const std::unique_ptr<NameMap> map = usual_map(*family);
     const auto covered =
         static_cast<std::size_t>(std::ranges::count_if(patches, [&](const Patch* patch) {
-          return module_in(*family, *map, Side::hub, *patch) ||
+          return module_in(*family, *map, Side::huggingface, *patch) ||
                  module_in(*family, *map, Side::native, *patch);
         }));
     // A family without a table has only its signs, which must do.

@@ -77,7 +77,8 @@ PeftConfig::PeftConfig(std::string_view text, std::string_view component) {
   const Json& kind = field_of(fields_, "peft_type");
   const auto read = [&](const char* field, const std::string& exceptions) {
     constexpr double peft_default = 8;
-    Setting setting{fields_.contains(field) ? number_in(fields_[field], field) : peft_default};
+    PerModuleNumber setting{fields_.contains(field) ? number_in(fields_[field], field)
+                                                    : peft_default};
     const std::vector<std::string> keys = keys_in_order(text, prefix + exceptions);
     if (keys.size() > most_patterns) {
       fail<FormatError>("impossible size: {} has {}", exceptions, counted(keys.size(), "pattern"));
@@ -92,7 +93,7 @@ PeftConfig::PeftConfig(std::string_view text, std::string_view component) {
   alpha_ = read(kind == "LOHA" || kind == "LOKR" ? "alpha" : "lora_alpha", "alpha_pattern");
 }
 
-double PeftConfig::Setting::of(std::string_view module) const {
+double PeftConfig::PerModuleNumber::of(std::string_view module) const {
   const auto found = std::ranges::find_if(
       exceptions, [&](const auto& exception) { return exception.first.found_in(module); });
   return found == exceptions.end() ? usual : found->second;

@@ -48,7 +48,7 @@ class PeftConfig {
   bool shares_tokens() const;
 
  private:
-  struct Setting {
+  struct PerModuleNumber {
     double usual = 0;
     std::vector<std::pair<Pattern, double>> exceptions{};
 
@@ -58,8 +58,8 @@ class PeftConfig {
   bool targets(std::string_view module) const;
 
   Json fields_ = Json::object();
-  Setting rank_;
-  Setting alpha_;
+  PerModuleNumber rank_;
+  PerModuleNumber alpha_;
 };
 
 /// By component; the config of a lone adapter is under "".

@@ -103,7 +103,7 @@ class Reader {
     }
   }
 
-  Configured config_of(const Address& address) const {
+  Configured config_of(const ModuleName& address) const {
     std::string_view module = address.module;
     auto config = configs_.find(address.component);
     if (config == configs_.end()) config = configs_.find("");
@@ -119,7 +119,7 @@ class Reader {
   }
 
   void add_patches(const std::string& stem, ModuleTensors& tensors) {
-    const Address address = parse_address(stem, configs_.contains(""));
+    const ModuleName address = parse_address(stem, configs_.contains(""));
     ++dialects_[address.dialect];
     if (!is_text(address.owner) && !address.component.empty()) denoisers_.insert(address.component);
     if (denoisers_.size() > 1) {
@@ -174,7 +174,7 @@ class Reader {
     }
   }
 
-  void add_factored(Patch patch, const Address& address, ModuleTensors& tensors) {
+  void add_factored(Patch patch, const ModuleName& address, ModuleTensors& tensors) {
     const Shape shape = shape_of(patch.change);
     const std::uint64_t rank = rank_of(patch.change);
     // Turned factors of a square weight still multiply, to one as small as the rank.
@@ -230,7 +230,7 @@ class Reader {
     return header_.of_stored_alpha(alpha, rank);
   }
 
-  double scale_without_config(const Address& address, std::uint64_t rank) {
+  double scale_without_config(const ModuleName& address, std::uint64_t rank) {
     const bool needs_config = is_pefts_alone(address);
     if (needs_config && rank == 0) {
       fail<FormatError>("only {} has its rank, and so its scale", peft_config_file);
@@ -247,7 +247,7 @@ class Reader {
 
   /// Trainers of diffusion models also publish single files with PEFT's keys, which ComfyUI and
   /// diffusers both apply at a scale of 1.
-  bool is_pefts_alone(const Address& address) const {
+  bool is_pefts_alone(const ModuleName& address) const {
     const auto& files = model_.origin.files;
     return address.dialect == "peft" &&
            (!is_denoisers_ || (!files.empty() && files.front().stem() == peft_weights_stem));

@@ -43,13 +43,13 @@ void write_pieces(const Plan& plan, io::Output& output, const Context& context) 
 }
 
 std::vector<Receipt> write_tensors(const Plan& plan, io::Output& output, const Context& context) {
-  std::vector<Subject> subjects;
+  std::vector<ChunkedTensor> to_read;
   for (const PlannedTensor& planned : plan.tensors) {
-    subjects.push_back({planned.place.shared ? 0 : planned.tensor.elements(),
-                        chunk_length(planned.tensor), planned.source_bytes});
+    to_read.push_back({planned.place.shared ? 0 : planned.tensor.elements(),
+                       chunk_length(planned.tensor), planned.source_bytes});
   }
   return chunk_pass<Receipt>(
-      "converting", subjects, context, [&](std::size_t i, Range range, Workspace& workspace) {
+      "converting", to_read, context, [&](std::size_t i, Range range, Workspace& workspace) {
         const PlannedTensor& planned = plan.tensors[i];
         const DType dtype = planned.tensor.dtype();
         const Scratch<std::byte> buffer(workspace, byte_size(dtype, range.count));

@@ -38,12 +38,12 @@ std::vector<std::vector<std::byte>> in_memory(const graphs::GraphLayout& layout,
       piece.bytes.read({0, piece.bytes.elements()}, bytes.subspan(piece.offset), own);
     }
   }
-  std::vector<Subject> subjects;
+  std::vector<ChunkedTensor> to_read;
   for (const PlannedTensor& planned : layout.tensors) {
-    subjects.push_back(subject_of(planned.tensor));
+    to_read.push_back(chunked(planned.tensor));
   }
   chunk_pass<int>(
-      "loading", subjects, context, [&](std::size_t i, Range range, Workspace& workspace) {
+      "loading", to_read, context, [&](std::size_t i, Range range, Workspace& workspace) {
         const PlannedTensor& planned = layout.tensors[i];
         const std::uint64_t offset =
             planned.place.offset + byte_size(planned.tensor.dtype(), range.first);
@@ -58,7 +58,7 @@ std::vector<std::vector<std::byte>> in_memory(const graphs::GraphLayout& layout,
 LoadedGraph load(const Graph& graph, const Model& model, bool in_f32, const Context& context) {
   const io::AmbientContext ambient(context);  // Reading a tensor can set off a download.
   graphs::GraphLayout layout =
-      graphs::lay_out(graph, model, graphs::Shrinking({}),
+      graphs::lay_out(graph, model, graphs::GraphTypes({}),
                       {.file_name = fmt::format("model{}", graph.format->extension),
                        .in_one_file = true,
                        .in_f32 = in_f32});

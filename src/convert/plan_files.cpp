@@ -82,18 +82,18 @@ Storage add_weight_files(Plan& plan, const fs::path& path, const Model& model,
   for (std::size_t i = 0; i < shards.size(); ++i) {
     const fs::path file =
         storage.is_sharded ? folder / path_from_text(name.shard_name(i + 1, shards.size())) : path;
-    const Setting setting{.whole = model,
-                          .shard = i,
-                          .shards = shards.size(),
-                          .mix = how.retyped.mix,
-                          .folds_ranks = how.loader != nullptr && how.loader->is_ggml,
-                          .is_checked = how.loader != nullptr};
+    const ShardInfo shard_info{.whole = model,
+                               .shard = i,
+                               .shards = shards.size(),
+                               .mix = how.retyped.mix,
+                               .folds_ranks = how.loader != nullptr && how.loader->is_ggml,
+                               .is_checked = how.loader != nullptr};
     if (shards[i].tensors().size() > limits::tensors) {
       fail<UnsupportedError>("{} would have over {}, and so could not be read; pass --shard-size",
                              path_label(file), counted(limits::tensors, "tensor"));
     }
     Layout layout =
-        located(path_label(file), [&] { return how.writer.lay_out(shards[i], setting); });
+        located(path_label(file), [&] { return how.writer.lay_out(shards[i], shard_info); });
     for (std::size_t k = 0; k < layout.places.size(); ++k) {
       const NamedTensor& entry = shards[i].tensors()[k];
       const Lineage lineage = lineage_of(entry.tensor, how.retyped);

@@ -63,7 +63,7 @@ class GraphPlanner {
                const Context& context)
       : model_(model),
         graph_name_(path_from_text(options.graph_name)),
-        shrinking_(options),
+        types_(options),
         unset_(Pattern::any_glob(options.unset)) {
     plan_.input = model.origin.path;
     plan_.format = model.origin.format;
@@ -133,7 +133,7 @@ class GraphPlanner {
 
   void add_graph(const Graph& graph, const fs::path& path) {
     graphs::GraphLayout layout =
-        graphs::lay_out(graph, model_, shrinking_,
+        graphs::lay_out(graph, model_, types_,
                         {.file_name = path_text(path.filename()),
                          .keep_text = std::bind_front(&GraphPlanner::text_to_keep, this)});
     for (PlannedTensor& tensor : layout.tensors) {
@@ -154,7 +154,7 @@ class GraphPlanner {
 
   Model model_;
   fs::path graph_name_;
-  graphs::Shrinking shrinking_;
+  graphs::GraphTypes types_;
   Pattern unset_;
   Redactor redactor_;
   Plan plan_;

@@ -15,7 +15,7 @@ void read_into(std::span<const Delivery> deliveries, const Context& context) {
   struct Nothing {
     void operator+=(Nothing /*other*/) {}
   };
-  std::vector<Subject> subjects;
+  std::vector<ChunkedTensor> to_read;
   std::uint64_t elements = 0;
   Progress progress{"loading"};
   for (const auto& [name, tensor, destination] : deliveries) {
@@ -26,11 +26,11 @@ void read_into(std::span<const Delivery> deliveries, const Context& context) {
                          destination.size());
       }
     });
-    Subject& subject = subjects.emplace_back(subject_of(tensor));
-    subject.chunk_length *=
-        std::max<std::uint64_t>(1, least_bytes / byte_size(tensor.dtype(), subject.chunk_length));
-    elements += subject.elements;
-    progress.total += subject.bytes;
+    ChunkedTensor& input = to_read.emplace_back(chunked(tensor));
+    input.chunk_length *=
+        std::max<std::uint64_t>(1, least_bytes / byte_size(tensor.dtype(), input.chunk_length));
+    elements += input.elements;
+    progress.total += input.bytes;
   }
   const auto read = [&](std::size_t i, Range stretch, Workspace& workspace) {
     const Delivery& delivery = deliveries[i];
@@ -45,14 +45,14 @@ void read_into(std::span<const Delivery> deliveries, const Context& context) {
     return Nothing();
   };
   if (elements * sizeof(float) > least_bytes) {
-    chunk_pass<Nothing>(progress.activity, subjects, context, read);
+    chunk_pass<Nothing>(progress.activity, to_read, context, read);
     return;
   }
   // Starting threads would take longer than the work.
   const io::AmbientContext ambient(context);
   io::DeferredChecks crcs;
   Workspace workspace;
-  for (std::size_t i = 0; i < subjects.size(); ++i) read(i, {0, subjects[i].elements}, workspace);
+  for (std::size_t i = 0; i < to_read.size(); ++i) read(i, {0, to_read[i].elements}, workspace);
   crcs.finish(context);
   progress.done = progress.total;
   if (context.on_progress) context.on_progress(progress);

@@ -10,9 +10,9 @@ namespace weightcast {
 namespace {
 
 std::vector<Overlap> overlaps_in(const Plan& plan, std::uint64_t runs, const Context& context) {
-  const std::vector<Subject> subjects(plan.patched.size(), {1, 1, runs * run_length});
+  const std::vector<ChunkedTensor> to_read(plan.patched.size(), {1, 1, runs * run_length});
   return chunk_pass<Overlap>(
-      "measuring", subjects, context, [&](std::size_t i, Range /*all*/, Workspace& workspace) {
+      "measuring", to_read, context, [&](std::size_t i, Range /*all*/, Workspace& workspace) {
         const PatchedTensor& tensor = plan.patched[i];
         return on_tensor(plan.input, tensor.name, [&] {
           return sample_overlap({tensor.original, tensor.exact}, {tensor.original, tensor.stored},

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "diffusion/part.h"
+#include "diffusion/stage.h"
 
 namespace weightcast::diffusion {
 
@@ -17,7 +17,7 @@ class Decoder {
 
   std::vector<Picture> decode(Batch latents, const Context& context);
 
-  Part part;
+  Stage part;
 
  private:
   std::size_t scale_ = 8;

@@ -30,8 +30,8 @@ Floats guidance_embedding(double guidance, std::size_t width) {
   return embedding;
 }
 
-Part unet_of(const Model& pipeline, const PipelineOptions& options) {
-  if (Part::is_in(pipeline, "unet")) return {pipeline, "unet", options};
+Stage unet_of(const Model& pipeline, const PipelineOptions& options) {
+  if (Stage::is_in(pipeline, "unet")) return {pipeline, "unet", options};
   fail<UnsupportedError>(
       "{} has no unet graph; generate takes the folder of an exported SD 1, SD 2, SDXL or "
       "latent-consistency pipeline",
@@ -49,7 +49,7 @@ Denoiser::Denoiser(const Model& pipeline, const PipelineOptions& options)
     fail<UnsupportedError>("{}: with {} input channels it edits pictures, which generate does not",
                            place, channels);
   }
-  if (is_xl() && !Part::is_in(pipeline, "text_encoder")) {
+  if (is_xl() && !Stage::is_in(pipeline, "text_encoder")) {
     fail<UnsupportedError>("{}: it is an SDXL refiner, which starts from a picture", place);
   }
   located(place, [&] {

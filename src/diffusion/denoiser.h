@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 
-#include "diffusion/part.h"
 #include "diffusion/schedulers/scheduler.h"
+#include "diffusion/stage.h"
 #include "diffusion/text.h"
 
 namespace weightcast::diffusion {
@@ -47,7 +47,7 @@ class Denoiser {
                 const std::function<void(std::size_t, std::size_t)>& on_step,
                 const Context& context);
 
-  Part part;
+  Stage part;
 
  private:
   Feed constant_inputs(const Request& request, const Conditioning& text) const;

@@ -216,11 +216,11 @@ std::vector<TokenIds> Pipeline::tokenize(std::string_view prompt) const {
 }
 
 std::map<std::string, SessionProperties> Pipeline::properties() const {
-  std::vector<const Part*> all{&parts_->denoiser.part, &parts_->decoder.part};
+  std::vector<const Stage*> all{&parts_->denoiser.part, &parts_->decoder.part};
   for (const TextEncoders::Encoder& encoder : parts_->text.encoders) all.push_back(&encoder.part);
   if (parts_->checker) all.push_back(&parts_->checker->part);
   std::map<std::string, SessionProperties> result;
-  for (const Part* part : all) {
+  for (const Stage* part : all) {
     if (const auto properties = part->properties()) result[part->name()] = *properties;
   }
   return result;

@@ -10,7 +10,7 @@ namespace weightcast::diffusion {
 namespace {
 
 /// SDXL takes the states before the last layer.
-std::string next_to_last_states(const Part& encoder) {
+std::string next_to_last_states(const Stage& encoder) {
   const auto name = [](std::size_t layer) { return fmt::format("hidden_states.{}", layer); };
   const auto has = [&](std::size_t layer) {
     return runtime::find_port(encoder.graph().outputs, name(layer)) != nullptr;
@@ -39,7 +39,7 @@ void require_in_table(const TokenIds& ids, const Model& pipeline, const std::str
 TextEncoders::TextEncoders(const Model& pipeline, bool is_xl, const PipelineOptions& options)
     : pipeline_(pipeline) {
   for (const std::string suffix : {"", "_2"}) {
-    Part part(pipeline, "text_encoder" + suffix, options);
+    Stage part(pipeline, "text_encoder" + suffix, options);
     std::vector<std::string> outputs{is_xl ? next_to_last_states(part) : "last_hidden_state"};
     if (!suffix.empty()) outputs.emplace_back("text_embeds");
     encoders.push_back({Tokenizer(pipeline, "tokenizer" + suffix), std::move(part), outputs});

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "diffusion/part.h"
+#include "diffusion/stage.h"
 #include "diffusion/tokenizer.h"
 
 namespace weightcast::diffusion {
@@ -26,7 +26,7 @@ class TextEncoders {
 
   struct Encoder {
     Tokenizer tokenizer;
-    Part part;
+    Stage part;
     std::vector<std::string> outputs;
   };
   std::vector<Encoder> encoders;

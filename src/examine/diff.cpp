@@ -64,14 +64,14 @@ Loss loss_between(const TensorDiff& pair, const std::byte* a, const std::byte* b
 
 std::vector<Comparison> compare(const std::vector<TensorDiff>& pairs, const Origin& of_a,
                                 const Origin& of_b, const Context& context) {
-  std::vector<Subject> subjects;
+  std::vector<ChunkedTensor> to_read;
   for (const TensorDiff& pair : pairs) {
-    subjects.push_back({pair.obstacle.empty() ? pair.a.elements() : 0,
-                        std::max(chunk_length(pair.a), chunk_length(pair.b)),
-                        pair.a.stored_bytes() + pair.b.stored_bytes()});
+    to_read.push_back({pair.obstacle.empty() ? pair.a.elements() : 0,
+                       std::max(chunk_length(pair.a), chunk_length(pair.b)),
+                       pair.a.stored_bytes() + pair.b.stored_bytes()});
   }
   return chunk_pass<Comparison>(
-      "comparing", subjects, context, [&](std::size_t i, Range range, Workspace& workspace) {
+      "comparing", to_read, context, [&](std::size_t i, Range range, Workspace& workspace) {
         const TensorDiff& pair = pairs[i];
         const Scratch<std::byte> a(workspace, byte_size(pair.a.dtype(), range.count));
         const Scratch<std::byte> b(workspace, byte_size(pair.b.dtype(), range.count));

@@ -92,10 +92,10 @@ std::vector<std::string> sha256_of(std::span<const NamedTensor> tensors,
 std::vector<std::optional<Stats>> stats_of(std::span<const NamedTensor> tensors,
                                            const std::filesystem::path& model,
                                            const Context& context) {
-  std::vector<Subject> subjects;
-  for (const NamedTensor& entry : tensors) subjects.push_back(subject_of(entry.tensor));
+  std::vector<ChunkedTensor> to_read;
+  for (const NamedTensor& entry : tensors) to_read.push_back(chunked(entry.tensor));
   const auto sums = chunk_pass<Moments>(
-      "reading", subjects, context, [&](std::size_t i, Range range, Workspace& workspace) {
+      "reading", to_read, context, [&](std::size_t i, Range range, Workspace& workspace) {
         const DType dtype = tensors[i].tensor.dtype();
         const Scratch<std::byte> bytes(workspace, byte_size(dtype, range.count));
         on_tensor(model, tensors[i].name,

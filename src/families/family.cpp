@@ -50,7 +50,7 @@ void check_fields(const Json& description) {
 }
 
 Side side_of(std::string_view naming) {
-  return naming == "diffusers" || naming == "transformers" ? Side::hub : Side::native;
+  return naming == "diffusers" || naming == "transformers" ? Side::huggingface : Side::native;
 }
 
 std::vector<Naming> namings_in(const Json& signs) {

@@ -18,9 +18,11 @@ namespace weightcast {
 enum class Purpose : std::uint8_t { denoiser, vae, text };
 
 /// A family has at most two namings: that of Hugging Face's libraries, and one other.
-enum class Side : std::uint8_t { native, hub };
+enum class Side : std::uint8_t { native, huggingface };
 
-constexpr Side opposite(Side side) { return side == Side::hub ? Side::native : Side::hub; }
+constexpr Side opposite(Side side) {
+  return side == Side::huggingface ? Side::native : Side::huggingface;
+}
 
 struct Naming {
   std::string name;

@@ -9,9 +9,9 @@
 
 #include "core/byte_source.h"
 #include "weightcast/context.h"
-#include "weightcast/convert.h"
 #include "weightcast/model.h"
 #include "weightcast/open.h"
+#include "weightcast/plan.h"
 
 namespace weightcast {
 
@@ -49,7 +49,7 @@ struct Layout {
 };
 
 /// What a writer needs to know beyond the tensors and metadata of its own file.
-struct Setting {
+struct ShardInfo {
   /// The model that the file is a shard of, or else the file's own.
   const Model& whole;
   std::size_t shard = 0;
@@ -70,7 +70,7 @@ enum class Sharding : std::uint8_t {
 
 struct Writer {
   bool (*holds)(DType dtype);
-  Layout (*lay_out)(const Model& model, const Setting& setting);
+  Layout (*lay_out)(const Model& model, const ShardInfo& shard_info);
   /// The stem of the weight file in a transformers folder, and in a diffusers one.
   std::string_view stem = "model";
   std::string_view diffusers_stem = "diffusion_pytorch_model";

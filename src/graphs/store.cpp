@@ -64,8 +64,8 @@ Graph taking_f32(Graph graph) {
 
 class Storer {
  public:
-  Storer(const Graph& graph, const Model& model, const Shrinking& shrinking)
-      : graph_(graph), model_(model), shrinking_(shrinking) {}
+  Storer(const Graph& graph, const Model& model, const GraphTypes& types)
+      : graph_(graph), model_(model), types_(types) {}
 
   GraphLayout run(const Saving& saving) && {
     edits_.in_f32 = saving.in_f32;
@@ -158,7 +158,7 @@ class Storer {
   /// What the options ask of an operand, if they apply to it.
   std::optional<Form> wanted_for(const Binding& binding) {
     const std::string& name = binding.listed.name;
-    const std::optional<Form> wanted = shrinking_.form_for(graph_.prefix + name);
+    const std::optional<Form> wanted = types_.form_for(graph_.prefix + name);
     if (!wanted || wanted == Form::plain || binding.purpose.is_layer_weight()) return wanted;
     if (is_other_factor(binding)) {
       if (wanted != Form::half) only_halved_.insert(name);
@@ -208,9 +208,8 @@ class Storer {
   }
 
   Tensor cast(const Tensor& tensor, DType dtype) const {
-    const bool is_ready =
-        tensor.dtype() == dtype && tensor.encoding() == nullptr && !shrinking_.clamp;
-    return is_ready ? tensor : recode(tensor, dtype, shrinking_.clamp);
+    const bool is_ready = tensor.dtype() == dtype && tensor.encoding() == nullptr && !types_.clamp;
+    return is_ready ? tensor : recode(tensor, dtype, types_.clamp);
   }
 
   void add(const Binding& binding, const Tensor& value, Form form, DType half) {
@@ -220,8 +219,7 @@ class Storer {
     const std::string name = is_known ? constant_name_for(binding.listed, *graph_.format)
                              : operand.is_transposed ? operand.name + "::transposed"
                                                      : operand.name;
-    Replacement weight{
-        {}, name, form, operand.dtype, value.shape(), value, {}, binding.purpose.axis};
+    NewWeight weight{{}, name, form, operand.dtype, value.shape(), value, {}, binding.purpose.axis};
     if (form == Form::int8) {
       const Quantized quantized = to_int8(value, weight.axis, operand.dtype);
       weight.data = quantized.codes;
@@ -229,7 +227,7 @@ class Storer {
     } else if (form == Form::int4) {
       const bool is_signed = graph_.format->has_signed_int4;
       const Quantized quantized =
-          to_int4(weight.axis == 0 ? value : transposed(value), is_signed, shrinking_.clamp);
+          to_int4(weight.axis == 0 ? value : transposed(value), is_signed, types_.clamp);
       weight.data = quantized.codes;
       weight.scales =
           recode(quantized.scales, graph_.format->int4_scale_type.value_or(operand.dtype));
@@ -242,14 +240,14 @@ class Storer {
   }
 
   /// So that the summary can tell how much of a LoRA's change outlasts the rounding.
-  void record_change(const Tensor& value, const Replacement& weight) {
+  void record_change(const Tensor& value, const NewWeight& weight) {
     const bool turns = weight.form == Form::int4 && weight.axis == 1;
     const Tensor as_quantized = turns ? transposed(value) : value;
     const std::optional<Amendment> change = amendment_of(as_quantized);
     if (!change) return;
     Tensor stored = weight.data;
     if (weight.form == Form::int4) {
-      stored = recode(as_quantized, DType::Q4_0, shrinking_.clamp);
+      stored = recode(as_quantized, DType::Q4_0, types_.clamp);
     } else if (weight.scales) {
       const auto axis = static_cast<std::int64_t>(weight.axis);
       stored = dequantize_linear(weight.data, *weight.scales, {}, axis, 0).value_or(stored);
@@ -271,7 +269,7 @@ class Storer {
 
   const Graph& graph_;
   const Model& model_;
-  const Shrinking& shrinking_;
+  const GraphTypes& types_;
   Edits edits_;
   /// Uses that take the same values in the same way share one constant.
   std::map<std::tuple<const TensorSource*, bool, Shape, DType, Form, std::size_t>, std::size_t>
@@ -285,12 +283,12 @@ class Storer {
 
 }  // namespace
 
-Shrinking::Shrinking(const ConvertOptions& options)
+GraphTypes::GraphTypes(const ConvertOptions& options)
     : clamp(options.clamp), form_(form_named(options.type)) {
   for (const Rule& rule : options.rules) rules_.emplace_back(rule.pattern, form_named(rule.type));
 }
 
-std::optional<Form> Shrinking::form_for(const std::string& name) const {
+std::optional<Form> GraphTypes::form_for(const std::string& name) const {
   for (const auto& [pattern, form] : rules_) {
     if (pattern.found_in(name)) return form;
   }
@@ -317,11 +315,11 @@ bool computes_in_half(const Graph& graph) {
                              [](const Binding& each) { return is_half(each.operand.dtype); });
 }
 
-GraphLayout lay_out(const Graph& graph, const Model& model, const Shrinking& shrinking,
+GraphLayout lay_out(const Graph& graph, const Model& model, const GraphTypes& types,
                     const Saving& saving) {
   return located(path_label(graph.info.path), [&] {
-    return saving.in_f32 ? Storer(taking_f32(graph), model, shrinking).run(saving)
-                         : Storer(graph, model, shrinking).run(saving);
+    return saving.in_f32 ? Storer(taking_f32(graph), model, types).run(saving)
+                         : Storer(graph, model, types).run(saving);
   });
 }
 

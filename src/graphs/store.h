@@ -7,14 +7,15 @@
 
 #include "core/text/pattern.h"
 #include "graphs/graph.h"
+#include "weightcast/convert.h"
 
 namespace weightcast::graphs {
 
 /// What `--type`, `--rule` and `--clamp` ask of a graph's weights.
-class Shrinking {
+class GraphTypes {
  public:
   /// Throws `UsageError` for a type that graphs do not take.
-  explicit Shrinking(const ConvertOptions& options);
+  explicit GraphTypes(const ConvertOptions& options);
 
   /// Nothing if the weight is to stay as it is stored.
   std::optional<Form> form_for(const std::string& name) const;
@@ -44,7 +45,7 @@ struct Saving {
 };
 
 /// The files of the graph, with each of the model's tensors that is not the one read from it.
-GraphLayout lay_out(const Graph& graph, const Model& model, const Shrinking& shrinking,
+GraphLayout lay_out(const Graph& graph, const Model& model, const GraphTypes& types,
                     const Saving& saving);
 
 }  // namespace weightcast::graphs

@@ -8,8 +8,8 @@
 #include "core/text/text.h"
 #include "io/disk.h"
 #include "io/input.h"
+#include "io/output/file_swap.h"
 #include "io/output/lock.h"
-#include "io/output/replacement.h"
 
 namespace weightcast::hub {
 namespace fs = std::filesystem;
@@ -136,7 +136,7 @@ void PlainFolder::release(std::span<const RemoteFile> files,
   io::finish_replacements(folder_);
   std::vector<RemoteFile> held;
   std::ranges::copy_if(files, std::back_inserter(held), is_held);
-  io::Replacement replacement(folder_);
+  io::FileSwap replacement(folder_);
   for (const RemoteFile& file : held) {
     io::move_file(held_back(file), replacement.add(path_from_text(file.path)), false);
   }

@@ -12,23 +12,23 @@
 namespace weightcast {
 
 /// Something to be read in chunks: usually one tensor.
-struct Subject {
+struct ChunkedTensor {
   std::uint64_t elements;
   std::uint64_t chunk_length;
   std::uint64_t bytes;  ///< Its share of the progress.
 };
 
-inline Subject subject_of(const Tensor& tensor) {
+inline ChunkedTensor chunked(const Tensor& tensor) {
   return {tensor.elements(), chunk_length(tensor), tensor.stored_bytes()};
 }
 
-/// Runs `work(subject, range, workspace)` on every chunk, on all threads, and returns for each
-/// subject the sum of its results. They are added in order, so the threads leave no trace in them.
+/// Runs `work(index, range, workspace)` on every chunk, on all threads, and returns for each
+/// tensor the sum of its results. They are added in order, so the threads leave no trace in them.
 template <typename Result, typename Work>
-std::vector<Result> chunk_pass(std::string_view activity, std::span<const Subject> subjects,
+std::vector<Result> chunk_pass(std::string_view activity, std::span<const ChunkedTensor> to_read,
                                const Context& context, const Work& work) {
   struct Task {
-    std::size_t subject;
+    std::size_t input;
     Range range;
     std::uint64_t bytes;
     Result result{};
@@ -36,25 +36,25 @@ std::vector<Result> chunk_pass(std::string_view activity, std::span<const Subjec
   std::vector<Task> tasks;
   std::uint64_t total = 0;
   std::uint64_t longest = 0;
-  for (std::size_t i = 0; i < subjects.size(); ++i) {
-    const Subject& subject = subjects[i];
-    for (const Range range : cut(subject.elements, subject.chunk_length)) {
-      const double share = static_cast<double>(range.count) / static_cast<double>(subject.elements);
+  for (std::size_t i = 0; i < to_read.size(); ++i) {
+    const ChunkedTensor& input = to_read[i];
+    for (const Range range : cut(input.elements, input.chunk_length)) {
+      const double share = static_cast<double>(range.count) / static_cast<double>(input.elements);
       tasks.push_back(
-          {i, range, static_cast<std::uint64_t>(share * static_cast<double>(subject.bytes))});
+          {i, range, static_cast<std::uint64_t>(share * static_cast<double>(input.bytes))});
       total += tasks.back().bytes;
       longest = std::max(longest, range.count);
     }
   }
   const auto run_task = [&](std::size_t index, Worker& worker) {
     Task& task = tasks[index];
-    task.result = work(task.subject, task.range, worker.workspace);
+    task.result = work(task.input, task.range, worker.workspace);
     worker.advance(task.bytes);
   };
   io::run({activity, tasks.size(), total, run_task, longest}, context);
 
-  std::vector<Result> sums(subjects.size());
-  for (const Task& task : tasks) sums[task.subject] += task.result;
+  std::vector<Result> sums(to_read.size());
+  for (const Task& task : tasks) sums[task.input] += task.result;
   return sums;
 }
 

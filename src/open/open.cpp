@@ -8,7 +8,7 @@
 #include "formats/table.h"
 #include "io/confined.h"
 #include "io/input.h"
-#include "io/output/replacement.h"
+#include "io/output/file_swap.h"
 #include "io/watched.h"
 #include "open/folders/beside.h"
 #include "open/folders/peft_beside.h"

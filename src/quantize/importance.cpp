@@ -33,7 +33,7 @@ std::vector<std::string> names_of(const std::string& name, const Part& part, con
   std::vector<std::string> names{name};
   const std::optional<Correspondence> other = map.find(part.side(), name);
   if (!other || other->reshaping->transposes) return names;
-  if (part.side() == Side::hub) {
+  if (part.side() == Side::huggingface) {
     names.push_back(other->native);
   } else {
     // The pieces of a fused weight all meet the same input, so any one of them serves.

@@ -21,7 +21,7 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
   };
   const double largest = info(DType::F16).largest;
   std::vector<std::size_t> doubtful;
-  std::vector<Subject> subjects;
+  std::vector<ChunkedTensor> to_read;
   for (std::size_t i = 0; i < choices.size(); ++i) {
     const Tensor& tensor = model.tensors()[i].tensor;
     const DTypeInfo& type = info(tensor.dtype());
@@ -31,10 +31,10 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
     on_tensor(model.origin.path, model.tensors()[i].name,
               [&] { kernels::require_decodable(tensor); });
     doubtful.push_back(i);
-    subjects.push_back(subject_of(tensor));
+    to_read.push_back(chunked(tensor));
   }
   const auto overflows = chunk_pass<Overflow>(
-      "measuring", subjects, context, [&](std::size_t k, Range range, Workspace& workspace) {
+      "measuring", to_read, context, [&](std::size_t k, Range range, Workspace& workspace) {
         const NamedTensor& entry = model.tensors()[doubtful[k]];
         const Scratch<float> values(workspace, range.count);
         on_tensor(model.origin.path, entry.name, [&] {
@@ -67,9 +67,9 @@ void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices,
       doubtful.push_back(i);
     }
   }
-  const std::vector<Subject> subjects(doubtful.size(), {1, 1, sampled_elements});
+  const std::vector<ChunkedTensor> to_read(doubtful.size(), {1, 1, sampled_elements});
   const auto squared_errors = chunk_pass<double>(
-      "sampling", subjects, context, [&](std::size_t k, Range /*all*/, Workspace& workspace) {
+      "sampling", to_read, context, [&](std::size_t k, Range /*all*/, Workspace& workspace) {
         const NamedTensor& entry = model.tensors()[doubtful[k]];
         const DType dtype = *choices[doubtful[k]].dtype;
         return on_tensor(model.origin.path, entry.name, [&] {

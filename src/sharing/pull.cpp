@@ -7,7 +7,7 @@
 #include "hub/download.h"
 #include "hub/plain_folder.h"
 #include "io/input.h"
-#include "io/output/replacement.h"
+#include "io/output/file_swap.h"
 #include "io/relay.h"
 #include "open/folders/file_names.h"
 #include "open/open_remote.h"

@@ -7,7 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "weightcast/convert.h"
+#include "weightcast/context.h"
+#include "weightcast/edits.h"
+#include "weightcast/model.h"
 
 namespace weightcast {
 

@@ -92,7 +92,8 @@ std::vector<Locator::Attempt> Locator::attempts(std::span<const Patch* const> pa
       if (found.back().empty()) found.back() = index.find(*patch, {});
       if (found.back().size() == 1) ++votes[found.back().front()->side];
     }
-    const Side own = index.region().part != nullptr ? index.region().part->side() : Side::hub;
+    const Side own =
+        index.region().part != nullptr ? index.region().part->side() : Side::huggingface;
     const Side usual = votes[opposite(own)] > votes[own] ? opposite(own) : own;
     std::map<const Site*, std::string> claims;
     Attempt& attempt = all.emplace_back(Attempt{&index, {}});

@@ -50,7 +50,7 @@ void PatchedWeights::add(Patch patch, const Location& location, double strength)
   // A patch in the other naming is applied to a view of the base, which is then undone.
   if (!site.names) {
     put(site.tensors.front(), changed(get(site.tensors.front()), patch, strength));
-  } else if (site.side == Side::hub) {
+  } else if (site.side == Side::huggingface) {
     add_to_piece(patch, site, *site.names, strength);
   } else {
     add_to_fused(patch, site, *site.names, strength);
@@ -60,7 +60,7 @@ void PatchedWeights::add(Patch patch, const Location& location, double strength)
 /// The patch is for some rows of one tensor of the base.
 void PatchedWeights::add_to_piece(const Patch& patch, const Site& site, const Correspondence& names,
                                   double strength) {
-  const Tensor whole = in_order_of(Side::hub, get(site.tensors.front()), site, names);
+  const Tensor whole = in_order_of(Side::huggingface, get(site.tensors.front()), site, names);
   std::vector<Tensor> pieces;
   for (const Range rows : piece_rows(names, rows_of(whole), site.columns)) {
     pieces.push_back(slice_rows(whole, rows));
@@ -76,7 +76,7 @@ void PatchedWeights::add_to_fused(const Patch& patch, const Site& site, const Co
   std::vector<Tensor> pieces;
   for (const std::string& name : site.tensors) pieces.push_back(get(name));
   const Tensor fused = in_order_of(Side::native, join_rows(pieces), site, names);
-  const Tensor whole = in_order_of(Side::hub, changed(fused, patch, strength), site, names);
+  const Tensor whole = in_order_of(Side::huggingface, changed(fused, patch, strength), site, names);
   if (pieces.size() == 1) return put(site.tensors.front(), whole);
   std::uint64_t first = 0;
   for (std::size_t i = 0; i < pieces.size(); ++i) {

@@ -39,7 +39,7 @@ RegionIndex::RegionIndex(Region region, const Model& base, const std::vector<std
         part != nullptr ? name_in(*part, base, full) : full.substr(region_.prefix.size());
     add({&region_,
          name,
-         part != nullptr ? part->side() : Side::hub,
+         part != nullptr ? part->side() : Side::huggingface,
          base.at(full).shape(),
          {full}});
     stored.emplace(std::move(name), full);
@@ -62,7 +62,7 @@ void RegionIndex::add_other_naming(const Model& base,
                                    const std::string& name) {
   const Side side = region_.part->side();
   std::optional<Correspondence> names = region_.map->find(side, name);
-  if (!names || (side == Side::hub && names->piece > 0)) return;
+  if (!names || (side == Side::huggingface && names->piece > 0)) return;
   Site site{&region_, names->native, opposite(side), base.at(stored.at(name)).shape(), {}};
   const auto weight =
       stored.find(name.ends_with("bias") ? name.substr(0, name.rfind("bias")) + "weight" : name);

@@ -95,8 +95,8 @@ bool is_written(std::string_view dialect) {
 }
 
 Side side_for(const Dialect& dialect, const Family& family) {
-  if (family.purpose == Purpose::text || !dialect.has_lycoris) return Side::hub;
-  return dialect.is_flat && adapter_field(family, "kohya") == "diffusers" ? Side::hub
+  if (family.purpose == Purpose::text || !dialect.has_lycoris) return Side::huggingface;
+  return dialect.is_flat && adapter_field(family, "kohya") == "diffusers" ? Side::huggingface
                                                                           : Side::native;
 }
 

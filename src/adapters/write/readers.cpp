@@ -159,7 +159,8 @@ std::map<std::string_view, std::vector<std::string>> misreadings(const AdapterRe
     const ModuleNamings* known =
         family != nullptr ? &namings.try_emplace(patch.owner, *family, namer).first->second
                           : nullptr;
-    if (known == nullptr || !(known->has(patch, Side::native) || known->has(patch, Side::hub))) {
+    if (known == nullptr ||
+        !(known->has(patch, Side::native) || known->has(patch, Side::huggingface))) {
       faults[unknown].push_back(patch.label);
     } else if (!known->is_found_by(reader, patch)) {
       faults["does not look for modules under these names"].push_back(patch.label);

@@ -12,7 +12,7 @@ namespace {
 
 /// The naming of the models in the dialect's program.
 Side naming_of_program(const Dialect& dialect) {
-  return dialect.has_lycoris ? Side::native : Side::hub;
+  return dialect.has_lycoris ? Side::native : Side::huggingface;
 }
 
 /// The naming of the programs that write the patch's prefix.
@@ -20,7 +20,7 @@ Side naming_of_prefix(const Patch& patch) {
   const std::string_view dialect = parse_address(patch.label, false).dialect;
   const bool is_native = dialect == "comfyui" || dialect == "bfl" || dialect == "xlabs" ||
                          (dialect == "kohya" && !patch.label.starts_with("lora_transformer_"));
-  return is_native ? Side::native : Side::hub;
+  return is_native ? Side::native : Side::huggingface;
 }
 
 /// Whether the patch's label is a key of kohya's or ComfyUI's dialect, in a spelling that it has.
@@ -105,7 +105,7 @@ class NameJudge {
       return "diffusers' pipelines load adapters into no text encoder but CLIP; write peft";
     }
     if (family_ != nullptr ||
-        (!dialect_.has_lycoris && (patch.has_its_axes || is_in(Side::hub, patch)))) {
+        (!dialect_.has_lycoris && (patch.has_its_axes || is_in(Side::huggingface, patch)))) {
       return {};
     }
     return fmt::format("its text encoder is not known, nor what {} calls it; pass it as --base",
@@ -149,7 +149,8 @@ Renaming renamed_for(const Dialect& dialect, const Namer& namer, std::vector<Pat
 
   const std::vector<std::string> prefix = strings_in(judge.field("comfyui_prefix"));
   const auto is_diffusers_layer = [&](const Patch& patch) {
-    return judge.is_in(Side::hub, patch) && !patch.is_flat && !patch.is_bias && patch.is_layer;
+    return judge.is_in(Side::huggingface, patch) && !patch.is_flat && !patch.is_bias &&
+           patch.is_layer;
   };
   if (dialect.name == "comfyui" && !prefix.empty() &&
       std::ranges::all_of(patches, is_diffusers_layer)) {

@@ -39,12 +39,12 @@ std::unique_ptr<SafetyChecker> SafetyChecker::of(const Model& pipeline,
                                                  const PipelineOptions& options,
                                                  const Context& context) {
   const Config config(pipeline, fmt::format("{}/config.json", folder));
-  const bool is_graph = Part::is_in(pipeline, folder);
+  const bool is_graph = Stage::is_in(pipeline, folder);
   if (!is_graph && !config.exists()) return nullptr;
   const FeatureExtractor extractor(Config(pipeline, "feature_extractor/preprocessor_config.json"));
   if (is_graph) {
     return std::make_unique<SafetyChecker>(
-        SafetyChecker{Part(pipeline, folder, options), extractor});
+        SafetyChecker{Stage(pipeline, folder, options), extractor});
   }
 
   const Model weights = open(pipeline.origin.path / folder, {.hub = options.hub}, context);
@@ -55,7 +55,7 @@ std::unique_ptr<SafetyChecker> SafetyChecker::of(const Model& pipeline,
   }
   return located(side_label(pipeline, folder), [&] {
     return std::make_unique<SafetyChecker>(SafetyChecker{
-        Part(folder, vision_graph(weights, config, context), beside_the_rest), extractor,
+        Stage(folder, vision_graph(weights, config, context), beside_the_rest), extractor,
         concepts_in(weights, "special_care_embeds"), concepts_in(weights, "concept_embeds")});
   });
 }

@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
-#include "diffusion/part.h"
 #include "diffusion/safety/features.h"
+#include "diffusion/stage.h"
 
 namespace weightcast::diffusion {
 
@@ -24,7 +24,7 @@ class SafetyChecker {
     Batch limits;
   };
 
-  Part part;
+  Stage part;
   FeatureExtractor extractor;
   /// Present where the graph stops at the picture's embedding.
   std::optional<Concepts> special_care{};

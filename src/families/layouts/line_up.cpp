@@ -107,10 +107,11 @@ class Aligner {
       names = map.find(part.side(), name_in(part, a_.model, *entry.tied_to));
     }
     if (!names) return name;
-    const auto back = part.side() == Side::hub ? map.find(Side::native, names->native)
-                                               : map.find(Side::hub, names->hub.front());
+    const auto back = part.side() == Side::huggingface
+                          ? map.find(Side::native, names->native)
+                          : map.find(Side::huggingface, names->hub.front());
     if (!back) return name;
-    return part.side() == Side::hub ? back->hub.at(names->piece) : back->native;
+    return part.side() == Side::huggingface ? back->hub.at(names->piece) : back->native;
   }
 
   Located a_;

@@ -78,7 +78,7 @@ void carry_sampling(const Model& source, const Part& denoiser, Model& result,
   const std::vector<Part> parts = find_parts(result, context);
   if (parts.empty()) return;
   const Json& prediction = field_of(stated, prediction_setting);
-  if (parts.front().side() == Side::hub) {
+  if (parts.front().side() == Side::huggingface) {
     if (prediction == predicts_v) notes.emplace_back("the model predicts v; so must its scheduler");
   } else if (is_edm(stated)) {
     mark_edm(source, stated, result, notes);

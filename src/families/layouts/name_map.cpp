@@ -123,7 +123,7 @@ NameMap::NameMap(const Facts& facts, const Json& rows) {
     by_skeleton_[Side::native][skeleton_of(rule.native)].push_back({i, 0});
     for (std::size_t piece = 0; piece < rule.hub.size(); ++piece) {
       check_same_indices(rule.native, rule.hub[piece]);
-      by_skeleton_[Side::hub][skeleton_of(rule.hub[piece])].push_back({i, piece});
+      by_skeleton_[Side::huggingface][skeleton_of(rule.hub[piece])].push_back({i, piece});
     }
   }
 }

@@ -72,7 +72,7 @@ Model as_pipeline(const Rewriter& rewriter) {
   bundle.origin = rewriter.model.origin;
   for (const Part& part : rewriter.parts) {
     if (part.slot == nullptr) continue;
-    const Model model = rewriter.in_naming(part, Side::hub);
+    const Model model = rewriter.in_naming(part, Side::huggingface);
     for (NamedTensor entry : model.tensors()) {
       entry.name.insert(0, part.component + "/");
       bundle.add(std::move(entry));

@@ -40,7 +40,7 @@ void set_config(Model& model, const Config& config, const Part& part, bool is_bo
 }  // namespace
 
 Model Rewriter::in_naming(const Part& part, Side side) const {
-  if (side == Side::hub) return for_hub(part);
+  if (side == Side::huggingface) return for_hub(part);
   if (is_llamacpp(part.family->naming(side))) return for_llamacpp(part);
   Model result = translated(taken(part), part, known(part), side);
   // Beside these names, diffusers would take its config at its word and find no weights.
@@ -89,15 +89,15 @@ Model Rewriter::translated(const Model& source, const Part& part, const Json& kn
 Model Rewriter::for_hub(const Part& part) const {
   const Model source = taken(part);
   Json given = known(part);
-  Model result = translated(source, part, given, Side::hub);
+  Model result = translated(source, part, given, Side::huggingface);
   fit_to_slot(result, part);
   const bool is_unchanged =
-      part.side() == Side::hub && result.tensors().size() == source.tensors().size();
+      part.side() == Side::huggingface && result.tensors().size() == source.tensors().size();
   // A relative of the family, as SVD's UNet is of SD's, has its names and a class of its own.
   const bool is_relative = is_unchanged && !folder_like(part) && given.contains("_class_name") &&
                            (parts.size() == 1 || !model.components.empty());
   const bool is_of_other_code = !is_relative && !is_config_for(given, Facts(*part.family, result));
-  if (is_of_other_code && (for_folder || part.side() != Side::hub)) result.config.reset();
+  if (is_of_other_code && (for_folder || part.side() != Side::huggingface)) result.config.reset();
   if (!for_folder) return result;
 
   if (is_of_other_code) given = nullptr;
@@ -129,7 +129,7 @@ void Rewriter::fit_to_slot(Model& result, const Part& part) const {
   }
   for (const std::string& name : strings_in(field_of(part.slot->description, "identity"))) {
     constexpr std::uint64_t widest = 8192;
-    const Tensor* embedding = result.find(part.family->naming(Side::hub)->anchor);
+    const Tensor* embedding = result.find(part.family->naming(Side::huggingface)->anchor);
     if (result.find(name) != nullptr || embedding == nullptr || embedding->shape().size() != 2 ||
         embedding->shape()[1] > widest) {
       continue;
@@ -158,12 +158,12 @@ void Rewriter::add_tokenizer_files(Model& result, const Part& part) const {
 }
 
 Model Rewriter::for_llamacpp(const Part& part) const {
-  const bool crosses = part.side() == Side::hub;
+  const bool crosses = part.side() == Side::huggingface;
   const Model source = taken(part);
   const Json given = known(part);
   std::vector<std::string> unheard;
   const Model in_hub_names =
-      Rewriter{model, parts, like, unheard}.translated(source, part, given, Side::hub);
+      Rewriter{model, parts, like, unheard}.translated(source, part, given, Side::huggingface);
   const Facts facts(*part.family, in_hub_names, given);
   const Config config = derive_config(facts);
 

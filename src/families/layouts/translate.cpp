@@ -43,8 +43,8 @@ Tensor in_shape(Side to, const Tensor& tensor, const Reshaping& reshaping) {
   if (!reshaping.has_kernel || shape[0] * shape[1] != tensor.elements()) return tensor;
   // An encoding's parts would keep their old shape.
   const Tensor plain = tensor.encoding() != nullptr ? recode(tensor, DType::F32) : tensor;
-  return plain.reshaped(to == Side::hub ? Shape{shape[0], shape[1]}
-                                        : Shape{shape[0], shape[1], 1, 1});
+  return plain.reshaped(to == Side::huggingface ? Shape{shape[0], shape[1]}
+                                                : Shape{shape[0], shape[1], 1, 1});
 }
 
 class Translator {
@@ -57,7 +57,7 @@ class Translator {
     if (to_ == Side::native && reshaping.unless_tied && entry.tied_to) {
       return result_.dropped.push_back(entry.name);
     }
-    if (to_ == Side::hub) return split(entry, names);
+    if (to_ == Side::huggingface) return split(entry, names);
     if (names.hub.size() > 1 && !joined_.insert(names.native).second) return;
     std::vector<Tensor> pieces;
     for (const std::string& name : names.hub) {

@@ -119,7 +119,8 @@ std::optional<Side> side_for(std::string_view layout, const Family& family) {
   // A model that was made with Hugging Face's libraries has their names as its original ones.
   const bool means_hub = layout == "diffusers" || layout == "transformers" || layout == "original";
   if (!means_hub) return std::nullopt;
-  return family.naming(Side::hub) != nullptr ? std::optional(Side::hub) : std::nullopt;
+  return family.naming(Side::huggingface) != nullptr ? std::optional(Side::huggingface)
+                                                     : std::nullopt;
 }
 
 }  // namespace weightcast

@@ -103,13 +103,13 @@ Metadata metadata_for(const Model& model, std::string_view mix, std::vector<std:
   return metadata;
 }
 
-void describe_shard(const Setting& setting, Metadata& metadata) {
-  if (setting.shards > std::numeric_limits<std::uint16_t>::max()) {
-    fail<UnsupportedError>("GGUF cannot be split {} ways; raise --shard-size", setting.shards);
+void describe_shard(const ShardInfo& shard_info, Metadata& metadata) {
+  if (shard_info.shards > std::numeric_limits<std::uint16_t>::max()) {
+    fail<UnsupportedError>("GGUF cannot be split {} ways; raise --shard-size", shard_info.shards);
   }
-  metadata[split_number_key] = static_cast<std::uint16_t>(setting.shard);
-  metadata[split_count_key] = static_cast<std::uint16_t>(setting.shards);
-  metadata[split_tensors_key] = static_cast<std::int32_t>(setting.whole.tensors().size());
+  metadata[split_number_key] = static_cast<std::uint16_t>(shard_info.shard);
+  metadata[split_count_key] = static_cast<std::uint16_t>(shard_info.shards);
+  metadata[split_tensors_key] = static_cast<std::int32_t>(shard_info.whole.tensors().size());
 }
 
 /// Blocks may not cross rows, and ggml takes four dimensions. What breaks either rule is stored as
@@ -148,16 +148,18 @@ void note_ggml_limits(const Model& model, std::vector<std::string>& notes) {
   note(high_ranks, highest_ggml_rank, "dimensions");
 }
 
-Layout lay_out(const Model& model, const Setting& setting) {
+Layout lay_out(const Model& model, const ShardInfo& shard_info) {
   Layout layout;
-  Metadata metadata =
-      setting.shard == 0 ? metadata_for(setting.whole, setting.mix, layout.notes) : Metadata();
-  if (setting.shards > 1) describe_shard(setting, metadata);
-  if (setting.shard == 0 && !setting.is_checked) note_ggml_limits(setting.whole, layout.notes);
+  Metadata metadata = shard_info.shard == 0
+                          ? metadata_for(shard_info.whole, shard_info.mix, layout.notes)
+                          : Metadata();
+  if (shard_info.shards > 1) describe_shard(shard_info, metadata);
+  if (shard_info.shard == 0 && !shard_info.is_checked)
+    note_ggml_limits(shard_info.whole, layout.notes);
 
   std::string table;
   for (const NamedTensor& entry : model.tensors()) {
-    const Shape shape = stored_shape(entry, setting.folds_ranks, metadata);
+    const Shape shape = stored_shape(entry, shard_info.folds_ranks, metadata);
     if (shape != entry.tensor.shape()) layout.stored_shapes.emplace(entry.name, shape);
     put(table, entry.name);
     put(table, static_cast<std::uint32_t>(shape.size()));

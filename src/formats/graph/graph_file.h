@@ -12,8 +12,8 @@
 
 #include "core/byte_source.h"
 #include "formats/graph/net.h"
-#include "weightcast/convert.h"
 #include "weightcast/graph.h"
+#include "weightcast/plan.h"
 
 namespace weightcast::graphs {
 
@@ -28,7 +28,7 @@ enum class Form : std::uint8_t {
 inline constexpr std::uint64_t int4_group = 32;
 
 /// A new weight for some inputs of nodes. What fed them before goes, unless others need it.
-struct Replacement {
+struct NewWeight {
   std::vector<Use> uses;
   std::string name;
   Form form;
@@ -55,7 +55,7 @@ using TextFilter =
     std::function<std::optional<std::string>(std::string_view key, std::string_view value)>;
 
 struct Edits {
-  std::vector<Replacement> replacements;
+  std::vector<NewWeight> replacements;
   /// Those after one node are applied in this order.
   std::vector<Insertion> insertions;
   /// Whether an ONNX graph is to have F32 wherever it has F16 or BF16, in its ports too. An IR

@@ -29,7 +29,7 @@ std::string header_for(const Tensor& tensor) {
   return header + literal;
 }
 
-Layout lay_out_npy(const Model& model, const Setting& /*setting*/) {
+Layout lay_out_npy(const Model& model, const ShardInfo& /*shard_info*/) {
   if (model.tensors().size() != 1) {
     fail<UnsupportedError>(".npy holds one tensor, not {}; write .npz, or pick one with --include",
                            model.tensors().size());
@@ -66,7 +66,7 @@ std::string comment_for(Metadata metadata, std::vector<std::string>& notes) {
   return metadata.empty() ? "" : metadata_as_json(metadata, notes);
 }
 
-Layout lay_out_npz(const Model& model, const Setting& /*setting*/) {
+Layout lay_out_npz(const Model& model, const ShardInfo& /*shard_info*/) {
   ZipLayout zip;
   for (const NamedTensor& entry : model.tensors()) {
     zip.add_tensor(entry.name + std::string(member_suffix), header_for(entry.tensor), entry.tensor);

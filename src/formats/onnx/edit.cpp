@@ -12,7 +12,7 @@ namespace weightcast::onnx {
 namespace {
 
 using graphs::Form;
-using graphs::Replacement;
+using graphs::NewWeight;
 using graphs::Use;
 
 constexpr std::string_view microsoft = "com.microsoft";
@@ -44,7 +44,7 @@ class Editor {
   Editor(const Document& document, const graphs::Edits& edits)
       : net_(document.net), info_(document.info) {
     std::set<Use> cut;
-    for (const Replacement& replacement : edits.replacements) {
+    for (const NewWeight& replacement : edits.replacements) {
       for (const Use use : replacement.uses) {
         cut.insert(use);
         if (!is_packed_matrix(use)) continue;
@@ -57,7 +57,7 @@ class Editor {
     for (std::size_t i = 0; i < net_.edges.size(); ++i) {
       if (!unused_.edges.contains(i)) names_.take(net_.edges[i].name);
     }
-    for (const Replacement& replacement : edits.replacements) add(replacement);
+    for (const NewWeight& replacement : edits.replacements) add(replacement);
     for (const graphs::Insertion& each : edits.insertions) {
       insertions_[each.node].emplace_back(each.is_product ? "Mul" : "Add",
                                           add_initializer(each.name, each.values));
@@ -86,7 +86,7 @@ class Editor {
  private:
   /// What a use takes from now on: a value or, for int4, codes and scales.
   struct Feed {
-    const Replacement* replacement;
+    const NewWeight* replacement;
     std::vector<std::string> names;
   };
 
@@ -124,7 +124,7 @@ class Editor {
 
   /// Raising the operator set would change the meaning of other nodes, so an old one gets by with
   /// a cast and a product.
-  std::string add_int8(const Replacement& weight, const Tensor& scales) {
+  std::string add_int8(const NewWeight& weight, const Tensor& scales) {
     const std::string codes = add_initializer(weight.name + "_quantized", weight.data);
     const auto opset = info_.opsets.find("");
     const std::uint64_t needed =
@@ -142,7 +142,7 @@ class Editor {
                        weight.name);
   }
 
-  std::vector<std::string> add_weight(const Replacement& weight) {
+  std::vector<std::string> add_weight(const NewWeight& weight) {
     if (weight.form == Form::half) {
       return {add_cast(add_initializer(weight.name + "_compressed", weight.data), weight.dtype,
                        weight.name)};
@@ -156,7 +156,7 @@ class Editor {
                             weight.scales->reshaped({weight.scales->elements()}))};
   }
 
-  void add(const Replacement& replacement) {
+  void add(const NewWeight& replacement) {
     const Feed feed{&replacement, add_weight(replacement)};
     for (const Use use : replacement.uses) feeds_.emplace(use, feed);
   }
@@ -222,7 +222,7 @@ class Editor {
     });
     std::vector<std::string> operands{inputs.front()};
     operands.insert(operands.end(), feed.names.begin(), feed.names.end());
-    const Replacement& weight = *feed.replacement;
+    const NewWeight& weight = *feed.replacement;
     const bool is_packed = weight.form == Form::int4;
     if (is_packed) {
       rest.insert(rest.end(),

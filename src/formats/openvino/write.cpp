@@ -15,7 +15,7 @@ namespace {
 
 using graphs::ElementType;
 using graphs::Form;
-using graphs::Replacement;
+using graphs::NewWeight;
 using graphs::Use;
 
 std::uint64_t alignment_for(std::uint64_t bytes) { return bytes >= 64 ? 64 : 8; }
@@ -80,7 +80,7 @@ class BodyEditor {
     layers_.remove_child(layer);
   }
 
-  void feed(pugi::xml_node layer, std::size_t input, const Replacement& weight) {
+  void feed(pugi::xml_node layer, std::size_t input, const NewWeight& weight) {
     auto made = weights_.find(&weight);
     if (made == weights_.end()) made = weights_.emplace(&weight, add_weight(weight)).first;
     const auto ports = layer.child("input").children("port");
@@ -191,7 +191,7 @@ class BodyEditor {
     return output;
   }
 
-  Output add_quantized(const Replacement& weight, const Tensor& scales) {
+  Output add_quantized(const NewWeight& weight, const Tensor& scales) {
     const bool is_grouped = weight.form == Form::int4;
     const std::string& name = weight.name;
     Output codes{&graphs::type_named(is_grouped ? "I4" : "I8"), weight.shape};
@@ -211,7 +211,7 @@ class BodyEditor {
     return add_convert(name + "/convert", values, weight.dtype);
   }
 
-  Output add_weight(const Replacement& weight) {
+  Output add_weight(const NewWeight& weight) {
     if (weight.scales) return add_quantized(weight, *weight.scales);
     if (weight.form == Form::plain) return add_constant(weight.name, weight.data);
     return add_convert(weight.name, add_constant(weight.name + "_compressed", weight.data),
@@ -225,7 +225,7 @@ class BodyEditor {
   std::uint64_t next_id_ = 0;
   std::map<std::uint64_t, std::vector<pugi::xml_node>> edges_into_;
   std::map<std::uint64_t, std::vector<pugi::xml_node>> edges_from_;
-  std::map<const Replacement*, Output> weights_;
+  std::map<const NewWeight*, Output> weights_;
 };
 
 class Editor {
@@ -233,7 +233,7 @@ class Editor {
   Editor(const Document& document, const graphs::Edits& edits)
       : document_(document), net_(document.net) {
     std::set<Use> cut;
-    for (const Replacement& replacement : edits.replacements) {
+    for (const NewWeight& replacement : edits.replacements) {
       for (const Use use : replacement.uses) {
         cut.insert(use);
         feeds_[use] = &replacement;
@@ -283,7 +283,7 @@ class Editor {
   const graphs::Net& net_;
   graphs::Unused unused_;
   graphs::FreshNames names_;
-  std::map<Use, const Replacement*> feeds_;
+  std::map<Use, const NewWeight*> feeds_;
   std::map<std::pair<std::uint64_t, std::uint64_t>, Tensor> ranges_;
   std::map<std::size_t, std::vector<const graphs::Insertion*>> insertions_;
   std::size_t next_node_ = 0;

@@ -39,7 +39,7 @@ void emit_internal_names(pickle::Emitter& out, const Model& model) {
   out.op(Op::SETITEMS);
 }
 
-Layout lay_out(const Model& model, const Setting& /*setting*/) {
+Layout lay_out(const Model& model, const ShardInfo& /*shard_info*/) {
   Layout layout;
   pickle::Emitter out(4);
   for (const NamedTensor& entry : model.tensors()) {

@@ -59,7 +59,7 @@ void emit_embedding(pickle::Emitter& out, const NamedTensor& entry, std::size_t 
   out.op(Op::SETITEM).text("name").text(name);
 }
 
-Layout lay_out(const Model& model, const Setting& /*setting*/) {
+Layout lay_out(const Model& model, const ShardInfo& /*shard_info*/) {
   pickle::Emitter out(2);
   std::vector<const Tensor*> storages;
   std::unordered_map<std::string_view, std::size_t> keys;

@@ -17,7 +17,7 @@ namespace {
 
 bool holds(DType dtype) { return std::ranges::count(types, dtype) > 0; }
 
-Layout lay_out(const Model& model, const Setting& /*setting*/) {
+Layout lay_out(const Model& model, const ShardInfo& /*shard_info*/) {
   const std::vector<NamedTensor>& tensors = model.tensors();
   std::vector<std::size_t> order(tensors.size());
   std::iota(order.begin(), order.end(), 0);

@@ -120,12 +120,12 @@ std::vector<Source> sources_in(const Model& checkpoint, const std::optional<std:
     const std::string component = has_several ? part.component : "";
     const Model model = extract(whole, parts, part);
     if (has_several && whole.components.empty()) sources.push_back({model, component});
-    if (part.side() == Side::hub) continue;
+    if (part.side() == Side::huggingface) continue;
     Json known = known_config(whole, part);
     if (known.is_null() && config && !has_several) known = parse_python_json(*config);
     const NameMap map(Facts(*part.family, model, known));
     if (map.empty()) continue;
-    Translation translation = translate(model, *part.family, map, Side::hub);
+    Translation translation = translate(model, *part.family, map, Side::huggingface);
     for (const std::string& name : translation.unknown) translation.model.add(name, model.at(name));
     if (part.slot != nullptr) {
       const Pattern unused = any_of_globs(field_of(part.slot->description, "unused"));

@@ -20,9 +20,9 @@ bool is_scalar_arithmetic(const Net& net, const Binding& binding) {
          arithmetic.found_in(net.nodes[binding.use.node].op);
 }
 
-class Detective {
+class FoldCheck {
  public:
-  explicit Detective(const Filling& filling) : filling_(filling) {
+  explicit FoldCheck(const Filling& filling) : filling_(filling) {
     const Net& net = filling.graph.file->net;
     for (const Node& node : net.nodes) {
       add_running(filling.alignment.to_source(child_of(scope_of(net, node).module, "node")));
@@ -166,7 +166,7 @@ class Detective {
 
 std::vector<std::string> folded_away(const Filling& filling,
                                      const std::set<std::string>& taken_elsewhere) {
-  const Detective detective(filling);
+  const FoldCheck detective(filling);
   std::vector<std::string> names;
   for (const NamedTensor* entry : filling.leftovers()) {
     if (detective.is_folded(*entry, taken_elsewhere.contains(entry->name))) {

@@ -12,9 +12,9 @@
 #include "io/files.h"
 #include "io/input.h"
 #include "io/inputs.h"
+#include "io/output/file_swap.h"
 #include "io/output/lock.h"
 #include "io/output/outcome.h"
-#include "io/output/replacement.h"
 
 namespace weightcast::io {
 namespace fs = std::filesystem;
@@ -144,7 +144,7 @@ void Output::publish_among_others() {
     sync_folder(home);
     return;
   }
-  Replacement replacement(home);
+  FileSwap replacement(home);
   // Files under new names, such as shards, take after the last that they supersede in their folder.
   std::map<fs::path, fs::path> predecessors;
   for (const fs::path& path : superseded) {

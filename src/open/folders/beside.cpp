@@ -43,7 +43,7 @@ bool config_fits(const Json& config, const Model& stored, bool is_only_model,
   if (parts.empty()) return is_only_model;
   const Facts facts(*parts.front().family, stored, config, parts.front().prefix);
   if (!is_config_of_kind(config, facts)) return false;
-  return is_only_model || (parts.front().side() == Side::hub && shapes_agree(facts));
+  return is_only_model || (parts.front().side() == Side::huggingface && shapes_agree(facts));
 }
 
 std::optional<std::string> config_of(const Opening& opening, const io::Files& files,

@@ -6,7 +6,7 @@
 // That one rename decides whether a killed job is undone or finished. Either only moves files out
 // of the hidden folder and onto nothing, so there is no journal to trust.
 
-#include "io/output/replacement.h"
+#include "io/output/file_swap.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -86,30 +86,30 @@ std::string undo_moves(const Moves& moves, const fs::path& work, const fs::path&
 
 }  // namespace
 
-Replacement::Replacement(fs::path folder)
+FileSwap::FileSwap(fs::path folder)
     : folder_(std::move(folder)), work_(folder_, replacing_ending) {}
 
-Replacement::~Replacement() {
+FileSwap::~FileSwap() {
   try {
     if (!missing_files_in(work_.path())) work_.remove();
   } catch (const IoError&) {  // NOLINT(bugprone-empty-catch): the next job looks again.
   }
 }
 
-fs::path Replacement::add(const fs::path& name) {
+fs::path FileSwap::add(const fs::path& name) {
   added_.push_back(name);
   fs::path staged = work_.path() / "new" / name;
   make_folders(staged.parent_path());
   return staged;
 }
 
-std::vector<fs::path> Replacement::leaving() const {
+std::vector<fs::path> FileSwap::leaving() const {
   std::vector<fs::path> names = removed_;
   names.insert(names.end(), added_.rbegin(), added_.rend());
   return names;
 }
 
-void Replacement::commit_unseen() const {
+void FileSwap::commit_unseen() const {
   const std::vector<fs::path> names = leaving();
   StandIn stand_in(folder_, {names.begin(), names.end()}, work_.path() / "new");
   try {
@@ -120,7 +120,7 @@ void Replacement::commit_unseen() const {
   }
 }
 
-void Replacement::commit_in(const fs::path& folder) const {
+void FileSwap::commit_in(const fs::path& folder) const {
   const fs::path work = folder / work_.path().filename();
   Moves moved;
   const auto move = [&](const fs::path& from, const fs::path& to) {

@@ -17,14 +17,14 @@ namespace weightcast::diffusion {
 using Feed = std::map<std::string, Batch>;
 
 /// One graph of a pipeline. It takes and gives floats, whatever the graph's own types.
-class Part {
+class Stage {
  public:
   static bool is_in(const Model& pipeline, std::string_view name);
 
-  Part(const Model& pipeline, const std::string& name, const PipelineOptions& options);
+  Stage(const Model& pipeline, const std::string& name, const PipelineOptions& options);
 
   /// For a graph that is not one of the pipeline's files.
-  Part(std::string name, LoadedGraph graph, const PipelineOptions& options);
+  Stage(std::string name, LoadedGraph graph, const PipelineOptions& options);
 
   const std::string& name() const { return name_; }
   const GraphInfo& graph() const { return graph_; }

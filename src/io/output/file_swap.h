@@ -12,12 +12,12 @@ namespace weightcast::io {
 /// old or all new, and the rest of that set is in a hidden folder.
 ///
 /// The caller holds the `FolderLock`. Names are relative to the folder.
-class Replacement {
+class FileSwap {
  public:
-  explicit Replacement(std::filesystem::path folder);
-  ~Replacement();
-  Replacement(const Replacement&) = delete;
-  Replacement& operator=(const Replacement&) = delete;
+  explicit FileSwap(std::filesystem::path folder);
+  ~FileSwap();
+  FileSwap(const FileSwap&) = delete;
+  FileSwap& operator=(const FileSwap&) = delete;
 
   /// Where to put a new file. They appear in this order, and their old selves go in the reverse.
   std::filesystem::path add(const std::filesystem::path& name);

@@ -1,4 +1,4 @@
-#include "diffusion/part.h"
+#include "diffusion/stage.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,11 +9,11 @@
 
 namespace weightcast::diffusion {
 
-bool Part::is_in(const Model& pipeline, std::string_view name) {
+bool Stage::is_in(const Model& pipeline, std::string_view name) {
   return std::ranges::count(describe_export(pipeline).graphs, name, &GraphInfo::part) > 0;
 }
 
-Part::Part(const Model& pipeline, const std::string& name, const PipelineOptions& options)
+Stage::Stage(const Model& pipeline, const std::string& name, const PipelineOptions& options)
     : pipeline_(&pipeline), name_(name), options_(options.session), is_static_(options.is_static) {
   if (!is_in(pipeline, name)) {
     fail<FormatError>("{} has no graph for its {}", path_label(pipeline.origin.path), name);
@@ -22,27 +22,27 @@ Part::Part(const Model& pipeline, const std::string& name, const PipelineOptions
   if (find_dtype(options_.precision) == DType::F32) keep_in_f32();
 }
 
-Part::Part(std::string name, LoadedGraph graph, const PipelineOptions& options)
+Stage::Stage(std::string name, LoadedGraph graph, const PipelineOptions& options)
     : name_(std::move(name)),
       graph_(graph.info),
       loaded_(std::move(graph)),
       options_(options.session) {}
 
-Config Part::config() const {
+Config Stage::config() const {
   return {path_label(graph_.path.parent_path() / "config.json"), graph_.config};
 }
 
-const Port* Part::input(std::string_view name) const {
+const Port* Stage::input(std::string_view name) const {
   return runtime::find_port(graph_.inputs, name);
 }
 
-std::optional<std::size_t> Part::fixed(std::string_view input_name, std::size_t axis) const {
+std::optional<std::size_t> Stage::fixed(std::string_view input_name, std::size_t axis) const {
   const Port* port = input(input_name);
   if (port == nullptr || !port->shape || axis >= port->shape->size()) return std::nullopt;
   return (*port->shape)[axis].size;
 }
 
-void Part::keep_in_f32() {
+void Stage::keep_in_f32() {
   options_.precision = "f32";
   options_.settings.erase("INFERENCE_PRECISION_HINT");
   if (std::optional<GraphInfo> widened = info_in_f32(*pipeline_, name_)) {
@@ -51,7 +51,7 @@ void Part::keep_in_f32() {
   }
 }
 
-void Part::amend_with(bool (*amend)(LoadedGraph&), const Context& context) {
+void Stage::amend_with(bool (*amend)(LoadedGraph&), const Context& context) {
   LoadedGraph bytes = load_graph(*pipeline_, name_, context);
   if (!amend(bytes)) return;
   amend_ = amend;
@@ -60,7 +60,7 @@ void Part::amend_with(bool (*amend)(LoadedGraph&), const Context& context) {
   session_.reset();
 }
 
-void Part::prepare(const Feed& feed, const Context& context) {
+void Stage::prepare(const Feed& feed, const Context& context) {
   std::map<std::string, Shape> shapes;
   if (is_static_) {
     for (const auto& [name, batch] : feed) shapes[name] = batch.shape;
@@ -79,8 +79,8 @@ void Part::prepare(const Feed& feed, const Context& context) {
   }
 }
 
-std::vector<Batch> Part::run(const Feed& feed, const std::vector<std::string>& outputs,
-                             const Context& context) {
+std::vector<Batch> Stage::run(const Feed& feed, const std::vector<std::string>& outputs,
+                              const Context& context) {
   context.throw_if_cancelled();
   Model inputs;
   located(path_label(graph_.path), [&] {
@@ -101,8 +101,8 @@ std::vector<Batch> Part::run(const Feed& feed, const std::vector<std::string>& o
   return batches;
 }
 
-std::vector<Batch> Part::run_rows(const Feed& feed, const std::vector<std::string>& outputs,
-                                  const Context& context) {
+std::vector<Batch> Stage::run_rows(const Feed& feed, const std::vector<std::string>& outputs,
+                                   const Context& context) {
   const std::size_t rows = feed.begin()->second.rows();
   const std::size_t at_once = std::max<std::size_t>(1, fixed(feed.begin()->first, 0).value_or(1));
   std::vector<std::vector<Batch>> pieces(outputs.size());
@@ -128,14 +128,14 @@ std::vector<Batch> Part::run_rows(const Feed& feed, const std::vector<std::strin
   return batches;
 }
 
-std::optional<SessionProperties> Part::properties() const {
+std::optional<SessionProperties> Stage::properties() const {
   if (!session_) return std::nullopt;
   SessionProperties properties = session_->properties();
   if (is_widened_) properties.precision = "f32";
   return properties;
 }
 
-void Part::require_finite(const Batch& output) const {
+void Stage::require_finite(const Batch& output) const {
   if (std::ranges::all_of(output.values, [](float value) { return std::isfinite(value); })) return;
   const std::string precision = properties().value_or(SessionProperties{}).precision;
   const bool is_half = precision == "f16" || (precision != "f32" && pipeline_ != nullptr &&
