@@ -12,6 +12,7 @@ namespace weightcast {
 /// The model as `convert` would write it to a format that holds every type: lazily merged,
 /// selected, laid out, renamed and retyped. With a `layout`, it also has the config that a folder
 /// would get, if the weights show enough for one. The notes of its origin tell what was done.
+/// Throws `UsageError` for `size` and `target`, which describe a file.
 Model transform(const Model& model, const ConvertOptions& options, const Context& context = {});
 
 struct Delivery {

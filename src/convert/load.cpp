@@ -2,6 +2,7 @@
 
 #include "adapters/adapter.h"
 #include "convert/arrange.h"
+#include "convert/withhold.h"
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "io/relay.h"
@@ -56,6 +57,10 @@ Model transform(const Model& model, const ConvertOptions& options, const Context
   static const Writer holds_all{.holds = [](DType /*any*/) { return true; },
                                 .holds_encodings = true};
   static const Format memory{.name = "memory", .writer = &holds_all};
+  if (options.size > 0 || !options.target.empty()) {
+    fail<UsageError>(
+        "`size` and `target` describe a file, so they need `convert` and not `transform`");
+  }
   const io::AmbientContext ambient(context);
   std::vector<std::string> notes = model.origin.notes;
   Model result = options.loras.empty() ? model : with_loras(model, options, notes, context);
@@ -67,6 +72,8 @@ Model transform(const Model& model, const ConvertOptions& options, const Context
   if (!options.type.empty() || !options.rules.empty() || options.clamp) {
     result = retype(result, memory, options, nullptr, nullptr, notes, context).model;
   }
+  if (!options.unset.empty()) unset_keys(result, options.unset, notes, context);
+  set_metadata(result.metadata, options.set);
   result.origin.notes = std::move(notes);
   return result;
 }

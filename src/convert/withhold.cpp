@@ -54,35 +54,6 @@ std::vector<Metadata*> metadata_of(Model& model) {
   return all;
 }
 
-void unset_keys(Model& model, const std::vector<std::string>& unset,
-                std::vector<std::string>& notes, const Context& context) {
-  const KeysForLoaders needed(model);
-  Globs globs(unset);
-  std::vector<std::string> kept;
-  for (Metadata* metadata : metadata_of(model)) {
-    for (const std::string& glob : unset) {
-      const bool is_one_key = glob.find_first_of("*?[") == std::string::npos;
-      if (!is_one_key || !needed.include(glob, *metadata)) continue;
-      // The configs become metadata only when the file is laid out.
-      if (metadata->contains(glob) || glob.starts_with("weightcast.config") ||
-          glob == adapters::peft_config_key) {
-        fail<UsageError>("--unset {}: the weights cannot be read rightly without that key",
-                         quote(glob));
-      }
-    }
-    std::erase_if(*metadata, [&](const auto& entry) {
-      if (!globs.match(entry.first)) return false;
-      if (!needed.include(entry.first, *metadata)) return true;
-      kept.push_back(entry.first);
-      return false;
-    });
-  }
-  if (!kept.empty()) notes.push_back("--unset spared what loaders need: " + quote_some(kept));
-  for (const std::string& glob : globs.unused()) {
-    context.warn("--unset " + quote(glob) + " matches no key");
-  }
-}
-
 void drop_private_files(Model& model, std::vector<std::string>& notes) {
   std::vector<std::string> dropped;
   std::erase_if(model.side_files, [&](const SideFile& file) {
@@ -113,6 +84,35 @@ void clean_side_file(SideFile& file, Redactor& redactor) {
 }
 
 }  // namespace
+
+void unset_keys(Model& model, const std::vector<std::string>& unset,
+                std::vector<std::string>& notes, const Context& context) {
+  const KeysForLoaders needed(model);
+  Globs globs(unset);
+  std::vector<std::string> kept;
+  for (Metadata* metadata : metadata_of(model)) {
+    for (const std::string& glob : unset) {
+      const bool is_one_key = glob.find_first_of("*?[") == std::string::npos;
+      if (!is_one_key || !needed.include(glob, *metadata)) continue;
+      // The configs become metadata only when the file is laid out.
+      if (metadata->contains(glob) || glob.starts_with("weightcast.config") ||
+          glob == adapters::peft_config_key) {
+        fail<UsageError>("--unset {}: the weights cannot be read rightly without that key",
+                         quote(glob));
+      }
+    }
+    std::erase_if(*metadata, [&](const auto& entry) {
+      if (!globs.match(entry.first)) return false;
+      if (!needed.include(entry.first, *metadata)) return true;
+      kept.push_back(entry.first);
+      return false;
+    });
+  }
+  if (!kept.empty()) notes.push_back("--unset spared what loaders need: " + quote_some(kept));
+  for (const std::string& glob : globs.unused()) {
+    context.warn("--unset " + quote(glob) + " matches no key");
+  }
+}
 
 void withhold(Model& model, const std::vector<std::string>& unset, bool for_folder,
               std::vector<std::string>& notes, const Context& context) {

@@ -10,8 +10,12 @@
 
 namespace weightcast {
 
-/// Leaves out the keys that `unset` matches and, unless the model is raw, credentials and local
-/// paths. Side files are read only `for_folder`, but for a PEFT config, which a single file embeds.
+/// Leaves out the metadata whose keys match a glob, apart from what loaders need.
+void unset_keys(Model& model, const std::vector<std::string>& unset,
+                std::vector<std::string>& notes, const Context& context);
+
+/// Applies `unset_keys` and, unless the model is raw, leaves out credentials and local paths. For a
+/// single file, only the side files that it embeds are read.
 void withhold(Model& model, const std::vector<std::string>& unset, bool for_folder,
               std::vector<std::string>& notes, const Context& context);
 

@@ -81,6 +81,9 @@ Model open_graph_file(const Opening& opening, const fs::path& path, const Shared
     model = graphs::stored_constants(*graph);
   } else if (!graphs::is_tokenizer(graph->info.part)) {
     model = graphs::list_weights(*graph);
+    for (const NamedTensor& entry : file->unreadable) {
+      if (model.find(entry.name) == nullptr) model.add(entry);
+    }
   }
   model.metadata = file->metadata;
   Origin& origin = model.origin;

@@ -98,7 +98,8 @@ def test_what_weightcast_does_not_know_is_saved_unchanged():
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [9]))
     future_field = b"\xfa\x06\x03new"
     Path("in.onnx").write_bytes(model.SerializeToString() + future_field)
-    assert "sparse" in " ".join(convert("in.onnx", "out.onnx")["notes"])
+    convert("in.onnx", "out.onnx")
+    assert "'few'" in refused("convert", "in.onnx", "out.safetensors", "--exclude", "words")
     assert onnx.load("out.onnx") == onnx.load("in.onnx")
     assert report("inspect", "out.onnx")["metadata"] == {"author": "someone"}
 

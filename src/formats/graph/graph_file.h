@@ -13,6 +13,7 @@
 #include "core/byte_source.h"
 #include "formats/graph/net.h"
 #include "weightcast/graph.h"
+#include "weightcast/model.h"
 #include "weightcast/plan.h"
 
 namespace weightcast::graphs {
@@ -87,6 +88,8 @@ class GraphFile {
   /// All that the file itself tells. Its paths are relative to the graph's folder.
   GraphInfo info;
   Metadata metadata;
+  /// Weights that are saved with the graph, and cannot be taken out of it.
+  std::vector<NamedTensor> unreadable;
   std::vector<std::string> notes;
 };
 

@@ -2,6 +2,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "core/derived_tensors.h"
 #include "core/fail.h"
 #include "core/text/pattern.h"
 #include "core/text/text.h"
@@ -63,7 +64,9 @@ class NetBuilder {
         net_.edges[field.index].constant = *field.constant;
         net_.edges[field.index].is_top_level = scopes_.size() == 1;
       } else if (field.kind == Kind::sparse && field.find(of_sparse::values) != nullptr) {
-        sparse_.emplace_back(field.find(of_sparse::values)->text(of_tensor::name));
+        document_.unreadable.push_back(
+            {std::string(field.find(of_sparse::values)->text(of_tensor::name)),
+             unreadable(DType::F32, {0}, "it is sparse, which weightcast does not decode")});
       }
     }
     for (const Field& field : graph.fields) {
@@ -83,12 +86,6 @@ class NetBuilder {
     scopes_.emplace_back();
     add_nodes(function);
     scopes_.pop_back();
-  }
-
-  void note_sparse() {
-    if (sparse_.empty()) return;
-    document_.notes.push_back("sparse tensors are saved with the graph, but not listed: " +
-                              quote_some(sparse_));
   }
 
  private:
@@ -164,7 +161,6 @@ class NetBuilder {
   Document& document_;
   graphs::Net& net_;
   std::vector<std::unordered_map<std::string, std::size_t>> scopes_;
-  std::vector<std::string> sparse_;
   bool is_in_function_ = false;
 };
 
@@ -235,7 +231,6 @@ std::shared_ptr<graphs::GraphFile> read(const graphs::GraphInput& input) {
   for (Field& field : fields) {
     if (field.kind == Kind::function) builder.add_function(field);
   }
-  builder.note_sparse();
   std::uint64_t stored = 0;
   for (const SharedBytes& file : files) stored += file->size();
   graphs::check_limits(document->net, stored);
