@@ -1,5 +1,7 @@
 #pragma once
 
+// Making the model card, README.md, that the Hub shows for a model.
+
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -8,7 +10,7 @@
 
 namespace weightcast {
 
-/// What the files may not say. Each of these overrules both them and an existing card.
+/// Facts that a model's files may lack. Each overrules the files and any existing card.
 struct CardOptions {
   /// The Hub repository that the model was made from, as "owner/name".
   std::string base_model{};
@@ -25,8 +27,8 @@ struct Card {
   std::vector<std::string> notes;
 };
 
-/// The README.md for a model's folder, or for the folder that holds a file. One that is there
-/// already keeps its text, and gains front matter.
+/// The README.md for a model's folder, or for the folder that holds a file. An existing README.md
+/// keeps its text, and gains front matter.
 Card make_card(const std::filesystem::path& model, const CardOptions& options = {},
                const Context& context = {});
 

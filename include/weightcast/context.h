@@ -1,5 +1,7 @@
 #pragma once
 
+// What every operation takes: a thread count, and callbacks to report and to cancel.
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -27,7 +29,7 @@ struct Context {
   std::function<void(const Progress&)> on_progress{};
   /// Polled several times a second. Returning true makes the operation throw `Cancelled`.
   std::function<bool()> cancelled{};
-  /// From `load_family`. They are tried before the built-in families, the last one first.
+  /// Families from `load_family`. They are tried before the built-in families, the last one first.
   std::vector<std::shared_ptr<const Family>> families{};
 
   void warn(const std::string& message) const;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Converting a model to another format, type or layout: the options, `plan` and `execute`.
+
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -34,8 +36,8 @@ struct ConvertOptions {
   std::vector<Lora> loras{};
   bool allow_unmatched = false;
   /// The program to write for: "comfyui", "sdcpp", "forge", "diffusers", "transformers" or
-  /// "llamacpp". It picks the layout and limits the types, and a plan that it would not load is
-  /// refused.
+  /// "llamacpp". The target picks the layout and limits the types, and an output that it would not
+  /// load is refused.
   std::string target{};
   /// "original", "diffusers", "transformers", "llamacpp" or "keep". Empty goes by the target, or
   /// else by the format.
@@ -55,7 +57,7 @@ struct ConvertOptions {
   std::uint64_t shard_size = 0;
   /// The output format; empty goes by the output's extension.
   std::string format{};
-  /// In a folder, the file name for the one graph, if not its own.
+  /// A new file name for the only graph of an output folder; empty keeps its name.
   std::string graph_name{};
   /// Replace an existing output.
   bool force = false;

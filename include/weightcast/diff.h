@@ -1,5 +1,7 @@
 #pragma once
 
+// Comparing two models tensor by tensor, and reporting how far their values differ.
+
 #include <string>
 #include <vector>
 
@@ -17,7 +19,7 @@ struct TensorDiff {
   std::string name;
   Tensor a;
   Tensor b;
-  /// With `a` as the original.
+  /// The error of `b`, with `a` as the original.
   Loss loss{};
   /// Why no error could be measured (the shapes differ, a type cannot be decoded); else empty.
   std::string obstacle{};

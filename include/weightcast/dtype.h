@@ -1,5 +1,7 @@
 #pragma once
 
+// The element types of tensors, with their names and block sizes.
+
 #include <cstddef>
 #include <cstdint>
 #include <optional>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading a textual-inversion embedding out of an opened model.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,7 +14,7 @@ namespace weightcast {
 struct Embedding {
   /// "diffusers", "ppdiffusers", "a1111", "kohya" or "bare".
   std::string dialect;
-  /// The word that calls it up; the file's name where the file does not say.
+  /// The word that stands for the embedding in a prompt; by default, the file's name.
   std::string token;
   /// [vectors, width] for each text encoder: CLIP-L first and, for SDXL, then CLIP-G.
   std::vector<Tensor> vectors;

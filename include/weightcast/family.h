@@ -1,5 +1,7 @@
 #pragma once
 
+// Recognising which models (SDXL, Flux, T5) a file holds, and loading descriptions of more.
+
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -19,11 +21,11 @@ struct Recognised {
   std::string prefix;     ///< What stands before the names of its tensors.
 };
 
-/// From the names and shapes of the tensors. The denoiser comes first.
+/// Finds the known models by their tensors' names and shapes. The denoiser comes first.
 std::vector<Recognised> recognise(const Model& model, const Context& context = {});
 
-/// Reads the JSON description of a family, for `Context::families`. It may extend one that is
-/// there.
+/// Reads the JSON description of a family, for `Context::families`. The description may extend a
+/// known family.
 std::shared_ptr<const Family> load_family(const std::filesystem::path& path,
                                           const Context& context = {});
 

@@ -21,14 +21,14 @@
 namespace weightcast {
 
 struct PipelineOptions {
-  /// For every part. Its shapes must be empty.
+  /// Used for the session of every graph. `session.shapes` must be empty.
   SessionOptions session{};
   /// Compile each part for the very shapes in use, and again when those change.
   bool is_static = false;
   /// Each adds its token to the tokenizers, and its vectors to the text encoders.
   std::vector<Embedding> embeddings{};
   bool safety_checker = true;
-  /// For a safety checker's weights, if the pipeline is on the Hub.
+  /// How to fetch the safety checker's weights, if the pipeline is on the Hub.
   HubOptions hub{};
 };
 
@@ -42,14 +42,14 @@ struct GenerateOptions {
   std::optional<std::size_t> height{};
   std::optional<std::size_t> steps{};
   std::optional<double> guidance{};
-  /// Of torch's CPU generator, which draws the noise of all the pictures. Random by default.
+  /// The seed of torch's CPU generator, which draws all the pictures' noise. Random by default.
   std::optional<std::uint64_t> seed{};
   /// "pndm", "ddim", "euler", "euler_a", "dpm++2m", "dpm++2m_karras" or "lcm".
   std::string scheduler{};
   /// Called before the first step and after each.
   std::function<void(std::size_t done, std::size_t total)> on_step{};
 
-  /// How many are asked for. Throws `UsageError` if that is none, or thousands.
+  /// How many pictures are asked for. Throws `UsageError` if that is none, or thousands.
   std::size_t pictures() const;
 };
 
@@ -62,14 +62,14 @@ struct Picture {
   bool is_flagged = false;
   std::string prompt{};
   std::string negative_prompt{};
-  /// The rest of what it takes to make it again: "Steps", "Seed" and so on.
+  /// The other settings needed to reproduce the picture: "Steps", "Seed" and so on.
   std::vector<std::pair<std::string, std::string>> settings{};
 };
 
-/// For one thread at a time. Each part is compiled when it is first needed.
+/// Generates pictures, for one thread at a time. Each part is compiled when it is first needed.
 class Pipeline {
  public:
-  /// From `open_graphs`, with whatever has replaced its weights.
+  /// `graphs` comes from `open_graphs`. Any weights that were replaced in it are used.
   explicit Pipeline(const Model& graphs, const PipelineOptions& options = {},
                     const Context& context = {});
   Pipeline(Pipeline&&) noexcept;
@@ -91,7 +91,8 @@ class Pipeline {
   std::unique_ptr<Parts> parts_;
 };
 
-/// With its prompts and settings in the text chunk "parameters". It appears whole or not at all.
+/// Writes a PNG with the prompts and settings in its text chunk "parameters". The file appears
+/// whole or not at all.
 void save_png(const Picture& picture, const std::filesystem::path& path, bool force = false);
 
 }  // namespace weightcast

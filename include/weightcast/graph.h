@@ -41,9 +41,9 @@ struct Port {
 std::string to_text(const Port& port);
 
 struct GraphInfo {
-  /// Its name in an exported folder: "unet", "decoder_model", or "model" for the only one.
+  /// The graph's name in an exported folder: "unet", "decoder_model", or "model" for the only one.
   std::string part;
-  /// What it does there, for people: "denoiser", "decoder with past". Empty if unknown.
+  /// The part's job, for people: "denoiser", "decoder with past". Empty if unknown.
   std::string role;
   std::string format;  ///< "onnx" or "openvino".
   std::filesystem::path path;
@@ -52,7 +52,7 @@ struct GraphInfo {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::uint64_t ir_version = 0;
-  /// By domain. The format's own operators are under "".
+  /// The opset version of each domain. The format's own operators are under "".
   std::map<std::string, std::uint64_t> opsets;
   std::string producer;
   /// From the graph, or else from the config.
@@ -76,20 +76,20 @@ struct Export {
 Model open_graphs(const std::filesystem::path& path, std::string_view file = {},
                   const OpenOptions& options = {}, const Context& context = {});
 
-/// It has no graphs unless the model was read from some.
+/// Describes the graphs that a model was read from. The list is empty for any other model.
 Export describe_export(const Model& model);
 
 /// The graphs with the parameters of `checkpoint`, which may have any format and either naming of
 /// its family. The notes of the result's origin tell what was bound and what was not. Throws
 /// `UnsupportedError` if a shape differs, a parameter is missing, or the export may have folded one
-/// that changes; the checkpoint that it was `exported_from` can show that it did not. The graphs
-/// keep their own values for the weights that match a glob of `exclude`.
+/// that changes. Giving the checkpoint that the graphs were `exported_from` can rule out such
+/// folding. The graphs keep their own values for the weights that match a glob of `exclude`.
 Model with_weights(const Model& graphs, const Model& checkpoint,
                    const std::vector<std::string>& exclude = {}, const Context& context = {},
                    const std::optional<Model>& exported_from = {});
 
-/// States, for `with_weights` and LoRAs, that the export holds the parameters that match as they
-/// are, and computed the constants that match from no parameter.
+/// Vouches, for `with_weights` and LoRAs, that the export did not fold what matches `globs`: such
+/// parameters are stored unchanged, and such constants were computed from no parameter.
 Model with_not_folded(Model graphs, const std::vector<std::string>& globs);
 
 /// Whether any weight of the part differs from its file's. If none does, a runtime may as well read

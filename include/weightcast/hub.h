@@ -64,7 +64,7 @@ struct PushOptions {
   /// go only if an `include` spells out the start of their names.
   std::vector<std::string> include{};
   std::vector<std::string> exclude{};
-  /// With none, a README.md goes as it is.
+  /// How to make the model card. With nullopt, an existing README.md is uploaded unchanged.
   std::optional<CardOptions> card = CardOptions{};
   /// Change nothing, and report what would go.
   bool dry_run = false;

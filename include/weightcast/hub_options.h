@@ -1,12 +1,13 @@
 #pragma once
 
+// The options for reaching the Hub, which opening, pulling and pushing share.
+
 #include <filesystem>
 #include <string>
 
 namespace weightcast {
 
-/// How to reach the Hugging Face Hub. What is left empty comes from the HF_* variables and the
-/// token file, as in huggingface_hub.
+/// What is left empty comes from the HF_* variables and the token file, as in huggingface_hub.
 struct HubOptions {
   /// A branch, tag or commit, for an address that names none.
   std::string revision{};

@@ -1,5 +1,7 @@
 #pragma once
 
+// Describing a model: its tensors, types and totals and, on request, hashes and statistics.
+
 #include <cstdint>
 #include <limits>
 #include <map>
@@ -38,7 +40,7 @@ struct InspectedTensor : NamedTensor {
   std::optional<std::string> sha256{};
   /// Absent unless asked for, and for types that weightcast cannot decode.
   std::optional<Stats> stats{};
-  /// Whether it has a graph's type of less than a byte, and is listed and hashed as it is stored.
+  /// Whether the tensor has a graph's sub-byte type, and so is listed and hashed as stored.
   bool is_packed = false;
 };
 
@@ -59,7 +61,7 @@ struct Inspection {
   Export exported;
   std::optional<LoraDescription> lora;
   std::vector<InspectedTensor> tensors;
-  /// Over every name. `tied` is the part of it that repeats an earlier tensor.
+  /// `total` counts a tensor once for each of its names; `tied` counts only the repeats.
   Tally total;
   Tally tied;
   /// By `Tensor::stored_type`.

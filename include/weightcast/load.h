@@ -1,6 +1,6 @@
 #pragma once
 
-// Weights into memory, where `convert` takes them to a file.
+// Reading transformed weights into memory, as `convert` writes them to a file.
 
 #include <cstddef>
 #include <span>
@@ -16,10 +16,10 @@ namespace weightcast {
 Model transform(const Model& model, const ConvertOptions& options, const Context& context = {});
 
 struct Delivery {
-  /// For errors.
+  /// The name that errors give the tensor.
   std::string name;
   Tensor tensor;
-  /// Of exactly the tensor's size.
+  /// Must have exactly the tensor's size.
   std::span<std::byte> destination;
 };
 

@@ -19,16 +19,17 @@ namespace weightcast {
 struct Lora {
   Model weights;
   double strength = 1;
-  /// For the text encoders, if not `strength`.
+  /// The strength for the text encoders; by default, `strength`.
   std::optional<double> text_strength{};
-  /// The alpha that it was trained with. It overrules the adapter's files.
+  /// The alpha that the adapter was trained with, which overrules what its files say.
   std::optional<double> alpha{};
-  /// Whether the base is the one that the adapter's training left, as PiSSA's residual model is.
+  /// Whether the base already has the changes that training made to it, like PiSSA's residual
+  /// model.
   bool altered_base = false;
 };
 
-/// `open`, which also takes a folder with one PEFT adapter for each component. Of a folder with a
-/// model and an adapter, it takes the adapter.
+/// Like `open`, but also takes a folder with one PEFT adapter for each component. Of a folder with
+/// a model and an adapter, it takes the adapter.
 Model open_lora(const std::filesystem::path& path, const OpenOptions& options = {},
                 const Context& context = {});
 
@@ -69,7 +70,7 @@ struct LoraDescription {
   std::map<std::uint64_t, std::uint64_t> ranks;
   std::map<double, std::uint64_t> scales;
   std::vector<std::string> trigger_words;
-  /// Why it cannot be used; empty if it can.
+  /// Why the adapter cannot be used; empty if it can.
   std::string problem;
 };
 
@@ -120,15 +121,16 @@ struct LoraReport {
   std::vector<WrittenModule> modules;
   std::vector<Skipped> skipped;
   std::vector<std::string> notes;
-  /// The same over all modules, with those left out.
+  /// `WrittenModule::relative_error` over all modules, including those that were left out.
   double relative_error = 0;
-  /// What `LoraOptions::type` cost the factors.
+  /// The error of rounding the factors to `LoraOptions::type`.
   double rounding_error = 0;
 };
 
 // An empty `output` is named after the input, and put beside it.
 
-/// Keeps the change to every weight. It also converts textual-inversion embeddings.
+/// Writes an adapter in another dialect, with the same effect on every weight. Textual-inversion
+/// embeddings are converted too.
 LoraReport convert_lora(const Model& lora, const std::filesystem::path& output,
                         const LoraOptions& options = {}, const Context& context = {});
 
@@ -141,8 +143,8 @@ LoraReport resize_lora(const Model& lora, const std::filesystem::path& output,
                        const RankLimit& limit, const LoraOptions& options = {},
                        const Context& context = {});
 
-/// The adapter that takes `base` nearest to `tuned`. Without a limit on the rank it is 32, or 256
-/// if there is one on the energy.
+/// The adapter that takes `base` nearest to `tuned`. With no `limit.rank`, the rank is at most 32,
+/// or 256 if `limit.energy` is set.
 LoraReport extract_lora(const Model& base, const Model& tuned, const std::filesystem::path& output,
                         const RankLimit& limit = {}, const LoraOptions& options = {},
                         const Context& context = {});

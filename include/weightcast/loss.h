@@ -1,5 +1,7 @@
 #pragma once
 
+// The measure of error that casts, quantizers and `diff` report.
+
 #include <cstdint>
 
 namespace weightcast {
@@ -9,7 +11,7 @@ struct Loss {
   double squared_signal = 0;
   double squared_error = 0;
   double max_error = 0;
-  /// Pairs in which a NaN or an infinity faces anything but its like.
+  /// Pairs in which a NaN or an infinity is compared with a different value.
   std::uint64_t non_finite_mismatches = 0;
   /// Values that were saturated on request.
   std::uint64_t clamped = 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+// A model's metadata: typed values by key, and their form as text.
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -24,7 +26,7 @@ using Metadata = std::map<std::string, Value, std::less<>>;
 /// A string as it is; anything else as JSON, with NaN and Infinity spelled as Python spells them.
 std::string to_text(const Value& value);
 
-/// The same for the value of a key; empty if there is none.
+/// `to_text` of the value under a key; empty if there is no such key.
 std::string text_at(const Metadata& metadata, std::string_view key);
 
 }  // namespace weightcast

@@ -1,5 +1,7 @@
 #pragma once
 
+// `Model`: named tensors with their metadata, config, side files and origin.
+
 #include <cstddef>
 #include <filesystem>
 #include <map>
@@ -20,7 +22,7 @@ struct Graph;
 struct NamedTensor {
   std::string name;
   Tensor tensor;
-  /// The first name under which the model holds this very tensor, if this is not it.
+  /// For a tied tensor, the earlier name under which the model holds the same tensor.
   std::optional<std::string> tied_to{};
   /// Whether this is a Linear layer's weight, where the file says so.
   std::optional<bool> is_linear{};
@@ -40,7 +42,7 @@ struct Origin {
   /// If the model was taken out of a pipeline: that pipeline's family, and the model's name in it.
   std::string pipeline;
   std::string component;
-  /// How the file stores the tensors whose true shape it only has on record.
+  /// The stored shape of each tensor whose true shape the file records separately.
   std::map<std::string, Shape> stored_shapes;
   /// Whether the tensors are as stored, with scales apart and in their framework's orientation.
   bool is_raw = false;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Opening a model in any format, from disk or from the Hub.
+
 #include <filesystem>
 #include <optional>
 #include <string>

@@ -64,7 +64,7 @@ class Session {
   Session& operator=(Session&&) noexcept;
   ~Session();
 
-  /// Its inputs have the shapes that the options fixed.
+  /// The graph's inputs have the shapes that the options fixed.
   const GraphInfo& graph() const { return graph_; }
 
   SessionProperties properties() const;

@@ -1,5 +1,7 @@
 #pragma once
 
+// `Tensor`, a lazy handle on typed values, and the sources that supply its bytes.
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -65,7 +67,7 @@ class Tensor {
   std::string_view stored_type() const;
   std::uint64_t stored_bytes() const;
 
-  /// The same data under another shape with as many elements.
+  /// A view of this tensor under another shape with as many elements.
   Tensor reshaped(Shape shape) const;
 
   /// Fills the start of `out` with `range`, which must cover whole blocks.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Casting, quantizing and decoding the values of a single tensor.
+
 #include <limits>
 #include <optional>
 #include <vector>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Checking a model for damage, and whether a given program would load it.
+
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -26,7 +28,8 @@ struct Verification {
 Verification verify(const std::filesystem::path& path, const OpenOptions& options = {},
                     const Context& context = {});
 
-/// The same, and whether the target, one of `ConvertOptions::target`, would load the model.
+/// Like `verify`, and also checks whether the target, one of `ConvertOptions::target`, would load
+/// the model.
 Verification verify_for(std::string_view target, const std::filesystem::path& path,
                         const OpenOptions& options = {}, const Context& context = {});
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Scratch memory that a thread reuses while it reads tensors.
+
 #include <cstddef>
 #include <memory>
 #include <span>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Loading and storing numbers in unaligned bytes.
+
 #include <algorithm>
 #include <array>
 #include <bit>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading a file's header from front to back, within the limits on its size.
+
 #include <bit>
 #include <cstdint>
 #include <string>

@@ -1,5 +1,7 @@
 #pragma once
 
+// `ByteSource`, through which all input is read, and sources for memory and for slices.
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -48,7 +50,7 @@ struct Extent {
   std::uint64_t offset = 0;
 };
 
-/// The same place, in the source that any slices were cut from.
+/// Translates an extent within nested slices into one within the source they were cut from.
 Extent unsliced(Extent extent);
 
 }  // namespace weightcast

@@ -1,5 +1,7 @@
 #pragma once
 
+// Cutting a tensor into the ranges in which it is read.
+
 #include <algorithm>
 #include <cstdint>
 #include <vector>

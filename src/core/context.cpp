@@ -1,3 +1,5 @@
+// The methods of `Context`, which call its optional callbacks.
+
 #include "weightcast/context.h"
 
 #include "weightcast/error.h"

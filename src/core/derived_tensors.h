@@ -1,5 +1,7 @@
 #pragma once
 
+// Lazy tensors that reinterpret or join others, and placeholders for unreadable ones.
+
 #include <string>
 #include <vector>
 
@@ -7,7 +9,7 @@
 
 namespace weightcast {
 
-/// The same bytes as another type and shape.
+/// Views a tensor's bytes as another type and shape.
 Tensor reinterpreted(const Tensor& tensor, DType dtype, Shape shape);
 
 /// The elements of several tensors of one type, end to end, under a new shape.
@@ -16,7 +18,7 @@ Tensor concatenated(std::vector<Tensor> parts, Shape shape);
 /// A tensor that can be listed, but whose reading throws `UnsupportedError` with this reason.
 Tensor unreadable(DType dtype, Shape shape, std::string reason);
 
-/// Throws that error now.
+/// Throws `UnsupportedError` at once if the tensor can be listed but not read.
 void require_readable(const Tensor& tensor);
 
 }  // namespace weightcast

@@ -1,3 +1,5 @@
+// The table of element types, and their lookup by name.
+
 #include "weightcast/dtype.h"
 
 #include <array>

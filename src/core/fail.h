@@ -1,5 +1,7 @@
 #pragma once
 
+// Throwing errors with formatted messages, and adding to them where they happened.
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 

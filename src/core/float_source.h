@@ -1,5 +1,7 @@
 #pragma once
 
+// The base of tensor sources that compute F32 values.
+
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -9,7 +11,7 @@
 
 namespace weightcast {
 
-/// A source of F32 values that computes in place, and so wants them aligned.
+/// Gives `fill` an aligned buffer to compute in, whatever the alignment of the caller's.
 class FloatSource : public TensorSource {
  public:
   virtual void fill(std::uint64_t first, std::span<float> out, Workspace& workspace) const = 0;

@@ -8,7 +8,7 @@
 
 namespace weightcast::limits {
 
-/// All of a file that is not the values of tensors. The safetensors library stops here too.
+/// The most bytes of a file that are not tensor values, as in the safetensors library.
 inline constexpr std::uint64_t header_bytes = 100'000'000;
 /// A config, an index, a tokenizer or a card: three times the largest tokenizers.
 inline constexpr std::uint64_t text_bytes = header_bytes;
@@ -18,7 +18,7 @@ inline constexpr std::uint64_t tensors = 250'000;
 /// The steps of a pickle, the fields of a protobuf message, the tags and attributes of XML.
 inline constexpr std::uint64_t items = 8'000'000;
 inline constexpr std::uint64_t json_depth = 100;
-/// The largest tokenizers have two million.
+/// The largest tokenizers have two million values.
 inline constexpr std::uint64_t json_values = 10'000'000;
 
 /// A parser that learns its count of items only at the end builds this many, and then counts the

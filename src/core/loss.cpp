@@ -1,3 +1,5 @@
+// Adding up `Loss` measurements, and turning them into a relative error.
+
 #include "weightcast/loss.h"
 
 #include <algorithm>

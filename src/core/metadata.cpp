@@ -1,3 +1,5 @@
+// Metadata values as text.
+
 #include "weightcast/metadata.h"
 
 #include <fmt/format.h>

@@ -1,3 +1,5 @@
+// Adding tensors to a `Model`, which detects tied ones, and finding them by name.
+
 #include "weightcast/model.h"
 
 #include <utility>

@@ -1,5 +1,7 @@
 #pragma once
 
+// A value that is computed on first use and shared among threads.
+
 #include <mutex>
 #include <optional>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Running a job's tasks on several threads, with progress, cancellation and errors.
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>

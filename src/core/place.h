@@ -1,5 +1,7 @@
 #pragma once
 
+// Naming the model and the tensor in an error's message.
+
 #include <filesystem>
 #include <string_view>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Tensors that are read straight from a file or from memory, in either byte order.
+
 #include <bit>
 #include <cstdint>
 #include <optional>

@@ -19,7 +19,7 @@ constexpr std::uint64_t cheap_gap_bytes = 2048;
 // Elements are rearranged in a buffer that fits the second-level cache.
 constexpr std::uint64_t staging_bytes = std::uint64_t{256} << 10;
 // A transpose makes one read for each column, so its time stays linear only if each read covers
-// many rows. Past the limit on elements, that gives way to the bound on memory.
+// many rows. `largest_grain` caps such a band of rows, to bound memory.
 constexpr std::uint64_t transposed_rows = 256;
 constexpr std::uint64_t largest_grain = std::uint64_t{9} << 20;
 constexpr std::uint64_t cache_line = 64;

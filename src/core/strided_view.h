@@ -1,5 +1,7 @@
 #pragma once
 
+// Tensors that are strided views of another's elements, as PyTorch and NumPy store them.
+
 #include <cstdint>
 #include <vector>
 

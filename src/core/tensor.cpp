@@ -1,3 +1,5 @@
+// The methods of `Tensor`, which check shapes and ranges before a source sees them.
+
 #include "weightcast/tensor.h"
 
 #include <utility>

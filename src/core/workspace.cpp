@@ -1,3 +1,5 @@
+// The stack of reusable buffers behind `Scratch`.
+
 #include "weightcast/workspace.h"
 
 namespace weightcast {

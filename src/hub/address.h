@@ -1,5 +1,7 @@
 #pragma once
 
+// Parsing addresses on the Hub (hf:// URIs, browser URLs, owner/name), and checking their parts.
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,13 +24,13 @@ struct Address {
   /// "hf://owner/name@revision", without the path.
   std::string root() const;
 
-  /// Whether this names a folder that a path in the repository lies under.
+  /// Whether `file`, a path in the repository, lies under the folder that the address names.
   bool contains(std::string_view file) const {
     return path.empty() || file.starts_with(path + "/");
   }
 };
 
-/// Whether the text starts as only an address does.
+/// Whether the text starts with hf://, http:// or https://.
 bool has_scheme(std::string_view text);
 
 /// "owner/name[@revision]", or nothing if the text is not that.

@@ -27,7 +27,7 @@ class Cache final : public Store {
 
   std::filesystem::path snapshot() const { return folder_ / "snapshots" / commit_; }
 
-  /// Where the file's contents are, if they are here.
+  /// The path of the file's contents, if the cache has them.
   std::optional<std::filesystem::path> find(const RemoteFile& file) const;
 
   std::optional<Listing> saved_listing() const;
@@ -35,7 +35,7 @@ class Cache final : public Store {
   /// What the snapshot holds, without hashes.
   Listing contents() const;
 
-  /// Saves the commit's whole listing, and points the revision at it. This goes after the files,
+  /// Saves the commit's whole listing, and points the revision at it. Call this after downloading,
   /// since huggingface_hub takes a ref without its snapshot for damage.
   void remember(const Listing& listing, const Context& context) const;
 

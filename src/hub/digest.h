@@ -1,5 +1,7 @@
 #pragma once
 
+// The hashes by which the Hub identifies files, and Base64 for uploads.
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -12,18 +14,18 @@ struct evp_md_ctx_st;
 
 namespace weightcast::hub {
 
-/// One of the hashes by which the Hub names contents.
+/// A hash that is computed piece by piece.
 class Digest {
  public:
-  /// Of a file in LFS: SHA-256.
+  /// Starts the hash of a file in LFS: SHA-256.
   static Digest lfs();
 
-  /// Of a file in git, whose ids have 40 digits or, in newer repositories, 64.
+  /// Starts the hash of a file in git, whose ids have 40 digits or, in newer repositories, 64.
   static Digest git_blob(std::uint64_t size, std::size_t digits = 40);
 
   Digest& add(std::string_view bytes);
 
-  /// `on_read` hears of each piece.
+  /// Adds all of `bytes`, and calls `on_read` with the length of each piece.
   Digest& add(const ByteSource& bytes, const std::function<void(std::uint64_t)>& on_read);
 
   /// In hexadecimal.

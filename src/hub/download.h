@@ -1,5 +1,7 @@
 #pragma once
 
+// Downloading whole files in parallel, into the cache or a plain folder.
+
 #include <span>
 #include <vector>
 

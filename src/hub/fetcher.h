@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading byte ranges of a file on the Hub, with retries.
+
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -47,7 +49,7 @@ class Fetcher {
   const RemoteFile& file_;
   std::string url_;
   mutable std::mutex mutex_;
-  /// Where `url_` last led. Going there directly spares the Hub's rate limit.
+  /// Where `url_` last redirected to. Going there directly spares the Hub's rate limit.
   mutable std::string location_ = url_;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The read-ahead buffer through which a remote file's header is parsed.
+
 #include <cstdint>
 #include <mutex>
 #include <span>

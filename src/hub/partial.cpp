@@ -22,7 +22,7 @@ std::uint64_t part_bytes_for(std::uint64_t size) {
   return std::clamp(round_up(size / 32, mebibyte), 8 * mebibyte, 64 * mebibyte);
 }
 
-// These names are no other client's, and 'hf cache prune' knows their ending.
+// No other client uses these names, and their ending lets 'hf cache prune' delete them.
 fs::path data_path(fs::path scratch) { return scratch += ".weightcast.incomplete"; }
 fs::path journal_path(fs::path scratch) { return scratch += ".weightcast-journal.incomplete"; }
 

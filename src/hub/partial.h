@@ -1,5 +1,7 @@
 #pragma once
 
+// An unfinished download on disk, which a later run can resume.
+
 #include <atomic>
 #include <cstdint>
 #include <filesystem>

@@ -37,7 +37,8 @@ fs::path PlainFolder::metadata(const std::string& path) const {
   return bookkeeping(fmt::format("download/{}{}", path, record_ending));
 }
 
-// Two paths can have the same contents, and a path may be too long to add to.
+// The name is a hash of both path and contents, since two paths can have the same contents, and a
+// path may be too long to take a suffix.
 fs::path PlainFolder::scratch(const RemoteFile& file) const {
   return bookkeeping("download/" + Digest::lfs().add(file.path).add(file.hash).finish());
 }
@@ -71,7 +72,7 @@ std::vector<std::string> PlainFolder::downloads() const {
   return paths;
 }
 
-// Times are not trusted here, since moving a file into place keeps its own.
+// This hashes the file, since one that the user moved into place keeps its old modification time.
 bool PlainFolder::is_as_downloaded(const std::string& path, const Context& context) const {
   const std::string hash = record_of(path).hash;
   if (hash.empty() || !io::state_of(target(path))) return false;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Downloading into an ordinary folder, as `pull --to` does.
+
 #include <filesystem>
 #include <span>
 #include <string>
@@ -23,7 +25,7 @@ class PlainFolder final : public Store {
   /// Throws if downloading the file would destroy one that no download put there.
   void check_replaceable(const RemoteFile& file, const Context& context) const;
 
-  /// Whether the file is there by its record, and whether by that or by its hash.
+  /// `is_in_place` trusts the download's record; `is_current` falls back on hashing the file.
   bool is_in_place(const RemoteFile& file) const;
   bool is_current(const RemoteFile& file, const Context& context) const;
 
@@ -35,10 +37,10 @@ class PlainFolder final : public Store {
 
   std::filesystem::path target(const std::string& path) const;
 
-  /// Of a file that it holds.
+  /// Where a downloaded file is: still held back, or under its own name.
   std::filesystem::path location(const RemoteFile& file) const;
 
-  /// As one, puts in place the files that were held back and removes the `stale` ones.
+  /// Puts the held-back files in place and removes the `stale` ones, as one `FileSwap`.
   void release(std::span<const RemoteFile> files, std::span<const std::string> stale) const;
 
   std::filesystem::path own_folder() const override { return bookkeeping(""); }
@@ -58,7 +60,7 @@ class PlainFolder final : public Store {
     double time = 0;
   };
 
-  /// Of what was last downloaded to the path; the hash is empty if nothing was.
+  /// The record of what was last downloaded to the path; the hash is empty if nothing was.
   Record record_of(const std::string& path) const;
 
   std::filesystem::path folder_;

@@ -1,5 +1,7 @@
 #pragma once
 
+// A repository's files as the Hub lists them: path, size and hash.
+
 #include <cstdint>
 #include <map>
 #include <string>
@@ -15,7 +17,7 @@ struct RemoteFile {
   /// The git id: of the contents or, for a file in LFS, of the pointer to them.
   std::string blob_id{};
   bool is_lfs = false;
-  /// What names the contents. Empty if a gated repository hides it, or there is no listing.
+  /// The hash of the contents. Empty if a gated repository hides it, or there is no listing.
   std::string hash{};
   /// Only kept for huggingface_hub, which shares our listings.
   std::string xet_hash{};

@@ -1,5 +1,7 @@
 #pragma once
 
+// A repository seen as `io::Files`, so that models open from the Hub as they do from disk.
+
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -26,7 +28,7 @@ class RemoteFolder final : public io::Files {
   /// The file or folder that the address names.
   std::filesystem::path target() const;
 
-  /// It starts as `headers`.
+  /// Sets how uncached files are read from here on. A new folder has `Access::headers`.
   void set_access(Access access);
 
   /// Every file that has been opened.

@@ -27,7 +27,7 @@ std::string reason_in(const Response& response) {
                          : fmt::to_string(fmt::join(reasons, "; "));
 }
 
-/// Empty if there is no more to say than the server does.
+/// Explains a refusal and what to do about it; empty if the server's own words are enough.
 std::string meaning_of(const Response& response, const Repository& repository) {
   const std::string code = response.header("x-error-code");
   const std::string message = response.header("x-error-message");

@@ -1,5 +1,7 @@
 #pragma once
 
+// Calling the Hub's API for one repository, and turning its refusals into helpful errors.
+
 #include <string>
 #include <string_view>
 #include <utility>
@@ -25,7 +27,7 @@ struct Repository {
   std::string api_url(std::string_view verb, const std::string& other_revision = "") const;
   std::string file_url(const std::string& commit, const std::string& path) const;
 
-  /// The JSON in a successful response. Any other is refused.
+  /// The JSON in a successful response. Any other response throws, through `refuse`.
   Json json_of(const Response& response) const;
   Json ask(const Request& request, const Context& context) {
     return json_of(client.send(request, context));

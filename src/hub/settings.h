@@ -1,5 +1,7 @@
 #pragma once
 
+// The Hub's endpoint, token, cache and timeouts, from the options and the HF_* variables.
+
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -10,7 +12,7 @@ namespace weightcast::hub {
 
 inline constexpr std::string_view default_endpoint = "https://huggingface.co";
 
-/// As many transfers as run at once.
+/// The most transfers that run at once.
 inline constexpr unsigned most_connections = 8;
 
 /// The options, with their gaps filled from the environment.
@@ -19,7 +21,7 @@ struct Settings {
 
   std::string endpoint;
   std::string token;
-  /// Where the token came from, which messages say in its place.
+  /// Where the token came from. Messages show this, and never the token.
   std::string token_source;
   /// What messages advise where a token is needed and there is none.
   std::string how_to_log_in = "give a token with --token, HF_TOKEN or 'hf auth login'";

@@ -1,5 +1,7 @@
 #pragma once
 
+// Resolving a revision to a commit and its list of files, from the Hub or from the cache.
+
 #include <string>
 #include <vector>
 
@@ -8,7 +10,7 @@
 
 namespace weightcast::hub {
 
-/// A repository at one commit. Everything is fetched by that, so a branch may move meanwhile.
+/// A repository at one commit. Everything is fetched by the commit, so a branch may move meanwhile.
 struct Snapshot {
   std::string commit;
   Listing files;
@@ -17,7 +19,8 @@ struct Snapshot {
   std::vector<std::string> notes{};
 };
 
-/// Asks the Hub what the revision is now. The cache answers in offline mode, and for a commit.
+/// Asks the Hub what the revision is now. The cache answers in offline mode, and where the revision
+/// is a commit's hash.
 Snapshot find_snapshot(Repository& repository, const Context& context);
 
 /// The commit that the revision is at, and its files. These never use the cache.

@@ -1,5 +1,7 @@
 #pragma once
 
+// What a download needs of its destination. `Cache` and `PlainFolder` implement it.
+
 #include <filesystem>
 
 #include "hub/remote_file.h"
@@ -23,7 +25,7 @@ class Store {
 
   virtual bool holds(const RemoteFile& file) const = 0;
 
-  /// Makes ready for a download.
+  /// Prepares the store for downloading a file, and returns the paths to use.
   virtual Slot slot_for(const RemoteFile& file) const = 0;
 
   /// Does the bookkeeping for a file that it holds. `is_new` if it has just been downloaded.

@@ -17,7 +17,7 @@ std::uint64_t blocks_in(const Fetcher& file) {
   return round_up(file.file().size, block_bytes) / block_bytes;
 }
 
-/// A block for which no thread could be made is fetched by its reader, and so is never waited for.
+/// A block for which no thread could be started counts as ready, since its reader fetches it.
 template <typename Future>
 bool is_ready(const Future& future, int milliseconds = 0) {
   return future.wait_for(std::chrono::milliseconds(milliseconds)) != std::future_status::timeout;
@@ -88,7 +88,8 @@ const std::string& Stream::await(const Future& block, const Context& context) {
   return block.get().bytes;
 }
 
-// No reader gets past a block that is next to be hashed, so none can push it out unhashed.
+// Hashes the blocks up to `index`, if they have come in order. Every reader waits here for the next
+// block to be hashed, so none can evict that block first.
 void Stream::check_through(const Fetcher& file, std::uint64_t index, const Context& context) {
   const std::scoped_lock lock(checks_mutex_);
   Check& check = checks_[&file];

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading a model's weights from the Hub without storing them, for --no-cache.
+
 #include <cstdint>
 #include <future>
 #include <list>
@@ -14,9 +16,9 @@
 
 namespace weightcast::hub {
 
-/// Reads remote files in bulk without touching the disk. It keeps a fixed number of blocks in
-/// memory, and fetches ahead of readers who go in order. A file that is read from its first block
-/// to its last is checked against its hash before the last is handed out.
+/// Keeps a fixed number of blocks in memory, and fetches ahead of readers who go in order. A file
+/// that is read from its first block to its last is checked against its hash before the last is
+/// handed out.
 class Stream {
  public:
   Stream() = default;

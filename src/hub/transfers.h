@@ -1,5 +1,7 @@
 #pragma once
 
+// Running downloads and uploads in parallel, and counting their progress.
+
 #include <algorithm>
 #include <cstdint>
 #include <mutex>
@@ -38,7 +40,8 @@ inline void run_transfers(const Job& job, Context context) {
   io::run(job, context);
 }
 
-/// The same for the parts of one file, from inside its task. The file's `Meter` has the progress.
+/// Transfers the parts of one file side by side, from inside that file's task. The file's `Meter`
+/// has the progress.
 inline void run_parts(std::size_t count, const std::function<void(std::size_t)>& transfer) {
   run_transfers({"", count, 0, [&](std::size_t part, Worker& /*worker*/) { transfer(part); }},
                 io::AmbientContext::get());

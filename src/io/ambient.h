@@ -6,7 +6,7 @@
 
 namespace weightcast::io {
 
-/// Makes an object this thread's one of its type until the end of the scope.
+/// Makes `value` what `get` returns on this thread until the end of the scope.
 template <typename T>
 class Ambient {
  public:

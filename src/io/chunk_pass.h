@@ -1,5 +1,7 @@
 #pragma once
 
+// A parallel pass over the chunks of many tensors that sums a result for each tensor.
+
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -22,8 +24,8 @@ inline ChunkedTensor chunked(const Tensor& tensor) {
   return {tensor.elements(), chunk_length(tensor), tensor.stored_bytes()};
 }
 
-/// Runs `work(index, range, workspace)` on every chunk, on all threads, and returns for each
-/// tensor the sum of its results. They are added in order, so the threads leave no trace in them.
+/// Runs `work(index, range, workspace)` on every chunk, on all threads, and returns for each tensor
+/// the sum of its results. They are added in order, so the sums do not depend on the threads.
 template <typename Result, typename Work>
 std::vector<Result> chunk_pass(std::string_view activity, std::span<const ChunkedTensor> to_read,
                                const Context& context, const Work& work) {

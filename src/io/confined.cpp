@@ -47,16 +47,17 @@ bool is_doubtful_component(const Files& files, const fs::path& folder, const fs:
          !is_part_of_a_model(files, real / "config.json");
 }
 
-/// With the folders in `place`. Only a tokenizer's may be renamed, since pipelines number them.
+/// Whether `real` ends with all of `place`, folders included. Only a tokenizer's folder may have
+/// another name, since pipelines number them.
 bool keeps_its_name(const fs::path& place, const fs::path& real) {
   return path_text(real).ends_with("/" + path_text(place)) ||
          (real.filename() == place.filename() &&
           local_files().is_file(real.parent_path() / "tokenizer_config.json"));
 }
 
-/// The folder in which `model_file` really is, if `folder` has most of what that holds. Nobody
-/// knows the names in a private folder, except in the home folder and where a download was
-/// unpacked.
+/// The folder in which `model_file` really is, if `folder` has most of what that holds. Mirroring
+/// shows that the user made the links, since a stranger cannot know a private folder's names. The
+/// home folder and those above `folder` are guessable, and so never count.
 fs::path folder_mirrored_by(const Files& files, const fs::path& folder,
                             const fs::path& model_file) {
   const fs::path place = model_file.lexically_relative(folder);
@@ -98,7 +99,7 @@ ConfinedFiles::ConfinedFiles(const Files& files, const fs::path& folder, const f
   if (is_pipeline_folder(files, own.parent_path())) allowed_.push_back(own.parent_path());
   for (fs::path above = own; above.has_relative_path(); above = above.parent_path()) {
     if (above.filename() != "snapshots") continue;
-    // Those of the repository, and those that repositories share. Neither is resolved, since a
+    // Allow the repository's blobs, and those that repositories share. Neither is resolved, since a
     // download could have "blobs" as a link of its own.
     const fs::path repository = above.parent_path();
     allowed_.push_back(repository / "blobs");
@@ -110,8 +111,8 @@ std::string ConfinedFiles::objection_to(const fs::path& path) const {
   const fs::path real = real_path(path);
   const fs::path place = path.lexically_relative(folder_);
   const auto holds_it = [&](const fs::path& folder) { return lies_in(real, folder); };
-  // Older versions of huggingface_hub made such links in any folder that they downloaded to. A
-  // blob is named by its hash, which only those can know who have it.
+  // Older versions of huggingface_hub link to the cache's blobs from any folder that they download
+  // to. Such a link is safe, since only someone who has a blob can know the hash that names it.
   static const Pattern cached(R"(/blobs/([0-9a-f]{40}|[0-9a-f]{64})(/\w+)?$)");
   const bool is_with_the_weights = fs::path(real).replace_extension() == linked_stem_ ||
                                    (!mirrored_.empty() && !is_hidden_entry(real) &&

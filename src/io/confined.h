@@ -1,6 +1,6 @@
 #pragma once
 
-// A model's files come from a stranger, and may not lead to the user's own.
+// Keeps the links and paths in a downloaded model from leading to the user's private files.
 
 #include <filesystem>
 #include <string_view>
@@ -16,17 +16,17 @@ bool stays_in_folder(std::string_view name);
 /// nothing, since users unpack what they download. So a link is judged by where it leads, which may
 /// be:
 ///
-/// - within the folder, its pipeline or the blobs of the Hub's cache;
-/// - to a file of the same name that `is_part_of_a_model`;
-/// - to a file that shares its folder and stem with the one that `model_file` leads to;
-/// - into the folder that `model_file` leads to, if this one mirrors most of that.
+/// - within the folder, its pipeline or the blobs of the Hub's cache; - to a file of the same name
+/// that `is_part_of_a_model`; - to a file that shares its folder and stem with the one that
+/// `model_file` leads to; - into the folder that `model_file` leads to, if the model's folder
+/// mirrors most of its entries.
 class ConfinedFiles final : public FilesView {
  public:
   ConfinedFiles(const Files& files, const std::filesystem::path& folder,
                 const std::filesystem::path& model_file);
 
   SharedBytes open(const std::filesystem::path& path) const override;
-  /// Throws only once the file is read.
+  /// A forbidden file opens, and throws only when it is read.
   SharedBytes open_lazily(const std::filesystem::path& path) const override;
 
  private:

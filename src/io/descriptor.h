@@ -1,5 +1,7 @@
 #pragma once
 
+// POSIX file descriptors, with complete reads and writes and errors that name the file.
+
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
@@ -24,7 +26,7 @@ class Descriptor {
   int get() const { return number_; }
   bool is_open() const { return number_ >= 0; }
 
-  /// Whether half of those that the process may have were in use when this one was opened.
+  /// Whether half of the process's allowed descriptors were in use when this one was opened.
   bool is_scarce() const;
 
   /// These do all of their work, or throw an error that names `path`.
@@ -34,11 +36,11 @@ class Descriptor {
              const std::filesystem::path& path) const;
   void reserve(std::uint64_t size, const std::filesystem::path& path) const;
   void sync(const std::filesystem::path& path) const;
-  /// A network file system may report a failed write only now.
+  /// A network file system may report a failed write only on closing.
   void close(const std::filesystem::path& path);
 
-  /// Handing the disk its work as it comes leaves the final sync little to wait for. A length
-  /// of 0 reaches to the end.
+  /// Starts writing a range to disk without waiting, so that the final sync is short. A length of 0
+  /// reaches to the end.
   void start_writeback(std::uint64_t offset = 0, std::uint64_t length = 0) const;
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// What it takes to keep a folder that other processes use at the same time.
+// Listing, moving, linking and deleting files in folders that other processes use at the same time.
 
 #include <cstdint>
 #include <filesystem>
@@ -21,7 +21,7 @@ struct FileState {
   bool operator==(const FileState&) const = default;
 };
 
-/// Of a regular file, or of the one that a link leads to.
+/// The state of a regular file, following links; nothing if there is no such file.
 std::optional<FileState> state_of(const std::filesystem::path& path);
 
 /// Everything under a folder but folders, as sorted relative paths with "/". Links to folders are
@@ -31,10 +31,10 @@ std::vector<std::string> list_tree(const std::filesystem::path& folder);
 /// The paths of what is in a folder, in no order; none if it cannot be listed.
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
 
-/// Of the entry itself, and not of what a link leads to.
+/// The type of the entry itself, and not of what a link leads to.
 std::filesystem::file_type type_of(const std::filesystem::path& path);
 
-/// "." for a bare name.
+/// The folder that holds `path`; "." for a bare name.
 std::filesystem::path parent_of(const std::filesystem::path& path);
 
 /// Whether `path` is `folder` or lies under it, by their text.

@@ -56,7 +56,8 @@ Descriptor FileSource::descriptor() const {
   return file;
 }
 
-// Some file systems give a file a new number once nobody has it open.
+// Inodes are compared only while the file is kept open, since some file systems renumber a file
+// once nobody has it open.
 bool FileSource::is_in_place() const {
   struct stat named{};
   struct stat own{};
@@ -77,7 +78,7 @@ void FileSource::read_inside(std::uint64_t offset, std::span<std::byte> out) con
   const Descriptor reopened = kept_.is_open() ? Descriptor() : descriptor();
   const Descriptor& file = kept_.is_open() ? kept_ : reopened;
   file.read(offset, out, path_);
-  // Transposing makes so many small reads that a look after each would show.
+  // Transposing makes many small reads, so those check for changes at most once a millisecond.
   const Clock::time_point now = Clock::now();
   constexpr std::size_t large = 32 << 10;
   if (out.size() < large && now - last_look_.load() < std::chrono::milliseconds(1)) return;

@@ -1,5 +1,7 @@
 #pragma once
 
+// A local file as a `ByteSource` that notices when the file changes.
+
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -13,7 +15,7 @@
 namespace weightcast::io {
 
 enum class Opened : std::uint8_t {
-  /// And kept open, unless descriptors are scarce.
+  /// Opened at once and kept open, unless descriptors are scarce.
   now,
   for_each_read
 };
@@ -25,7 +27,7 @@ class FileSource : public ByteSource {
 
   std::uint64_t size() const override { return size_; }
 
-  /// Absolute, since the process may change its working folder.
+  /// The file's absolute path, since the process may change its working folder.
   const std::filesystem::path& place() const { return place_; }
 
   /// A descriptor of the caller's own. Throws `IoError` if the file has changed.

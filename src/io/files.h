@@ -1,5 +1,7 @@
 #pragma once
 
+// `Files`: one interface for reading folders on the local disk and on the Hub.
+
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -8,7 +10,7 @@
 
 namespace weightcast::io {
 
-/// Files and folders to read, on this machine or elsewhere. The calls are those of input.h.
+/// The methods behave like the functions of input.h.
 class Files {
  public:
   virtual ~Files() = default;
@@ -26,7 +28,7 @@ class Files {
   std::string read_text(const std::filesystem::path& path) const;
 };
 
-/// Passes every call on, for those who override a few.
+/// Forwards every call to another `Files`, as a base for views that override a few.
 class FilesView : public Files {
  public:
   explicit FilesView(const Files& files) : files_(files) {}

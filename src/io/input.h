@@ -1,5 +1,7 @@
 #pragma once
 
+// Opening, reading and listing local files and folders.
+
 #include <filesystem>
 #include <string>
 #include <vector>

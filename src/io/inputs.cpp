@@ -15,7 +15,7 @@ namespace weightcast::io {
 namespace fs = std::filesystem;
 namespace {
 
-/// With the links among its folders resolved. A link at its end is replaced itself, and so stays.
+/// Resolves the links among a path's folders, but not one at its end, which a write would replace.
 fs::path entry_place(const fs::path& path) {
   return local_files().real_path(parent_of(path)) / path.filename();
 }
@@ -33,7 +33,7 @@ class ReplacedPlaces {
     for (const fs::path& path : destination.superseded()) places_.insert(entry_place(path));
   }
 
-  /// The one that holds a file, or the link by which it was opened.
+  /// The replaced path that is `file` itself or the file that it links to, if there is one.
   std::optional<fs::path> place_of(const fs::path& file) const {
     for (const fs::path& place : {entry_place(file), local_files().real_path(file)}) {
       if (places_.contains(place)) return place;
@@ -132,7 +132,7 @@ void JobInputs::check(const Destination& destination) {
           "job again",
           path_label(file->place()));
     }
-    // A side input may share files with a main input that has a name.
+    // A file of a main input that has a path may be replaced, even if a side input shares it.
     if (place && destination.main_input != fs::path()) in_place.insert(*place);
   }
   for (const fs::path& file : sides) {

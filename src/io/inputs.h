@@ -1,7 +1,7 @@
 #pragma once
 
-// A job's inputs are known by the reads that it makes, so that no operation has to list them. Its
-// output may replace only the main one, and only if no other job has replaced that meanwhile.
+// Keeps a job's output from destroying its inputs, which are recorded as the job reads them. Only
+// the main input may be replaced, and only if no other job has changed it meanwhile.
 
 #include <cstdint>
 #include <filesystem>
@@ -27,8 +27,8 @@ SharedBytes open_input(const std::filesystem::path& file, const std::filesystem:
 /// Makes files side inputs of the ambient job, though they were opened before it began.
 void spare(std::span<const std::filesystem::path> files);
 
-/// Collects the inputs of one job, on this thread and in the tasks that it runs. Within another, it
-/// leaves that to the outer one.
+/// Collects the inputs of one job, on this thread and in the tasks that it runs. A nested
+/// `JobInputs` leaves the collecting to the outer one.
 class JobInputs {
  public:
   JobInputs();

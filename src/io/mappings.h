@@ -1,5 +1,7 @@
 #pragma once
 
+// Mapping tensors into memory instead of reading them, for Python's `mmap=True`.
+
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -13,9 +15,9 @@ namespace weightcast::io {
 /// Private mappings of the files of one load, through which tensors are used where they lie.
 class Mappings {
  public:
-  /// The tensor's bytes, which keep their mapping alive. Null unless they lie aligned and ready
-  /// for use in a file of this machine. Bytes are given out once, since their owner may write to
-  /// them. Throws if the file has changed since it was opened, or if they fail their CRC.
+  /// The tensor's bytes, which keep their mapping alive. Null unless they lie aligned and ready for
+  /// use in a local file. Bytes are given out once, since their owner may write to them. Throws if
+  /// the file has changed since it was opened, or if they fail their CRC.
   std::shared_ptr<std::byte> claim(const Tensor& tensor);
 
  private:

@@ -32,7 +32,7 @@ unsigned usable_cores() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
-/// What `ulimit -v` and `ulimit -d` leave.
+/// The bytes of address space that `ulimit -v` and `ulimit -d` still allow.
 std::uint64_t address_space_left() {
   // Each limit, and the field of /proc/self/statm that counts against it.
   constexpr std::pair<int, int> limits[]{{RLIMIT_AS, 0}, {RLIMIT_DATA, 5}};
@@ -49,12 +49,13 @@ std::uint64_t address_space_left() {
   return left;
 }
 
-/// Threads that start may still leave no room for buffers and files, so limits are heeded first.
+/// Caps the thread count by the limits on memory and descriptors, since threads that manage to
+/// start may still leave no room for buffers and files.
 unsigned affordable_threads(std::uint64_t wanted) {
   // A stack of 8 MiB and a heap of 64 MiB are set aside for each, and buffers come on top.
   constexpr std::uint64_t bytes_per_thread = std::uint64_t{128} << 20;
   constexpr std::uint64_t descriptors_per_thread = 8;
-  // The heaps of earlier threads count as used, and yet are there to be used again.
+  // Earlier threads' heaps count as used memory, but new threads reuse them.
   static std::atomic<unsigned> most_so_far = 1;
   const auto threads = static_cast<unsigned>(
       std::min({wanted, most_so_far + address_space_left() / bytes_per_thread,
@@ -120,7 +121,7 @@ bool interrupted() { return interrupt_seen; }
 
 void survive_closed_streams() {
   std::signal(SIGPIPE, SIG_IGN);
-  // Or a file that is opened later would get the number, and messages would be written into it.
+  // A closed stream is reopened, or a later file would get its number and receive its messages.
   for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(number, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Running jobs on the cores that the system allows, and handling terminals and signals.
+
 #include <cstdio>
 #include <optional>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Noticing when a model's files are replaced while it is being opened.
+
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -11,8 +13,8 @@
 
 namespace weightcast::io {
 
-/// The files of one input on this machine, with a record of those that were opened. A set is opened
-/// one file after another, and another job may replace it meanwhile.
+/// The local files of one input, with a record of those that were opened. A set is opened one file
+/// after another, and another job may replace it meanwhile.
 class WatchedFiles final : public FilesView {
  public:
   /// `whole` is the path that the user gave.
@@ -23,7 +25,7 @@ class WatchedFiles final : public FilesView {
   SharedBytes open(const std::filesystem::path& path) const override;
   SharedBytes open_lazily(const std::filesystem::path& path) const override;
 
-  /// Throws unless they are all still in place, and so belong together.
+  /// Throws if any opened file has changed since, as the files may then not belong together.
   void require_unchanged() const;
 
   /// One sentence for each folder that counted as empty.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Encoding and decoding Base64.
+
 #include <string>
 #include <string_view>
 

@@ -29,7 +29,7 @@ class Builder final : public nlohmann::json_sax<Json> {
   bool end_object() override { return leave(); }
   bool end_array() override { return leave(); }
 
-  /// The keys of that field of the root go into `keys`, in order.
+  /// Collects in `keys`, in order, the keys of the root's field named `field`.
   void watch(std::string_view field, std::vector<std::string>& keys) {
     watched_ = field;
     keys_ = &keys;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parsing untrusted JSON within limits, and writing JSON.
+
 #include <cstdint>
 #include <nlohmann/json.hpp>
 #include <string>
@@ -16,20 +18,20 @@ using Json = nlohmann::json;
 /// syntax.
 Json parse_json(std::string_view text, std::uint64_t most_values = limits::json_values);
 
-/// The same for files that Python wrote: NaN and Infinity read as null, and of repeated keys the
-/// last one wins.
+/// Like `parse_json`, for files that Python wrote: NaN and Infinity read as null, and of repeated
+/// keys the last one wins.
 Json parse_python_json(std::string_view text);
 
-/// The same for text that may be anything and can be done without: null where that would throw.
+/// Like `parse_python_json`, but returns null instead of throwing. For optional text.
 Json json_or_null(std::string_view text);
 
 /// Null if the text is not JSON. Past the limits it throws, so that nothing is lost in silence.
 Json json_if_valid(std::string_view text);
 
-/// `Json` sorts an object's keys. These are those of one top-level field, as the text has them.
+/// `Json` sorts an object's keys. This gives the keys of one top-level field in the text's order.
 std::vector<std::string> keys_in_order(std::string_view text, std::string_view field);
 
-/// Null unless `object` is one and has the key.
+/// The value under `key`; null if there is none, or if `object` is not an object.
 const Json& field_of(const Json& object, std::string_view key);
 
 /// Null for empty text.

@@ -17,7 +17,7 @@ bool is_json_container(std::string_view text) {
   return Json::accept(finite ? std::string_view(*finite) : text);
 }
 
-/// Copies valid JSON in one pass.
+/// Copies valid JSON in one pass, and edits its strings on the way.
 class JsonStringEditor {
  public:
   explicit JsonStringEditor(const JsonStringEdits& edits) : edits_(edits) {}
@@ -47,9 +47,9 @@ class JsonStringEditor {
     bool skips_value = false;
     /// Where in the output the current field starts, with the comma before it if there is one.
     std::size_t field_start = 0;
-    /// Whether no field has stayed so far, so that the next needs no comma.
+    /// Whether every field so far was removed, so that the next comma must be dropped.
     bool is_empty = false;
-    /// The level whose field is the nearest.
+    /// The index of the innermost object's level, whose field names the values at this one.
     std::size_t owner = 0;
     std::string field{};
   };

@@ -29,7 +29,7 @@ constexpr std::array<std::string_view, 3> non_finite_words{"NaN", "Infinity", "-
 
 std::string disguise_of(std::string_view word) { return fmt::format(R"("\u0000{}")", word); }
 
-/// Nothing if there is none to replace.
+/// Replaces each NaN and Infinity outside strings with `spell(word)`; nothing if there is none.
 template <typename Spell>
 std::optional<std::string> replace_non_finite(std::string_view text, const Spell& spell) {
   std::string result;

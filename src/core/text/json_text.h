@@ -1,6 +1,6 @@
 #pragma once
 
-// What is done on JSON's text, without building its values.
+// Checking and editing JSON as text, without parsing it into values.
 
 #include <cstdint>
 #include <optional>
@@ -15,7 +15,7 @@ namespace weightcast {
 /// nothing, where the values would take up to fifty times the text.
 void check_json_limits(std::string_view text, std::uint64_t most_values = limits::json_values);
 
-/// With null for Python's NaN and Infinity; nothing if there are none.
+/// The text with null in place of Python's NaN and Infinity; nothing if it has neither.
 std::optional<std::string> without_non_finite(std::string_view text);
 
 /// For a config that is parsed, edited and written again: the first disguises Python's NaN and

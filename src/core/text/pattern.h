@@ -1,5 +1,7 @@
 #pragma once
 
+// Regular expressions and globs, on top of RE2.
+
 #include <memory>
 #include <optional>
 #include <string>

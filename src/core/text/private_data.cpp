@@ -11,7 +11,7 @@
 namespace weightcast::private_data {
 namespace {
 
-// Keys, by how they end.
+// Patterns for keys. Those of credentials and paths are matched against a key's end.
 
 /// Whatever these hold is a credential.
 constexpr std::array credential_keys{
@@ -20,8 +20,8 @@ constexpr std::array credential_keys{
     R"((github|gitlab|wandb|civitai|modelscope|slack|discord|telegram)[_-]?token)",
     R"(secret|passw(or)?d|passphrase|credentials?|authorization)"};
 
-/// These hold a credential if their value looks random, since `bos_token` and `predict_key` do not.
-/// ComfyUI lists a node's settings without their names.
+/// These keys hold a credential only if the value looks random, as that of `bos_token` does not.
+/// `widgets_values` is where ComfyUI lists a node's settings without their names.
 constexpr std::array doubtful_keys{"token|key|auth|cookie|widgets_values"};
 
 constexpr std::array path_keys{
@@ -38,7 +38,8 @@ constexpr std::array followed_places{R"(config(\.json)?: \w*(_tower|speech_encod
 
 // Values.
 
-/// Only the last part of each may be of any length, or finding them all could take quadratic time.
+/// Tokens with a known issuer's form. Only the last part of each pattern may be unbounded, or
+/// finding all matches could take quadratic time.
 constexpr std::array marked_credentials{
     R"((hf|api_org)_[A-Za-z0-9]{30,}|hf_(oauth|jwt)_[\w.-]{20,})",        // Hugging Face
     R"(wandb_v1_\w{30,})",                                                // Weights & Biases
@@ -97,7 +98,8 @@ constexpr std::string_view vocabulary_files =
     R"((^|/)(\w*(tokenizer|tekken|vocab|merges|added_tokens|chat_template)\.(json|txt))"
     R"(|[^/]*\.(tiktoken|jinja|vocab|bpe))$)";
 
-/// Captures nothing, so that the tables can use plain brackets.
+/// Joins expressions as alternatives. Every group is made non-capturing, so that the tables can use
+/// plain brackets.
 std::string one_of(const auto& expressions) {
   std::string all = fmt::format("({})", fmt::join(expressions, "|"));
   for (std::size_t at = 0; (at = all.find('(', at)) != std::string::npos; ++at) {
@@ -169,7 +171,7 @@ bool is_workflow(std::string_view key, std::string_view value) {
 }
 
 bool has_credential_in_binary(std::string_view bytes) {
-  // Between a key and its string, a pickle has a step that memoises the one and the other's length.
+  // In a pickle, a key is followed by a memo opcode, then by its value's opcode and length.
   static const Pattern pickled(fmt::format(
       R"((?i:{})(?:q.|r....|\x94)(?:X....|\x8c.)([\w+/=-]{{8,}}))", one_of(credential_keys)));
   Groups found = marked_credentials_in(bytes);

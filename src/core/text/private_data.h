@@ -26,7 +26,7 @@ bool is_workflow(std::string_view key, std::string_view value);
 /// Whether a pickle, or any other binary data, holds a credential.
 bool has_credential_in_binary(std::string_view bytes);
 
-/// The credentials that their issuers' marks give away.
+/// Finds the credentials that have a known issuer's form, such as "hf_..." or "ghp_...".
 std::vector<std::string_view> marked_credentials_in(std::string_view text);
 
 /// The credentials, and the local paths, within prose, a command line, code or YAML.
@@ -45,7 +45,8 @@ struct PrivateFile {
   std::size_t offset;
 };
 
-/// For a path within a model's folder. Of several telling names in it, the last one counts.
+/// Classifies a path within a model's folder; nothing if it is not private. If several of its parts
+/// are private, the last gives the kind.
 std::optional<PrivateFile> private_file(std::string_view path);
 
 /// Whether a file is a tokenizer's vocabulary, whose entries can look like anything.

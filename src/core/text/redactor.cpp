@@ -15,13 +15,14 @@ namespace {
 /// JSON within JSON's strings is read as prose below this depth.
 constexpr int deepest_json_in_json = 4;
 
-/// Keys are judged by how they end, and a long one would be gone over again for each of its values.
+/// Only a key's end is matched, so a long key is cut rather than scanned again for each value.
 std::string_view ending_of(std::string_view key) {
   constexpr std::size_t longest = 200;
   return key.substr(key.size() - std::min(key.size(), longest));
 }
 
-/// `parts` are views into `text`, in any order, and may overlap.
+/// Replaces each of `parts` with REDACTED or a repository's id. They are views into `text`, in any
+/// order, and may overlap.
 std::string redacted(std::string_view text, std::vector<std::string_view> parts) {
   std::ranges::sort(parts, {}, [](std::string_view part) { return part.data(); });
   std::string result;
@@ -40,7 +41,8 @@ std::string redacted(std::string_view text, std::vector<std::string_view> parts)
 
 }  // namespace
 
-// ComfyUI's `prompt` names a credential that its `workflow` only lists, and either may come first.
+// A new credential calls for a second pass: ComfyUI's `prompt` holds it under a telling key, while
+// its `workflow`, which may come first, holds it under none.
 void Redactor::clean(Metadata& metadata) {
   const std::size_t known = secrets_.size();
   clean_once(metadata);
@@ -94,7 +96,7 @@ std::optional<std::string> Redactor::clean_value(std::string_view key, std::stri
   if (private_data::is_credential(key, value) || secrets_.contains(value) ||
       (!marked.empty() && marked.front() == value)) {
     findings_.credentials.insert(place);
-    // A short one could as well be an ordinary word.
+    // A short credential is not looked for elsewhere, since it could be an ordinary word.
     constexpr std::size_t shortest_known_again = 8;
     if (value.size() >= shortest_known_again) secrets_.emplace(value);
     return std::nullopt;

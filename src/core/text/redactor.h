@@ -15,27 +15,28 @@ namespace weightcast {
 
 inline constexpr std::string_view redaction = "REDACTED";
 
-/// A value that is a credential or a path goes with its key, also inside JSON. One that stands
-/// within other text becomes REDACTED, and a path into the Hub's cache becomes the repository's id.
+/// A value that is a credential or a path is removed with its key, also inside JSON. One that
+/// stands within other text becomes REDACTED, and a path into the Hub's cache becomes the
+/// repository's id.
 class Redactor {
  public:
-  /// Keys and file names, and never values.
+  /// Where something was found: keys and file names, never the private values.
   using Places = std::set<std::string>;
 
   struct Findings {
     Places credentials;
     Places local_paths;
-    /// These two are kept.
+    /// Paths that loaders follow, and ComfyUI's workflows, are reported but not removed.
     Places followed_paths;
     Places workflows;
   };
 
   void clean(Metadata& metadata);
 
-  /// Nothing if the key is to go with its value.
+  /// The cleaned value, or nothing if the whole entry should be removed.
   std::optional<std::string> clean(std::string_view key, std::string_view value);
 
-  /// The text of a config or of any other file. A program keeps its paths, which it may need.
+  /// Cleans the text of a config or any other file. Source code keeps its paths, which it may need.
   std::string clean_file(std::string_view path, std::string_view text);
 
   const Findings& findings() const { return findings_; }
@@ -52,9 +53,9 @@ class Redactor {
   std::string without_credentials(std::string_view text, const std::string& place);
 
   Findings findings_;
-  /// The credentials that their keys gave away, to be known again where they have none.
+  /// The credentials found so far, so that they are also recognised under a harmless key.
   std::set<std::string, std::less<>> secrets_;
-  /// What stands for each path that was the name of a field.
+  /// The substitute, such as "folder_1", for each path that was the name of a field.
   std::map<std::string, std::string> names_of_paths_;
 };
 

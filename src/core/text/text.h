@@ -1,5 +1,7 @@
 #pragma once
 
+// Small string helpers, most of which format names, numbers and paths for messages.
+
 #include <cstdint>
 #include <filesystem>
 #include <span>

@@ -18,13 +18,13 @@ struct WideEncoding {
   bool is_big_endian;
 };
 
-// The first starts like the third.
+// UTF-32LE's mark starts with UTF-16LE's, and so must be tried first.
 constexpr auto marked_encodings = std::to_array<WideEncoding>({{"\xFF\xFE\0\0"sv, 4, false},
                                                                {"\0\0\xFE\xFF"sv, 4, true},
                                                                {"\xFF\xFE", 2, false},
                                                                {"\xFE\xFF", 2, true}});
 
-/// Without a mark, UTF-16 shows by its ASCII: zeros, which other text lacks, on one side of a pair.
+/// UTF-16 without a byte-order mark is recognised by the zero byte in each ASCII character.
 std::optional<WideEncoding> wide_encoding_of(std::string_view bytes) {
   for (const WideEncoding& encoding : marked_encodings) {
     if (bytes.starts_with(encoding.mark)) return encoding;
@@ -35,7 +35,7 @@ std::optional<WideEncoding> wide_encoding_of(std::string_view bytes) {
     if (head[i] == 0 && head[i + 1] == 0) return std::nullopt;
     if (head[i] == 0 || head[i + 1] == 0) ++zeros[head[i] == 0 ? 0 : 1];
   }
-  // One stray NUL does not make it so.
+  // A few stray NULs do not make text UTF-16.
   if (8 * (zeros[0] + zeros[1]) <= head.size()) return std::nullopt;
   return WideEncoding{"", 2, zeros[0] > zeros[1]};
 }

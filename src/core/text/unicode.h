@@ -1,5 +1,7 @@
 #pragma once
 
+// Decoding UTF-8, and converting UTF-16 and UTF-32 files to it.
+
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -15,7 +17,7 @@ struct CodePoint {
   bool is_control() const;
 };
 
-/// Of text that is not empty.
+/// Decodes the first character of `text`, which must not be empty.
 CodePoint first_code_point(std::string_view text);
 
 /// Whether a file that starts with these bytes is UTF-16 or UTF-32, if it is text at all.

@@ -66,7 +66,7 @@ bool parse(std::string_view text, std::vector<std::string>& out) {
   return true;
 }
 
-/// Not by way of JSON, which would lose infinities and round twice.
+/// Parses a list of numbers or booleans directly, as JSON would lose infinities and round twice.
 template <typename T>
 bool parse(std::string_view text, std::vector<T>& out) {
   constexpr std::string_view separators = ", \"";  // Pickles carry the largest integers as text.

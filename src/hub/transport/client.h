@@ -1,5 +1,7 @@
 #pragma once
 
+// The HTTP client for the Hub: a pool of connections, redirects, retries and the token.
+
 #include <condition_variable>
 #include <mutex>
 #include <set>
@@ -20,7 +22,7 @@ class Client {
   /// Follows redirects. Throws `Transient` for a failure or a status that is worth another try.
   Response send_once(Request request, const Context& context);
 
-  /// The same, with retries.
+  /// Like `send_once`, but retries transient failures.
   Response send(const Request& request, const Context& context);
 
   bool is_on_hub(const std::string& url) const;
@@ -28,7 +30,7 @@ class Client {
   /// A mirror passes on links to the Hub itself, which must be turned back to the mirror.
   std::string on_endpoint(const std::string& url) const;
 
-  /// Text from a server, fit for a message.
+  /// Makes a server's text fit for a message: short, printable, and without the token.
   std::string redacted(std::string text) const;
 
  private:
@@ -53,7 +55,7 @@ class Backoff {
   /// Announces the failure and waits, or throws `HubError` if it is time to give up.
   void wait_after(const Transient& failure, const Context& context);
 
-  /// For when a try got somewhere before it failed.
+  /// Forgets earlier failures. Call it when a try makes progress.
   void reset() { failures_ = 0; }
 
  private:

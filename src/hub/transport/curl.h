@@ -1,13 +1,15 @@
 #pragma once
 
+// The functions of libcurl, which is loaded at run time.
+
 #include <curl/curl.h>
 
 #include "io/process.h"
 
 namespace weightcast::hub {
 
-/// libcurl's functions. It brings some thirty libraries with it, which would double the time that
-/// every command takes to start, so it is loaded on first use.
+/// libcurl brings some thirty libraries with it, which would double the time that every command
+/// takes to start, so it is loaded on first use.
 struct Curl {
   io::SharedLibrary library{"curl", 4};
 

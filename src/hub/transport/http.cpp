@@ -155,7 +155,7 @@ class Exchange {
     }
   }
 
-  /// An exception must not pass through libcurl, so it waits for `run`.
+  /// An exception must not pass through libcurl, so it is kept for `run` to rethrow.
   template <typename Work>
   bool succeeds(const Work& work) {
     try {
@@ -169,7 +169,7 @@ class Exchange {
   template <std::size_t (Exchange::*handle)(std::span<char>)>
   static std::size_t on_bytes(char* data, std::size_t size, std::size_t count, void* pointer) {
     Exchange& self = *static_cast<Exchange*>(pointer);
-    // No buffer is this long, so it also stops the callbacks that must return their length.
+    // No buffer is this long, so the value also aborts the header and write callbacks.
     std::size_t result = CURL_READFUNC_ABORT;
     self.succeeds([&] { result = (self.*handle)({data, size * count}); });
     return result;

@@ -1,5 +1,7 @@
 #pragma once
 
+// A single HTTP request and its response, through libcurl.
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -34,14 +36,14 @@ struct Request {
   std::string method = "GET";
   std::vector<std::string> headers{};
   SharedBytes body{};
-  /// Even so, the token goes to the Hub's own origin alone.
+  /// Whether to send the token. Even if set, it goes only to the Hub's own origin.
   bool with_token = true;
   /// Takes the body of a successful response piece by piece, in place of `Response::body`.
   std::function<void(const Response&, std::string_view)> on_received{};
   std::function<void(std::uint64_t bytes)> on_sent{};
 };
 
-/// A failure that may pass.
+/// A failure that is worth a retry.
 struct Transient : HubError {
   explicit Transient(std::string message, double seconds = 0)
       : HubError(std::move(message)), wait(seconds) {}

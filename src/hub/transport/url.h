@@ -1,5 +1,7 @@
 #pragma once
 
+// Parsing URLs and resolving redirects.
+
 #include <string>
 
 namespace weightcast::hub {

@@ -1,3 +1,5 @@
+// Finding out which files differ from the repository's, and committing them.
+
 #include <algorithm>
 #include <map>
 
@@ -19,7 +21,7 @@ std::string contents_of(const Upload& upload) {
   return upload.bytes->read_string(0, upload.bytes->size());
 }
 
-/// The Hub's word on each file, by path.
+/// Asks the Hub how each file is to be uploaded, and returns its answers by path.
 std::map<std::string, Json> preupload(Repository& repository, std::span<const Upload> uploads,
                                       const Context& context) {
   const auto ignore_file = std::ranges::find(uploads, ".gitignore", &Upload::path);

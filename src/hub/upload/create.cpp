@@ -1,3 +1,6 @@
+// The steps before an upload: looking up the account, checking the card, and creating the
+// repository and its branch.
+
 #include "core/text/text.h"
 #include "hub/upload/upload.h"
 

@@ -1,4 +1,5 @@
-// Git LFS: a batch request gives each object signed links, for one PUT or for one a part.
+// Uploading large files to Git LFS. A batch request gives each object signed links: one for the
+// whole file, or one for each part.
 
 #include <map>
 
@@ -23,7 +24,7 @@ Json object_of(const Upload& upload) {
   return {{"oid", upload.hash}, {"size", upload.bytes->size()}};
 }
 
-/// By hash. They are null for an object that LFS has.
+/// Asks LFS for each object's upload actions, by hash. They are null for an object that it has.
 std::map<std::string, Json> ask_for_actions(Repository& repository,
                                             std::span<const Upload* const> uploads,
                                             const Context& context) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Uploading, in the order of its steps.
+// The steps of an upload to the Hub, in the order in which they are taken.
 
 #include <functional>
 #include <optional>
@@ -35,7 +35,7 @@ std::optional<Json> look_up(Repository& repository, const std::string& url, cons
 std::optional<std::string> read_text(Repository& repository, const std::string& path,
                                      const Context& context);
 
-/// Has the Hub judge a card's front matter now, and not after the gigabytes.
+/// Has the Hub validate a card's front matter, so that a bad one fails before the weights are sent.
 void check_card(Repository& repository, const std::string& text, const Context& context);
 
 /// Creates the repository and the branch where they are absent.

@@ -1,10 +1,12 @@
+// FileSwap works in a hidden folder:
+//
 // .weightcast-ID.replacing/new         the new files, until each is put in place
 //                         /old         the old files that have been set aside
 //                         /replaced    "old", renamed once it has them all
 //                         /undone      an empty file, if a failed job could not rename that back
 //
-// That one rename decides whether a killed job is undone or finished. Either only moves files out
-// of the hidden folder and onto nothing, so there is no journal to trust.
+// Renaming "old" to "replaced" decides whether a killed job is undone or finished. Either way,
+// recovery only moves files out of the hidden folder to free names, so it needs no journal.
 
 #include "io/output/file_swap.h"
 
@@ -67,8 +69,8 @@ void sync_folders_of(const fs::path& top, const std::vector<fs::path>& names) {
 /// From and to, in the order in which they were made.
 using Moves = std::vector<std::pair<fs::path, fs::path>>;
 
-/// Returns what became of the folder. A disk that refuses renames may still delete, so then the new
-/// files go, and the next job puts the old ones back.
+/// Reverses the moves, and returns the folder's state in words, for the error. A disk that refuses
+/// renames may still delete, so then the new files go, and the next job puts the old ones back.
 std::string undo_moves(const Moves& moves, const fs::path& work, const fs::path& folder) try {
   for (const auto& [from, to] : std::views::reverse(moves)) move_file(to, from, false);
   return "left " + path_label(folder) + " as it was";

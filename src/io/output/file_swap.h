@@ -1,5 +1,7 @@
 #pragma once
 
+// Replacing a set of files in a folder as one, and recovering after a job was killed doing so.
+
 #include <filesystem>
 #include <vector>
 
@@ -19,17 +21,18 @@ class FileSwap {
   FileSwap(const FileSwap&) = delete;
   FileSwap& operator=(const FileSwap&) = delete;
 
-  /// Where to put a new file. They appear in this order, and their old selves go in the reverse.
+  /// Where to put a new file. New files appear in the order of these calls, and the ones that they
+  /// replace are set aside in the reverse order.
   std::filesystem::path add(const std::filesystem::path& name);
 
-  /// An old file that goes, before all others, with no successor.
+  /// Marks an old file that has no successor. Such files are set aside first.
   void remove(const std::filesystem::path& name) { removed_.push_back(name); }
 
   /// If it throws, no new file is there. The old ones are back, unless the error says where they
   /// are.
   void commit() const { commit_in(folder_); }
 
-  /// The same behind a `StandIn`, so that no set is ever seen incomplete.
+  /// Like `commit`, but behind a `StandIn`, so that no set is ever seen incomplete.
   void commit_unseen() const;
 
  private:
@@ -48,7 +51,7 @@ void require_no_files_missing(const std::filesystem::path& folder);
 /// Puts back the files that killed jobs left missing. The caller holds the `FolderLock`.
 void finish_replacements(const std::filesystem::path& folder);
 
-/// That, under a lock of its own, and then deletes all else that killed jobs left in the folder.
+/// Takes the lock and calls `finish_replacements`, then deletes all else that killed jobs left.
 void tidy(const std::filesystem::path& folder);
 
 }  // namespace weightcast::io

@@ -12,7 +12,7 @@
 
 namespace weightcast::io {
 
-/// The ending of what may be deleted unseen once its job is gone.
+/// The ending of hidden files and folders that can simply be deleted once their job is gone.
 inline constexpr std::string_view partial_ending = ".partial";
 
 /// A name in `folder` that nothing else will use.
@@ -22,7 +22,8 @@ std::filesystem::path hidden_name_in(const std::filesystem::path& folder,
 /// Whether any part of a path is such a name, or that of a folder's lock.
 bool is_work_in_progress(std::string_view path);
 
-/// Whether their jobs live or not. Nothing if the folder cannot be listed.
+/// The hidden folders with this ending, of live and dead jobs alike. Nothing if the folder cannot
+/// be listed.
 std::vector<std::filesystem::path> hidden_folders_in(const std::filesystem::path& folder,
                                                      std::string_view ending);
 
@@ -31,13 +32,13 @@ class HiddenFolder {
  public:
   HiddenFolder(const std::filesystem::path& parent, std::string_view ending);
 
-  /// Takes over those whose jobs are gone.
+  /// Takes over the hidden folders whose jobs are gone.
   static std::vector<HiddenFolder> abandoned_in(const std::filesystem::path& parent,
                                                 std::string_view ending);
 
   const std::filesystem::path& path() const { return path_; }
 
-  /// As far as it can.
+  /// Deletes as much of the folder as it can.
   void remove();
 
  private:
@@ -51,7 +52,7 @@ class HiddenFolder {
 /// Deletes the partial files, partial folders and lock of jobs that are gone. It never throws.
 void sweep(const std::filesystem::path& folder);
 
-/// The same in every folder below, too.
+/// Calls `sweep` on the folder and on every folder below it.
 void sweep_tree(const std::filesystem::path& folder);
 
 }  // namespace weightcast::io

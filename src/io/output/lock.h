@@ -16,13 +16,15 @@ inline constexpr std::string_view folder_lock_name = ".weightcast.lock";
 
 enum class Locking : std::uint8_t { taken, busy, unsupported };
 
-/// Does not wait. It is `busy` too if `path` no longer names the file: its last holder deleted it.
+/// Locks without waiting. The result is also `busy` if `path` names another file or none, which
+/// means that the last holder deleted it.
 Locking try_lock(const Descriptor& file, const std::filesystem::path& path);
 
-/// Creates it if need be, and follows no link. Closed, with `errno` set, if that fails.
+/// Opens or creates a lock file, following no link. On failure the result is closed and `errno`
+/// set.
 Descriptor open_lock_file(const std::filesystem::path& path);
 
-/// Some file systems grant it to everyone.
+/// Waits for an exclusive lock and holds it. On a file system without locks, it excludes nobody.
 class FileLock {
  public:
   /// Warns with `waiting` if another holds it for long.

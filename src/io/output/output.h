@@ -1,5 +1,7 @@
 #pragma once
 
+// Checking, writing and publishing an output, so that it appears whole or not at all.
+
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -24,8 +26,8 @@ struct Destination {
   std::filesystem::path folder;
   /// In the order in which they appear, so the one that makes a set readable goes last.
   std::vector<File> files;
-  /// Finds the old files that must go, so that old and new are never seen as one set. It is asked
-  /// again at the last moment, since another job may have written there.
+  /// Finds the old files that must go, so that old and new are never seen as one set. This is
+  /// called again at the last moment, since another job may have written there.
   std::function<std::vector<std::filesystem::path>()> superseded = [] {
     return std::vector<std::filesystem::path>();
   };

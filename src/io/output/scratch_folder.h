@@ -1,5 +1,7 @@
 #pragma once
 
+// A temporary folder that cleans up after itself.
+
 #include <cstddef>
 #include <filesystem>
 #include <span>
@@ -11,7 +13,7 @@ namespace weightcast::io {
 /// A private folder that is deleted with all that it holds or, after a kill, by the next `sweep`.
 class ScratchFolder {
  public:
-  /// Among the system's temporary files, which it sweeps.
+  /// Makes the folder in TMPDIR or /tmp, after sweeping what killed jobs left there.
   ScratchFolder();
   explicit ScratchFolder(const std::filesystem::path& parent) : folder_(parent, partial_ending) {}
   ~ScratchFolder() { folder_.remove(); }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Writing one file out of sight, and giving it its name once it is complete.
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -24,14 +26,14 @@ class StagedFile {
 
   bool has_scarce_descriptor() const { return file_.is_scarce(); }
 
-  /// From now on it is open only while it is written, and so cannot hold a lock. Its folder must be
-  /// one that no other job sweeps.
+  /// Saves a descriptor by opening the file only for each write. The file then holds no lock, so
+  /// its folder must be one that no other job sweeps.
   void close_between_writes();
 
   /// Many threads may write at once.
   void write(std::uint64_t offset, std::span<const std::byte> bytes);
 
-  /// Not after `close_between_writes`.
+  /// Must not be called after `close_between_writes`.
   void read(std::uint64_t offset, std::span<std::byte> out) const;
 
   void sync();

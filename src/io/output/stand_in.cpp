@@ -1,3 +1,5 @@
+// StandIn works in a hidden folder beside the one that it hides:
+//
 // .weightcast-ID.stand-in/folder    the twin or, between the two exchanges, the folder itself
 //                        /spares    one more link to every file that either is known to hold
 //
@@ -68,7 +70,7 @@ StandIn::StandIn(const fs::path& folder, std::set<fs::path> leaving, const fs::p
     : original_(folder) {
   std::error_code error;
   folder_ = fs::canonical(folder, error);
-  // After a kill, the user's shell would be left in the hidden one.
+  // A folder that holds the working folder stays in view, or a kill would strand the user's shell.
   if (error || lies_in(fs::current_path(error), folder_)) return;
   try {
     hidden_.emplace(folder_.parent_path(), stand_in_ending);
@@ -122,7 +124,7 @@ void StandIn::mirror(const fs::path& top, const fs::path& relative,
   sync_folder(twin);
 }
 
-/// What other programs wrote in the twin while it had the folder's name.
+/// Moves into the folder what other programs wrote in the twin while it had the folder's name.
 void StandIn::hand_over_strays() const {
   for (const std::string& name : list_tree(twin_)) {
     const fs::path place = path_from_text(name);

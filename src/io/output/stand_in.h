@@ -1,5 +1,7 @@
 #pragma once
 
+// Showing a finished twin of a folder while the folder's own files are replaced.
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -46,7 +48,7 @@ class StandIn {
   std::filesystem::path twin_;
   std::filesystem::path spares_;
   std::size_t entries_ = 0;
-  /// The number of the file that was linked at each place in the twin.
+  /// The inode of the file that was linked at each place in the twin.
   std::map<std::filesystem::path, std::uint64_t> linked_;
 };
 

@@ -18,8 +18,8 @@
 
 namespace weightcast::io {
 
-/// A read throws `FormatError` unless all of the bytes match their CRC, and so it also reads those
-/// that no other has read. Under `DeferredChecks` it leaves that to the end of the job.
+/// Bytes with an expected CRC. A read also checks whatever has not been read yet, and throws
+/// `FormatError` on a mismatch. Under `DeferredChecks`, the rest is checked at the end of the job.
 class CheckedBytes final : public ByteSource, public std::enable_shared_from_this<CheckedBytes> {
  public:
   /// Errors speak of `label`.
@@ -52,10 +52,10 @@ class CheckedBytes final : public ByteSource, public std::enable_shared_from_thi
   mutable std::uint32_t crc_ = 0;
 };
 
-/// The same bytes without their check, if they have one.
+/// The source under a `CheckedBytes`; any other source is returned as it is.
 SharedBytes unchecked(const SharedBytes& bytes);
 
-/// While this is ambient, nothing that is read may be trusted until `finish` has returned.
+/// Puts off CRC checks while it is ambient. Nothing read may be trusted until `finish` returns.
 class DeferredChecks {
  public:
   void add(std::shared_ptr<const CheckedBytes> bytes);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The CRC-32 of zip. That of no bytes is 0.
+// The CRC-32 that zip uses. The CRC of no bytes is 0.
 
 #include <cstddef>
 #include <cstdint>

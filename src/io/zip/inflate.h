@@ -1,5 +1,7 @@
 #pragma once
 
+// Random access to the deflated members of a zip archive, through a temporary file.
+
 #include <cstdint>
 #include <memory>
 

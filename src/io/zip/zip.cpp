@@ -20,7 +20,7 @@ namespace {
 
 using namespace zip;
 
-/// A checkpoint has a few more than it has tensors.
+/// A checkpoint has a few more members than it has tensors.
 constexpr std::uint64_t most_members = limits::tensors + 1000;
 
 template <typename T>
@@ -91,7 +91,8 @@ SharedBytes stored_bytes(const SharedBytes& archive, const ZipArchive::Member& m
   return slice(archive, checked_add(member.header_offset, skipped), member.stored_size);
 }
 
-/// Finds its bytes when they are first read, or listing a checkpoint would take a request a tensor.
+/// A remote archive's member, whose local header is read only on first use. Otherwise listing a
+/// checkpoint would take one request for each tensor.
 class RemoteMember final : public ByteSource {
  public:
   RemoteMember(SharedBytes archive, const ZipArchive::Member& member, std::string_view name)

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading zip archives, the container of PyTorch checkpoints and .npz files.
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -36,8 +38,8 @@ class ZipArchive {
 
   const std::string& comment() const { return comment_; }
 
-  /// Reads every member, and warns of each that does not match its CRC. Reads check no more
-  /// after this.
+  /// Reads every member, and warns of each that does not match its CRC. Members that are opened
+  /// afterwards are not checked again.
   void report_crcs(const Context& context);
 
  private:
