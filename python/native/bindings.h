@@ -1,6 +1,7 @@
 #pragma once
 
-// The library as Python sees it, with the C++ names. What makes it pleasant is in ../weightcast.
+// What the files of the extension module share. The module binds the library under its C++ names,
+// and the package in ../weightcast builds the Python API on top.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
@@ -27,8 +28,8 @@ struct Run {
   nb::object on_progress;
   std::vector<std::filesystem::path> families;
 
-  /// Does the work without the GIL. Whatever a callback or a signal handler raises cancels it, and
-  /// is raised again once it has cleaned up.
+  /// Does the work without the GIL. An exception from a callback or a signal handler cancels the
+  /// work, and is raised again once the work has cleaned up.
   template <typename Work>
   auto operator()(const Work& work) const {
     std::exception_ptr raised;

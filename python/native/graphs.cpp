@@ -1,3 +1,5 @@
+// Binds exported graphs: opening and refilling them, sessions, and the text-to-image pipeline.
+
 #include "bindings.h"
 #include "convert/plan_graph.h"
 #include "weightcast/generate.h"

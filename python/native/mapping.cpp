@@ -1,3 +1,5 @@
+// Binds `io::Mappings`, through which `mmap=True` gets arrays that are views of a file.
+
 #include <nanobind/ndarray.h>
 
 #include "bindings.h"

@@ -1,3 +1,5 @@
+// Binds `Model`, and the functions that open and transform one.
+
 #include "bindings.h"
 #include "core/text/value_types.h"
 #include "families/paddle_layout.h"
@@ -55,7 +57,7 @@ nb::list recognised_in(const Model& model, const Run& run) {
   return found;
 }
 
-/// Paddle's own name for a parameter shows which kind of layer it is of.
+/// `in_paddle` is Paddle's internal name for the parameter, which shows the kind of its layer.
 void add(Model& model, const std::string& name, const Tensor& tensor, std::string_view in_paddle) {
   model.add({.name = name,
              .tensor = tensor,

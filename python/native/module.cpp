@@ -1,3 +1,5 @@
+// The entry point of the extension module `weightcast._core`.
+
 #include "bindings.h"
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)

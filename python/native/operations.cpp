@@ -1,4 +1,4 @@
-// Each returns the document that the command prints with --json.
+// Binds the command's verbs. Each returns the document that the command prints with --json.
 
 #include "bindings.h"
 #include "core/text/text.h"
@@ -31,7 +31,7 @@ Inspection inspect_model(const Model& model, const std::string& prefix, bool has
   return inspect(model, {prefix, hash, stats}, context);
 }
 
-/// With a `page`, it also writes the plots there.
+/// Also writes a page of plots to `page`, unless that is empty.
 Diff diff_models(const Model& a, const Model& b, double tolerance, const Path& page, bool force,
                  const Context& context) {
   if (!page.empty()) io::check({.files = {{page, 0}}, .replace = force});

@@ -1,3 +1,5 @@
+// Binds the option structs, and the parsers of option values that Python shares with the command.
+
 #include "bindings.h"
 #include "commands/lora_argument.h"
 #include "commands/option_values.h"
@@ -66,7 +68,7 @@ void bind_converting(nb::module_& module) {
                               std::string_view text) {
         options.set.insert_or_assign(key, parse_setting(key, type, text));
       });
-  // As text, since pathlib would take a slash out of hf://.
+  // The path is returned as text, since pathlib would take a slash out of hf://.
   module.def("parse_lora", [](const std::filesystem::path& text) {
     const LoraArgument argument = parse_lora_argument(path_text(text));
     return nb::make_tuple(text_of(path_text(argument.path)), argument.strength,

@@ -1,3 +1,5 @@
+// Connects a call to Python: warnings, progress, Ctrl-C, and errors as Python exceptions.
+
 #include "bindings.h"
 
 namespace weightcast::python {

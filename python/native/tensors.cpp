@@ -1,3 +1,5 @@
+// Binds `Tensor`, and moves bytes between tensors and the arrays that Python owns.
+
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/tuple.h>
 

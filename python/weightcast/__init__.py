@@ -60,13 +60,13 @@ __all__ = [
 
 
 def _import_on_use(name: str) -> Any:
-    """torch is imported only by what needs it."""
+    """Imports torch on first use, so that the rest of the package works without it."""
     if name not in ("torch", "calibrate", "load_model"):
         raise AttributeError(f"module 'weightcast' has no attribute {name!r}")
     module = import_module("weightcast.torch")
     return module if name == "torch" else getattr(module, name)
 
 
-# A type checker that saw this would accept any name.
+# Hidden from type checkers, which would accept any name in a module with __getattr__.
 if not TYPE_CHECKING:
     __getattr__ = _import_on_use

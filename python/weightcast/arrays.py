@@ -1,4 +1,4 @@
-"""Tensors between the library and the frameworks. Neither way copies what is contiguous in RAM."""
+"""Passes tensors to and from NumPy, torch and Paddle, without copying what is contiguous in RAM."""
 
 import math
 import mmap
@@ -49,7 +49,7 @@ _LACKING = {"numpy": {"BF16", *_FLOAT8}, "torch": set(), "paddle": _FLOAT8}
 
 
 def type_name(dtype: object) -> str | None:
-    """Ours, for the name of an element type or a framework's object for it."""
+    """weightcast's name for an element type, given as a name or as a framework's object."""
     text = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else str(dtype)
     text = text.lower().rpartition(".")[2]
     text = _ALIASES.get(text, text)
@@ -64,7 +64,7 @@ def check_framework(framework: str) -> None:
 def as_held(
     tensor: _core.Tensor, framework: Framework, dtype: str | None, clamp: float | None = None
 ) -> _core.Tensor:
-    """With floats in `dtype`, and in a type that the framework has. Integers are never cast."""
+    """The tensor in a type that the framework has, with floats cast to `dtype` but no integers."""
     if dtype is not None and dtype != tensor.dtype and (tensor.is_floating or tensor.is_quantized):
         widens = dtype == "F32" and tensor.dtype != "F64" and clamp is None
         tensor = tensor.decoded() if widens else tensor.recoded(dtype, clamp)
@@ -76,7 +76,7 @@ def as_held(
 
 
 def allocate(size: int) -> Bytes:
-    """In huge pages where the system has them, since faults take longer than filling small ones."""
+    """Uses huge pages where possible, since small ones take longer to fault in than to fill."""
     if size < _HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
         return _aligned(np.empty(size + _CACHE_LINE, np.uint8), size, _CACHE_LINE)
     try:
@@ -100,7 +100,7 @@ def _aligned(padded: Bytes, size: int, alignment: int) -> Bytes:
 def read_bytes(
     tensors: Mapping[str, _core.Tensor], run: _core.Run, mappings: _core.Mappings | None = None
 ) -> dict[str, Bytes]:
-    """With `mappings`, a tensor that lies in a file as it is stays there."""
+    """Reads each tensor's bytes. With `mappings`, those that need no change view the file."""
     places, unread = {}, []
     for name, tensor in tensors.items():
         place = mappings.claim(tensor) if mappings else None

@@ -29,13 +29,13 @@ from weightcast.options import (
 
 Pairs = Mapping[str, str] | Iterable[tuple[str, str]]
 Lora = Source | tuple[Source, float] | tuple[Source, float, float]
-"""An adapter, alone or with its strength and then that in the text encoders."""
+"""An adapter, alone or followed by its strength and its strength in the text encoders."""
 Loras = Lora | Sequence[Lora] | Mapping[str, float] | Mapping[PathLike, float]
 
 
 class LoraFacts(TypedDict, total=False):
     lora_alpha: float | Sequence[float | None] | None
-    """Of several adapters, one for each; None leaves one to its files."""
+    """With several adapters, one alpha for each. None takes the alpha from the adapter's files."""
     altered_base: bool
 
 
@@ -80,7 +80,7 @@ def converting_with(options: Mapping[str, Any], **changes: Any) -> Converting:
 
 
 def _each_lora(loras: Loras | None) -> list[Any]:
-    """A mapping may be one adapter's tensors, and a tuple one adapter with its strengths."""
+    """Lists the adapters. A mapping may be one's tensors, and a tuple one with its strengths."""
     if loras is None:
         return []
     if isinstance(loras, Mapping) and all(isinstance(each, Real) for each in loras.values()):
@@ -91,7 +91,7 @@ def _each_lora(loras: Loras | None) -> list[Any]:
 
 
 def native_adapter(source: Source, options: Reading) -> _core.Model:
-    """Of a folder with a model and an adapter, the adapter."""
+    """Opens an adapter. In a folder that also holds a model, the adapter is picked."""
     if not isinstance(source, str | os.PathLike):
         return native_model(source, options)
     native = _core.open_lora(source, reading_of(options), run_of(options))
@@ -110,7 +110,7 @@ def _native_lora(entry: Any, options: Reading) -> _core.Lora:
 
 
 def lora_facts(options: LoraFacts, count: int) -> list[LoraFacts]:
-    """What the options state about each of that many adapters."""
+    """What the options state about each of `count` adapters."""
     given = options.get("lora_alpha")
     alphas = given if isinstance(given, Sequence) else [given] * (count if given is None else 1)
     if len(alphas) != count:
@@ -165,6 +165,6 @@ def transformed(native: _core.Model, options: Converting, for_paddle: bool = Fal
 
 
 def merged(model: _core.Model, options: Mapping[str, Any]) -> _core.Model:
-    """With the option `loras`, and no other change."""
+    """Merges the option `loras` into the model, and ignores the options for other changes."""
     merging: Converting = only(options, Reaching) | only(options, Merging)
     return transformed(model, merging).native if merging.get("loras") else model

@@ -2,7 +2,7 @@
 
 
 class Error(Exception):
-    """The base of them all."""
+    """The base class of every error that weightcast raises."""
 
 
 class FormatError(Error):

@@ -11,7 +11,7 @@ from weightcast.model import Model, Source, Tensor, naming, native_model
 from weightcast.operations import convert
 from weightcast.options import PathLike, Report, check_names, run_of, without
 
-# What is in RAM at once on the way to another device.
+# The most bytes that are held in RAM at once on the way to another device.
 _BATCH_BYTES = 1 << 29
 
 
@@ -22,7 +22,7 @@ def split_type(dtype: object, options: Transforming, packed: bool) -> tuple[str 
     element = arrays.type_name(dtype)
     if element is not None and not element.startswith(("F", "BF")):
         raise UsageError(f"weights are cast only to floating-point types, and not to {dtype}")
-    # Rules and clamping belong to the choice of types, which would unpack what it casts.
+    # Rules and clamping need the cast to go through --type, which would unpack packed weights.
     if element and (options.get("rules") or options.get("clamp")):
         if packed:
             raise UsageError("with packed=True and a dtype, neither rules nor clamp can apply")
@@ -31,7 +31,7 @@ def split_type(dtype: object, options: Transforming, packed: bool) -> tuple[str 
 
 
 def cast_types(model: Mapping[str, Tensor], recipe: str | None) -> dict[str, str | None]:
-    """Where the choice of types has made the cast, the types that it gave."""
+    """If `recipe` is a plain cast, the type that it and the rules gave each tensor."""
     is_cast = recipe is not None and arrays.type_name(recipe) is not None
     return {k: v.dtype for k, v in model.items() if is_cast and v.dtype in arrays.FRAMEWORK_NAMES}
 
@@ -86,7 +86,8 @@ def read_tensors(
                 array = arrays.array_of(data, held[name], framework)
             loaded[name] = array if device is None else array.to(device)
             if framework == "paddle" and (is_linear := tensors[name].is_linear) is not None:
-                # As Paddle names a layer's parameter, which is how `save` knows the layer's kind.
+                # Paddle's names for parameters end like this, and `save` reads the layer's kind
+                # from them.
                 kind = "linear" if is_linear else "embedding"
                 loaded[name].name += f"_{kind}_0.w_0"
     return {name: loaded[twin] for name, twin in twins.items()}

@@ -61,7 +61,7 @@ def convert(
 
 
 def combine(loras: Loras, out: PathLike, **options: Unpack[Writing]) -> Report:
-    """Writes the exact sum of several."""
+    """Writes one LoRA that is the exact sum of several."""
     writing, opened = _writing_of(options), native_loras(loras, options, options)
     return report_of(_core.combine_loras(opened, _output(out), writing, run_of(options)))
 

@@ -12,7 +12,7 @@ class _Stored:
     stored_type: str
 
     def __reduce_ex__(self, protocol: object) -> Any:
-        """As a plain value, which needs no weightcast to be read."""
+        """Pickles as a plain value, so that unpickling does not need weightcast."""
         plain = type(self).__bases__[-1]
         return plain, (plain(self),)
 
@@ -33,7 +33,7 @@ class _List(_Stored, list[Any]):
 
 
 _REMEMBERING = {int: _Int, float: _Float, list: _List}
-# What a plain value gets anyway.
+# Plain values are written in these types anyway, so they need not remember them.
 _USUAL = ("u32", "f32", "i32[]", "f32[]", "str[]", "bool[]")
 
 
@@ -46,7 +46,7 @@ def remembering(stored_type: str, value: Any) -> Any:
 
 
 def _in_32_bits(array: Any) -> Any:
-    """If that loses nothing: neither of the value, or else of the digits that were typed."""
+    """Narrows the array to 32 bits if that keeps its exact values or their decimal digits."""
     narrow = np.float32 if array.dtype.kind == "f" else np.int32 if array.ndim else np.uint32
     with np.errstate(over="ignore"):
         shorter = array.astype(narrow)

@@ -31,13 +31,13 @@ class Tensor:
         self.name = name
         self.native = native
         self.tied_to = tied_to
-        """The first name under which the model holds this very tensor, if this is not it."""
+        """If the tensor is tied to an earlier one of the model, the name of that one."""
         self.is_linear = is_linear
         """Whether it is a Linear layer's weight, where Paddle's layout has needed to know."""
 
     @property
     def dtype(self) -> str:
-        """As it is stored: "BF16", "Q4_K", "NF4"."""
+        """The type in which the tensor is stored, such as "BF16", "Q4_K" or "NF4"."""
         return self.native.stored_type
 
     @property
@@ -109,7 +109,7 @@ class Model(Mapping[str, Tensor]):
 
     @property
     def components(self) -> list[str]:
-        """Of a pipeline. The names of a component's tensors start with its own and a slash."""
+        """A pipeline's components. Each tensor's name starts with its component's and a slash."""
         return self.native.components
 
     @cached_property
@@ -131,7 +131,7 @@ class Model(Mapping[str, Tensor]):
         return types
 
     def parameters(self, prefix: str = "") -> int:
-        """How many weights the tensors have whose names start with `prefix`."""
+        """The number of weights in the tensors whose names start with `prefix`."""
         return sum(tensor.size for name, tensor in self.items() if name.startswith(prefix))
 
     def __repr__(self) -> str:

@@ -40,7 +40,7 @@ class _OfTheCheckpoint(TypedDict):
 
 
 def refilled(graphs: _core.Model, options: Converting) -> _core.Model:
-    """With the option `weights`, to whose tensors `exclude` then applies."""
+    """Fills the graphs from the option `weights`, apart from the tensors that `exclude` names."""
     if not_folded := listed(options.get("not_folded")):
         graphs = _core.with_not_folded(graphs, not_folded)
     weights, exported = options.get("weights"), options.get("exported_from")

@@ -30,7 +30,7 @@ class Running(TypedDict, total=False):
 
 class Reaching(Running, total=False):
     token: str | bool | None
-    """As in huggingface_hub, True is the stored one, which is the default, and False is none."""
+    """As in huggingface_hub: True, the default, uses the stored token, and False uses none."""
     revision: str | None
     cache_dir: PathLike | None
     force_download: bool
@@ -51,7 +51,7 @@ class Reading(Reaching, total=False):
 
 
 def check_names(options: Mapping[str, object], kind: type) -> None:
-    """Python does not hold keyword arguments to a TypedDict."""
+    """Refuses unknown options, since Python does not check keywords against a TypedDict."""
     known = list(kind.__annotations__)
     for name in options:
         if name not in known:
@@ -68,7 +68,7 @@ def without(options: Mapping[str, Any], *names: str) -> Any:
 
 
 def for_another_file(options: Mapping[str, Any]) -> Reading:
-    """A revision or a component is that of the main source alone."""
+    """The options that also apply to a second file: not the main one's revision or component."""
     others: Reading = without(only(options, Reaching), "revision")
     return others
 
@@ -125,7 +125,7 @@ def limit_of(clamp: bool | float | None) -> float | None:
 
 
 def tell(notes: Iterable[str]) -> None:
-    """A note with an "if" is of a guess, which leaves wrong weights if it is wrong."""
+    """Logs notes. One that says "if ..., pass ..." reports a guess, and so is a warning."""
     for note in notes:
         log.log(logging.WARNING if re.search(r"; if .+, pass ", note) else logging.INFO, "%s", note)
 

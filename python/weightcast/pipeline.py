@@ -28,7 +28,7 @@ Generators = NumpyGenerator | Sequence["Generators"] | Mapping[str, "Generators"
 
 
 def seed_from(generator: Generators) -> int:
-    """Draws once from each, so that the next call differs. A dict goes by its sorted keys."""
+    """Draws a seed from each generator, and combines them. A dict is read in order of its keys."""
     if isinstance(generator, np.random.Generator | np.random.RandomState):
         return int.from_bytes(generator.bytes(4), "little")
     members = (
@@ -46,14 +46,14 @@ def seed_from(generator: Generators) -> int:
 
 
 class Picture:
-    """`np.asarray` gives its pixels: uint8 [height, width, 3]."""
+    """A generated picture. `np.asarray` gives its pixels: uint8 [height, width, 3]."""
 
     def __init__(self, native: _core.Picture) -> None:
         self._native = native
         self.is_flagged = native.is_flagged
         """Whether the safety checker has made it black."""
         self.settings = dict(native.settings)
-        """What it takes to make it again, such as "Seed"."""
+        """The settings that reproduce the picture, such as "Seed"."""
 
     def __array__(
         self, dtype: DTypeLike | None = None, copy: bool | None = None
@@ -62,12 +62,12 @@ class Picture:
         return np.asarray(pixels.reshape(self._native.height, self._native.width, 3), dtype)
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
-        """As a PNG that holds its settings."""
+        """Writes a PNG that records the picture's settings."""
         self._native.save(path, force)
 
 
 class Pipeline:
-    """Each part is compiled when it is first needed."""
+    """Makes pictures from prompts. Each of its graphs is compiled when it is first needed."""
 
     def __init__(self, native: _core.Pipeline, running: Running) -> None:
         self._native = native

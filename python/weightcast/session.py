@@ -28,7 +28,7 @@ from weightcast.options import (
     without,
 )
 
-# The variable that names a runtime's library, and where its wheel has that.
+# For each runtime: the environment variable that names its library, and its wheel's folder for it.
 _WHEELS = {
     "onnxruntime": ("WEIGHTCAST_ONNXRUNTIME", "capi"),
     "openvino": ("WEIGHTCAST_OPENVINO", "libs"),
@@ -68,7 +68,7 @@ def graphs_of(source: PathLike, file_name: str | None, options: Compiling) -> _c
 
 
 def compiling_of(options: Compiling) -> _core.SessionOptions:
-    """Also points the library at this interpreter's runtimes, which need not be on the PATH."""
+    """Builds a session's options, and points the library at this interpreter's runtimes."""
     for package, (variable, folder) in _WHEELS.items():
         spec = importlib.util.find_spec(package)
         if spec and spec.origin and (libraries := Path(spec.origin).with_name(folder)).is_dir():
@@ -122,7 +122,7 @@ class Session:
     def run(
         self, inputs: Mapping[str, Any], outputs: Sequence[str] = ()
     ) -> dict[str, NDArray[Any]]:
-        """By default it returns every output."""
+        """Runs the graph, and returns the named `outputs`, or all of them by default."""
         given = native_model(inputs, {"raw": True})
         with self._lock:
             results = self._native.run(given, list(outputs))

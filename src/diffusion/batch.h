@@ -1,5 +1,7 @@
 #pragma once
 
+// The float arrays that pass between the stages of a pipeline.
+
 #include <cstddef>
 #include <string_view>
 #include <vector>
@@ -14,22 +16,23 @@ struct Batch {
   Shape shape;
   Floats values;
 
-  /// Of any real type.
+  /// Reads a tensor of any real type as floats.
   static Batch of(const Tensor& tensor);
 
-  /// The rows of each, in turn.
+  /// Concatenates the batches along their first axis.
   static Batch joined(const std::vector<Batch>& batches);
 
   std::size_t rows() const { return shape.front(); }
   std::size_t row_size() const { return values.size() / rows(); }
 
-  /// These rows, in this order.
+  /// The rows at `indices`, in that order.
   Batch picked(const std::vector<std::size_t>& indices) const;
 
-  /// The two along their last axis.
+  /// Concatenates this batch and `other` along their last axis.
   Batch beside(const Batch& other) const;
 
-  /// Whole numbers are rounded. Throws `UnsupportedError` for a type that no export has.
+  /// Converts to a tensor of that type, rounding for an integer type. Throws `UnsupportedError` for
+  /// a type that no export has.
   Tensor as(std::string_view type) const;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the side files of an exported pipeline, and the settings in its JSON configs.
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -27,7 +29,7 @@ class Config {
   const std::string& label() const { return label_; }
   const Json& operator[](std::string_view key) const { return field_of(values, key); }
 
-  /// The fallback stands for null too.
+  /// Returns `fallback` if the key is missing or null.
   template <typename T>
   T get(std::string_view key, const T& fallback) const {
     const Json& value = (*this)[key];

@@ -8,7 +8,7 @@
 namespace weightcast::diffusion {
 namespace {
 
-/// From planes of values between -1 and 1.
+/// Makes RGB bytes from three planes of values between -1 and 1.
 Picture picture_of(const float* planes, std::size_t height, std::size_t width) {
   const std::size_t area = height * width;
   Picture picture{width, height, std::vector<std::uint8_t>(3 * area)};
@@ -24,7 +24,7 @@ Picture picture_of(const float* planes, std::size_t height, std::size_t width) {
 Decoder::Decoder(const Model& pipeline, const PipelineOptions& options)
     : part(pipeline, "vae_decoder", options),
       scaling_factor_(part.config().get("scaling_factor", 0.18215F)) {
-  // Its activations overflow F16, unless the export says how to scale them down.
+  // The VAE's activations overflow F16, unless the export says how to scale them down.
   if (!part.graph().activations_scale_factor) part.keep_in_f32();
   const Config config = part.config();
   const std::size_t levels = config.get("block_out_channels", std::vector<int>(4)).size();

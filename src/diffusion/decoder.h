@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns latents into pictures with the VAE's decoder.
+
 #include <cstddef>
 #include <vector>
 
@@ -22,7 +24,7 @@ class Decoder {
  private:
   std::size_t scale_ = 8;
   float scaling_factor_;
-  /// By channel; empty for most.
+  /// The mean and deviation of each latent channel. Most VAEs have none.
   std::vector<float> means_;
   std::vector<float> deviations_;
 };

@@ -112,7 +112,8 @@ void Denoiser::allow_for_fractions(const ChosenScheduler& schedule, const Contex
       schedule.name));
 }
 
-/// Each level halves the latents. An export has usually lost the code for sides that are odd there.
+/// Runs `work`, and blames a runtime's failure on the picture's size if that is the likely cause:
+/// each level of the UNet halves the latents, and most exports cannot handle an odd side there.
 void Denoiser::explaining_size(const Request& request, const std::function<void()>& work) const
     try {
   work();

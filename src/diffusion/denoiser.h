@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns noise into latents by running the UNet at each timestep of a scheduler.
+
 #include <cstddef>
 #include <functional>
 #include <string>
@@ -16,7 +18,7 @@ struct Request {
   std::size_t images_per_prompt = 0;
   std::size_t width = 0;
   std::size_t height = 0;
-  /// Of the latents of all the pictures.
+  /// The shape of the latents of all the pictures together.
   Shape latent_shape{};
   double guidance = 0;
   /// Whether each picture is denoised twice, with its negative prompt and with its prompt.
@@ -31,7 +33,7 @@ struct Request {
 /// The UNet, and the loop around it.
 class Denoiser {
  public:
-  /// Refuses one that is not for text to image.
+  /// Refuses a UNet that is not for text to image.
   Denoiser(const Model& pipeline, const PipelineOptions& options);
 
   bool is_xl() const { return part.input("text_embeds") != nullptr; }

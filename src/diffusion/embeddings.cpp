@@ -12,7 +12,7 @@ namespace weightcast::diffusion {
 namespace {
 
 struct Table {
-  /// Its graph's index in the pipeline.
+  /// The index of the encoder's graph in the pipeline.
   std::size_t graph;
   std::string encoder;
   std::string name;
@@ -58,7 +58,8 @@ NewToken append(const std::string& word, const Tensor& vectors, Table& table) {
   return token;
 }
 
-/// SDXL's two halves may come in a file each.
+/// Picks the table of the vectors' width that lacks the word, since SDXL's two halves of an
+/// embedding may come in a file each.
 Table& table_for(const std::string& word, const Tensor& vectors, std::vector<Table>& tables) {
   const auto found = std::ranges::find_if(tables, [&](const Table& table) {
     return !vectors.shape().empty() && vectors.shape().back() == table.shape[1] &&

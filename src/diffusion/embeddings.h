@@ -1,5 +1,7 @@
 #pragma once
 
+// Adds textual inversions to the text encoders of a pipeline.
+
 #include <span>
 #include <string>
 #include <vector>

@@ -1,3 +1,6 @@
+// The public `Pipeline`: fills in a request's defaults, then runs the text encoders, the denoiser,
+// the decoder and the safety checker.
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -17,7 +20,8 @@ using namespace diffusion;
 constexpr std::size_t longest_side = 1 << 14;
 constexpr std::size_t most_pictures = 1 << 12;
 
-/// diffusers' default for a pipeline whose class ends so. Exporters put ORT, OV or Onnx in front.
+/// diffusers' default guidance, by the ending of the pipeline's class name. Only the ending is
+/// compared, since exporters put ORT, OV or Onnx in front.
 constexpr auto usual_guidance = std::to_array<std::pair<std::string_view, double>>(
     {{"XLPipeline", 5.0}, {"LatentConsistencyModelPipeline", 8.5}});
 
@@ -140,7 +144,8 @@ struct Pipeline::Parts {
     return result;
   }
 
-  /// Under the names that AUTOMATIC1111's web UI gave them, which other programs read.
+  /// Makes the pictures, still without pixels. Their settings have the names of AUTOMATIC1111's web
+  /// UI, which other programs read.
   std::vector<Picture> described(const Request& request, const GenerateOptions& options) const {
     std::vector<Picture> pictures(request.pictures());
     for (std::size_t i = 0; i < pictures.size(); ++i) {
@@ -164,7 +169,7 @@ struct Pipeline::Parts {
     return pictures;
   }
 
-  /// The parts point at this, and read its weights only when they are compiled.
+  /// The stages point at this model, and read its weights only when they are compiled.
   Model graphs;
   Config index;
   Denoiser denoiser;

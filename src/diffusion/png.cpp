@@ -1,3 +1,5 @@
+// Saves a picture as a PNG that records its prompt and settings.
+
 #include <png.h>
 
 #include <algorithm>
@@ -37,7 +39,7 @@ bool encode(png_structp png, png_infop info, const Picture& picture, std::string
   png_set_IHDR(png, info, static_cast<png_uint_32>(picture.width),
                static_cast<png_uint_32>(picture.height), 8, PNG_COLOR_TYPE_RGB, PNG_INTERLACE_NONE,
                PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
-  // The plain chunk is Latin-1, and more programs read it.
+  // The tEXt chunk cannot hold UTF-8, but more programs read it than iTXt, so ASCII goes there.
   const bool is_ascii =
       std::ranges::all_of(parameters, [](char byte) { return (byte & 0x80) == 0; });
   char key[] = "parameters";

@@ -88,7 +88,7 @@ std::vector<Batch> Stage::run(const Feed& feed, const std::vector<std::string>& 
       const Port& port = graph_.inputs[runtime::input_index(graph_, name)];
       inputs.add(name, located("input " + quote(name), [&] { return batch.as(port.type); }));
     }
-    // The session checks them too, but compiling it can take minutes.
+    // The session checks the inputs too, but only after compiling, which can take minutes.
     if (!session_) runtime::bind_inputs(graph_, inputs);
   });
   prepare(feed, context);

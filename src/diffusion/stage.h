@@ -1,5 +1,7 @@
 #pragma once
 
+// Runs one graph of a pipeline, and compiles it on first use.
+
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -39,22 +41,23 @@ class Stage {
   /// Overrules any lower precision that was asked for, or that the graph was exported in.
   void keep_in_f32();
 
-  /// Has the graph changed in memory before each compiling, unless `amend` returns false.
+  /// Applies `amend` to the graph in memory before each compilation. Does nothing if `amend`
+  /// returns false.
   void amend_with(bool (*amend)(LoadedGraph&), const Context& context);
 
-  /// Compiles it for inputs like these, unless that is done.
+  /// Compiles the graph for inputs like these, unless it is compiled for them already.
   void prepare(const Feed& feed, const Context& context);
 
   /// Throws `ValueError` if an output is not finite.
   std::vector<Batch> run(const Feed& feed, const std::vector<std::string>& outputs,
                          const Context& context);
 
-  /// The same for rows that do not depend on each other: one at a time, which saves memory, or as
-  /// many as a static graph takes.
+  /// Like `run`, for rows that do not depend on each other. Runs one row at a time, which saves
+  /// memory, or as many as a static graph takes.
   std::vector<Batch> run_rows(const Feed& feed, const std::vector<std::string>& outputs,
                               const Context& context);
 
-  /// Absent until it is compiled.
+  /// Absent until the graph is compiled.
   std::optional<SessionProperties> properties() const;
 
  private:
@@ -64,7 +67,7 @@ class Stage {
   std::string name_;
   GraphInfo graph_;
   bool (*amend_)(LoadedGraph&) = nullptr;
-  /// For the next compiling, which uses it up.
+  /// The graph's bytes for the next compilation, which consumes them.
   std::optional<LoadedGraph> loaded_;
   SessionOptions options_;
   bool is_static_ = false;

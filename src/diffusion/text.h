@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns prompts into the text states that guide the denoiser.
+
 #include <optional>
 #include <string>
 #include <vector>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Edits an OpenVINO UNet in memory so that it takes fractional timesteps.
+
 #include "weightcast/graph.h"
 
 namespace weightcast::diffusion {

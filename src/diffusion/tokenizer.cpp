@@ -15,7 +15,7 @@ void split_at_added(std::string_view text, const std::map<std::string, TokenIds>
                     TokenIds& ids, const Encode& encode_rest) {
   std::size_t done = 0;
   for (std::size_t at = 0; at < text.size();) {
-    // A word sorts after those that it starts with.
+    // A word sorts after its own prefixes, so searching backwards finds the longest match.
     const auto found = std::find_if(added.rbegin(), added.rend(), [&](const auto& entry) {
       return text.substr(at).starts_with(entry.first);
     });

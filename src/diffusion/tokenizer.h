@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns a prompt into the token ids of a CLIP text encoder.
+
 #include <cstddef>
 #include <cstdint>
 #include <map>

@@ -1,3 +1,6 @@
+// Reads a `Tokenizer` from the files that transformers saves: vocabulary, merges and special
+// tokens.
+
 #include <sstream>
 
 #include "core/text/text.h"

@@ -11,7 +11,8 @@ namespace weightcast::diffusion {
 /// In NFC and lower case, with each run of white space as one blank. The text must be UTF-8.
 std::string normalized(std::string_view text);
 
-/// Of normalized text: runs of letters, single digits, runs of anything else, and endings like 's.
+/// Splits normalized text into runs of letters, single digits, runs of anything else, and endings
+/// like 's.
 std::vector<std::string_view> words_in(std::string_view text);
 
 /// The printable character that stands for a byte in the vocabulary.

@@ -1,5 +1,6 @@
-// Exporters keep the names of about half of a model's parameters, and give some of those to other
-// parameters of equal value. So a constant is named after the module that consumes it.
+// Works out which PyTorch parameters each constant of a graph may be. Exporters keep only about
+// half of the names, and give some of those to other parameters of equal value, so a constant is
+// named after the module that consumes it.
 
 #include <algorithm>
 #include <map>
@@ -17,8 +18,8 @@ constexpr std::string_view transpose_mark = ".T";
 
 bool is_dotted(std::string_view name) { return name.find('.') != std::string_view::npos; }
 
-/// A kernel loses its name when other parameters are multiplied into it. Dynamo keeps the name
-/// even then, but puts the node down to the call that it absorbed.
+/// Whether other parameters were multiplied into this constant. A kernel then loses its name,
+/// except with Dynamo, which keeps the name but attributes the node to the call that it absorbed.
 bool is_folded(const Node& node, const Binding& binding, bool has_name) {
   const std::string& function = binding.scope.function;
   if (function.find("batch_norm") != std::string::npos) return node.op != "BatchNormalization";
@@ -104,7 +105,8 @@ class Binder {
     }
   }
 
-  /// The bias keeps its name, and with it a module that the node's name lacks or cuts short.
+  /// Names a nameless matrix after the bias that is added next. The bias keeps its name, which
+  /// shows the module even where the node's name lacks it or cuts it short.
   void add_name_from_bias(Binding& weight) {
     const Exporter exporter = weight.scope.exporter;
     if (weight.purpose.duty != Duty::matrix || weight.operand.value.shape().size() != 2 ||
@@ -127,7 +129,8 @@ class Binder {
     }
   }
 
-  /// Several different constants in one module are pieces of its parameters, or none of them.
+  /// Drops a name that constants of different values claim: they are pieces of that parameter, or
+  /// something else. A constant keeps the name if the file gives it that name.
   void drop_contested() {
     std::map<std::string, std::pair<const Binding*, Parameter>> claims;
     std::set<std::string> contested;
@@ -147,7 +150,8 @@ class Binder {
     }
   }
 
-  /// TorchScript calls the second run of the module "block" "block_1", which may be a module too.
+  /// TorchScript names the second call of the module "block" "block_1", which could also be a real
+  /// module. So if an earlier call has equal values, its name becomes a candidate too.
   void add_first_call(Binding& binding) {
     if (binding.scope.exporter != Exporter::torchscript || binding.candidates.empty()) return;
     const Parameter name = binding.candidates.front();
@@ -213,7 +217,7 @@ std::optional<Parameter> own_name(const Operand& operand) {
   static const Pattern decorated(
       R"(^(self\.)?(.+?)(\.T)?(\._openvino_orig_weight)?(_compressed|_quantized|_Q\d\w*)*(::\d+)?$)");
   static const Pattern made_up(R"(^(val_|[A-Z][A-Za-z]*_|_v_)?\d+$|[^\w.])");
-  // As ONNX Runtime's model builder names an [in, out] matrix.
+  // ONNX Runtime's model builder gives this name to an [in, out] matrix.
   static const Pattern of_product(R"(^(.+)\.MatMul\.weight$)");
   const auto groups = decorated.groups_in(operand.name);
   if (!groups || made_up.found_in((*groups)[1])) return {};

@@ -14,7 +14,8 @@ namespace weightcast::graphs {
 std::optional<Tensor> dequantize_broadcast(const Tensor& codes, const Tensor& scales,
                                            const std::optional<Tensor>& zero_points);
 
-/// As ONNX's DequantizeLinear has it: for the tensor, along `axis`, or in blocks along it.
+/// ONNX's DequantizeLinear: one scale for the tensor, one per index along `axis`, or one per block
+/// along it.
 std::optional<Tensor> dequantize_linear(const Tensor& codes, const Tensor& scales,
                                         const std::optional<Tensor>& zero_points, std::int64_t axis,
                                         std::int64_t block);

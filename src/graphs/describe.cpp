@@ -13,7 +13,8 @@ namespace weightcast {
 namespace {
 
 struct Task {
-  /// Over the signs of an export: "part:NAME", "in:NAME", "out:NAME", "class:NAME" and "timm".
+  /// A pattern over the signs of an export: "part:NAME", "in:NAME", "out:NAME", "class:NAME" and
+  /// "timm".
   const char* signs;
   std::string_view task;
   std::string_view loader;

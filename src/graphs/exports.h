@@ -23,7 +23,7 @@ GraphName parse_graph_name(const std::filesystem::path& file);
 /// Empty for a part that is not known.
 std::string_view role_of(std::string_view part);
 
-/// Its constants are vocabularies and patterns, and no weights.
+/// Whether the part is a tokenizer or a detokenizer, whose constants are not weights.
 bool is_tokenizer(std::string_view part);
 
 /// The parts other than tokenizers, as a message lists them.

@@ -30,13 +30,14 @@ struct Binding {
   Operand operand;
   Purpose purpose;
   Scope scope;
-  /// The parameters that it may be, in the order to look for them in a checkpoint, and the one to
-  /// go by without a checkpoint.
+  /// The parameters that the operand may be, in the order to look for them in a checkpoint, and the
+  /// index of the one to use when there is no checkpoint.
   std::vector<Parameter> candidates{};
   std::size_t likeliest = 0;
-  /// What the Model calls it: a parameter or, failing that, the constant. Empty if it is no weight.
+  /// The operand's name in the Model: a parameter's or, failing that, the constant's. Empty if the
+  /// operand is no weight.
   Parameter listed{};
-  /// The tensor that the Model got from the file. Any other under that name is a new weight.
+  /// The tensor that the Model got from the file. Any other tensor under that name is a new weight.
   std::optional<Tensor> original{};
   /// Whether a checkpoint has shown that the operand is the listed parameter, with nothing folded
   /// in.
@@ -44,7 +45,7 @@ struct Binding {
 
   /// The shape that the parameter has in PyTorch.
   Shape shape_as(const Parameter& parameter) const;
-  /// From the operand to the parameter, and back.
+  /// `as` lays the operand's values out as the parameter, and `operand_from` does the reverse.
   Tensor as(const Parameter& parameter) const;
   Tensor operand_from(const Tensor& tensor) const;
 };
@@ -55,10 +56,11 @@ std::vector<Binding> bind(const Net& net);
 /// The constant's name without what converters and quantizers add; nothing if it was made up.
 std::optional<Parameter> own_name(const Operand& operand);
 
-/// Whether TorchScript wrote it as a Constant node, which it does for what no parameter went into.
+/// Whether TorchScript wrote the operand as a Constant node, which it does only for values that
+/// depend on no parameter.
 bool is_literal(const Binding& binding);
 
-/// What `bind` reads back as this parameter, as the name of a new constant.
+/// The name to give a new constant so that `bind` reads it back as this parameter.
 std::string constant_name_for(const Parameter& parameter, const GraphFormat& format);
 
 }  // namespace graphs
@@ -68,12 +70,13 @@ struct Graph {
   std::shared_ptr<const graphs::GraphFile> file;
   GraphInfo info;
   std::vector<graphs::Binding> bindings{};
-  /// Each takes its values from the Model's tensor of its name.
+  /// The gains and biases to add as new nodes. Each takes its values from the Model's tensor of the
+  /// same name.
   std::vector<graphs::Insertion> insertions{};
   /// What the names of its tensors start with in a Model of several graphs.
   std::string prefix{};
-  /// If it was opened as part of a folder: its place there, and that of a config.json that is not
-  /// among the side files.
+  /// If the graph was opened as part of a folder: its path there, and the path of its config.json
+  /// if that is not among the side files.
   std::filesystem::path place{};
   std::filesystem::path config_place{};
   /// The parameters and constants that the user says no folding has touched.

@@ -39,7 +39,7 @@ class Lister {
     std::set<std::size_t> accounted;
     for (Binding& binding : graph_.bindings) {
       const Operand& operand = binding.operand;
-      // What is only half decoded is left to be listed as it is stored, part by part.
+      // Codes whose scale was not found are listed further down, as they are stored.
       if (operand.is_codes) continue;
       accounted.insert(operand.parts.begin(), operand.parts.end());
       if (!binding.candidates.empty()) {
@@ -101,7 +101,7 @@ class Lister {
       }
       return encodings::encoded(tensor, std::move(encoding));
     }
-    // Vectors that the exporter merged were equal, but not tied.
+    // Equal vectors that the exporter merged were never tied, so each gets a source of its own.
     if (binding.purpose.is_layer_weight()) return tensor;
     return reinterpreted(tensor, tensor.dtype(), tensor.shape());
   }

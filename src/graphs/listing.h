@@ -1,5 +1,7 @@
 #pragma once
 
+// Presents the constants of a graph as the tensors of a Model.
+
 #include "graphs/graph.h"
 
 namespace weightcast::graphs {

@@ -17,9 +17,9 @@ namespace {
 
 using Result = std::optional<Operand>;
 
-/// Longer than any decoding, and so it also ends the search in a graph with a cycle.
+/// No decoding takes more nodes than this. The limit also ends the search in a graph with a cycle.
 constexpr int longest_chain = 12;
-/// Codes, scales and zero points, each of which may be quantized in turn.
+/// The most constants in one operand: codes, scales and zero points, which may be quantized too.
 constexpr std::size_t most_parts = 32;
 
 bool is_number(const Result& operand) {
@@ -89,7 +89,8 @@ class Evaluator {
     } else if (producer != none) {
       const Node& node = net_.nodes[producer];
       result = located("node " + quote(node.name), [&] { return through(node); });
-      // What is known already ends no search, so a chain's length is counted from its start too.
+      // A cached result cuts the recursion short, so `depth_` alone would not limit a chain's
+      // length.
       int& steps = steps_[edge];
       for (const std::size_t input : node.inputs) steps = std::max(steps, steps_[input] + 1);
       if (result && (steps > longest_chain || result->parts.size() > most_parts)) result.reset();
@@ -213,7 +214,7 @@ class Evaluator {
     const auto shape = node.op == "Reshape" ? reshaped(operand.value, *numbers)
                                             : unsqueezed(operand.value, *numbers);
     if (!shape || shape->size() > max_rank) return {};
-    // Groups are how it is stored, and no shape of the weight's own.
+    // A reshape that merges quantization groups gives the weight's true shape.
     if (operand.is_quantized() && shape->size() < operand.shape.size()) operand.shape = *shape;
     operand.value = operand.value.reshaped(*shape);
     if (argument) operand.parts.push_back(argument->root());
@@ -233,7 +234,7 @@ class Evaluator {
     return operand;
   }
 
-  /// It is given as the [in, out] operand of the MatMul that the node stands for.
+  /// Decodes a MatMulNBits weight as the [in, out] operand of the MatMul that the node stands for.
   Result packed_matrix(const Node& node) {
     Result codes = at(node.input(1));
     const Result scales = number_at(node.input(2));

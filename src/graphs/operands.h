@@ -19,8 +19,8 @@ struct Operand {
   DType dtype;
   /// The edges of the constants that it is made of, the one with the values or codes first.
   std::vector<std::size_t> parts;
-  /// What the graph calls the weight, the shape of the weight so called, and whether `value` is
-  /// the transpose of that.
+  /// The weight's name in the graph, its shape under that name, and whether `value` is its
+  /// transpose.
   std::string name;
   Shape shape;
   bool is_transposed = false;

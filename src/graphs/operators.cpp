@@ -79,7 +79,7 @@ const Node* producer_of(const Net& net, const Node& node, std::size_t input) {
   return index == none ? nullptr : &net.nodes[index];
 }
 
-/// The node of the same call whose result a sum or product goes on with.
+/// Finds the node whose result this sum or product takes, if both come from the same PyTorch call.
 const Node* layer_before(const Net& net, Use use) {
   constexpr int most_steps = 4;
   const Node& node = net.nodes[use.node];
@@ -107,7 +107,8 @@ Purpose of_arithmetic(const Net& net, Use use) {
     if (norms.found_in(before->op)) return is_product(node) ? gain : bias;
     if (layers.found_in(before->op) && !is_product(node)) return bias;
   }
-  // `self.weight * x`, as transformers writes an RMSNorm. Those that add 1 have it on the right.
+  // transformers writes an RMSNorm as `self.weight * x`. Norms that add 1 to the weight have it on
+  // the right, and so do not match.
   const Scope scope = scope_of(net, node);
   const bool is_rms_gain = scope.exporter == Exporter::openvino && scope.function == "mul" &&
                            use.input == 0 && norm_module.found_in(scope.module);
@@ -119,7 +120,8 @@ Purpose of_arithmetic(const Net& net, Use use) {
 Purpose purpose_of(const Net& net, Use use) {
   const Node& node = net.nodes[use.node];
   if ((node.op == "Add" || is_product(node)) && use.input < 2) return of_arithmetic(net, use);
-  // PyTorch exports a GroupNorm as this on a reshaped input, and applies its parameters after it.
+  // PyTorch exports a GroupNorm as an InstanceNormalization of a reshaped input, and applies the
+  // real parameters afterwards.
   if (node.op == "InstanceNormalization") {
     const Node* before = producer_of(net, node, 0);
     const bool is_reshaped = before != nullptr && before->op == "Reshape";

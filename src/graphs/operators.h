@@ -21,7 +21,7 @@ enum class Duty : std::uint8_t {
 
 struct Purpose {
   Duty duty = Duty::unknown;
-  /// What a module that does just this calls the parameter; empty if that cannot be told.
+  /// The parameter's name in a standard module, such as "weight"; empty if that cannot be told.
   std::string_view leaf{};
   /// The axis of the output channels.
   std::size_t axis = 0;

@@ -32,7 +32,8 @@ class Channels {
     kernels::require_decodable(weight_);
   }
 
-  /// Already rounded to their type, so that the codes make up for that.
+  /// The scales are already rounded to their stored type, so that the codes make up for the
+  /// rounding.
   const std::vector<float>& scales() const {
     return scales_.get([&] { return measure(); });
   }
@@ -121,8 +122,8 @@ class ChannelCodes final : public TensorSource {
   Rounding rounding_;
 };
 
-/// A Q4_0 block is just such a group: an F16 scale, then 16 bytes with the first 16 codes in their
-/// low halves and the others in their high ones.
+/// An int4 group is encoded as a Q4_0 block: an F16 scale, then 16 bytes with the first 16 codes in
+/// their low halves and the others in their high ones.
 constexpr std::uint64_t group_bytes = int4_group / 2;
 constexpr std::uint64_t scale_bytes = 2;
 constexpr std::uint64_t block_bytes = scale_bytes + group_bytes;

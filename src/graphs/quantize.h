@@ -17,8 +17,8 @@ struct Quantized {
 /// I8 codes, and one scale for each index along `axis`.
 Quantized to_int8(const Tensor& weight, std::size_t axis, DType scale_type);
 
-/// The bytes of [rows, groups, 16] and F16 scales of [rows, groups], for a matrix whose rows are
-/// whole groups of 32. The codes are offset by 8, or two's complement.
+/// Quantizes a matrix whose rows are whole groups of 32, to bytes of [rows, groups, 16] and F16
+/// scales of [rows, groups]. The codes are two's complement if `is_signed`, and else offset by 8.
 Quantized to_int4(const Tensor& matrix, bool is_signed, std::optional<Clamp> clamp);
 
 }  // namespace weightcast::graphs

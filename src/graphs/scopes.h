@@ -1,6 +1,6 @@
 #pragma once
 
-// Which PyTorch module a node came from. Each exporter leaves another trace of it.
+// Finds which PyTorch module a node came from. Each exporter records that in its own way.
 
 #include <cstdint>
 #include <string>
@@ -24,7 +24,8 @@ struct Scope {
 
 Scope scope_of(const Net& net, const Node& node);
 
-/// "a.b" and "c" of "a.b.c", and back. A name without a dot has the parent "".
+/// The parent of "a.b.c" is "a.b" and its leaf is "c"; `child_of` joins them again. A name without
+/// a dot has the parent "".
 std::string_view parent_of(std::string_view name);
 std::string_view leaf_of(std::string_view name);
 std::string child_of(std::string_view parent, std::string_view leaf);

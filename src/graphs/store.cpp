@@ -32,7 +32,7 @@ std::optional<Form> form_named(std::string_view text) {
   fail<UsageError>("a graph's weights can be f32, f16, int8 or int4, but not {}", quote(text));
 }
 
-/// Null if it is the one that was read.
+/// The model's tensor for the binding, or null if that is still the one read from the graph.
 const Tensor* new_tensor(const Graph& graph, const Binding& binding, const Model& model) {
   if (!binding.original) return nullptr;
   const std::string name = graph.prefix + binding.listed.name;
@@ -49,7 +49,8 @@ const Tensor* new_tensor(const Graph& graph, const Binding& binding, const Model
 
 bool is_matrix(const Operand& operand) { return squeezed(operand.value.shape()).size() > 1; }
 
-/// So that new weights are not rounded on their way into a graph that is widened.
+/// Makes the 16-bit operands take F32, so that new weights are not rounded on their way into a
+/// graph that is being widened.
 Graph taking_f32(Graph graph) {
   for (Binding& binding : graph.bindings) {
     if (is_half(binding.operand.dtype)) binding.operand.dtype = DType::F32;
@@ -121,7 +122,7 @@ class Storer {
     std::string reason;
   };
 
-  /// The nearest to `wanted` that the consumer can take.
+  /// The form nearest to `wanted` that the consumer can take.
   Choice feasible(const Binding& binding, Form wanted) const {
     const Operand& operand = binding.operand;
     const Shape& shape = operand.value.shape();
@@ -146,8 +147,9 @@ class Storer {
     return {wanted};
   }
 
-  /// A matrix that a product takes in a place where the runtimes know no compressed weights. Small
-  /// ones are rather frequencies, which need their precision.
+  /// Whether the operand is a matrix of an Einsum or on the left of a product, where the runtimes
+  /// take no quantized weights. Small ones do not count: they tend to be frequencies, which need
+  /// precision.
   bool is_other_factor(const Binding& binding) const {
     const std::string& op = graph_.file->net.nodes[binding.use.node].op;
     const bool is_left = (op == "MatMul" || op == "Gemm") && binding.use.input == 0;
@@ -239,7 +241,7 @@ class Storer {
     edits_.replacements.push_back(std::move(weight));
   }
 
-  /// So that the summary can tell how much of a LoRA's change outlasts the rounding.
+  /// Records a LoRA's change, so that the summary can tell how much of it outlasts the rounding.
   void record_change(const Tensor& value, const NewWeight& weight) {
     const bool turns = weight.form == Form::int4 && weight.axis == 1;
     const Tensor as_quantized = turns ? transposed(value) : value;

@@ -1,6 +1,6 @@
 #pragma once
 
-// From a Model's tensors back into its graph.
+// Writes the tensors of a Model back into its graph, in the types that were asked for.
 
 #include <string>
 #include <vector>
@@ -39,12 +39,12 @@ struct Saving {
   std::string file_name;
   /// Weights go outside the graph only where the format leaves no choice.
   bool in_one_file = false;
-  /// As in `Edits`.
+  /// Whether to widen a 16-bit ONNX graph to F32, as `Edits::in_f32` does.
   bool in_f32 = false;
   TextFilter keep_text{};
 };
 
-/// The files of the graph, with each of the model's tensors that is not the one read from it.
+/// Lays out the graph's files, with a new constant for each tensor that the model has replaced.
 GraphLayout lay_out(const Graph& graph, const Model& model, const GraphTypes& types,
                     const Saving& saving);
 

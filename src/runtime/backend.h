@@ -1,5 +1,8 @@
 #pragma once
 
+// The interface that each runtime implements for `Session`, and the helpers that the runtimes
+// share.
+
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -13,7 +16,7 @@
 
 namespace weightcast::runtime {
 
-/// A tensor for the input at this index of the graph's list, which it is known to fit.
+/// A tensor that has been checked against the graph's input at the index `port`.
 struct BoundInput {
   std::size_t port;
   Tensor tensor;
@@ -30,17 +33,17 @@ class Backend {
 };
 
 struct Compilation {
-  /// As in the file.
+  /// The graph as its file declares it, before any shapes are fixed.
   GraphInfo graph;
   /// Absent if the runtime is to read the file.
   std::optional<LoadedGraph> bytes;
-  /// By the index of the input.
+  /// The shapes to fix, by the index of the input.
   std::map<std::size_t, Shape> shapes;
   std::string device;
   /// In lower case.
   std::string precision;
   std::map<std::string, std::string> settings;
-  /// Empty, or a folder for nothing but these very bytes.
+  /// The compile cache's folder for exactly these bytes, or empty for no cache.
   std::filesystem::path cache;
   unsigned threads = 0;
 };
@@ -54,7 +57,8 @@ struct TypeCode {
   int code;
 };
 
-/// These two throw `UnsupportedError` for a type that only one side has.
+/// `code_of` and `copy_of` throw `UnsupportedError` for a type that the runtime or weightcast
+/// lacks.
 int code_of(DType dtype, std::span<const TypeCode> codes);
 
 /// A copy of a runtime's tensor.

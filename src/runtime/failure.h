@@ -1,5 +1,7 @@
 #pragma once
 
+// The exception for errors that come from inside ONNX Runtime or OpenVINO.
+
 #include "weightcast/error.h"
 
 namespace weightcast::runtime {

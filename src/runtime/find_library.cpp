@@ -14,7 +14,8 @@ namespace {
 
 using Vet = std::function<void(const io::SharedLibrary&)>;
 
-/// Each of these does nothing once a library is found.
+/// Tries places in turn, and records why each failed. Every `try_` does nothing once one has
+/// worked.
 class Search {
  public:
   Search(const Distribution& distribution, const Vet& vet) : wanted_(distribution), vet_(vet) {}

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds and loads a runtime's shared library, in Python environments or on the loader's path.
+
 #include <functional>
 #include <string_view>
 
@@ -10,7 +12,7 @@ namespace weightcast::runtime {
 struct Distribution {
   std::string_view title;
   std::string_view library;
-  /// Names a library, or a folder with one, in place of the search.
+  /// The environment variable that names a library, or a folder with one, in place of the search.
   std::string_view variable;
   /// Where the wheel keeps the library, under site-packages.
   std::string_view wheel_folder;

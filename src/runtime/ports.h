@@ -14,18 +14,18 @@ namespace weightcast::runtime {
 /// The only graph, or the one that is this part.
 GraphInfo find_graph(const Model& graphs, std::string_view part);
 
-/// By its name or an alias; null if there is none.
+/// Finds a port by its name or an alias; null if there is none.
 const Port* find_port(const std::vector<Port>& ports, std::string_view name);
 
 std::size_t input_index(const GraphInfo& graph, std::string_view name);
 std::size_t output_index(const GraphInfo& graph, std::string_view name);
 
-/// Whether its values are of a `DType`, or of a type that the graph does not declare.
+/// Whether the port's values are of a `DType`, or of a type that the graph does not declare.
 bool is_tensor(const Port& port);
 
 bool fits(const Port& port, const Shape& shape);
 
-/// Gives an input one shape of those that it takes.
+/// Fixes an input at `shape`, which must be one that it accepts.
 void make_static(Port& input, const Shape& shape);
 
 std::vector<BoundInput> bind_inputs(const GraphInfo& graph, const Model& inputs);

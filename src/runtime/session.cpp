@@ -1,3 +1,5 @@
+// The public `Session`: picks a runtime and a compile cache, and checks the inputs of each run.
+
 #include "weightcast/session.h"
 
 #include <algorithm>

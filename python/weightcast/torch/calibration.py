@@ -29,10 +29,10 @@ class ImportanceMatrix:
     samples: int = 0
     origin: str = "samples"
     saved_names: dict[str, str] = field(default_factory=dict)
-    """Of the weights that have another name in the module's files."""
+    """The name in the module's files of each weight that is called something else there."""
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
-        """In llama.cpp's GGUF format, under the module's names and those of its files."""
+        """Writes llama.cpp's GGUF format, under both the module's names and those in its files."""
         tensors = {}
         for name, total in self.sums.items():
             for each in (name, self.saved_names.get(name, name)):
@@ -121,7 +121,8 @@ def calibrate(
     watched.eval()
     try:
         for sample in itertools.islice(inputs, count):
-            # Only around the call, since making a sample may itself run the model.
+            # The hooks are set only around the call, since making a sample may itself run the
+            # model.
             with torch.no_grad(), _recording(watched, padding, matrix):
                 (forward or partial(_call, module, device, **options))(sample)
             matrix.samples += 1

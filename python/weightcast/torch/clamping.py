@@ -15,7 +15,7 @@ class _Clamp:
     limit: float
 
     def __call__(self, _module: nn.Module, *values: Any) -> Any:
-        """The last is the inputs for a hook before the call, and the output for one after it."""
+        """Clamps the last argument: a pre-hook's inputs, or a forward hook's output."""
         return self._applied(values[-1])
 
     def _applied(self, value: Any) -> Any:
@@ -38,6 +38,6 @@ def clamp_activations(module: nn.Module, limit: float = 32768) -> list[Removable
     norms = [each for each in parts if "Norm" in type(each).__name__]
     blocks = [block for each in parts if isinstance(each, nn.ModuleList) for block in each]
     clamp = _Clamp(limit)
-    # A gate's product and a residual sum overflow between modules, and the next would make NaN.
+    # A gate's product or a residual sum can overflow between modules, so inputs are clamped too.
     before = [each.register_forward_pre_hook(clamp) for each in {*layers, *norms}]
     return before + [each.register_forward_hook(clamp) for each in {*layers, *blocks}]

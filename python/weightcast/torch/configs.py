@@ -35,7 +35,7 @@ def _repository_of(address: str) -> list[str]:
 
 
 def _config_file(place: PathLike, source: Source, options: Converting) -> Path:
-    """A file, or in a folder or a repository that of the component or else its own."""
+    """Finds the config at `place`: the file itself, the component's config.json, or the root's."""
     path = _folder_at(place, source, options)
     component = options.get("component") or ""
     for file in (path, path / component / "config.json", path / "config.json"):
@@ -55,7 +55,7 @@ def _object_in(text: str | bytes, file: PathLike) -> dict[str, Any]:
 
 
 def _require_decoded_by(given: Any, model: Model) -> None:
-    """Scaled codes are decoded on opening, when only the source's own config is known."""
+    """Refuses a quantization_config that comes too late: scaled codes are decoded on opening."""
     key = "quantization_config"
     stated = given.get(key) if isinstance(given, Mapping) else getattr(given, key, None)
     is_scaled = not {"FP8_SCALED", "INT8_SCALED"}.isdisjoint(model.types)
@@ -97,7 +97,7 @@ class Config:
 
     @contextmanager
     def blamed(self, cls: type) -> Iterator[None]:
-        """For whatever a model's constructor raises."""
+        """Turns what a model's constructor raises into a UsageError that points at the config."""
         try:
             yield
         except Error:
@@ -120,7 +120,7 @@ class Config:
         kinds = found if isinstance(found, tuple | list) else [found]
         named = [each for each in kinds if each.__name__ in (config.architectures or ())]
         kind = (named or kinds)[0]
-        # The language model of one that also sees.
+        # The class may be only the language model of a multimodal one.
         if not isinstance(config, kind.config_class):
             config = config.get_text_config()
         return kind, config

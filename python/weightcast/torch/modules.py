@@ -17,7 +17,7 @@ from weightcast.options import Running, check_names, limit_of, log, only, run_of
 from weightcast.torch.packed import PackedTensor
 from weightcast.torch.renamings import as_named_in
 
-# What is in RAM at once besides the module.
+# The most bytes that are held in RAM at once besides the module.
 _BATCH_BYTES = 1 << 27
 
 
@@ -39,13 +39,13 @@ class _Slot:
 
 
 def state_of(module: nn.Module) -> dict[str, torch.Tensor]:
-    """Without what `get_extra_state` adds, which is no weight."""
+    """The module's state dict, without the entries of `get_extra_state`, which are no weights."""
     state = module.state_dict(keep_vars=True)
     return {k: v for k, v in state.items() if k.rpartition(".")[2] != "_extra_state"}
 
 
 def _ties(tensors: Mapping[str, torch.Tensor]) -> Iterable[list[str]]:
-    """The names of each tensor."""
+    """Groups the names that refer to the same tensor."""
     names: dict[int, list[str]] = defaultdict(list)
     for name, tensor in tensors.items():
         names[id(tensor)].append(name)
@@ -87,7 +87,7 @@ def _slots(state: Mapping[str, torch.Tensor], tensors: Mapping[str, Tensor]) -> 
         given = [name for name in names if name in tensors]
         if not given:
             continue
-        # A tie of the module gives way where the source has other values.
+        # Tensors that the module ties are untied if the source gives them different values.
         apart = [name for name in given[1:] if not _are_equal(tensors[given[0]], tensors[name])]
         yield _Slot(
             [name for name in names if name not in apart], state[names[0]], tensors[given[0]]
@@ -98,7 +98,7 @@ def _slots(state: Mapping[str, torch.Tensor], tensors: Mapping[str, Tensor]) -> 
 
 
 def _fitted(slot: _Slot) -> Tensor:
-    """Formats add and drop axes of length 1."""
+    """The source's tensor in the module's shape, since formats add and drop axes of length 1."""
     found = list(slot.source.shape)
     wanted = found if nn.parameter.is_lazy(slot.current) else list(slot.current.shape)
     if [n for n in wanted if n != 1] != [n for n in found if n != 1]:
@@ -130,7 +130,7 @@ def _assign(module: nn.Module, names: list[str], value: torch.Tensor) -> None:
 
 
 def _move_the_rest(module: nn.Module, device: torch.device) -> None:
-    """What no file fills, such as a rotary table."""
+    """Moves the tensors that no file fills, such as a rotary table, to the device."""
     tensors = dict(module.named_parameters(remove_duplicate=False))
     tensors |= dict(module.named_buffers(remove_duplicate=False))  # type: ignore[arg-type]
     for names in _ties(tensors):
@@ -147,9 +147,9 @@ def fill(
     packed: bool,
     options: Transforming,
 ) -> Loaded:
-    """Nothing changes unless every shape fits. A name without a type keeps the module's."""
+    """Fills the module, if every shape fits. A name without a type keeps the module's type."""
     state, run, clamp = state_of(module), run_of(options), limit_of(options.get("clamp"))
-    # As a tensor reports it, where "cuda" has become "cuda:0".
+    # Spell the device as tensors report it, so that "cuda" compares equal to "cuda:0".
     device = None if device is None else torch.empty(0, device=device).device
     slots = {slot.names[0]: slot for slot in _slots(state, tensors)}
     for name, slot in slots.items():
@@ -178,7 +178,7 @@ def fill(
 
 
 def _is_trained(name: str, tensor: torch.Tensor) -> bool:
-    """A constructor computes the other buffers, such as positions and masks."""
+    """Whether the tensor must come from a file. Constructors compute other buffers, like masks."""
     return isinstance(tensor, nn.Parameter) or name.rpartition(".")[2].startswith("running_")
 
 

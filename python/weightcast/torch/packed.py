@@ -53,7 +53,8 @@ class _Linear(torch.autograd.Function):
 
     @staticmethod
     def forward(inputs: torch.Tensor, weight: "PackedTensor", bias: torch.Tensor | None) -> Any:
-        # A view could not be changed in place afterwards.
+        # Detached, because autograd forbids changing a custom function's result in place if it is a
+        # view.
         return functional.linear(inputs, weight.dequantize(), bias).detach()
 
     @staticmethod
@@ -72,7 +73,7 @@ class _Linear(torch.autograd.Function):
 
 
 def _linear(input: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
-    """With the names that torch gives its arguments."""
+    """`functional.linear` for packed weights. The arguments keep torch's names, for keywords."""
     input, bias = tree_map_only(PackedTensor, PackedTensor.dequantize, (input, bias))
     if not isinstance(weight, PackedTensor):
         return functional.linear(input, weight, bias)
@@ -89,12 +90,12 @@ class PackedTensor(torch.Tensor):
     """
 
     blocks: torch.Tensor
-    """Of uint8."""
+    """The GGUF blocks, as uint8."""
     packed_type: str
     """Such as "Q4_K"."""
 
     def __new__(cls, data: torch.Tensor, requires_grad: bool = False) -> Any:
-        """As `nn.Parameter`, since accelerate moves a parameter by calling its class."""
+        """Acts as `nn.Parameter`, since accelerate moves a parameter by calling its class."""
         return nn.Parameter(data, requires_grad and not isinstance(data, cls))
 
     @staticmethod
@@ -116,7 +117,7 @@ class PackedTensor(torch.Tensor):
         return decode(self.blocks, self.packed_type).reshape(self.shape).to(self.dtype)
 
     def rows(self, indices: torch.Tensor) -> torch.Tensor:
-        """Decodes only these."""
+        """Looks up rows as an embedding does, and decodes only those where the blocks allow it."""
         if self.shape[1] % _core.block_of(self.packed_type)[0]:
             return functional.embedding(indices, self.dequantize())
         chosen = self.blocks.reshape(len(self), -1).index_select(0, indices.reshape(-1))
@@ -132,7 +133,7 @@ class PackedTensor(torch.Tensor):
         return bool(self.blocks.is_shared())
 
     def __reduce_ex__(self, protocol: object) -> Any:
-        """With the next, since torch's own ask for the data pointer."""
+        """Overridden, like `__deepcopy__`, because torch's versions ask for the data pointer."""
         return _restore, (vars(self), tuple(self.shape), self.dtype)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "PackedTensor":
@@ -146,7 +147,7 @@ class PackedTensor(torch.Tensor):
         return f"PackedTensor({self.packed_type}, {list(self.shape)}, {self.dtype}, {self.device})"
 
     def __tensor_flatten__(self) -> tuple[list[str], tuple[str, torch.dtype]]:
-        """With this and the next, Module.to swaps the parameter and does not just set its data."""
+        """With `__tensor_unflatten__`, makes Module.to swap the parameter and not set its data."""
         return ["blocks"], (self.packed_type, self.dtype)
 
     @staticmethod
@@ -165,12 +166,12 @@ class PackedTensor(torch.Tensor):
             if not isinstance(args[1], cls):
                 _refuse_to_change("setting data")
             args[0].blocks, args[0].packed_type = args[1].blocks, args[1].packed_type
-        # Further down, a Linear layer would transpose its weight first.
+        # Caught here, since by `__torch_dispatch__` a Linear layer has transposed its weight.
         if func is functional.linear:
             return _linear(*args, **(kwargs or {}))
         if func in _SEE_DECODED:
             args = args[0].dequantize(), *args[1:]
-        # Both would be null, which savers take for no data, and accelerate for a tie.
+        # The pointer would be null, which savers mistake for no data, and accelerate for a tie.
         if func in (torch.Tensor.data_ptr, torch.Tensor.storage):
             raise UsageError(_NO_VALUES)
         with torch._C.DisableTorchFunctionSubclass():
@@ -195,7 +196,7 @@ class PackedTensor(torch.Tensor):
     def _without_decoding(self, func: Any, args: Any, kwargs: Any) -> torch.Tensor | None:
         if func in (aten.detach.default, aten.alias.default):
             return self._with(self.blocks)
-        # In inference mode, these arrive whole.
+        # In inference mode, torch dispatches these without decomposing them first.
         if func.overloadpacket in (aten.to, aten.contiguous, aten.type_as):
             result: torch.Tensor = func.decompose(self, *args, **kwargs)
             return result
@@ -217,7 +218,7 @@ class PackedTensor(torch.Tensor):
 
 
 def _without_values(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> PackedTensor:
-    """A wrapper's storage is a null pointer with a size, which torch's own code would follow."""
+    """Makes a tensor whose storage is safe to touch; torch would follow a plain wrapper's null."""
     if forbid := getattr(torch._C, "_set_storage_data_ptr_access_error_msg", None):
         tensor = torch.Tensor._make_wrapper_subclass(
             PackedTensor, shape, dtype=dtype, device=device

@@ -21,7 +21,7 @@ class _Masks:
 
 
 def _is_mask(mask: Any) -> bool:
-    """Of ones and zeros for [batch, token], and not one that is added to scores."""
+    """Whether this is a [batch, token] mask of ones and zeros, and not one added to scores."""
     return torch.is_tensor(mask) and mask.ndim == 2 and bool(mask.any() and (mask >= 0).all())
 
 
@@ -56,7 +56,7 @@ class Padding:
             "decoder_attention_mask" if "decoder_input_ids" in names else "attention_mask"
         )
         of_encoder = given.get("encoder_attention_mask")
-        # Inner modules get the mask in the form that attention needs.
+        # Inner modules get a mask that was reshaped for attention, so the outer one is used.
         if own is not None and not _is_mask(own):
             own = self._stack[-1].own
         self._stack.append(

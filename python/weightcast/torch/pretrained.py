@@ -35,7 +35,7 @@ def _in_library_naming(source: Source, options: Converting) -> Model:
 
 
 def _component_for(cls: type, source: Source, options: Converting) -> str | None:
-    """Of a pipeline or a checkpoint, the one component that is of this class."""
+    """Finds the one component of a pipeline or a checkpoint that is of the class `cls`."""
     whole = Model(native_model(source, options))
     names = whole.components or [each[0] for each in whole.native.recognised(run_of(options))]
     if len(names) < 2 and not whole.components:
@@ -52,14 +52,14 @@ def _component_for(cls: type, source: Source, options: Converting) -> str | None
 
 
 def _within(place: PathLike, subfolder: str) -> str:
-    """As text, since pathlib would take a slash out of hf://."""
+    """Joins the subfolder on as text, since pathlib would take a slash out of hf://."""
     text = os.fspath(place).rstrip("/")
     is_bare_name = not os.path.exists(text) and re.fullmatch(r"\w[\w.-]*/[\w.@-]+", text)
     return f"{'hf://' if is_bare_name else ''}{text}/{subfolder}"
 
 
 def _usual_type(model: Model) -> str:
-    """That of most weights; float32 if they are quantized."""
+    """The type of most of the weights if that is F16 or BF16, and otherwise F32."""
     counts = Counter({name: tally.parameters for name, tally in model.types.items()})
     usual = counts.most_common(1)[0][0] if counts else None
     return usual if usual in ("F16", "BF16") else "F32"
@@ -151,7 +151,7 @@ def _require_shapes_fit(misfits: Iterable[Any]) -> None:
 
 
 def _require_enough_weights(cls: type, empty: nn.Module, model: Model) -> None:
-    """transformers would allocate and initialise all that is missing, before it said so."""
+    """Refuses a model far larger than the source, before transformers allocates what is missing."""
     needed = sum(each.numel() for each in empty.parameters())
     if needed > 2 * model.parameters():
         raise UsageError(
@@ -161,7 +161,7 @@ def _require_enough_weights(cls: type, empty: nn.Module, model: Model) -> None:
 
 
 def _from_transformers(cls: Any, config: Config, model: Model, request: _Request) -> Any:
-    """Its own loader knows its renamings and ties, and takes the tensors without copying them."""
+    """Builds with transformers' loader, which knows its renamings and ties, and copies nothing."""
     import transformers
 
     cls, settings = config.for_transformers(cls)

@@ -18,7 +18,7 @@ from weightcast.options import PathLike, Reaching, log
 class PublicSet:
     repository: str
     text: str
-    """The column that has it, as `picture` and `sound` are."""
+    """The name of the column with the text. `picture` and `sound` name columns too."""
     split: str = "train"
     picture: str | None = None
     sound: str | None = None
@@ -53,7 +53,7 @@ PUBLIC_SETS = {
 
 
 def _arguments_for(options: Reaching) -> dict[str, Any]:
-    """As the datasets package names them."""
+    """Translates the Hub options into the arguments of `datasets.load_dataset`."""
     import datasets
 
     cache = options.get("cache_dir")
@@ -83,7 +83,7 @@ def _rows_at(location: PathLike, split: str, arguments: dict[str, Any]) -> Any:
 def rows_of(
     chosen: PublicSet, location: PathLike | None, options: Reaching
 ) -> Iterator[dict[str, Any]]:
-    """Streamed, so that only what is used is downloaded."""
+    """Streams the rows of a set, so that only those that are used are downloaded."""
     try:
         import datasets
     except ImportError:
@@ -109,7 +109,7 @@ def rows_of(
 
 
 def with_pictures(rows: Iterator[dict[str, Any]], chosen: PublicSet) -> Iterator[dict[str, Any]]:
-    """These sets hold links, many of which have died."""
+    """Downloads the picture that each row links to, and skips the many links that are dead."""
     from PIL import Image
 
     most_failures, most_bytes, timeout = 50, 1 << 25, 10

@@ -15,7 +15,7 @@ _OLD_NAME = re.compile(rf"(?<=\.)({'|'.join(_OLD_ATTENTION)})(?=\.(weight|bias)$
 
 
 def _transforms_of(module: nn.Module) -> list[Any]:
-    """Before its version 5, transformers saved every weight under the module's name for it."""
+    """transformers' conversions of the module's weights on loading; none before its version 5."""
     transformers = sys.modules.get("transformers")
     if transformers is None or not isinstance(module, transformers.PreTrainedModel):
         return []
@@ -27,7 +27,7 @@ def _transforms_of(module: nn.Module) -> list[Any]:
 
 
 def _renamed(names: Iterable[str], transforms: list[Any]) -> dict[str, str]:
-    """A weight that is also cut, joined or turned keeps its name, since no new one would fit it."""
+    """Maps each name to its new one. A weight that is cut, joined or transposed keeps its own."""
     if not transforms:
         return {name: name for name in names}
     from transformers.core_model_loading import WeightRenaming, rename_source_key
@@ -52,7 +52,7 @@ def as_named_in(
 
 
 def saved_names(module: nn.Module, own: Iterable[str]) -> dict[str, str]:
-    """The name in a file for each of the module's, where it has another."""
+    """Maps the module's names to those that its files use, where the two differ."""
     transforms = _transforms_of(module)
     saved = _renamed(own, [each.reverse_transform() for each in reversed(transforms)])
     back = _renamed(saved.values(), transforms)

@@ -59,7 +59,7 @@ class Sampler:
         return map(self.prepared, texts)
 
     def prepared(self, sample: Any) -> Any:
-        """What is already a model's input stays as it is."""
+        """Turns a sample into the model's input, unless it already is one."""
         if not isinstance(self.model, nn.Module):
             return sample
         if isinstance(sample, str):

@@ -66,7 +66,7 @@ bool SafetyChecker::flags(const Picture& picture, const Context& context) {
     const Floats embedding = part.run_rows(feed, {"image_embeds"}, context)[0].values;
     return is_near(embedding, *forbidden, is_near(embedding, *special_care, 0) ? 0.01F : 0);
   }
-  // The graph blacks this input out, and decides without looking at it.
+  // The graph needs "images" only to black them out, so zeros of the right shape will do.
   feed["images"] = {{1, picture.height, picture.width, 3}, Floats(picture.pixels.size())};
   return part.run_rows(feed, {"has_nsfw_concepts"}, context)[0].values[0] != 0;
 }

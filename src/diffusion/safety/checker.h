@@ -1,5 +1,7 @@
 #pragma once
 
+// Decides whether a generated picture must be blacked out.
+
 #include <memory>
 #include <optional>
 

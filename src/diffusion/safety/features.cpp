@@ -11,7 +11,7 @@ using Colour = std::array<float, 3>;
 constexpr Colour clip_means{0.48145466F, 0.4578275F, 0.40821073F};
 constexpr Colour clip_deviations{0.26862954F, 0.26130258F, 0.27577711F};
 
-/// Older configs have a bare number.
+/// Reads a size, which is an object in newer configs and a bare number in older ones.
 std::size_t side_in(Config config, const std::string& key, std::string_view inner) {
   if (const Json sizes = config[key]; sizes.is_object()) {
     const Json& side = field_of(sizes, inner);

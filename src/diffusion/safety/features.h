@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns a picture into the input of the safety checker.
+
 #include <array>
 #include <cstddef>
 

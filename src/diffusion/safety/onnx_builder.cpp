@@ -13,7 +13,7 @@ std::string_view text_of(std::span<const std::byte> bytes) {
 
 std::uint64_t number_of(DType dtype) { return graphs::type_named(name_of(dtype)).onnx; }
 
-/// Each is an attribute's value and its type.
+/// Each overload gives the protobuf fields for an attribute's value and its type.
 std::vector<Field> value_fields(int value) {
   return {integer_field(of_attribute::integer, static_cast<std::uint64_t>(value)),
           integer_field(of_attribute::type, of_attribute::type_integer)};

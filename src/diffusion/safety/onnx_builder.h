@@ -1,5 +1,7 @@
 #pragma once
 
+// Builds an ONNX graph in memory, node by node.
+
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -13,7 +15,7 @@
 
 namespace weightcast::diffusion {
 
-/// Writes an F32 graph of opset 17 from nothing. What adds a value returns its name.
+/// Builds an F32 graph of opset 17. Each method that adds a value returns the value's name.
 class OnnxBuilder {
  public:
   using Integers = std::vector<std::int64_t>;
@@ -29,7 +31,7 @@ class OnnxBuilder {
   std::string node(std::string_view op, const std::vector<std::string>& inputs,
                    const Attributes& attributes = {});
 
-  /// `path` is what messages will call it.
+  /// `path` is the name by which messages will refer to the graph.
   LoadedGraph finish(const std::filesystem::path& path);
 
  private:

@@ -14,7 +14,7 @@ using Name = std::string;
 class VisionModel {
  public:
   VisionModel(const Model& weights, Config config) : weights_(weights), config_(std::move(config)) {
-    // transformers 5 dropped one level.
+    // transformers 5 has "vision_model." once in its names, and earlier versions twice.
     if (weights.find(root_ + "embeddings.class_embedding") == nullptr) root_ = "vision_model.";
     config_.values = Json(config_["vision_config"]);
     if (config_.get<std::string>("hidden_act", "quick_gelu") != "quick_gelu") {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Makes a runnable graph for a safety checker that an export holds only as PyTorch weights.
+
 #include "diffusion/config.h"
 #include "weightcast/graph.h"
 

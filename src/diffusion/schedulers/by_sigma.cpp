@@ -36,7 +36,7 @@ class BySigma : public Scheduler {
   double last_sigma_;
 };
 
-/// Its sample is the picture plus sigma times unit noise.
+/// Euler's method, in which the sample is the picture plus sigma times unit noise.
 class Euler final : public BySigma {
  public:
   Euler(const Config& config, std::size_t steps, bool is_ancestral)
@@ -74,7 +74,8 @@ class Dpm final : public BySigma {
  public:
   Dpm(const Config& config, std::size_t steps)
       : BySigma(config), is_second_order_(config.get("solver_order", 2) == 2) {
-    // Two of the spacings end at timestep 0, which is left to the last sigma here.
+    // "leading" and "linspace" end at timestep 0, which the last sigma stands for. So one more
+    // timestep is spaced out, and then dropped.
     timesteps = rounded(training_.spaced(steps + (training_.spacing == "trailing" ? 0 : 1)));
     timesteps.resize(steps);
     lay_out(static_cast<double>(training_.size() - 1), 0);

@@ -47,7 +47,7 @@ class Ddim final : public ByTimestep {
   }
 };
 
-/// Adams and Bashforth's method. It gathers its first outputs by Heun's or by Runge and Kutta's.
+/// Adams and Bashforth's multistep method, started by Heun's method or by Runge and Kutta's.
 class Pndm final : public ByTimestep {
  public:
   Pndm(const Config& config, std::size_t steps) : ByTimestep(config, steps) {

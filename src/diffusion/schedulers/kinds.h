@@ -1,6 +1,6 @@
 #pragma once
 
-// Each takes a config from which the settings that it does not heed have been removed.
+// The factory of each scheduler. Each takes a config that holds only the settings that it reads.
 
 #include "diffusion/schedulers/scheduler.h"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The interface of the schedulers, and the choice of one by name or by config.
+
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -17,14 +19,14 @@ class Scheduler {
  public:
   virtual ~Scheduler() = default;
 
-  /// What the first noise is multiplied by, and the sample before the denoiser sees it.
+  /// The factors for the initial noise, and for the sample before the denoiser sees it.
   virtual float first_scale() const { return 1; }
   virtual float input_scale(std::size_t /*step*/) const { return 1; }
 
   /// Moves the sample on, given the denoiser's output. Steps are taken in order.
   virtual void advance(std::size_t step, const Floats& output, Floats& sample, Noise& noise) = 0;
 
-  /// One for each call of the denoiser, which PNDM makes more of than it has steps.
+  /// One timestep for each call of the denoiser. PNDM makes more calls than it has steps.
   std::vector<double> timesteps;
 };
 

@@ -1,3 +1,5 @@
+// The table of schedulers, with the settings that each one reads and the values that are supported.
+
 #include <algorithm>
 #include <array>
 
@@ -11,10 +13,11 @@ struct Kind {
   std::string_view name;
   std::string_view diffusers_class;
   std::unique_ptr<Scheduler> (*make)(const Config&, std::size_t steps);
-  /// What it heeds besides `common_settings`, with diffusers' defaults. A config holds the settings
-  /// of every scheduler that it has been through, and the others mean nothing.
+  /// The settings that the scheduler reads besides `common_settings`, with diffusers' defaults.
+  /// Other settings are ignored, since a config keeps those of every scheduler that it was used
+  /// with.
   std::string_view settings;
-  /// What asking for it by name implies.
+  /// The settings that override the config when the user picks this scheduler by name.
   std::string_view implied = "{}";
   std::size_t usual_steps = 50;
 };

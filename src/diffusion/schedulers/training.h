@@ -1,5 +1,7 @@
 #pragma once
 
+// The arithmetic that all schedulers share: noise levels, and the spacing of timesteps.
+
 #include <cstddef>
 #include <string>
 #include <vector>
@@ -27,10 +29,10 @@ class Training {
 
   std::size_t size() const { return levels_.size(); }
 
-  /// Below timestep 0 it is the level at which a walk ends.
+  /// The level at a timestep. A negative timestep gives the level at which denoising ends.
   Level at(double timestep) const;
 
-  /// These two interpolate, the second on a logarithmic scale.
+  /// Convert between timesteps and sigmas by interpolating, logarithmically in `timestep_at`.
   double sigma_at(double timestep) const;
   double timestep_at(double sigma) const;
 

@@ -28,8 +28,8 @@ std::vector<std::size_t> endings_of(std::string_view name) {
   return starts;
 }
 
-/// One side may wrap the other's model, or each may wrap it in its own way. But an "encoder." is
-/// not a "decoder.", however alike their layers are.
+/// Whether the graph's prefix `own` and the checkpoint's prefix `theirs` can name the same model.
+/// Either side may wrap the model, but an "encoder." is not a "decoder.", however alike they are.
 bool can_stand_for(std::string_view own, std::string_view theirs) {
   static const Pattern wrapper(
       R"((^|\.)(_?(orig_|base_|auto_)?mod(el|ule)?|transformer|net|backbone)\.$)");

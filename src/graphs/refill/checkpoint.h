@@ -24,14 +24,15 @@ struct Source {
   }
 };
 
-/// `config` is the graph's, for what a checkpoint's weights do not show.
+/// Lists the models of a checkpoint, in each naming that a graph may use. `config` is the graph's,
+/// and supplies the settings that the checkpoint's weights do not show.
 std::vector<Source> sources_in(const Model& checkpoint, const std::optional<std::string>& config,
                                const Context& context);
 
-/// The layers' weights that lie beside the known models of a single file, and are of none of them.
+/// The layer weights in a single-file checkpoint that belong to none of its recognised models.
 std::vector<std::string> stray_weights(const Model& checkpoint, const Context& context);
 
-/// Wrappers put prefixes before the names on both sides.
+/// Maps names between a graph and a source, whose wrappers give each side its own prefix.
 struct Alignment {
   const Source* source;
   std::string in_graph;
@@ -44,8 +45,8 @@ struct Alignment {
 /// What a pipeline calls the model that the graph was exported from.
 std::string component_of(const Graph& graph);
 
-/// The way in which the most of the graph's weights are found. Nothing if none is or, with
-/// `needs_most`, if less than half of them fit. Throws `UsageError` if two ways are as good.
+/// Finds the source and prefixes that match the most of the graph's weights. Returns nothing if
+/// none match or, with `needs_most`, if fewer than half fit. Throws `UsageError` on a tie.
 std::optional<Alignment> align(const Graph& graph, const std::vector<Source>& sources,
                                bool needs_most);
 

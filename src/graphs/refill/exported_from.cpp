@@ -23,11 +23,11 @@ double rounding_of(const Tensor& tensor, Form form = Form::plain) {
 
 bool holds_unchanged(const Net& net, const Binding& binding, const Tensor& parameter) {
   const Tensor held = binding.as(binding.listed);
-  // A named constant only has to show that this is the right checkpoint.
+  // The exporter vouches for a recorded parameter, so a sample is enough to confirm the checkpoint.
   const double apart = is_recorded_parameter(net, binding)
                            ? distance(sample_of(held), sample_of(parameter))
                            : distance(held, parameter);
-  // Quantizing leaves room for a small factor, which only the slope shows.
+  // Quantization error can hide a small folded factor, which the slope test of `kinship` finds.
   return apart <= rounding_of(held, binding.operand.form) + rounding_of(parameter) &&
          (apart < 0.01 || kinship(held, true, parameter).is_tuned);
 }
@@ -48,7 +48,7 @@ Filling fill_as_exported(const Graph& graph, const Alignment& exported, const Al
     if (!old) continue;
     binding.is_proven = holds_unchanged(graph.file->net, binding, *old);
     if (!binding.is_proven) folded.push_back(i);
-    // The values have settled which way round it lies.
+    // The values have settled whether the operand is transposed, so the next fill keeps that.
     for (Parameter& each : binding.candidates) {
       if (each.name == binding.listed.name) each = binding.listed;
     }

@@ -22,8 +22,8 @@ bool is_weight(const Tensor& tensor) {
   return kind == Kind::floating || kind == Kind::quantized;
 }
 
-/// Only its module's kind says which way round a nameless matrix lies, and if it is square no shape
-/// can object. The values of a fine-tune can.
+/// Decides by the values whether a nameless square matrix is transposed. Otherwise that is only a
+/// guess from the module's kind, and the shape cannot show that the guess is wrong.
 Parameter oriented(const Binding& binding, Parameter parameter, const Tensor& tensor) {
   const Shape& shape = binding.operand.value.shape();
   const bool is_square = shape.size() == 2 && shape[0] == shape[1] && tensor.shape() == shape;
@@ -63,7 +63,8 @@ class Filler {
            bindings_[index].original && bindings_[index].operand.is_float();
   }
 
-  /// Tied weights share a constant, which has the name of either. Each goes by its own module's.
+  /// Tied weights share a constant, which has the name of either. So each use is matched against
+  /// `exclude` by the name in its own module.
   void keep_if_excluded(std::size_t index, Globs& exclude) {
     Binding& binding = bindings_[index];
     const auto is_excluded = [&](const std::string& name) {
@@ -112,7 +113,8 @@ class Filler {
     }
   }
 
-  /// A checkpoint has a head that is tied to the embedding only under the embedding's name.
+  /// Fills a head that is tied to the embedding, which a checkpoint has only under the embedding's
+  /// name.
   void by_tie(std::size_t index) {
     const Binding& head = bindings_[index];
     if (!is_open(index) || !head.purpose.is_layer_weight() || head.candidates.empty()) return;
@@ -137,8 +139,8 @@ class Filler {
     bool is_transposed;
   };
 
-  /// Where no name is left, a fine-tune is still close to what it was tuned from. That tells
-  /// matrices apart anywhere, but vectors only within a module.
+  /// Matches the remaining constants by value, since a fine-tune stays close to its base. Matrices
+  /// are distinct enough to be matched anywhere, but vectors only within their module.
   void by_values() {
     const std::vector<const NamedTensor*> leftovers = filling_.leftovers();
     std::map<std::pair<const NamedTensor*, bool>, std::vector<float>> samples;

@@ -12,7 +12,7 @@
 namespace weightcast::graphs {
 
 struct Filling {
-  /// With the names that the source has confirmed.
+  /// A copy of the graph, whose bindings have the names that the source has confirmed.
   Graph graph;
   Alignment alignment;
   /// For each binding, its new tensor if it has one.
@@ -23,14 +23,14 @@ struct Filling {
   std::vector<std::string> by_value{};
   /// The bindings that are meant to keep their values.
   std::set<std::size_t> kept{};
-  /// The source's names for what the graph is to have as it was: excluded, or unchanged.
+  /// The source's names for the tensors that keep the graph's values: excluded, or unchanged.
   std::set<std::string> steady{};
   /// Where the graph is in the checkpoint that it was exported from, if that is given.
   std::optional<Alignment> exported{};
 
   /// The source's weights that are neither taken nor steady.
   std::vector<const NamedTensor*> leftovers() const;
-  /// That checkpoint's tensor, by the graph's name for it, or null.
+  /// The tensor of the `exported` checkpoint, by the graph's name for it, or null.
   const Tensor* as_exported(const std::string& name) const;
 };
 
@@ -38,8 +38,8 @@ struct Filling {
 /// Throws `UnsupportedError` if a parameter has another shape.
 Filling fill(const Graph& graph, const Alignment& alignment, Globs& exclude);
 
-/// The same, after proving the constants that equal the tensors of `exported`. Throws
-/// `UnsupportedError` if another stands for a parameter that changes.
+/// Like `fill`, but first marks as proven the constants that equal their tensors in `exported`.
+/// Throws `UnsupportedError` if a constant that differs stands for a parameter that changes.
 Filling fill_as_exported(const Graph& graph, const Alignment& exported, const Alignment& alignment,
                          Globs& exclude);
 

@@ -1,6 +1,6 @@
-// A checkpoint often has more than a graph needs: a pooler, a head, the other half of a VAE. What
-// an exporter has folded into another constant looks just the same, and leaving that out would
-// give a wrong model. The two are told apart by whether the graph runs the module around them.
+// Finds the tensors of a checkpoint that an exporter folded into other constants. A checkpoint
+// often has more than a graph needs, such as a pooler or a head, and a folded tensor looks just as
+// unused. The two are told apart by whether the graph runs the module around the tensor.
 
 #include <algorithm>
 
@@ -59,7 +59,8 @@ class FoldCheck {
     }
   }
 
-  /// That the model itself runs says nothing about its children.
+  /// Whether the module is inside the model. The root always runs, which says nothing of its
+  /// children.
   bool is_below_root(std::string_view module) const {
     const std::string& root = filling_.alignment.in_source;
     return module.starts_with(root) && module.size() > root.size();
@@ -69,7 +70,8 @@ class FoldCheck {
     return is_below_root(module) && running_.contains(module);
   }
 
-  /// One more block than the graph has, or one more part of a block, however deep in it.
+  /// Whether the tensor belongs to a numbered block that the graph lacks, or to a part that one
+  /// lacks.
   bool adds_to_the_blocks(const NamedTensor& entry) const {
     static const Pattern numbered(R"((^|\.)\d+(\.|$))");
     if (filling_.as_exported(filling_.alignment.to_graph(entry.name)) != nullptr) return false;
@@ -88,8 +90,8 @@ class FoldCheck {
         parent_of(filling_.alignment.to_source(child_of(constant.scope.module, "node"))));
   }
 
-  /// A temperature or a gate of the model's own becomes a nameless number, goes into a matrix or,
-  /// at its initial value, vanishes.
+  /// Whether the tensor may be a temperature or a gate of the model itself. An export turns that
+  /// into a nameless number, folds it into a matrix or, at its initial value, drops it.
   bool is_a_factor(const NamedTensor& entry) const {
     const std::string_view module = parent_of(entry.name);
     const std::string_view leaf = leaf_of(entry.name);
@@ -101,7 +103,7 @@ class FoldCheck {
         !entry.name.starts_with(filling_.alignment.in_source)) {
       return false;
     }
-    // CLIP's stand between two towers, and come along with the checkpoint of either.
+    // CLIP's logit scale and bias join its two towers, and come with the checkpoint of either.
     const bool joins_towers = leaf == "logit_scale" || leaf == "logit_bias";
     if (joins_towers && filling_.graph.info.role == "text encoder") return false;
     if (has_scalars_ && is_near_root(entry)) return true;
@@ -115,7 +117,7 @@ class FoldCheck {
     if (shape.size() > 1 && constant.operand.value.elements() == entry.tensor.elements()) {
       return true;
     }
-    // Rows of one of the model's own tables, or a parameter of its own that was broadcast.
+    // The constant may be rows of a top-level table, or a top-level parameter that was broadcast.
     return is_near_root(entry) && is_used_at_root(constant) && !shape.empty() && !held.empty() &&
            std::ranges::count(held, shape.back()) > 0;
   }

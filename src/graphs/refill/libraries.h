@@ -10,14 +10,14 @@
 
 namespace weightcast::graphs {
 
-/// The parts of a graph that are such models, as the names of their layers show.
+/// Finds the modules of a graph that are such models, by the names of their layers.
 class LibraryModels {
  public:
   explicit LibraryModels(const Graph& graph);
 
   bool contain(std::string_view module) const;
 
-  /// Whether the parameter's module is theirs, and computes nothing from it.
+  /// Whether the parameter belongs to one of these models, which uses it without changing it.
   bool use_as_it_is(std::string_view parameter) const;
 
  private:

@@ -35,7 +35,7 @@ class Changes {
  public:
   void add(const Binding& binding) {
     const std::string& name = binding.listed.name;
-    // What is computed from round numbers is round, and so is much that 16 bits have rounded.
+    // Folds of round parameters are round too, so round constants beside them prove nothing.
     const bool hides_folds = is_bare(binding) && is_regular(binding.operand.value);
     for (const std::string_view module : {parent_of(name), {binding.scope.module}}) {
       in_[std::string(module)].insert(name);
@@ -51,6 +51,7 @@ class Changes {
   bool cannot_give(const Binding& constant) const {
     const std::string& module = constant.scope.module;
     const Tensor& values = constant.operand.value;
+    // Many values look round once they have been rounded to 16 bits.
     const bool is_coarse =
         is_half(values.dtype()) && is_in(module) && role_of_layer(module) != Role::norm;
     return !is_coarse && !with_round_values_.contains(module) && is_regular(values);
@@ -155,7 +156,7 @@ class Prover {
       const std::string& name = binding.listed.name;
       const bool is_gain = binding.purpose.duty == Duty::vector && leaf_of(name) == "weight";
       const bool is_known = library_.use_as_it_is(name);
-      // OpenVINO moves a factor into the matrix before it, even in a library's model.
+      // OpenVINO folds a factor into the preceding matrix, even in a library's model.
       if (kin.factor && (binding.purpose.is_layer_weight() || (!is_known && !is_gain))) {
         fail<UnsupportedError>(
             "{} seems to have been folded with a factor of {:.3g} in the export. --exclude keeps "
@@ -190,7 +191,8 @@ class Prover {
            std::isfinite(drift(std::vector<float>(fresh.size(), 1), fresh));
   }
 
-  /// Untrained, alpha and 1 / alpha are both ones, which all but TorchScript merge or drop.
+  /// Refuses a changed parameter that was all 0 or 1 in the export. Values folded from it, such as
+  /// 1 / alpha, were then 0 or 1 too, and every exporter but TorchScript merges or drops those.
   void require_trace_of_folds(const Binding& binding, const Tensor& fresh) const {
     const Exporter exporter = binding.scope.exporter;
     if ((exporter != Exporter::dynamo && exporter != Exporter::openvino) || !is_bare(binding) ||
@@ -281,8 +283,8 @@ void prove_patched(const Graph& graph, const Model& model) {
   std::vector<const Binding*> constants;
   for (const Binding& binding : graph.bindings) {
     const std::string& module = binding.scope.module;
-    // No checkpoint says which constants are other parameters. Above a layer, those that could be
-    // its sums or norms are suspect.
+    // Without a checkpoint, nothing says which constants are other parameters. So suspect those in
+    // a changed module, and those vectors in the modules above it that could be its sums or norms.
     const bool is_near = changes.is_in(module) ||
                          (changes.is_under(module) && binding.purpose.duty == Duty::unknown &&
                           squeezed(binding.operand.value.shape()).size() < 2);

@@ -16,11 +16,11 @@ bool is_recorded_parameter(const Net& net, const Binding& binding);
 /// buffer, an operator takes it as a setting, or it is a mask.
 bool is_structural(const Net& net, const Binding& binding);
 
-/// Whether the values are such as people write and training never gives: round numbers and their
-/// roots, or the frequencies of a sinusoid.
+/// Whether the values look written by a person and not trained: round numbers and their roots, or
+/// the frequencies of a sinusoid.
 bool is_regular(const Tensor& tensor);
 
-/// The constant's own name after that of the module that uses it, as messages and globs have it.
+/// The consuming module's name followed by the constant's, as messages show it and globs match it.
 std::string constant_label(const Binding& binding);
 
 }  // namespace weightcast::graphs

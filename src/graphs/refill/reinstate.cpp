@@ -1,3 +1,5 @@
+// Adds nodes for the gains and biases that an exporter dropped because they were all 1 or all 0.
+
 #include <algorithm>
 
 #include "core/derived_tensors.h"
@@ -79,7 +81,8 @@ class Reinstater {
     return std::ranges::count(uses_after(node), consumer, &Use::node) > 0;
   }
 
-  /// A constant of no known parameter right after the site may have absorbed the old values.
+  /// Whether the tensor can be inserted at the site. An unknown constant at or right after the site
+  /// rules that out, since it may have absorbed the old values.
   bool suits(const Site& site, const Tensor& tensor, bool is_product) const {
     if (site.channels && (is_product || tensor.shape() != Shape{*site.channels})) return false;
     if (!site.channels && tensor.shape().size() != 1) return false;

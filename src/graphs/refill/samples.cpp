@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::uint64_t corner = 16;
 
-/// Unrelated weights lie 1.4 apart, and fine-tunes seldom more than a tenth.
+/// The relative distance is about 1.4 between unrelated weights, and seldom over 0.1 for a
+/// fine-tune.
 constexpr double farthest_drift = 0.5;
 constexpr double largest_rescaling = 0.1;
 
@@ -120,7 +121,7 @@ Kinship kinship(const Tensor& constant, bool is_quantized, const Tensor& fresh) 
   const double size = dot_product(old, old);
   const double slope = dot_product(old, values) / size;
   const double growth = std::sqrt(dot_product(values, values) / size);
-  // Noise moves the slope by only this much, so any more is a factor.
+  // `scatter` is how far noise alone moves the slope. A slope much further from 1 means a factor.
   const double scatter =
       std::sqrt(std::max(0.0, growth * growth - slope * slope) / static_cast<double>(count));
   // Unless they are quantized, trained weights are 0 only where a mask was multiplied in.

@@ -10,10 +10,10 @@
 
 namespace weightcast::graphs {
 
-/// Without its extents of 1.
+/// The shape without its extents of 1.
 Shape squeezed(Shape shape);
 
-/// The tensor itself or, if it is in blocks that do not take every shape, its values as F32.
+/// Decodes a block-quantized tensor to F32, so that it can take any shape. Others stay as they are.
 Tensor in_single_elements(const Tensor& tensor);
 
 /// The two far corners of a matrix, or the two ends of any other tensor.
@@ -43,7 +43,7 @@ struct Kinship {
 
 Kinship kinship(const Tensor& constant, bool is_quantized, const Tensor& fresh);
 
-/// How far a sample lies from an older one, relative to the size of that. Infinite unless it could
+/// The distance of `fresh` from `old`, relative to the size of `old`. Infinite unless `fresh` could
 /// be a fine-tune of it: near, and neither scaled nor offset by 1 as folding would leave it.
 double drift(const std::vector<float>& old, const std::vector<float>& fresh);
 

@@ -6,7 +6,7 @@
 
 namespace weightcast::graphs {
 
-/// Throws `UnsupportedError` if the graph's config and the source's disagree on one.
+/// Throws `UnsupportedError` if the graph's config and the source's disagree on such a setting.
 void require_same_settings(const Graph& graph, const Source& source);
 
 }  // namespace weightcast::graphs

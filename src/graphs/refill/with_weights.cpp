@@ -89,12 +89,13 @@ class Refiller {
     return sources;
   }
 
-  /// Nothing if the graph is a model of a pipeline, and the checkpoint has only others.
+  /// Finds the graph's model among the sources. Returns nothing if the graph is a component of a
+  /// pipeline, and the checkpoint has only other components.
   std::optional<graphs::Alignment> locate(const Graph& graph,
                                           const std::vector<Source>& sources) const {
     const bool is_alone = graphs::parts_with_weights(graphs_.origin).size() < 2;
     if (auto found = graphs::align(graph, sources, !is_alone)) return found;
-    // Values may yet tell what names do not, and what is still missing then is refused by name.
+    // The names do not fit, but the values still may. Whatever stays unfilled is refused later.
     const auto own =
         is_pipeline() && !is_alone
             ? std::ranges::find(sources, graphs::component_of(graph), &Source::component)
@@ -165,7 +166,7 @@ class Refiller {
     if (result_.find(name) == nullptr) result_.add(name, tensor);
   }
 
-  /// The tensors of the graph that `replaced` does not name.
+  /// Copies the graph's tensors into the result, except those that `replaced` names.
   void copy(const Graph& graph, const std::set<std::string>& replaced) {
     for (const NamedTensor& entry : graphs_.tensors()) {
       if (entry.name.starts_with(graph.prefix) && !replaced.contains(entry.name)) {
@@ -176,7 +177,8 @@ class Refiller {
 
   void keep(const Graph& graph) {
     if (!has_weights(graph)) return;
-    // A model that lacks a layer may not be recognised at all. No single file has a safety checker.
+    // Stray weights may be this graph's model, unrecognised because it lacks a layer. They cannot
+    // be the safety checker, which no single-file checkpoint has.
     std::vector<std::string> strays = graphs::stray_weights(checkpoint_, context_);
     std::erase_if(strays, [&](const std::string& name) { return exclude_.match(name); });
     if (!strays.empty() && graph.info.part != "safety_checker") {

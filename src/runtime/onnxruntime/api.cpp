@@ -20,7 +20,7 @@ const Base& base_of(const io::SharedLibrary& library) {
   return *library.function<const Base*()>("OrtGetApiBase")();
 }
 
-/// By its number, since asking a library for a table that it lacks makes it print.
+/// Checks the version string, since ONNX Runtime prints when asked for an API table that it lacks.
 void require_recent(const io::SharedLibrary& library) {
   const std::string version = base_of(library).version();
   if (version.starts_with("1.") && std::strtoul(version.c_str() + 2, nullptr, 10) < api_version) {
@@ -38,7 +38,7 @@ void check_in(void* const* table, Status* status) {
   fail<Failure>("ONNX Runtime: {}", message);
 }
 
-/// Its default logger prints. What goes wrong comes back as a status too.
+/// Makes an environment whose logger prints nothing. Errors still come back as a status.
 Environment* silent_environment(void* const* table) {
   using Log = void(void*, int, const char*, const char*, const char*, const char*);
   using Create = Status*(Log*, void*, int, const char*, Environment**);
@@ -52,7 +52,8 @@ Environment* silent_environment(void* const* table) {
 }
 
 Library load() {
-  // Its own switch comes too late: that takes an environment, which has reported by then.
+  // The API's switch for telemetry comes too late: it needs an environment, and creating one
+  // already sends a report.
   io::set_environment_default("ORT_DISABLE_TELEMETRY", "1");
   const io::SharedLibrary found = find_library(distribution, require_recent);
   const Base& base = base_of(found);

@@ -28,7 +28,7 @@ struct Library {
   Environment* environment;
 };
 
-/// Loads it on first use.
+/// Loads ONNX Runtime on first use.
 const Library& library();
 
 /// Throws the status's message, unless it is null.

@@ -1,3 +1,5 @@
+// The `Backend` that compiles and runs a graph on ONNX Runtime.
+
 #include <algorithm>
 #include <array>
 
@@ -14,7 +16,7 @@ namespace {
 using enum DType;
 
 // clang-format off
-/// The last differs from ONNX's own number.
+/// ONNX Runtime's numbers for types. They are ONNX's own, except that of F8_E8M0.
 constexpr auto type_codes = std::to_array<TypeCode>({
     {F32, 1}, {U8, 2}, {I8, 3}, {U16, 4}, {I16, 5}, {I32, 6}, {I64, 7}, {BOOL, 9}, {F16, 10},
     {F64, 11}, {U32, 12}, {U64, 13}, {BF16, 16}, {F8_E4M3, 17}, {F8_E4M3FNUZ, 18}, {F8_E5M2, 19},
@@ -44,8 +46,9 @@ Owned<Session> create_from(const std::vector<std::byte>& graph, SessionOptions* 
                        graph.data(), graph.size(), options);
 }
 
-/// From memory it takes no tensor above 2 GiB, and looks for those of subgraphs in the working
-/// folder, where a file of that name would hold the old weights. Null in those cases.
+/// Creates a session with its external data in memory, or returns null where that cannot work. ONNX
+/// Runtime takes no tensor above 2 GiB that way, and looks for the tensors of subgraphs in the
+/// working folder, where a file of that name would hold the old weights.
 Owned<Session> try_with_data(LoadedGraph& bytes, SessionOptions* options) {
   if (io::exists(path_from_text(bytes.data_name))) return {nullptr, release_session};
   const auto with_data =
@@ -75,7 +78,8 @@ class Running final : public Backend {
     const auto options = make<SessionOptions>(release_session_options, create_session_options);
     properties_ = configure(options.get(), job_, context);
     session_ = create_for(job_, options.get());
-    // It has made its own copy, unless told otherwise by a key like "session.use_..._directly".
+    // ONNX Runtime copies the bytes, unless a key like "session.use_..._directly" makes it borrow
+    // them.
     const auto borrows = [](const auto& setting) { return setting.first.ends_with("_directly"); };
     if (std::ranges::none_of(job_.settings, borrows)) job_.bytes.reset();
   }

@@ -167,7 +167,7 @@ void fix_shapes(SessionOptions* options, const Compilation& job) {
   }
 }
 
-/// The types in the graph decide, but for two shortcuts that lose precision.
+/// ONNX Runtime computes in the graph's own types, so this only turns off two lossy shortcuts.
 void set_precision(const Compilation& job, SessionProperties& chosen) {
   if (job.precision == "f16" || job.precision == "bf16") {
     fail<UsageError>(
@@ -177,7 +177,7 @@ void set_precision(const Compilation& job, SessionProperties& chosen) {
   }
   chosen.precision = "as in the graph";
   if (job.precision == "native" || (job.precision.empty() && chosen.device != "CPU")) return;
-  // It would multiply by dequantized weights in int8.
+  // By default, ONNX Runtime would compute the products with dequantized weights in int8.
   chosen.settings.emplace("session.qdq_matmulnbits_accuracy_level", "1");
   if (chosen.device == "CUDA") chosen.settings.emplace("use_tf32", "0");
 }

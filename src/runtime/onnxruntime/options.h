@@ -1,5 +1,7 @@
 #pragma once
 
+// Translates a session's device, precision and settings into ONNX Runtime's session options.
+
 #include "runtime/backend.h"
 #include "runtime/onnxruntime/api.h"
 

@@ -44,7 +44,7 @@ using Owned = std::unique_ptr<T, void (*)(T*)>;
 /// The one status that comes without a message.
 inline constexpr int bad_argument = -14;
 
-/// Those that return an int return 0 for success.
+/// OpenVINO's functions. Those that return an int return 0 for success.
 struct Api {
   io::SharedLibrary library;
   std::string version;
@@ -90,7 +90,7 @@ struct Api {
 #undef WEIGHTCAST_OV
 };
 
-/// Loads it on first use.
+/// Loads OpenVINO on first use.
 const Api& api();
 
 /// Throws the last error's message, unless the status is 0.

@@ -1,3 +1,5 @@
+// The `Backend` that runs a graph on OpenVINO.
+
 #include <array>
 #include <deque>
 
@@ -31,7 +33,7 @@ Tensor tensor_of(Value* value) {
   Extents shape{};
   check(api().tensor_get_element_type(value, &code));
   check(api().tensor_data(value, &data));
-  // It refuses to make a shape of rank 0.
+  // OpenVINO reports a bad argument when asked for the shape of a scalar.
   if (const int status = api().tensor_get_shape(value, &shape); status != bad_argument) {
     check(status);
   }
@@ -129,7 +131,8 @@ class Running final : public Backend {
 
   const char* input_name(std::size_t port) const { return job_.graph.inputs[port].name.c_str(); }
 
-  /// An IR's ports need no names, and OpenVINO keeps them in the file's order.
+  /// The index of a port that OpenVINO does not know by name. Only an IR's ports keep the file's
+  /// order.
   std::size_t place_of(std::size_t port) const {
     if (job_.graph.format != "onnx") return port;
     fail<UnsupportedError>(

@@ -53,7 +53,7 @@ std::string in_capitals(std::string text) {
   return text;
 }
 
-/// Set on the core, these also hold where AUTO or HETERO picks the CPU.
+/// Sets the defaults on the core, so that they also hold where AUTO or HETERO picks the CPU.
 void set_cpu_defaults(Core* core, const Compilation& job) {
   Settings defaults;
   if (job.precision.empty() || job.precision == "f32") defaults = full_precision;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads and compiles a graph with OpenVINO, and reports the properties of the result.
+
 #include "runtime/backend.h"
 #include "runtime/openvino/api.h"
 
@@ -8,7 +10,7 @@ namespace weightcast::runtime::ov {
 /// The result may point into the job's bytes.
 Owned<Graph> read_graph(Core* core, Compilation& job);
 
-/// With the job's device, precision, threads, cache and settings.
+/// Compiles the graph with the job's device, precision, threads, cache and settings.
 Owned<Compiled> compile(Core* core, Graph* graph, const Compilation& job);
 
 SessionProperties properties_of(Core* core, Compiled* compiled, const std::string& device);
