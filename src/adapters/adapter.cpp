@@ -39,8 +39,8 @@ std::string algorithm_of(const Patch& patch) {
   return !patch.magnitude ? name : name == "LoRA" ? "DoRA" : name + " with DoRA";
 }
 
-/// Flux's norms have a scale, a parameter is a module by itself, and PEFT's factors for
-/// nn.MultiheadAttention are for its fused inputs.
+/// Flux's norms end in ".scale", a bare parameter has no ending, and PEFT's factors for
+/// nn.MultiheadAttention change its fused "in_proj_weight".
 std::vector<std::string_view> endings_of(const Patch& patch) {
   if (patch.is_bias) return {".bias"};
   return {".weight", "", ".scale", ".in_proj_weight"};

@@ -1,6 +1,6 @@
 #pragma once
 
-// The one form into which every dialect is read.
+// The common form into which every adapter dialect is read: a list of patches, one per change.
 
 #include <cstdint>
 #include <optional>
@@ -29,10 +29,10 @@ struct Magnitude {
 
 /// What to do to one tensor.
 struct Patch {
-  /// How the file calls the module.
+  /// The module's name as the file spells it, for messages.
   std::string label;
   Owner owner = Owner::unknown;
-  /// A layer, or a parameter that belongs to none.
+  /// The name of a layer, or of a parameter that belongs to no layer.
   std::string module;
   /// Whether `module` has underscores for its dots.
   bool is_flat = false;
@@ -44,7 +44,7 @@ struct Patch {
   bool is_turned = false;
   /// Whether the file says that the layer is a table of embeddings.
   bool is_embedding = false;
-  /// Whether a base has shown the weight's axes, which LoHa and LoKr do not record.
+  /// Whether a base has supplied the weight's full shape, which LoHa and LoKr do not record.
   bool has_its_axes = false;
   /// False for a parameter or a norm, which no program applies factors to.
   bool is_layer = true;
@@ -58,7 +58,7 @@ struct Patch {
   bool is_sum() const { return !magnitude && !std::holds_alternative<Replacement>(change); }
 };
 
-/// For the transposed weight.
+/// The equivalent patch for the transposed weight.
 Patch turned(Patch patch);
 
 /// The strength at which a patch for `owner` is applied. Throws `UsageError` unless the patch's
@@ -68,7 +68,7 @@ double strength_of(const Lora& lora, const Patch& patch, Owner owner);
 /// "LoRA", "LoHa with DoRA", "difference".
 std::string algorithm_of(const Patch& patch);
 
-/// What may follow a module's name in that of the patch's tensor, likeliest first.
+/// The endings that may turn the patch's module name into its tensor's name, likeliest first.
 std::vector<std::string_view> endings_of(const Patch& patch);
 
 /// A tensor's name without such an ending.
@@ -84,7 +84,7 @@ struct Adapter {
   std::vector<std::string> notes{};
   /// PEFT's config, where there was one.
   Json peft_config{};
-  /// Why its scale is not known; empty if it is.
+  /// Why the adapter's scale is not known; empty if it is known.
   std::string doubt{};
   /// The method that altered the base before training, such as "pissa"; empty if none did.
   std::string alteration{};
@@ -94,7 +94,7 @@ struct Adapter {
 bool looks_like_adapter(const Model& model);
 
 /// Throws `FormatError` or `UnsupportedError`, naming the module. `alpha` overrules the file's.
-/// What applies the result takes it from usable.h instead.
+/// Code that merges or rewrites an adapter calls usable.h instead, which checks more.
 Adapter read_adapter(const Model& model, std::optional<double> alpha = std::nullopt);
 
 std::string flattened(std::string name);

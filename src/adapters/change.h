@@ -36,7 +36,7 @@ struct Kronecker {
   Factor right;
 };
 
-/// The weight's new values, and so not a sum but what is added to reach them.
+/// New values that take the weight's place instead of being added to it.
 struct Replacement {
   Tensor values;
 };
@@ -59,17 +59,17 @@ std::uint64_t columns_of(const Shape& shape);
 /// Throws `FormatError` for a scalar.
 std::uint64_t rows_changed_by(const Change& change);
 
-/// 0 if it has none.
+/// The rank of the factors, or 0 if the change is not made of low-rank products.
 std::uint64_t rank_of(const Change& change);
 bool is_factored(const Change& change);
 
-/// For the transposed weight.
+/// The equivalent change for the transposed weight.
 Change turned(const Change& change);
 
-/// `rearrange` is given each tensor that has the weight's rows.
+/// Cuts or reorders the change's rows, by calling `rearrange` on each tensor that has those rows.
 Change with_rows(const Change& change, const std::function<Tensor(const Tensor&)>& rearrange);
 
-/// The same change, exactly, as a plain LoRA. It must be a sum, and have two axes or more.
+/// Rewrites the change exactly as a plain LoRA. The change must be a sum, with two axes or more.
 Product as_product(const Change& change);
 
 }  // namespace weightcast::adapters

@@ -1,3 +1,5 @@
+// Summarises an adapter or embedding for `inspect`: dialect, family, ranks and trigger words.
+
 #include <algorithm>
 #include <set>
 
@@ -11,8 +13,8 @@ namespace weightcast {
 namespace adapters {
 namespace {
 
-/// kohya counts how often each caption's tags occur in each folder of pictures. A tag on every
-/// picture of its folder is what calls the concept up.
+/// kohya counts how often each caption tag occurs in each folder of pictures. A tag that is on
+/// every picture of its folder is taken for a trigger word.
 void add_constant_tags(const Metadata& metadata, std::vector<std::string>& words) {
   constexpr std::size_t most_per_folder = 3;
   const auto parsed = [&](std::string_view key) { return json_or_null(text_at(metadata, key)); };
@@ -64,7 +66,7 @@ void tally(const Model& model, LoraDescription& description, const Context& cont
   require_stated(adapter, false);
 }
 
-/// By its names alone, any file of one tensor could be an embedding.
+/// Any file of one tensor reads as an embedding, so this asks for a known key or CLIP's width.
 bool is_surely_one(const Embedding& embedding) {
   const std::uint64_t width = embedding.vectors.front().shape().back();
   const bool has_clip_width = width == 768 || width == 1024 || width == 1280;

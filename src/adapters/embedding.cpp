@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kohya_key = "emb_params";
 
 std::optional<Tensor> vectors_in(const Tensor* tensor) {
-  // A prompt has no room for more.
+  // A prompt has no room for more vectors than this.
   constexpr std::uint64_t most_vectors = 1024;
   if (tensor == nullptr || info(tensor->dtype()).kind != Kind::floating ||
       tensor->elements() == 0) {
@@ -42,7 +42,7 @@ std::optional<Embedding> read_embedding(const Model& model) {
        {kohya_key, std::string_view("clip_l"), std::string_view("clip_g")}) {
     if (const auto vectors = under(key)) keyed.vectors.push_back(*vectors);
   }
-  // Another tensor, such as vectors for T5, would be lost.
+  // Every tensor must be recognised, or one such as T5's vectors would be dropped in silence.
   if (!keyed.vectors.empty() && keyed.vectors.size() == model.tensors().size()) return keyed;
   if (model.tensors().size() != 1) return std::nullopt;
   const std::string& name = model.tensors().front().name;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Textual-inversion embeddings in each dialect. The reader is declared in the public headers.
+
 #include <string_view>
 
 #include "weightcast/embedding.h"

@@ -22,23 +22,23 @@ Tensor computed(Shape shape, std::vector<Tensor> inputs,
 
 Tensor from_floats(Shape shape, std::span<const float> values);
 
-/// A few small factors can describe a huge tensor. Throws `FormatError` for one that would have to
-/// be made, and is larger than any real adapter needs.
+/// Throws `FormatError` if a tensor of this shape is larger than any real adapter needs. Call it
+/// before computing one, since a few small factors can describe a huge tensor.
 void check_is_small(const Shape& shape);
 
-/// The same values, not tied to any other tensor.
+/// A view with a source of its own, so that writers do not take it for a tie to another tensor.
 Tensor own(const Tensor& tensor);
 
-/// With all axes but the first as one.
+/// Merges all axes but the first into one.
 Tensor as_matrix(const Tensor& tensor);
 
-/// With as many trailing 1s as give it that many axes.
+/// Appends axes of length 1 until the tensor has `axes` of them.
 Tensor with_axes(const Tensor& tensor, std::size_t axes);
 
-/// With that many axes, of which all but one are of length 1.
+/// Reshapes a vector to `axes` axes, all of length 1 except `axis`.
 Tensor along_axis(const Tensor& vector, std::size_t axis, std::size_t axes);
 
-/// In F32, unless the tensor's own type holds the result exactly.
+/// The result is F32, except that BF16 times a power of two is exact and stays BF16.
 Tensor times(const Tensor& tensor, double factor);
 
 /// Matrices of equal height, side by side.
@@ -46,17 +46,17 @@ Tensor join_columns(const std::vector<Tensor>& matrices);
 
 bool have_same_values(const Tensor& a, const Tensor& b);
 
-/// The same for tensors of any size, judged by a stretch from their middle.
+/// A cheap `have_same_values` for large tensors, which compares only a stretch from the middle.
 bool look_alike(const Tensor& a, const Tensor& b);
 
 /// Throws `ValueError` for NaN or infinity.
 void require_finite(const Tensor& tensor, Workspace& workspace);
 
-/// The same for values that were just computed.
+/// Throws `ValueError` for NaN or infinity in values that were just computed.
 void require_finite_result(std::span<const float> values);
 
-/// The values of the factors that were last used. Weights are read in order, so a few are enough to
-/// decode each once, and memory does not grow with the adapter.
+/// Keeps the decoded values of the most recently used factors. Weights are read in order, so a few
+/// entries suffice to decode each factor once, and memory does not grow with the adapter.
 class FactorCache {
  public:
   using Values = std::shared_ptr<const std::vector<float>>;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Adapters between a family's two namings, in one of which several projections are one weight.
+// Translates patches between a family's two namings, splitting or joining them where one naming
+// fuses several projections into one weight.
 
 #include <cstdint>
 #include <functional>
@@ -16,7 +17,7 @@ namespace weightcast::adapters {
 /// The rows of a tensor of the base, if there is a base and it has that tensor.
 using RowsInBase = std::function<std::optional<std::uint64_t>(const std::string& tensor)>;
 
-/// Patches that are already in that naming, or that the table lacks, stay as they are.
+/// Puts patches in the naming `to`. Those already in it, or not in the table, stay as they are.
 std::vector<Patch> translated(std::vector<Patch> patches, const NameMap& map, Side to,
                               const RowsInBase& rows_in_base);
 

@@ -44,7 +44,7 @@ HeaderScales::HeaderScales(const Metadata& metadata)
                 number_from(text_at(metadata, "ss_network_alpha"))},
                {number_from(argument_text(arguments, "conv_dim")),
                 number_from(argument_text(arguments, "conv_alpha"))}};
-  // kohya's own networks and DyLoRA take the argument, and do nothing with it.
+  // kohya's own networks and DyLoRA accept the rsLoRA argument but ignore it.
   const bool heeds_it =
       !trainer_.starts_with("networks.") && argument_text(arguments, "algo") != "dylora";
   is_stabilized_ = std::ranges::any_of(stabilized_keys, [&](std::string_view key) {
@@ -61,10 +61,10 @@ double HeaderScales::of_alpha(double alpha, std::uint64_t rank) const {
 }
 
 double HeaderScales::of_stored_alpha(double alpha, std::uint64_t rank) const {
-  // To get whole factors, people train at ranks that overflow F16.
+  // People get whole LoKr factors by asking for a huge rank, so the F16 alpha may be infinite.
   if (rank == 0 && !std::isnan(alpha)) return is_stabilized_ ? of_whole_factors(alpha) : 1;
   if (!std::isfinite(alpha)) fail<ValueError>("its alpha is {}", alpha);
-  // Under rs_lora, LyCORIS stores alpha times the root of the rank. At first it did not.
+  // Under rs_lora, LyCORIS stores alpha times the root of the rank; early versions store alpha.
   const auto is_as_given = [&](const ScaleSetting& setting) {
     return setting.rank == static_cast<double>(rank) && setting.alpha &&
            is_stored_form_of(alpha, *setting.alpha);
@@ -73,9 +73,10 @@ double HeaderScales::of_stored_alpha(double alpha, std::uint64_t rank) const {
   return alpha == 0 ? 1 : alpha / static_cast<double>(rank);
 }
 
-/// LyCORIS trains these at the root of the rank that it was given, and stores the cube of that.
+/// Under rs_lora, LyCORIS scales whole LoKr factors by the square root of the rank that it was
+/// given, and stores the cube of that root as alpha.
 double HeaderScales::of_whole_factors(double alpha) const {
-  // weightcast folds the scale into a factor, and writes this.
+  // weightcast writes an alpha of 1 after folding the scale into a factor.
   if (alpha == 1) return 1;
   for (const ScaleSetting& setting : settings_) {
     const double root = std::sqrt(setting.rank.value_or(0));

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a file's metadata says of its scale, apart from a PEFT config.
+// Reads an adapter's scale from its file's metadata. PEFT's configs are left to peft_config.h.
 
 #include <cstdint>
 #include <optional>
@@ -12,7 +12,7 @@
 
 namespace weightcast::adapters {
 
-/// Holds the reason why the scale of a file is not known.
+/// The metadata key that records why the scale of a file is not known.
 inline constexpr std::string_view unknown_scale_key = "weightcast.unknown_scale";
 
 /// A module's scale. It has no value if the files say nothing, or if `doubt` is set.
@@ -25,13 +25,13 @@ class HeaderScales {
  public:
   explicit HeaderScales(const Metadata& metadata);
 
-  /// For an alpha as the trainer was given it.
+  /// The scale for an alpha as it was passed to the trainer.
   double of_alpha(double alpha, std::uint64_t rank) const;
 
-  /// For an alpha that the file holds as a tensor. LoKr with both factors whole has the rank 0.
+  /// The scale for an alpha tensor in the file. LoKr with both factors whole has the rank 0.
   double of_stored_alpha(double alpha, std::uint64_t rank) const;
 
-  /// For a module of a file that has no such tensors.
+  /// The scale of a module in a file that has no alpha tensors.
   Scale of_module(const ModuleName& address, std::uint64_t rank) const;
 
  private:
@@ -51,7 +51,7 @@ class HeaderScales {
   bool is_stabilized_ = false;
 };
 
-/// Removes what would give other factors a wrong scale.
+/// Removes the keys that state a scale, which would be wrong for rewritten factors.
 void forget_scales(Metadata& metadata);
 
 }  // namespace weightcast::adapters

@@ -19,7 +19,7 @@ struct Suffix {
   bool is_old = false;
 };
 
-/// The first of each piece is the one written.
+/// Where a piece has several suffixes, the first is the one that weightcast writes.
 constexpr auto suffixes = std::to_array<Suffix>({
     {".lora_down.weight", down},
     {".lora_up.weight", up},
@@ -55,7 +55,7 @@ constexpr auto suffixes = std::to_array<Suffix>({
 });
 
 struct Spelling {
-  /// Its one group is the stem.
+  /// The pattern's only group captures the stem.
   Pattern pattern;
   Piece piece;
   bool is_old = false;
@@ -149,7 +149,7 @@ const Prefix* prefix_of(std::string_view stem) {
   return found == known_prefixes.end() ? nullptr : found;
 }
 
-/// Without what DataParallel and torch.compile put in front of names.
+/// Strips the prefixes that DataParallel and torch.compile add to names.
 std::string_view unwrapped(std::string_view name) {
   for (const std::string_view wrapper : {"module.", "_orig_mod."}) {
     if (name.starts_with(wrapper)) name.remove_prefix(wrapper.size());
@@ -157,7 +157,8 @@ std::string_view unwrapped(std::string_view name) {
   return name;
 }
 
-/// Attention processors keep the factors beside the layers, and not in them.
+/// Renames a module of an attention processor to the layer that it changes, since processors keep
+/// their factors beside the layers.
 void leave_processor(ModuleName& address) {
   static const Pattern xlabs(
       R"(^((double|single)_blocks\.(\d+))\.processor\.(qkv|proj)_lora(\d?)$)");

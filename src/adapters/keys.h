@@ -1,6 +1,7 @@
 #pragma once
 
-// A key is a prefix, a module's name and a suffix, and each varies by itself between dialects.
+// Parses the names of an adapter's tensors. A key is a prefix, a module's name and a suffix, and
+// each of the three varies independently between dialects.
 
 #include <cstdint>
 #include <optional>
@@ -42,7 +43,7 @@ enum class Piece : std::uint8_t {
   diff_modulation,
   set_weight,
   token_rows,
-  /// Under the tensor's own name.
+  /// These three replace a tensor, and are stored under that tensor's own name.
   new_weight,
   new_bias,
   new_parameter,
@@ -79,7 +80,8 @@ struct ModuleName {
 /// Whether a key has a name that only diffusion models use.
 bool is_named_as_in_a_denoiser(std::string_view key);
 
-/// `has_peft_config` if the file's config has no components, and so its keys have none either.
+/// Splits a key's stem into dialect, owner and module. `has_peft_config` means that the file has a
+/// config without components, so its keys name no component either.
 ModuleName parse_address(std::string_view stem, bool has_peft_config);
 
 }  // namespace weightcast::adapters

@@ -1,5 +1,7 @@
 #pragma once
 
+// Assembles the tensors of one adapter module into a change, checking that their shapes fit.
+
 #include <map>
 #include <optional>
 
@@ -7,8 +9,8 @@
 
 namespace weightcast::adapters {
 
-/// The tensors of one module, and the sense that they make together. Every method throws
-/// `FormatError` if they do not fit each other.
+/// The tensors of one module, by piece. Methods throw `FormatError` if the tensors do not fit each
+/// other.
 class ModuleTensors {
  public:
   void add(Piece piece, const Tensor& tensor);

@@ -72,7 +72,7 @@ Side naming_of_unknown(const Model& base) {
              : Side::native;
 }
 
-/// A table of layers may have several original names for one, of which ComfyUI's is the first.
+/// Where the table has several original names for a layer, picks the first, which is ComfyUI's.
 void use_first_original_name(Patch& patch, const Family& family, const NameMap& map) {
   const auto module = module_in(family, map, Side::native, patch);
   if (patch.side != Side::native || !module) return;
@@ -108,7 +108,7 @@ Namer::Namer(std::span<const Adapter> adapters, const Model* base, const Context
   learn_families(all);
 }
 
-/// Of the owners whose family no base has shown.
+/// Guesses from the patches' names the family of each owner that no base has identified.
 void Namer::learn_families(std::span<const Patch* const> patches) {
   std::map<Owner, std::vector<const Patch*>> groups;
   for (const Patch* patch : patches) {
@@ -128,8 +128,8 @@ void Namer::learn_families(std::span<const Patch* const> patches) {
   }
   for (const auto& [owner, own] : groups) {
     if (const auto known = known_.find(owner); known != known_.end()) {
-      // A family without a table for whole models also claims relatives, which its layers' table
-      // may not fit.
+      // A family without a table for whole models also matches its relatives, which its table for
+      // adapters may not fit.
       const Family& family = *known->second.family;
       if (family["names"].is_null() && rules_out(family, own)) known->second.map = nullptr;
       continue;
@@ -177,7 +177,7 @@ void Namer::settle_by_base(std::vector<Patch>& patches, std::vector<Skipped>& un
     Patch& patch = patches[i];
     const Site* site = locations[i].site;
     if (site == nullptr) {
-      // A base need not have every component, so long as patterns do for the others.
+      // A patch for a component that the base lacks is kept, and is named by patterns below.
       locations[i].lacks_owner ? settled.push_back(patch)
                                : unmatched.push_back({patch.label, locations[i].reason});
       continue;
@@ -231,7 +231,7 @@ void Namer::settle_by_patterns(std::vector<Patch>& patches) const {
     const std::size_t hub = votes[{patch.owner, Side::huggingface}];
     const Side usual = native > hub ? Side::native : Side::huggingface;
     if (readings[i].empty()) {
-      // A layer that the table lacks is in the naming of those that it has.
+      // A layer that the table lacks is assumed to be in the naming of most other layers.
       if (!patch.side && native != hub) patch.side = usual;
       continue;
     }

@@ -1,6 +1,7 @@
 #pragma once
 
-// What an adapter's names mean, with or without its base, and what they are in another naming.
+// Works out which family, owner and layer an adapter's names stand for, with or without its base,
+// and renames patches into the family's other naming.
 
 #include <map>
 #include <memory>
@@ -25,11 +26,11 @@ class Namer {
   bool has(Owner owner) const { return owners_.contains(owner); }
   /// Null if unknown.
   const Family* family(Owner owner) const;
-  /// The denoiser's, or else any.
+  /// The denoiser's family, or else that of any owner; null if none is known.
   const Family* main_family() const;
 
-  /// Gives each patch its owner, dots and naming where those can be known. With a base it also gets
-  /// its weight's shape, and one that does not fit is moved to `unmatched`.
+  /// Fills in each patch's owner, dotted name and naming where those can be known. With a base, a
+  /// patch also gets its weight's shape, or is moved to `unmatched` if it does not fit.
   void settle(std::vector<Patch>& patches, std::vector<Skipped>& unmatched);
 
   /// Splits, joins and renames one owner's patches. Each weight must have at most one.
@@ -47,7 +48,7 @@ class Namer {
  private:
   struct Known {
     const Family* family = nullptr;
-    /// Null if the family's table is not for this relative of it.
+    /// Null if the model is only a relative of the family, which the family's table does not fit.
     const NameMap* map = nullptr;
     const Part* part = nullptr;
   };
@@ -63,7 +64,7 @@ class Namer {
   std::map<Owner, Known> known_;
   std::set<Owner> owners_;
   Side naming_of_base_ = Side::native;
-  /// Whose the patches are that do not say.
+  /// The owner assumed for patches whose keys name none.
   Owner usual_owner_ = Owner::unknown;
   const Context& context_;
 };

@@ -111,7 +111,7 @@ const Family* family_of(std::span<const Patch* const> patches, Purpose purpose,
           return module_in(*family, *map, Side::huggingface, *patch) ||
                  module_in(*family, *map, Side::native, *patch);
         }));
-    // A family without a table has only its signs, which must do.
+    // A family without a table is accepted on its signs alone.
     if (map->empty() && best == nullptr) return family;
     // Unrelated denoisers share a few names, such as those of their first and last layers.
     const bool is_enough = purpose != Purpose::denoiser || 2 * covered >= patches.size();

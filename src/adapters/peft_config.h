@@ -1,7 +1,8 @@
 #pragma once
 
-// PEFT keeps each module's scale in a config: adapter_config.json, or in diffusers' files a
-// metadata entry whose fields start with their component.
+// Reads and writes PEFT's config, which holds each module's scale. The config is
+// adapter_config.json, or in diffusers' files a metadata entry whose fields start with their
+// component.
 
 #include <map>
 #include <optional>
@@ -20,7 +21,7 @@ inline constexpr std::string_view peft_config_key = "lora_adapter_metadata";
 
 class PeftConfig {
  public:
-  /// `text` is kept for the order of its patterns, of which the first to match wins.
+  /// Takes the JSON as text because the order of its patterns matters: the first match wins.
   PeftConfig(std::string_view text, std::string_view component);
 
   const Json& fields() const { return fields_; }

@@ -1,3 +1,6 @@
+// Reads an adapter of any dialect into patches: groups its tensors by module, and finds each
+// module's scale.
+
 #include <algorithm>
 #include <cfloat>
 #include <map>
@@ -93,7 +96,7 @@ class Reader {
     located(tensor_label(entry.name), [&] { module->second.add(key->piece, entry.tensor); });
   }
 
-  /// Such a tensor may change what the module's factors mean, so it cannot just be left out.
+  /// An unknown tensor in a known module may change what the factors mean, so it is refused.
   void check_modules_are_understood() const {
     for (const auto& [name, reason] : adapter_.unknown) {
       if (modules_.contains(name.substr(0, name.rfind('.')))) {
@@ -177,7 +180,7 @@ class Reader {
   void add_factored(Patch patch, const ModuleName& address, ModuleTensors& tensors) {
     const Shape shape = shape_of(patch.change);
     const std::uint64_t rank = rank_of(patch.change);
-    // Turned factors of a square weight still multiply, to one as small as the rank.
+    // Paddle's transposed factors of a square weight still multiply, but to a rank-by-rank matrix.
     if (is_old_ && rank > shape[0] && shape[0] == columns_of(shape)) {
       fail<FormatError>(
           "its rank, {}, is above the size of its weight; if Paddle wrote the file, pass "
@@ -245,15 +248,16 @@ class Reader {
     return scale.value.value_or(1);
   }
 
-  /// Trainers of diffusion models also publish single files with PEFT's keys, which ComfyUI and
-  /// diffusers both apply at a scale of 1.
+  /// Whether the scale can come only from PEFT's config. Diffusion trainers also publish single
+  /// files with PEFT's keys and no config, which ComfyUI and diffusers apply at a scale of 1.
   bool is_pefts_alone(const ModuleName& address) const {
     const auto& files = model_.origin.files;
     return address.dialect == "peft" &&
            (!is_denoisers_ || (!files.empty() && files.front().stem() == peft_weights_stem));
   }
 
-  /// A name has any number of spellings, and each patch of a tensor is computed through the last.
+  /// One name has many spellings, and each patch of a tensor wraps the one before, so a file could
+  /// otherwise nest sources without limit.
   void check_few_per_tensor() const {
     constexpr std::size_t most = 4;
     std::map<std::tuple<Owner, std::string, bool>, std::size_t> counts;

@@ -63,7 +63,7 @@ Adapter rewritable_adapter(const Lora& lora, const Context& context) {
                              path_label(lora.weights.origin.path), quote(patch.label));
     }
   }
-  // It names the original base, which PEFT would load the result into.
+  // This field names the unaltered base, into which PEFT would wrongly load the result.
   if (!adapter.alteration.empty() && adapter.peft_config.is_object()) {
     adapter.peft_config.erase("base_model_name_or_path");
   }

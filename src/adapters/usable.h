@@ -8,7 +8,7 @@
 
 namespace weightcast::adapters {
 
-/// Holds `Adapter::alteration`, for which most dialects have no place.
+/// The metadata key for `Adapter::alteration`, for which most dialects have no place.
 inline constexpr std::string_view alteration_key = "weightcast.altered_base";
 
 /// Throws `UsageError` if the adapter needs a fact that the user has not stated.
@@ -17,11 +17,11 @@ void require_stated(const Adapter& adapter, bool is_altered_base);
 /// Reads the adapter and all its values. Throws `ValueError` if any is not finite.
 Adapter usable_adapter(const Lora& lora, const Context& context);
 
-/// The same for the `lora` commands, which cannot write trainable tokens or the fused bias of
-/// nn.MultiheadAttention.
+/// `usable_adapter` for the `lora` commands. Also refuses trainable tokens and the fused bias of
+/// nn.MultiheadAttention, which those commands cannot write.
 Adapter rewritable_adapter(const Lora& lora, const Context& context);
 
-/// Makes an adapter's metadata hold for the factors that are written from it.
+/// Updates an adapter's metadata for rewritten factors: drops scales and records the alteration.
 void restate(Metadata& metadata, const std::string& alteration);
 
 }  // namespace weightcast::adapters

@@ -1,5 +1,7 @@
 #pragma once
 
+// Gives access to the family descriptions that are compiled into the library.
+
 #include <span>
 #include <string_view>
 

@@ -8,7 +8,8 @@ namespace {
 
 constexpr std::string_view ema_prefix = "model_ema.";
 
-/// The twin's name cannot be turned back, so the search starts from the weight's.
+/// The name of a weight's EMA copy. The dots that it drops cannot be restored, so the lookup goes
+/// from the weight to the copy.
 std::string twin_of(std::string_view name) {
   constexpr std::string_view model_prefix = "model.";
   if (!name.starts_with(model_prefix)) return {};

@@ -1,5 +1,7 @@
 #pragma once
 
+// Swaps a checkpoint's weights for their moving averages, for `--ema`.
+
 #include "weightcast/model.h"
 
 namespace weightcast {

@@ -60,7 +60,7 @@ std::optional<Json> Facts::function(std::string_view name, const Json& arguments
 }
 
 const Json& Facts::indices(const std::string& pattern) const {
-  // Each takes a pass over all names, and formulas ask in loops whose lengths come from those.
+  // Each pattern takes a pass over all names, and the file sets how often formulas loop.
   constexpr std::size_t most_patterns = 1000;
   if (const auto found = indices_.find(pattern); found != indices_.end()) return found->second;
   if (indices_.size() == most_patterns) fail<FormatError>("impossible count of blocks");

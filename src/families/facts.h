@@ -1,5 +1,7 @@
 #pragma once
 
+// Supplies the variables and functions by which a family's formulas look at one model.
+
 #include <map>
 #include <string>
 
@@ -9,11 +11,11 @@
 
 namespace weightcast {
 
-/// What a family's formulas can ask about one model. It refers to the family and the model.
+/// What a family's formulas can ask about one model. The family and the model must outlive it.
 class Facts {
  public:
-  /// `known` is what is known of the config, and goes before the family's assumptions. The model
-  /// may be a whole file, of which only the tensors under `prefix` count.
+  /// `known` holds the known fields of the config, which overrule the family's assumptions. The
+  /// model may be a whole file, of which only the tensors under `prefix` count.
   Facts(const Family& family, const Model& model, Json known = {}, std::string prefix = {},
         const Slot* slot = nullptr);
   Facts(const Facts&) = delete;

@@ -51,7 +51,7 @@ struct Family {
   std::vector<Naming> namings;
   std::vector<Slot> slots;
   bool is_built_in = false;
-  /// With those of the family that it extends.
+  /// The JSON description, with the fields inherited from the family that this one extends.
   Json description;
 
   /// Null if the description lacks it.

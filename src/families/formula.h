@@ -31,10 +31,10 @@ void check_syntax(const Json& data);
 /// `text` with each {expression} replaced by its value.
 std::string interpolate(std::string_view text, const Scope& scope);
 
-/// As in Python: null, false, zero and empty things are not.
+/// As in Python, null, false, zero and empty strings, lists and objects are false.
 bool is_true(const Json& value);
 
-/// The numbers from 0 up to `count`, which may be null. Throws if no model has so many of anything.
+/// The numbers from 0 up to `count`; none for null. Throws `FormatError` for an absurd count.
 Json range_of(const Json& count);
 
 }  // namespace weightcast

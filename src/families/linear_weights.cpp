@@ -40,10 +40,10 @@ LinearVerdict LinearWeights::of(const NamedTensor& matrix) const {
   // Weight normalisation renames a layer's weight, and static programs have names of their own.
   static const Pattern other_weight(R"((^|\.)(weight_(v|orig)|w_\d+)$|_w(eights)?$)");
   const std::string& name = matrix.name;
-  // GPT-2's are [in, out] already.
+  // GPT-2's Conv1D weights are [in, out] already.
   if (has_conv1d_ && is_conv1d_name(name)) return {false};
   if (linear_layer.found_in(name)) return {true};
-  // A Linear layer calls its matrix just this; "in_proj_weight" and the like belong to others.
+  // A Linear layer calls its matrix "weight"; "in_proj_weight" and the like belong to other layers.
   if (!name.ends_with(".weight") && name != "weight") {
     return {false, other_weight.found_in(name) || model_.origin.format == "pdiparams"};
   }
@@ -89,7 +89,7 @@ std::optional<bool> shapes_show_paddle_layout(const Model& model) {
     const std::string layer = name.substr(0, name.rfind('.'));
     const Role role = role_of_layer(layer);
     if (!is_linear(role) || role == Role::unknown_matrix) continue;
-    // A layer has as many outputs as biases, and a block's last as many as a token has numbers.
+    // A layer has one output per bias, and a block's last layer is as wide as the token table.
     const Tensor* bias = model.find(layer + ".bias");
     const bool ends_block = role == Role::down && table != nullptr;
     const std::uint64_t outputs = bias != nullptr ? bias->elements()

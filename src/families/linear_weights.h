@@ -11,7 +11,7 @@ namespace weightcast {
 
 struct LinearVerdict {
   bool is_linear;
-  /// Whether nothing but a habit of naming speaks for it.
+  /// Whether the verdict rests only on a naming convention.
   bool is_guess = false;
 };
 
@@ -36,8 +36,8 @@ class LinearWeights {
 /// Whether the shapes of a model's Linear weights show them to be [in, out]. Nothing if none tells.
 std::optional<bool> shapes_show_paddle_layout(const Model& model);
 
-/// Only Paddle's own files have a place for `NamedTensor::is_linear`. In safetensors it travels in
-/// the metadata, for the matrices that `LinearWeights` would not be right and sure of.
+/// Records `NamedTensor::is_linear` in the metadata, since only Paddle's own files have a place for
+/// it. Only matrices that `LinearWeights` would misjudge or have to guess are listed.
 void record_linear_weights(Model& model, bool is_in_paddle_layout);
 
 /// Applies and removes that record.

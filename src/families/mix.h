@@ -1,5 +1,7 @@
 #pragma once
 
+// The recipes behind type names, including mixes such as Q4_K_M, and each type's fallback.
+
 #include <optional>
 #include <span>
 #include <string>

@@ -41,7 +41,7 @@ std::string with_any_numbers(std::string_view name) {
   return glob;
 }
 
-/// A matrix of a file that may lie either way round. It can be listed, and go back to Paddle.
+/// A matrix of unknown orientation. Reading it throws, but it can be written back to Paddle.
 class Unoriented final : public TensorSource {
  public:
   Unoriented(Tensor as_stored, std::string reason)
@@ -64,7 +64,7 @@ Tensor unoriented(const Tensor& stored, const std::string& reason) {
   return {stored.dtype(), stored.shape(), std::make_shared<Unoriented>(stored, reason)};
 }
 
-/// False if the tensor is of any other kind.
+/// Unwraps an `Unoriented` matrix; returns false for any other tensor.
 bool restore_if_unoriented(NamedTensor& entry) {
   const auto* source = dynamic_cast<const Unoriented*>(&entry.tensor.source());
   if (source != nullptr) entry.tensor = Tensor(source->stored);
@@ -139,7 +139,7 @@ class Transposer {
     const auto [is_linear, is_guess] = weights_.of(entry);
     const Shape& shape = entry.tensor.shape();
     if (!is_guess || entry.tensor.elements() < 2) return is_linear;
-    // A loader refuses any other matrix that lies the wrong way.
+    // Only a square matrix is unsafe to guess, since a loader refuses a wrong guess at any other.
     if (shape[0] == shape[1]) {
       undecided_.insert(with_any_numbers(entry.name));
       return std::nullopt;

@@ -12,7 +12,7 @@
 
 namespace weightcast {
 
-/// A square matrix that may lie either way round is listed, but cannot be read.
+/// A square matrix whose orientation is unknown stays in the model, but throws when read.
 Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
                          std::vector<std::string>& notes, const Context& context);
 

@@ -69,8 +69,8 @@ bool shows_signs(const Part& part, const Model& model) {
   });
 }
 
-/// transformers keeps the language model of a model that also sees or draws under this name. The
-/// rest of that model needs it, and it runs with settings of that model.
+/// transformers keeps a multimodal model's language model under "language_model.". Such a part
+/// cannot be taken alone: the rest of the model needs it, and it runs with that model's settings.
 bool is_inside_multimodal_model(const Part& part, const Model& model) {
   const std::size_t at = part.prefix.rfind("language_model.");
   if (at == std::string::npos) return false;
@@ -81,7 +81,8 @@ bool is_inside_multimodal_model(const Part& part, const Model& model) {
   });
 }
 
-/// `pipeline` is the family of the denoiser beside which the part lies or lay, or null.
+/// Sets the part's component and slot. `pipeline` is the family of the denoiser that the part
+/// belongs or belonged with, or null.
 void place(Part& part, const Family* pipeline, const Model& model) {
   constexpr std::array usual_names{"transformer", "vae", "text_encoder"};
   const Component* component = component_holding(model, part);
@@ -153,7 +154,7 @@ const Part* owner_of(std::string_view name, const std::vector<Part>& parts) {
 std::string name_in(const Part& part, const Model& model, std::string_view name) {
   name.remove_prefix(part.prefix.size());
   const bool lacks_it = model.find(part.prefix + part.naming->anchor) == nullptr;
-  // What lies outside the optional prefix, such as a head, is absent where the prefix is.
+  // A model without the optional prefix has no head outside it, so every name can take it.
   return (lacks_it ? optional_prefix_of(part) : "") + std::string(name);
 }
 

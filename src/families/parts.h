@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the models of known families in a file or a pipeline, and takes them out.
+
 #include <string>
 #include <vector>
 
@@ -21,7 +23,7 @@ struct Part {
   Side side() const { return naming->side; }
 };
 
-/// From names and shapes alone. The denoiser comes first.
+/// Recognises the models without reading any values. The denoiser comes first.
 std::vector<Part> find_parts(const Model& model, const Context& context);
 
 /// The part with the longest prefix that the name starts with, or null.

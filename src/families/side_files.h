@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads and makes the files that lie beside a model's weights, such as configs and tokenizers.
+
 #include <array>
 #include <filesystem>
 #include <optional>
@@ -18,7 +20,7 @@ struct SideFiles {
   std::optional<std::string> text(const std::filesystem::path& path) const;
   /// Null if there is no such file.
   Json json(const std::filesystem::path& path) const;
-  /// Those in a folder, by their paths within that.
+  /// The files under `folder`, with paths relative to it.
   SideFiles in(const std::filesystem::path& folder) const;
 };
 
@@ -36,7 +38,7 @@ inline constexpr CarriedFile quantization_config{"quantization_config.json",
                                                  "weightcast.quantization_config"};
 inline constexpr std::array carried_files{generation_config, quantization_config};
 
-/// For a path within a model's folder.
+/// `path` is relative to the model's folder.
 bool is_tokenizer_file(const std::filesystem::path& path);
 
 SideFile json_file(const std::filesystem::path& path, const Json& json);

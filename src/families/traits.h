@@ -1,5 +1,7 @@
 #pragma once
 
+// Looks up each tensor's role and sensitivity in its family, from which its type is chosen.
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -43,7 +45,7 @@ class Traits {
 
   Trait of(const NamedTensor& entry) const;
 
-  /// By the family's mix of the recipe's name, if it has one.
+  /// The tensor's type in the family's own mix of that name, or else in the general recipe.
   DType type_in(const Recipe& recipe, const Trait& trait) const;
 
  private:

@@ -141,7 +141,7 @@ class Rewrite {
   }
 
  private:
-  /// After the patches are settled, since only then are all their owners known.
+  /// Call this after the patches are settled, since only then are all their owners known.
   static void weigh(std::vector<Patch>& patches, const Lora& lora) {
     for (Patch& patch : patches) {
       const double strength = strength_of(lora, patch, patch.owner);
@@ -156,7 +156,7 @@ class Rewrite {
     std::erase_if(patches, [](const Patch& patch) { return patch.scale == 0; });
   }
 
-  /// What the trainer recorded stays, apart from what no longer holds.
+  /// Copies the trainer's metadata, except what the rewrite makes false, and bundled embeddings.
   void carry_over(const Model& source, Model& model) {
     Metadata kept = source.metadata;
     for (const std::string& key : data_hash_keys(kept)) kept.erase(key);

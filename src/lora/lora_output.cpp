@@ -28,7 +28,7 @@ bool is_paddle_file(const fs::path& path) {
   return lowercase(path_text(path.extension())) == ".pdparams";
 }
 
-/// A file for Paddle has Paddle's dialect, and no other file has.
+/// Picks the dialect so that ppdiffusers goes with a .pdparams file, and only with one.
 std::string with_paddle_rule(const fs::path& path, std::string_view asked, std::string_view usual) {
   const std::string dialect = lowercase(asked);
   if (path.empty()) return dialect.empty() ? std::string(usual) : dialect;
@@ -118,7 +118,8 @@ void write_lora_file(const Model& model, const LoraOutput& output, const LoraOpt
       })) {
     converting.rules = {{R"(\.alpha$)", "keep"}};
   }
-  // An OUT that ends in a slash has become this file in it.
+  // `lora_output` turns an OUT that ends in a slash into this file in that folder, which may not
+  // exist yet.
   const fs::path folder = io::parent_of(output.path);
   std::error_code ignored;
   const bool made_folder =

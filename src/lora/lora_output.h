@@ -15,8 +15,8 @@ struct LoraOutput {
   std::string dialect;
 };
 
-/// `own` is the dialect to keep if nothing speaks for another. `label` goes into a name that is
-/// made from the input's; if it is empty, the dialect does.
+/// `own` is the dialect to keep if neither `path` nor `dialect` asks for another. Without a path,
+/// the output is named after the input and `label`, or the dialect if `label` is empty.
 LoraOutput lora_output(const Origin& input, std::string_view own, std::filesystem::path path,
                        std::string_view dialect, std::string_view label);
 

@@ -61,7 +61,7 @@ Patch sum_of(std::span<const Patch> patches) {
     sum.scale = 1;
     return sum;
   }
-  // One scale for all leaves every factor as it is.
+  // If all patches have one scale, the sum keeps it and no factor needs rescaling.
   const bool share_scale =
       std::ranges::all_of(patches, [&](const Patch& patch) { return patch.scale == sum.scale; });
   Shape shape;
@@ -106,7 +106,7 @@ std::vector<Patch> summed_by_tensor(std::vector<Patch> patches) {
   }
   std::vector<Patch> sums;
   for (std::vector<Patch>& group : groups) {
-    // A name with dots says more than one without.
+    // The sum takes the first patch's name, and a dotted name says more than a flattened one.
     std::ranges::stable_sort(group, {}, &Patch::is_flat);
     sums.push_back(located("module " + quote(group.front().label), [&] { return sum_of(group); }));
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Adds several patches for one weight into a single patch, without loss.
+
 #include <span>
 #include <vector>
 
@@ -11,11 +13,11 @@ namespace weightcast::adapters {
 /// since adding them would bring in the products of one adapter's with another's.
 Patch sum_of(std::span<const Patch> patches);
 
-/// With one patch for each tensor, in the order of their first mention. A replacement stays apart,
-/// before what is added to it.
+/// Sums the patches of each tensor, in the order of their first mention. A replacement is not
+/// summed: it stays a patch of its own, before what is added to it.
 std::vector<Patch> summed_by_tensor(std::vector<Patch> patches);
 
-/// With the scale in its factors, shared between them so that F16 would not underflow.
+/// Multiplies the scale into the factors, sharing it between them so that F16 does not underflow.
 Product folded(const Product& product, double scale);
 
 }  // namespace weightcast::adapters

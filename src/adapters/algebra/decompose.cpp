@@ -40,9 +40,10 @@ Matrix orthonormal(const Matrix& columns) {
   return basis;
 }
 
-/// `squares` descend, and `total` may be above their sum.
+/// How many singular values to keep. `squares` are their squares in descending order, and `total`
+/// is the matrix's squared norm, which may exceed their sum.
 Index rank_for(const Eigen::VectorXd& squares, double total, const RankLimit& limit) {
-  // What lies below this is the rounding of F32 factors.
+  // Squares below this share of the largest are only the rounding noise of F32 factors.
   constexpr double noise = 1e-13;
   const auto most = static_cast<Index>(std::min<std::uint64_t>(
       limit.rank.value_or(UINT32_MAX), static_cast<std::uint64_t>(squares.size())));
@@ -55,8 +56,8 @@ Index rank_for(const Eigen::VectorXd& squares, double total, const RankLimit& li
   return rank;
 }
 
-/// With an orthonormal Q for the columns of `up`, the product is Q·C for a C of few rows. The
-/// singular vectors of that are the eigenvectors of C·Cᵀ, which is as small as the rank.
+/// With an orthonormal basis Q for the columns of `up`, the product is Q·C for a C of few rows. C's
+/// singular vectors are the eigenvectors of C·Cᵀ, which is only rank by rank.
 Approximation truncated(const Matrix& up, const Matrix& down, Shape down_shape,
                         std::optional<double> total, const RankLimit& limit) {
   if (!up.allFinite() || !down.allFinite()) fail<ValueError>("it holds NaN or infinity");
@@ -91,7 +92,7 @@ class Rows {
         rows_(matrix.shape().front()),
         columns_(columns_of(matrix.shape())) {}
 
-  /// M·right, and into `back`, if given, the transpose of that times M.
+  /// Returns M·right. If `back` is not null, also adds (M·right)ᵀ·M to it in the same pass.
   Floats times(const Floats& right, Floats* back) const {
     const auto width = static_cast<std::size_t>(right.cols());
     Floats result = Floats::Zero(static_cast<Index>(rows_), right.cols());
@@ -152,7 +153,7 @@ class Rows {
   std::uint64_t columns_;
 };
 
-/// The engine's bits are the same everywhere, which a distribution's values are not.
+/// Uses the engine's raw bits, since distributions differ between standard libraries.
 Floats random_signs(Index rows, Index columns) {
   std::mt19937 bits(0);  // NOLINT(*-msc32-c, *-msc51-cpp, bugprone-random-generator-seed)
   Floats signs(rows, columns);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The best approximations of a lower rank.
+// Low-rank approximation by singular values, for `lora resize` and `lora extract`.
 
 #include "adapters/change.h"
 #include "core/parallel.h"
@@ -16,7 +16,7 @@ struct Approximation {
   double squared_error = 0;
 };
 
-/// Never forms the matrix.
+/// Lowers the rank of a product without forming the full matrix.
 Approximation truncated(const Product& product, const RankLimit& limit);
 
 /// Reads the matrix several times, a few rows at once. The limit must have a rank.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds how a tuned model differs from its base, as the dense patches that `lora extract` reduces.
+
 #include <string>
 #include <vector>
 
@@ -17,7 +19,7 @@ struct Difference {
 /// Reads both models once, to find what differs. They may have different namings.
 Difference difference_of(const Model& base, const Model& tuned, const Context& context);
 
-/// Reads the tensor.
+/// The sum of the squares of the values. Reads the whole tensor.
 double squared_norm(const Tensor& values, Workspace& workspace);
 
 }  // namespace weightcast::adapters

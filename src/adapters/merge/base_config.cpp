@@ -133,7 +133,7 @@ void take_tokenizers(Model& merged, std::span<const TokenChange> changes) {
       }
     }
   }
-  // Left beside the new settings, these would overrule them.
+  // Left beside the new tokenizer_config.json, these files of the base would overrule it.
   static const Pattern overrules(R"(^(special_tokens_map\.json|added_tokens\.json|.*\.jinja)$)");
   std::erase_if(merged.side_files, [&](const SideFile& file) {
     return taken.contains(file.path) ||

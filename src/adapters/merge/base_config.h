@@ -1,6 +1,6 @@
 #pragma once
 
-// An adapter can give a model more tokens or more inputs, and the model's other files must follow.
+// Updates a base's configs and tokenizers when an adapter gives it more tokens or more inputs.
 
 #include <filesystem>
 #include <functional>
@@ -16,7 +16,7 @@ namespace weightcast::adapters {
 /// Does nothing if there is no config.
 void edit_config(std::optional<std::string>& config, const std::function<void(Json&)>& edit);
 
-/// With another tensor under that name.
+/// A copy of the model in which `name` holds `tensor`.
 Model with_tensor(const Model& model, const std::string& name, const Tensor& tensor);
 
 /// Takes a changed copy of the ties' model, and corrects the sizes in its configs. Throws

@@ -10,7 +10,7 @@ namespace {
 struct Cut {
   std::string prefix;
   Model model;
-  /// An encoder is exported by itself, and loses what tells its layers from the decoder's.
+  /// An encoder is exported by itself, so its names lose this prefix, which adapters still have.
   std::string lost_prefix{};
 };
 
@@ -58,7 +58,7 @@ Merged merge_into_each_graph(const Model& model, std::span<const Lora> loras, bo
   Context quiet = context;
   for (const Cut& cut : cuts) {
     Merged merged = merge(rejoined(cut, cuts), loras, allow_unmatched, quiet);
-    quiet.on_warning = nullptr;  // They are the same each time.
+    quiet.on_warning = nullptr;  // Every graph gives the same warnings.
     for (const NamedTensor& entry : cut.model.tensors()) {
       result.model.add(cut.prefix + entry.name, merged.model.at(cut.lost_prefix + entry.name));
     }

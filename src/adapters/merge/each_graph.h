@@ -1,7 +1,7 @@
 #pragma once
 
-// An export can cut one model into several graphs. A layer is then in any number of them: a decoder
-// with past repeats nearly all of the one without.
+// Merges adapters into a model that was exported as several graphs. A layer may be in any number of
+// them: a decoder with past repeats nearly all of the one without.
 
 #include <span>
 

@@ -84,7 +84,7 @@ std::vector<Locator::Attempt> Locator::attempts(std::span<const Patch* const> pa
                                                 const RegionIndex& index) const {
   std::vector<Attempt> all;
   for (const Shift& shift : index.shifts_for(patches)) {
-    // A few names mean different layers in the two namings, so the others decide for them.
+    // A few names mean different layers in the two namings, so the unambiguous names vote.
     std::vector<std::vector<const Site*>> found;
     std::map<Side, std::size_t> votes;
     for (const Patch* patch : patches) {

@@ -15,11 +15,11 @@ namespace weightcast::adapters {
 struct Location {
   /// Null if the patch has no place.
   const Site* site = nullptr;
-  /// Why it has none.
+  /// Why the patch has no place.
   std::string reason{};
   /// Whether the base keeps the transpose of what the patch changes.
   bool is_turned = false;
-  /// Whether the base has no such model at all.
+  /// Whether the base lacks the whole model, such as a text encoder, that the patch is for.
   bool lacks_owner = false;
 };
 
@@ -29,7 +29,7 @@ class Locator {
   Locator(const Locator&) = delete;
   Locator& operator=(const Locator&) = delete;
 
-  /// The sites are in their model, which has a name for each layer of the base.
+  /// Sites name the tensors of `ties().model()`, in which each tied layer has its own name.
   const Ties& ties() const { return ties_; }
 
   /// One for each patch. Throws `UsageError` if they fit two of the base's models equally well.

@@ -1,3 +1,6 @@
+// Merges adapters into a model: locates each patch, reports those that do not fit, and applies the
+// rest in order.
+
 #include <algorithm>
 #include <map>
 
@@ -35,7 +38,7 @@ class Merger {
 
   Model model() {
     const Ties& ties = locator_.ties();
-    // What was written to the base itself lies under the layers of every adapter.
+    // Values that the trainer wrote to the base itself go first, as all adapters add on top.
     std::ranges::stable_sort(steps_, {}, [](const Step& step) {
       return std::pair(!step.patch.reaches_ties,
                        step.patch.reaches_ties && !step.patch.rows.empty());

@@ -70,7 +70,7 @@ struct Adder {
     for (std::size_t i = 0; i < out.size(); ++i) out[i] += scale * (a[i] * b[i]);
   }
 
-  /// Its factors have been multiplied out.
+  /// `Sum` has already multiplied out both factors, so they are dense.
   void operator()(const Kronecker& change) const {
     const Tensor& outer = std::get<Dense>(change.left).values;
     const Tensor& inner = std::get<Dense>(change.right).values;
@@ -135,8 +135,8 @@ class Sum final : public FloatSource {
   std::shared_ptr<FactorCache> cache_;
 };
 
-/// DoRA: the direction of `sum` at the given lengths, and of the way there from `weight` the share
-/// `strength`.
+/// DoRA: rescales each row or input of `sum` to its stored length, then blends from `weight` to
+/// that result by `strength`.
 class Renormed final : public FloatSource {
  public:
   Renormed(Tensor weight, Tensor sum, Magnitude magnitude, double strength)
@@ -221,7 +221,7 @@ Tensor with_tokens(const Tensor& weight, const Patch& patch) {
   return join_rows(std::move(pieces));
 }
 
-/// Holds its factors only while it is read.
+/// Computes a change's values, holding its factors in memory only during each read.
 class Values final : public FloatSource {
  public:
   explicit Values(Change change) : change_(std::move(change)) {}

@@ -1,5 +1,7 @@
 #pragma once
 
+// Applies located patches to the tensors of a base, lazily, in whichever naming each patch has.
+
 #include <memory>
 #include <string>
 
@@ -8,7 +10,7 @@
 
 namespace weightcast::adapters {
 
-/// The base's tensors as the patches so far have left them. It refers to the base.
+/// The base's tensors with the patches added so far. The base must outlive this object.
 class PatchedWeights {
  public:
   explicit PatchedWeights(const Model& base) : base_(base) {}
@@ -16,12 +18,12 @@ class PatchedWeights {
   /// The location must have a site.
   void add(Patch patch, const Location& location, double strength);
 
-  /// Gives one tensor the values that another has now.
+  /// Gives the tensor `to` the current values of `from`.
   void share(const std::string& from, const std::string& to) { put(to, get(from)); }
 
   const Changes& changes() const { return values_; }
 
-  /// Tensors that share their new values are tied.
+  /// The patched model. Tensors that share their new values come out tied.
   Model model() const;
 
  private:

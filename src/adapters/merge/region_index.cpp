@@ -96,7 +96,7 @@ bool RegionIndex::takes(Owner owner) const {
   if (owner == Owner::unknown) return true;
   if (is_whole_) return false;
   const Owner own = owner_of(region_);
-  // Which of a pipeline's CLIP encoders a lone one is shows only in its shapes.
+  // Only shapes show whether a CLIP encoder by itself is a pipeline's first or second.
   const bool is_lone = region_.part != nullptr && region_.part->slot == nullptr &&
                        region_.prefix.find('/') == std::string::npos && !is_named_;
   return own == owner || own == Owner::unknown ||
@@ -133,7 +133,7 @@ std::vector<const Site*> RegionIndex::find_as(const Patch& patch, const std::str
 
 std::set<Shift> RegionIndex::shifts_for(std::span<const Patch* const> patches) const {
   std::set<Shift> shifts{{}};
-  // Where some names match as they are, the others are no more than missing.
+  // If some names match as they are, the rest are simply missing, so only usual wrappers are tried.
   const auto is_found = [&](const Patch* patch) { return !find(*patch, {}).empty(); };
   if (std::ranges::all_of(patches, is_found)) return shifts;
   const bool is_unknown = region_.part == nullptr && std::ranges::none_of(patches, is_found);
@@ -150,7 +150,7 @@ std::set<Shift> RegionIndex::shifts_for(std::span<const Patch* const> patches) c
     for (const auto& [flat, site] : sites_) {
       if (!flat.ends_with(ending)) continue;
       const std::string prefix = site.name.substr(0, flat.size() - ending.size() + 1);
-      // In a known family, any other would be a block whose layer has the module's name.
+      // In a known family, any other prefix is a block that happens to have a layer of this name.
       const bool is_wrapper =
           is_unknown || usual_wrapper.found_in(prefix) ||
           (region_.part != nullptr &&
@@ -158,7 +158,7 @@ std::set<Shift> RegionIndex::shifts_for(std::span<const Patch* const> patches) c
       if (prefix.ends_with('.') && is_wrapper) shifts.insert({"", prefix});
     }
   }
-  // Each is tried with every patch.
+  // Each shift is tried with every patch, so their product is limited.
   constexpr std::size_t most_trials = 1'000'000;
   if (shifts.size() > 8 && shifts.size() * patches.size() > most_trials) {
     fail<UsageError>("its names fit under {} of the base; pick one with --root",

@@ -41,8 +41,8 @@ struct Site {
   std::uint64_t columns = 0;
 };
 
-/// A wrapper that the adapter's names have and the base's lack, or the other way round. Never both,
-/// or a text tower's adapter would fit a vision tower.
+/// A wrapper prefix, such as "model.", to drop from the adapter's names or to add to them. A shift
+/// never does both, or a text tower's adapter would fit a vision tower.
 struct Shift {
   std::string dropped;
   std::string added;
@@ -50,11 +50,11 @@ struct Shift {
   auto operator<=>(const Shift&) const = default;
 };
 
-/// A region's tensors in both namings. Its sites refer to it.
+/// Indexes a region's tensors in both namings. Sites point into the index, so it cannot be copied.
 class RegionIndex {
  public:
-  /// `names` are those of the region's tensors in the base. A whole region is all of a base that
-  /// also has regions for its models.
+  /// `names` are the base's names for the region's tensors. `is_whole` marks the extra region that
+  /// covers all of a base whose models also have regions of their own.
   RegionIndex(Region region, const Model& base, const std::vector<std::string>& names,
               bool is_whole);
   RegionIndex(const RegionIndex&) = delete;
@@ -85,8 +85,8 @@ class RegionIndex {
   std::unordered_multimap<std::string, Site> sites_;
 };
 
-/// One for each of the base's models, for what belongs to none, and for the whole. They refer to
-/// `parts`.
+/// Makes an index for each of the base's models, for tensors that belong to none, and for the whole
+/// base. `parts` must outlive the indices.
 std::vector<std::unique_ptr<RegionIndex>> index_regions(const Model& base,
                                                         const std::vector<Part>& parts);
 

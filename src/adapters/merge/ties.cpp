@@ -26,9 +26,9 @@ struct Head {
   std::string_view classes;
   /// A tensor that the model must have.
   std::string_view sign;
-  /// Empty where there is a head, and its name is not known.
+  /// The head's weight; empty if the model has a head whose name weightcast does not know.
   std::string_view weight;
-  /// A second name for `sign`.
+  /// The head's bias, which is tied to `sign`.
   std::string_view bias{};
 };
 
@@ -221,7 +221,7 @@ Model Ties::untied_in_config(Model merged) const {
   const Tensor& head = merged.at(head_);
   const double factor = 1 / std::sqrt(static_cast<double>(columns_of(head.shape())));
   const Tensor values = times(decoded(head), factor);
-  // Its change is measured from the head as it would be without the adapter.
+  // The change is measured against the original head under the same scaling.
   const Tensor original = recode(times(decoded(model_.at(head_)), factor), head.dtype());
   return with_tensor(merged, head_, amended(original, values));
 }

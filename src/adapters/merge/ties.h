@@ -1,7 +1,7 @@
 #pragma once
 
-// A language model uses its table of tokens in several layers and stores it once, but an adapter
-// changes those layers apart.
+// Tied weights during a merge. A language model uses its table of tokens in several layers and
+// stores it once, but an adapter may change each of those layers differently.
 
 #include <map>
 #include <string>
@@ -19,10 +19,10 @@ class Ties {
  public:
   explicit Ties(const Model& stored);
 
-  /// With each layer that its architecture ties to another under its own name.
+  /// The stored model, plus an entry for each layer that its architecture ties to another.
   const Model& model() const { return model_; }
 
-  /// The tensors that are one with this, itself included. It may read a few values.
+  /// The tensors that are tied to `name`, itself included. A few values may be read to tell.
   std::vector<std::string> group_of(const std::string& name) const;
 
   /// Whether the architecture ties the tensor to another.
@@ -31,8 +31,8 @@ class Ties {
   /// Whether the tensor's first axis is the vocabulary.
   bool is_per_token(const std::string& name) const;
 
-  /// Takes a changed copy of `model()`. If the ties still hold, the added names go. If not, the
-  /// config unties them, or this throws `UnsupportedError`.
+  /// Takes a changed copy of `model()`. If the ties still hold, removes the entries that were added
+  /// for them. Otherwise unties them in the config, or throws `UnsupportedError` if it cannot.
   Model settled(Model merged, const Changes& changes, const Context& context) const;
 
  private:

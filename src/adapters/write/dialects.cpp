@@ -34,7 +34,7 @@ std::string_view adapt_one(Patch& patch, const Dialect& dialect) {
   if (patch.magnitude && patch.magnitude->is_per_input != patch.is_embedding) {
     return "the dialect has no DoRA along that axis";
   }
-  // Of all its pipelines, only Flux's takes any, and those are norms.
+  // Only diffusers' Flux pipeline accepts replaced weights, and only for norms.
   const bool is_norm = patch.module.find("norm") != std::string::npos;
   if (is_replacement && dialect.scales == in_factors && !is_norm) {
     return "the dialect cannot replace a layer";

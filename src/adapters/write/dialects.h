@@ -17,7 +17,7 @@ struct Dialect {
 
   std::string_view name;
   Scales scales;
-  /// Whether it has LoHa, LoKr, dense patches and DoRA along the inputs.
+  /// Whether the dialect has LoHa, LoKr, dense patches and DoRA along the inputs.
   bool has_lycoris = false;
   bool has_dora = true;
   bool is_flat = false;
@@ -30,11 +30,12 @@ bool is_written(std::string_view dialect);
 /// The naming in which the dialect has this family's modules.
 Side side_for(const Dialect& dialect, const Family& family);
 
-/// LoHa and LoKr give a convolution the shape of a matrix, and a plain LoRA must have its kernel.
+/// Whether the patch is a LoHa or LoKr for a convolution whose kernel size is unknown. Those store
+/// a matrix, while a plain LoRA needs the kernel's axes.
 bool lacks_axes(const Patch& patch);
 
-/// Rewrites each patch, exactly, in the terms that the dialect has. Returns for each why it cannot,
-/// or nothing.
+/// Rewrites each patch exactly in a form that the dialect has. Returns, for each patch, why that is
+/// impossible, or an empty string.
 std::vector<std::string_view> adapt(std::span<Patch> patches, const Dialect& dialect);
 
 }  // namespace weightcast::adapters

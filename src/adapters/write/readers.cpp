@@ -12,13 +12,13 @@
 namespace weightcast::adapters {
 namespace {
 
-/// What a program takes before the names of these families' modules, in one of their namings.
+/// The key prefixes that a program accepts for these families' modules in one of their namings.
 struct KeyForm {
   /// Empty for every family.
   Names families;
   Side side;
   Names prefixes;
-  /// The modules that it does not find in this form.
+  /// The modules that the program does not find in this form.
   std::optional<Pattern> exceptions{};
 };
 
@@ -28,9 +28,9 @@ struct AdapterReader {
   std::string_view dialect;
   std::vector<KeyForm> forms;
   std::vector<Piece> ignored_pieces;
-  /// Whether it loads PEFT's folders, and takes a scale from a config.
+  /// Whether the program loads PEFT's folders, and takes a scale from a config.
   bool has_peft = false;
-  /// The adapters whose keys it translates by a rule of their own.
+  /// The adapters whose keys the program translates by a special rule.
   Signs special_cases{};
 };
 
@@ -142,7 +142,7 @@ class ModuleNamings {
   Pattern unloaded_;
 };
 
-/// By what the program does wrong, the modules or tensors that suffer.
+/// Maps each thing that the program gets wrong to the modules or tensors that it affects.
 std::map<std::string_view, std::vector<std::string>> misreadings(const AdapterReader& reader,
                                                                  const Model& model,
                                                                  Adapter adapter,

@@ -1,6 +1,7 @@
 #pragma once
 
-// The tensors, metadata and config of patches that are adapted, and are in the dialect's naming.
+// Turns patches into a dialect's tensors, metadata and config. The patches must have been through
+// `renamed_for` and `adapt`.
 
 #include <map>
 #include <vector>

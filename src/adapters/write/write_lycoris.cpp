@@ -1,4 +1,4 @@
-// kohya's spelling, which ComfyUI shares but for its prefixes and dots.
+// Writes adapters in kohya's dialect, and in ComfyUI's, which differs only in prefixes and dots.
 
 #include <fmt/format.h>
 
@@ -64,8 +64,9 @@ class ModuleWriter {
     model_.add(stem_ + std::string(suffix_of(piece)), own(tensor));
   }
 
-  /// Returns the factor, which takes the scale itself where an alpha cannot: with no rank readers
-  /// ignore it, and they disagree about 0. It is F32, as BF16 would turn 257 into 256.
+  /// Writes the module's alpha and returns the factor to store. The scale goes into the factor if
+  /// alpha cannot hold it: readers ignore alpha without a rank, and disagree about an alpha of 0.
+  /// Alpha is F32, as BF16 would turn 257 into 256.
   Tensor scale_in_alpha(const Tensor& factor) {
     const auto rank = static_cast<double>(rank_of(patch_.change));
     const bool holds_it = rank > 0 && patch_.scale != 0;
@@ -134,7 +135,7 @@ class Stems {
     }
   }
 
-  /// ComfyUI has none for a parameter, for some rows of a layer, or for CLIP's norms and tables.
+  /// ComfyUI has no flat key for a parameter, part of a layer, or CLIP's norms and tables.
   bool has_flat_key(const std::string& name, const Patch& patch) const {
     static const Pattern clip_layer(R"(\.(self_attn\.\w+_proj|mlp\.fc[12])$)");
     static const Pattern no_layer(R"((\.scale|\.modulation|scale_shift_table|\.linear1_qkv)$)");

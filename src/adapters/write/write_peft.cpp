@@ -1,4 +1,4 @@
-// PEFT's spelling, and those of diffusers and ppdiffusers, which are built on it.
+// Writes adapters in PEFT's dialect, and in those of diffusers and ppdiffusers, which build on it.
 
 #include <algorithm>
 #include <map>
@@ -29,7 +29,7 @@ Product padded(const Product& product, std::uint64_t rank) {
       join_rows({product.down, zeros(product.down.dtype(), shape)})};
 }
 
-/// Of the modules that have a pair of factors.
+/// The scale of each module that has a pair of factors.
 using Scales = std::map<std::string, double>;
 
 class Writer {
@@ -138,7 +138,7 @@ class Writer {
           whole->values);
     }
     if (const auto* bias = std::get_if<Dense>(&patch.change)) {
-      // PEFT scales it as it does the factors.
+      // PEFT multiplies this bias by the factors' scale, so that scale is divided out.
       const double scale = scales.at(patch.module);
       return put(".lora_B.bias", times(bias->values, scale == 0 ? 0 : patch.scale / scale));
     }
@@ -174,7 +174,7 @@ class Writer {
       model_.side_files.push_back(
           json_file(path_from_text(is_alone ? "" : component) / peft_config_file, config));
     } else if (dialect_.has_dora) {
-      // PEFT matches the ends of names, and only some versions of transformers have this start.
+      // PEFT matches the ends of names, and only some versions of transformers have this prefix.
       const Family* family = namer_.family(owner);
       const std::string optional =
           family != nullptr ? family->description.value("optional_prefix", "") : "";

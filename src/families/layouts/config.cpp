@@ -42,8 +42,8 @@ Config derive_config(const Facts& facts, bool for_folder) {
   Config config = known_with_shapes(facts);
   std::vector<std::string> needed = strings_in(family["needs"]);
   std::erase_if(needed, [&](const auto& key) { return !field_of(config.values, key).is_null(); });
-  // A library's own default applies to a config that leaves a key out, and a pipeline settles it
-  // too.
+  // Doubtful values need no answer if there is a config, whose omissions mean the library's
+  // defaults, or a pipeline, which settles them.
   if (for_folder && !facts.known().is_object() && !facts.is_in_pipeline()) {
     for (const std::string& key : strings_in(family["doubtful"])) needed.push_back(key);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Derives a model's config.json from its shapes, its known config and its family's defaults.
+
 #include <string>
 #include <vector>
 
@@ -15,15 +17,15 @@ struct Config {
   std::vector<std::string> corrected{};
 };
 
-/// The config.json of a model in Hugging Face's naming: what is known, then what is usual for the
-/// family, and over both what the shapes show. Throws `UsageError` if a needed value is missing.
-/// A folder's config is taken at its word, so there the family's doubtful values are needed too.
+/// The config.json of a model in Hugging Face's naming. Shapes overrule the known config, which
+/// overrules the family's defaults. Throws `UsageError` if a needed value is missing. Loaders trust
+/// a folder's config, so `for_folder` makes the family's doubtful values needed too.
 Config derive_config(const Facts& facts, bool for_folder = false);
 
 /// Whether a config is for the class that the family would name, and not that of other code.
 bool is_config_for(const Json& config, const Facts& facts);
 
-/// The same, and for a text model whether the config is of its model_type.
+/// Like `is_config_for`, but a text model's config must also have the family's model_type.
 bool is_config_of_kind(const Json& config, const Facts& facts);
 
 /// Whether nothing that the shapes show contradicts the known config.

@@ -16,7 +16,7 @@ std::string_view scalar_in(const yaml_node_t* node) {
   return {reinterpret_cast<const char*>(node->data.scalar.value), node->data.scalar.length};
 }
 
-/// Null unless each key is in the mapping that the one before it leads to.
+/// Follows `keys` down through nested mappings; null if one is missing.
 const yaml_node_t* node_at(yaml_document_t& document,
                            std::initializer_list<std::string_view> keys) {
   const yaml_node_t* node = yaml_document_get_root_node(&document);

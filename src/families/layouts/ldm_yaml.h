@@ -1,6 +1,7 @@
 #pragma once
 
-// The YAML configs of Stability's own code, which people keep beside their checkpoints.
+// Reads the prediction type from the YAML configs of Stability's own code, which people keep beside
+// their checkpoints.
 
 #include <string_view>
 

@@ -24,7 +24,8 @@ Located located_in(const Model& model, const Context& context) {
   return {with_shapes(model, lost_shapes(model, parts)), std::move(parts)};
 }
 
-/// Of several of one family, the one of the same component, or else of the same shape.
+/// The part of `other` that matches `part`: the one of its family and component, or else the first
+/// of its family, if `own` has only one of that family.
 const Part* twin_of(const Part& part, const Located& own, const Located& other) {
   const auto is_kin = [&](const Part& each) { return each.family == part.family; };
   const Part* twin = nullptr;
@@ -98,7 +99,7 @@ class Aligner {
     }
   }
 
-  /// What a tensor is called after a trip through the other naming, which keeps one of its names.
+  /// A tensor's name after translating there and back, which reduces its aliases to one.
   std::string usual_name(const NamedTensor& entry, const Part& part, const NameMap& map) const {
     std::string name = name_in(part, a_.model, entry.name);
     auto names = map.find(part.side(), name);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Brings two models into one naming, so that their tensors can be compared by name.
+
 #include <string>
 #include <utility>
 #include <vector>

@@ -88,7 +88,7 @@ void carry_sampling(const Model& source, const Part& denoiser, Model& result,
       add_marker(marker.tensor, {}, {0}, result, notes);
     }
   }
-  // Whatever no marker tells is kept for the conversion back.
+  // A setting that no marker records is kept in the metadata, for the conversion back.
   const Json kept = stated_sampling(result, parts.front());
   const Json usual = usual_scheduler(source, denoiser);
   const auto is_lost = [&](const Marker& marker) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// A single file has no config, so programs learn some settings from tensors that are no weights.
+// Writes and reads marker tensors. A single file has no config, so programs learn some settings
+// from the presence of tensors that are not weights.
 
 #include <string>
 #include <vector>

@@ -9,7 +9,7 @@
 
 namespace weightcast {
 
-/// Those with no files, and those with a config.json but no weights.
+/// The listed components that have no files, or have a config.json but no weights.
 std::vector<std::string> missing_components(const Model& pipeline);
 
 /// Throws `FormatError` if the output would need a missing component. The globs are those of

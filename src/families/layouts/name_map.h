@@ -1,5 +1,7 @@
 #pragma once
 
+// Looks up a tensor's name, and how it is reshaped, in the other naming of its family.
+
 #include <cstdint>
 #include <map>
 #include <optional>

@@ -21,7 +21,7 @@ const Part& denoiser_of(const Rewriter& rewriter) {
   return first;
 }
 
-/// What has no place in the other form, by its component or by the start of its name.
+/// Notes the tensors that the other layout has no place for, by component or start of name.
 void note_left_out(const Rewriter& rewriter) {
   std::vector<std::string> places;
   std::set<std::string> seen;

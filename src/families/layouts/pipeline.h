@@ -1,6 +1,6 @@
 #pragma once
 
-// Between a diffusers pipeline's folder and the single file that holds all of its models.
+// Converts between a diffusers pipeline's folder and the single file that holds all its models.
 
 #include "families/layouts/rewriter.h"
 

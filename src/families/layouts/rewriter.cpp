@@ -43,7 +43,8 @@ Model Rewriter::in_naming(const Part& part, Side side) const {
   if (side == Side::huggingface) return for_hub(part);
   if (is_llamacpp(part.family->naming(side))) return for_llamacpp(part);
   Model result = translated(taken(part), part, known(part), side);
-  // Beside these names, diffusers would take its config at its word and find no weights.
+  // With diffusers' config beside native names, diffusers would load the folder and find no
+  // weights.
   if (for_folder && part.side() != side) result.config.reset();
   return result;
 }
@@ -190,7 +191,7 @@ Model Rewriter::for_llamacpp(const Part& part) const {
     std::erase_if(metadata, [&](const auto& entry) { return entry.first.starts_with(former); });
   }
   metadata[llamacpp::architecture_key] = architecture;
-  // transformers tells UMT5 from T5 by nothing else.
+  // transformers tells UMT5 from T5 only by general.name.
   if (lowercase(text_at(metadata, "general.name")).find(part.family->name) == std::string::npos &&
       (!metadata.contains("general.name") || part.family->name == "umt5")) {
     metadata["general.name"] = part.family->title;

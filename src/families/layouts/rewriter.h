@@ -1,5 +1,7 @@
 #pragma once
 
+// Rewrites one model of a file or pipeline into a naming, with its config and tokenizer.
+
 #include <string>
 #include <vector>
 

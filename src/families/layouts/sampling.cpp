@@ -37,7 +37,7 @@ bool is_made_in(const Statement& statement, const Metadata& metadata) {
   return lowercase(text_at(metadata, statement.key)) == statement.value;
 }
 
-// The DPM solvers' configs hold -Infinity.
+// The DPM solvers' configs hold -Infinity, which must be disguised to parse as JSON.
 Json stored_scheduler(const Model& model) {
   return json_or_null(
       with_non_finite_disguised(text_at(model.metadata, component_config_key("scheduler"))));
@@ -184,7 +184,7 @@ void follow_sampling(const Model& checkpoint, Model& exported, const Context& co
     fail<UnsupportedError>("{} is sampled with EDM, and the exported pipeline's scheduler is not",
                            path_label(checkpoint.origin.path));
   }
-  // A checkpoint that is silent is taken for a usual one, unless the export suggests otherwise.
+  // A checkpoint that states no prediction gets its family's, unless the export's differs.
   if (!stated.contains(prediction_setting) &&
       field_of(usual, prediction_setting) !=
           before.value(prediction_setting, Json(predicts_noise))) {

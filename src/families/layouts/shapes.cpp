@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::size_t highest_ggml_rank = 4;
 
-/// Nothing if it cannot be told.
+/// The tensor's shape at its true rank, or nothing if that cannot be worked out.
 std::optional<Shape> with_rank(std::size_t rank, const NamedTensor& entry, const Model& model) {
   Shape shape = entry.tensor.shape();
   if (rank <= highest_ggml_rank) {

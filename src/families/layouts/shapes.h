@@ -1,7 +1,7 @@
 #pragma once
 
-// ggml keeps four extents and no rank, so a tensor that has passed through it has lost its leading
-// ones, or has had its first two extents multiplied.
+// Restores shapes that ggml has lost. ggml keeps four extents and no rank, so a tensor loses its
+// leading extents of 1, or has its first two extents multiplied.
 
 #include <map>
 #include <string>

@@ -76,7 +76,7 @@ class Translator {
   Translation& result() { return result_; }
 
  private:
-  /// A bias goes by its layer's weight.
+  /// The columns of the tensor or, for a bias, of its layer's weight; 0 if unknown.
   std::uint64_t columns_for(const NamedTensor& entry) const {
     const std::string& name = entry.name;
     const Tensor* weight = name.ends_with("bias")

@@ -1,5 +1,7 @@
 #pragma once
 
+// Renames, splits, joins and reorders a model's tensors into its family's other naming.
+
 #include <string>
 #include <vector>
 
@@ -18,8 +20,8 @@ struct Translation {
 /// One model, without a prefix, in its family's other naming. No value changes.
 Translation translate(const Model& model, const Family& family, const NameMap& map, Side to);
 
-/// These two also serve an adapter's factors, which have the rows of the weight that they change.
-/// `columns` is that weight's, or 0 if unknown.
+/// `piece_rows` and `in_row_order` also serve an adapter's factors, which have the rows of the
+/// weight that they change. `columns` is that weight's column count, or 0 if unknown.
 std::vector<Range> piece_rows(const Correspondence& names, std::uint64_t rows,
                               std::uint64_t columns);
 Tensor in_row_order(Side to, const Tensor& tensor, const Reshaping& reshaping,

@@ -32,7 +32,8 @@ std::vector<Key> keys_of(const Family& family, std::string_view architecture) {
   return keys;
 }
 
-/// Without this, llama.cpp would run the model with the usual value, and say nothing.
+/// Refuses an unusual value that GGUF has no key for, as llama.cpp would silently use the usual
+/// one.
 void check_implied(const Facts& facts, const Json& config) {
   for (const std::string& key : strings_in(field_of(facts.family()["gguf"], "implied"))) {
     const Json usual = facts(field_of(facts.assumed(), key));

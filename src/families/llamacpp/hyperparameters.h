@@ -1,6 +1,6 @@
 #pragma once
 
-// Between a transformers config and the keys by which llama.cpp sizes a model.
+// Converts between a transformers config and the GGUF keys by which llama.cpp sizes a model.
 
 #include <string>
 #include <vector>
@@ -14,7 +14,7 @@ inline constexpr const char* architecture_key = "general.architecture";
 /// transformers 5 gathers "rope_theta" and "rope_scaling" under one key; this parts them again.
 Json with_plain_rope(Json config);
 
-/// What the metadata says of the config, but for the scaling of positions; null if nothing.
+/// The config fields that the metadata gives, except RoPE scaling; null if there are none.
 Json config_from_metadata(const Family& family, const Model& model);
 
 /// Adds the keys that are missing and corrects the types of the others; with `replace`, their

@@ -1,3 +1,5 @@
+// Builds tokenizer.json and tokenizer_config.json from the "tokenizer." keys of a GGUF.
+
 #include <algorithm>
 #include <numeric>
 #include <unordered_set>
@@ -13,7 +15,7 @@ namespace {
 
 constexpr const char* space_mark = "\u2581";
 
-// The search for merges takes time by the square of this.
+// Finding a piece's merges takes time quadratic in its length.
 constexpr std::size_t longest_piece = 512;
 
 class Writer {

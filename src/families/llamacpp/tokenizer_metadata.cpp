@@ -1,3 +1,5 @@
+// Builds the "tokenizer." keys of a GGUF from tokenizer.json or a SentencePiece model.
+
 #include <algorithm>
 
 #include "core/byte_order.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// Between a tokenizer's files and the "tokenizer." keys of a GGUF.
+// Converts between a tokenizer's files and the "tokenizer." keys of a GGUF.
 
 #include <array>
 #include <cstdint>

@@ -130,7 +130,7 @@ class Checker {
         !lists(loader_->prefixes, part.prefix)) {
       find("{} does not look under the prefix {}", target_.title, quote(part.prefix));
     }
-    // The name of nothing is the optional prefix, in a model that goes without it.
+    // `name_in` gives an empty name the optional prefix only if the model's names lack it.
     if (const std::string left_out = name_in(part, model_, part.prefix);
         !left_out.empty() && parts_.size() == 1 && target_.name == "comfyui") {
       find("{} needs {} before each name", target_.title, quote(left_out));

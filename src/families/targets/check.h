@@ -1,5 +1,7 @@
 #pragma once
 
+// Checks whether a program would load a model, for `convert --for` and `verify --for`.
+
 #include <map>
 #include <string>
 #include <vector>
@@ -13,7 +15,7 @@ struct Storage {
   std::string format;
   bool is_folder = false;
   bool is_sharded = false;
-  /// Of the tensors whose true shape is only on record.
+  /// The shapes in the file, for tensors whose true shape is recorded only in the metadata.
   std::map<std::string, Shape> stored_shapes{};
 
   Container container() const {

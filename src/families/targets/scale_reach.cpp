@@ -6,7 +6,7 @@
 namespace weightcast {
 namespace {
 
-/// For a model that neither weightcast nor ComfyUI recognises.
+/// Guesses by a few names, for a model that neither weightcast nor ComfyUI recognises.
 bool has_diffusers_names(const Model& model) {
   static const Signs signs{{"transformer_blocks.0.attn.to_q.weight"},
                            {"transformer_blocks.0.attn1.to_q.weight"},
@@ -39,7 +39,7 @@ ScaleReach::ScaleReach(const Model& model, const std::vector<Part>& parts)
 bool ScaleReach::is_built_plainly(const Part& part) const {
   const Family& family = *part.family;
   if (family.purpose == Purpose::vae || family.name == "clip") return true;
-  // Of the T5s, those of Stable Audio and ACE-Step, ByT5 for glyphs, and AuraFlow's.
+  // The plainly built T5s are those of Stable Audio, ACE-Step and AuraFlow, and ByT5 for glyphs.
   constexpr auto plain_t5_widths = std::to_array<std::uint64_t>({768, 1472, 2048});
   const Tensor* norm = model_.find(part.prefix + "encoder.final_layer_norm.weight");
   return norm != nullptr && std::ranges::count(plain_t5_widths, norm->elements()) > 0;

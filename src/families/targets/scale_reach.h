@@ -17,7 +17,7 @@ enum class ScaleFate : std::uint8_t {
   lost,     ///< The weight is not in ComfyUI's names, and its renaming leaves the scale behind.
 };
 
-/// It refers to the model.
+/// Tells what ComfyUI does with each weight's scale. The model must outlive this object.
 class ScaleReach {
  public:
   ScaleReach(const Model& model, const std::vector<Part>& parts);
@@ -30,7 +30,7 @@ class ScaleReach {
   const Model& model_;
   /// Nothing if the file has no denoiser.
   std::optional<std::string_view> denoiser_prefix_;
-  /// Of the denoiser or, if there is none, of whatever belongs to no family.
+  /// The fate of the denoiser's scales or, without a denoiser, of those outside any family.
   ScaleFate main_fate_ = ScaleFate::applied;
 };
 

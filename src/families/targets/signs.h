@@ -25,9 +25,9 @@ struct KnownSigns {
   Signs comfyui_denoisers;
   /// Text encoders and the like, which ComfyUI builds from layers that apply scales.
   Signs comfyui_encoders;
-  /// Autoencoders, ControlNets and the like, which it builds from layers that do not.
+  /// Autoencoders, ControlNets and the like, which ComfyUI builds from layers that ignore scales.
   Signs comfyui_accessories;
-  /// What it takes in diffusers' names, and renames.
+  /// The models that ComfyUI takes in diffusers' names, and renames.
   Signs comfyui_renamed;
   Signs sdcpp;
   Signs forge;

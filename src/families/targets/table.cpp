@@ -8,14 +8,14 @@ namespace {
 using enum Container;
 using enum DType;
 
-/// By the globs of `Trait::name`, which keeps its prefix in a model of no known family.
+/// Globs on `Trait::name`, which keeps its prefix in a model of no known family.
 const std::vector<std::string> plain_in_comfyui{
     "*cond_type_embedding.weight", "label_emb.weight", "*.label_emb.weight", "*motion_encoder.*",
     "*.moe.gate.weight", "*.ff_i.gate.weight", "*.timestep_features.weight",
     // Transposed convolutions.
     "*up_upscalers.*", "*.dconv_2x2*", "*.output_upscaling.*", "*.resize_layers.*"};
 
-/// diffusers keeps Wan's in F32, and 0.35 does not unpack them first.
+/// diffusers keeps Wan's time embedding in F32, and version 0.35 does not unpack it first.
 const std::vector<std::string> plain_in_diffusers{"time_embedding.*", "*.time_embedder.*"};
 
 std::vector<Target> make_targets() {

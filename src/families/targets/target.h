@@ -1,5 +1,7 @@
 #pragma once
 
+// Describes the programs that `--for` names, and what each of their loaders accepts.
+
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -15,7 +17,7 @@ namespace weightcast {
 
 enum class Container : std::uint8_t { gguf, file, folder };
 
-/// Which tensors a program unpacks. It takes any other for plain numbers.
+/// Which quantized tensors a program unpacks. The bytes of any other are taken for plain numbers.
 enum class Unpacks : std::uint8_t { linear_layers, layers, matrices, everything };
 
 /// Which weights with scales beside them a program decodes.
@@ -36,12 +38,12 @@ struct Loader {
   /// The layout to write.
   std::string_view layout;
   bool is_for_text = false;
-  /// Of the built-in families, those that it runs, and those that it also takes in the other
+  /// The built-in families that the loader runs, and those that it also takes in their other
   /// naming.
   Names families{};
   Names in_either_naming{};
-  /// The other models that it runs, whether weightcast has no family for them or takes them for a
-  /// relative.
+  /// The signs of other models that the loader runs, which weightcast has no family for or takes
+  /// for a relative of one.
   Signs others{};
   Names prefixes{};
   bool takes_whole_pipelines = false;
@@ -67,7 +69,8 @@ struct Loader {
   std::size_t longest_name = SIZE_MAX;
   bool needs_hyperparameters = false;
   Names needs_tokenizer_for{};
-  /// It undoes Llama's row order for these counts of heads, whatever the file says.
+  /// The counts of heads and key heads by which the loader undoes Llama's row order, whatever the
+  /// file says.
   std::optional<std::pair<int, int>> fixed_heads{};
 };
 
@@ -86,7 +89,7 @@ const Target& find_target(std::string_view name);
 const Loader* loader_for(const Target& target, Container container, const Model& model,
                          const std::vector<Part>& parts);
 
-/// What a GGUF of this family keeps to when no program is named: what the most of them load.
+/// The rules that a GGUF follows when no program is named, chosen so that most programs load it.
 const Loader& portable_loader(Purpose purpose);
 
 /// Why the program cannot have this type in this place; empty if it can.
