@@ -95,7 +95,7 @@ class Scaled final : public Computed {
            element % scaling_.columns / scaling_.block_columns;
   }
 
-  /// A run of blocks that includes all that the elements lie in.
+  /// A run of blocks that covers the elements from `first` to `last`, inclusive.
   Range blocks_of(std::uint64_t first, std::uint64_t last) const {
     if (first / scaling_.columns != last / scaling_.columns) {
       first -= first % scaling_.columns;

@@ -49,7 +49,7 @@ bool is_product_for(const Shape& weight, const Shape& up, const Shape& down);
 /// weight + up · down.
 Tensor plus_product(const Tensor& weight, const Tensor& up, const Tensor& down);
 
-/// `values`, known as the weight that `encoding` stores.
+/// A tensor that reads as `values`, and reports `encoding` as its stored form.
 Tensor encoded(const Tensor& values, Encoding encoding);
 
 }  // namespace weightcast::encodings

@@ -26,7 +26,8 @@ Tensor decode_four_bit(Layer& layer, std::string_view state_name) {
     nested.offset = state.at("nested_offset").get<float>();
     scales = scaled(codes, std::move(nested));
   }
-  // The true shape is nowhere but in the state, and the table is the file's: its FP4 is not E2M1.
+  // Only the state records the true shape. The table of values comes from the file, because
+  // bitsandbytes' FP4 is not E2M1.
   const Tensor codes = look_up(layer.weight(), Packing::high_nibble_first,
                                layer.take("weight.quant_map"), state.at("shape").get<Shape>());
   return scaled(codes, flat_blocks(codes, scales, state.at("blocksize")));

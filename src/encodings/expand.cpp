@@ -1,3 +1,5 @@
+// Replaces each encoded weight with its stored parts, and adds ComfyUI's markers and metadata.
+
 #include <algorithm>
 
 #include "core/fail.h"

@@ -1,3 +1,6 @@
+// Finds each quantized weight's companions, such as its scales, and joins them into one tensor.
+// Marks the weights of unknown schemes as undecoded.
+
 #include <array>
 #include <map>
 #include <set>
@@ -29,7 +32,7 @@ constexpr auto foreign_schemes = std::to_array<std::pair<std::string_view, std::
     {"_proj_blocks", "gpt-oss's MXFP4"},
 });
 
-/// What stands beside a weight and has no part in its value.
+/// The names of tensors that may stand beside a weight without affecting its value.
 const Pattern& bystanders() {
   static const Pattern names(
       "^((e_score_correction_)?bias|running_(mean|var)|num_batches_tracked|"
@@ -163,7 +166,8 @@ class Grouper {
     return false;
   }
 
-  /// The weight may be wrong without a companion that no scheme took, whatever that is called.
+  /// Refuses a weight that has a companion which no scheme took. Whatever the companion is called,
+  /// the weight's values may be wrong without it.
   void check_nothing_is_left(const Layer& layer, const std::string& prefix, bool is_decoded) const {
     const Tensor& weight = layer.weight();
     const bool is_coded = is_decoded || holds_codes(weight);
@@ -173,7 +177,8 @@ class Grouper {
       const std::string_view rest = it->substr(prefix.size());
       const bool is_taken = std::ranges::count(layer.parts(), rest, &Encoding::Part::name) > 0;
       if (is_taken || bystanders().found_in(rest) || is_of_another_layer(prefix, rest)) continue;
-      // Floats are weights as they are, and a plain cast to FP8 takes a layer's other tensors too.
+      // A float weight needs no companion, and a plain cast to FP8 also casts the layer's other
+      // tensors. In both cases only a name that suggests a scale is suspect.
       const bool is_cast =
           !is_decoded && is_fp8(weight.dtype()) && layer.find(rest)->dtype() == weight.dtype();
       if ((!is_coded || is_cast) && !sounds_like_a_scale(rest)) continue;
@@ -181,8 +186,8 @@ class Grouper {
     }
   }
 
-  /// Under a config that is not understood, no codes are. If nothing at all shows the scheme, it
-  /// may lie in the floats, as a rotation does.
+  /// Refuses every tensor of codes, since the config is not understood. If there are none, the
+  /// scheme may have changed the floats, as a rotation does, so the matrices are refused.
   void refuse_by_config() {
     for (const NamedTensor& entry : stored_.tensors()) {
       const bool is_index = entry.tensor.dtype() == DType::I64;
@@ -195,7 +200,8 @@ class Grouper {
     }
   }
 
-  /// Fused experts and the like are not called "weight", and their scales extend their own names.
+  /// Refuses codes that are not called "weight", such as fused experts, if they have a scale. The
+  /// name of such a scale is the parameter's own name with a suffix.
   void check_bare_parameter(const NamedTensor& entry) {
     static const Pattern companion(R"(^[._](weight_)?(scale|absmax|quant_state|zero_point))");
     for (auto it = names_.upper_bound(entry.name);
@@ -220,7 +226,7 @@ class Grouper {
         "it is quantized in a way that weightcast does not know: {}. --raw copies the stored "
         "tensors as they are",
         scheme);
-    // A plain copy would write the metadata's descriptions again without this layer's.
+    // A copy would rewrite ComfyUI's metadata and lose this layer's description from it.
     const bool can_be_copied = descriptions_.empty();
     replaced_.emplace(name, can_be_copied ? undecoded({name, tensor}, reason)
                                           : unreadable(tensor.dtype(), tensor.shape(), reason));

@@ -1,5 +1,7 @@
 #pragma once
 
+// Converts between a file's stored tensors and weights that carry their scales with them.
+
 #include "weightcast/model.h"
 
 namespace weightcast::encodings {
@@ -8,7 +10,7 @@ namespace weightcast::encodings {
 /// of a scheme that is unknown stay listed, but are `undecoded`, so no scale can be lost.
 Model group(Model stored);
 
-/// The reverse: every encoded weight gives way to its parts.
+/// The reverse of `group`: replaces every encoded weight with its stored parts.
 Model expand(Model model);
 
 /// The names that ComfyUI gives its marker tensor and its metadata.

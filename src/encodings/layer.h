@@ -1,5 +1,7 @@
 #pragma once
 
+// The interface between grouping and the decoders of the quantization schemes.
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,9 +24,9 @@ class Layer {
   }
   bool has(std::string_view name) const { return find(name) != nullptr; }
 
-  /// Makes a companion part of the weight, if there is one of that name.
+  /// Returns the companion of this name, if there is one, and records it as a part of the weight.
   std::optional<Tensor> take_any(std::string_view name);
-  /// These throw `FormatError` if there is none.
+  /// Like `take_any`, but these throw `FormatError` if the companion is missing.
   Tensor take(std::string_view name);
   Json take_json(std::string_view name);
 

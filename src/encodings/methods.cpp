@@ -10,8 +10,9 @@
 namespace weightcast::encodings {
 namespace {
 
-/// `options` is an expression for names, or for `name=JSON` where only some values are understood.
-/// Most concern how the model was made or is run, and leave the stored weights' meaning alone.
+/// A quant_method and the options of it that are understood. `options` is a regular expression that
+/// matches a name, or `name=JSON` where only some values are understood. Most options concern how
+/// the model was made or is run, and leave the stored weights' meaning alone.
 struct Method {
   std::string_view name;
   std::string_view options;

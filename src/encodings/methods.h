@@ -12,13 +12,13 @@ namespace weightcast::encodings {
 /// The quantization_config in a model's config, or null.
 Json quantization_config_in(const Json& config);
 
-/// Its quant_method in lower case; empty if it names none.
+/// The quant_method of a quantization_config, in lower case; empty if it names none.
 std::string method_of(const Json& quantization);
 
 /// The method or option that is not understood, for a message; empty if there is none.
 std::string unknown_in_config(const Json& quantization);
 
-/// The same for the settings that ComfyUI keeps for one layer.
+/// Like `unknown_in_config`, for the settings that ComfyUI keeps for one layer.
 std::string unknown_in_description(const Json& description);
 
 }  // namespace weightcast::encodings

@@ -19,7 +19,7 @@ namespace {
 // Despite its name, weight_scale_inv multiplies like the rest.
 constexpr std::array scale_names{"scale_weight", "weight_scale", "weight_scale_inv", "fp8_scale",
                                  "scale"};
-// These concern activations: they stay with the weight, and have no part in its value.
+// Scales of activations are kept with the weight, but do not affect its value.
 constexpr std::array activation_names{"scale_input",  "input_scale",      "input_zero_point",
                                       "output_scale", "activation_scale", "input_scale_ub"};
 

@@ -1,6 +1,7 @@
 // SDNQ's signed 8-bit codes, scaled by row or by group, plus a low-rank part.
 //
-// Its Hadamard rotation is refused with the config, since its releases differ in the matrix.
+// A config that asks for Hadamard rotation is refused (see methods.cpp), since SDNQ's releases use
+// different matrices.
 
 #include "core/fail.h"
 #include "core/strided_view.h"
@@ -18,7 +19,8 @@ Tensor turned(const Tensor& matrix) {
   return strided_view(matrix, {0, {shape[1], shape[0]}, {1, shape[1]}});
 }
 
-/// For quantized products SDNQ stores a weight transposed, which only its scales show.
+/// For quantized matrix products SDNQ stores a weight transposed. Only the shape of the scales
+/// reveals this.
 bool is_stored_turned(const Shape& codes, const Shape& scales) {
   return codes.size() == 2 && codes[1] > 1 && scales == Shape{1, codes[1]};
 }
@@ -61,7 +63,7 @@ std::optional<Decoding> decode_sdnq(Layer& layer, const Hints& hints) {
   if (!layer.has("svd_up")) return Decoding{"SDNQ", values};
   const Tensor up = layer.take("svd_up");
   const Tensor down = layer.take("svd_down");
-  // The factors can be transposed where grouped codes are not.
+  // The low-rank factors may be stored transposed even when grouped codes are not.
   if (is_turned || !is_product_for(values.shape(), up.shape(), down.shape())) {
     return Decoding{"SDNQ", plus_product(values, turned(up), turned(down))};
   }

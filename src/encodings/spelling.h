@@ -21,10 +21,11 @@ Spelling spelling_of(const Encoding& encoding);
 
 bool is_marker(const NamedTensor& entry);
 
-/// The spelling that the model's layers must take instead of the marker, or else `marker`.
+/// The newer spelling that the model already uses, which all its layers must then share. Gives
+/// `marker` if it uses neither.
 Spelling newest_spelling(const Model& model);
 
-/// The same codes and scales without a marker, in the spelling `metadata` or `tensor`.
+/// `encoding` without its marker, described in the spelling `metadata` or `tensor` instead.
 Encoding respelled(Encoding encoding, Spelling spelling);
 
 /// Tells under which name ComfyUI looks for the marker of each weight in one file.
@@ -35,14 +36,15 @@ class MarkerPlaces {
   /// `stored_name` is what the marker has been called so far.
   std::string name_for(const std::string& weight, const std::string& stored_name) const;
 
-  /// Whether the file goes to Load Checkpoint, which takes no marker at the top of the file.
+  /// Whether the file is for ComfyUI's Load Checkpoint, which ignores a marker without a prefix.
   bool is_checkpoint() const { return is_checkpoint_; }
 
  private:
   bool is_checkpoint_;
 };
 
-/// What is wrong with the way in which an opened file announces its scales. Writing it mends that.
+/// Messages on what is wrong with the way an opened file announces its scales. Writing the model
+/// again mends these faults.
 std::vector<std::string> spelling_faults(const Model& model);
 
 }  // namespace weightcast::encodings

@@ -12,8 +12,9 @@ namespace weightcast::encodings {
 /// A tensor like `stored` whose reading throws `UnsupportedError` with this reason.
 Tensor undecoded(NamedTensor stored, std::string reason);
 
-/// The model with the stored bytes of such tensors, for a job that copies all its tensors. One that
-/// was renamed may have left its companions behind, and stays unreadable. Nothing if none changes.
+/// The model with each undecoded tensor replaced by its stored bytes, for a job that copies all
+/// tensors. A renamed tensor stays unreadable, since its companions may have kept their names.
+/// Gives nothing if no tensor is replaced.
 std::optional<Model> with_stored_codes(const Model& model);
 
 }  // namespace weightcast::encodings

@@ -1,5 +1,7 @@
 #pragma once
 
+// What a weight format must provide: a recogniser, a reader and, if it can be written, a layout.
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -37,7 +39,7 @@ struct Layout {
   std::vector<Placement> places;
   std::uint64_t bytes = 0;
   std::vector<std::string> notes;
-  /// Of the tensors whose true shape is only put on record.
+  /// The shapes under which tensors are stored, where the true shape is only in the metadata.
   std::map<std::string, Shape> stored_shapes;
 
   /// These add to the end of the file.
@@ -58,7 +60,7 @@ struct ShardInfo {
   std::string_view mix{};
   /// Whether ggml will read the file, and so refuse more than four dimensions.
   bool folds_ranks = false;
-  /// Whether the file is checked against its programs' rules, so that no general advice is needed.
+  /// Whether the file is checked against a target's rules, which makes general advice needless.
   bool is_checked = false;
 };
 
@@ -78,7 +80,7 @@ struct Writer {
   /// Whether the format's consumers understand the parts of an encoding.
   bool holds_encodings = false;
   bool holds_metadata_types = false;
-  /// Whether they need norms, biases and bare parameters in F32.
+  /// Whether the format's consumers need norms, biases and bare parameters in F32.
   bool wants_f32_parameters = false;
 };
 
@@ -86,11 +88,11 @@ struct Format {
   std::string_view name;
   /// The first is the one given to files in a folder.
   std::vector<std::string_view> extensions;
-  /// Given the first bytes of a file.
+  /// Whether a file that starts with `head` is of this format.
   bool (*recognises)(std::string_view head);
   Model (*read)(const Input& input);
   const Writer* writer = nullptr;
-  /// Whether its Linear weights are [in, out].
+  /// Whether the format stores Linear weights as [in, out].
   bool has_paddle_layout = false;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Explains files that are mistaken for models: LFS pointers, error pages, archives and the like.
+
 #include <string_view>
 
 namespace weightcast {

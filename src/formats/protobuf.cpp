@@ -6,7 +6,7 @@
 namespace weightcast::protobuf {
 namespace {
 
-/// Of one level of a message.
+/// The limit for one level of a message, without the messages nested in it.
 constexpr std::uint64_t most_fields = 1'000'000;
 
 enum WireType : std::uint8_t { varint = 0, fixed64 = 1, delimited = 2, fixed32 = 5 };

@@ -1,5 +1,7 @@
 #pragma once
 
+// A small reader for protobuf messages that are held in memory.
+
 #include <cstdint>
 #include <string_view>
 #include <vector>

@@ -1,5 +1,7 @@
 #pragma once
 
+// The table of weight formats, and how to find one by a file's content or extension.
+
 #include <span>
 #include <string>
 #include <string_view>

@@ -36,7 +36,7 @@ Field saturated(u64 number) {
   return static_cast<Field>(std::min<u64>(number, std::numeric_limits<Field>::max()));
 }
 
-/// The extra field for those of the numbers that do not fit their own.
+/// The Zip64 extra field, which holds those of the numbers that do not fit their 32-bit fields.
 std::string zip64_extra(std::initializer_list<u64> numbers) {
   std::string body;
   for (const u64 number : numbers) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The zip container that the PyTorch and .npz writers share.
+
 #include <cstdint>
 #include <string>
 #include <string_view>

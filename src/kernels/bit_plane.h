@@ -1,5 +1,7 @@
 #pragma once
 
+// Packs and unpacks the bits of quantized codes in ggml's interleaved order.
+
 #include <array>
 #include <cstddef>
 #include <cstdint>

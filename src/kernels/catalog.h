@@ -1,5 +1,7 @@
 #pragma once
 
+// The table from each type to its codec, which the plain and the vector kernels both fill in.
+
 #include <cstring>
 #include <map>
 
@@ -14,7 +16,7 @@ inline constexpr Codec f32_codec{
     [](const std::byte* in, float* out, std::size_t count) { std::memcpy(out, in, 4 * count); },
     [](const float* in, std::byte* out, std::size_t count) { std::memcpy(out, in, 4 * count); }};
 
-/// For the types that are always searched, if only quickly.
+/// The codec of a type that has no direct encoder, so that even `encode` runs a quick search.
 template <typename Kernels, DType Type>
 Codec searched() {
   const auto encode = [](const float* in, std::byte* out, std::size_t count) {
@@ -23,8 +25,8 @@ Codec searched() {
   return {Kernels::decode, encode, Kernels::search};
 }
 
-/// The types that have kernels. The arguments are one implementation's, and offer static
-/// functions named as in `Codec`.
+/// The codec of each type that has kernels. The template arguments come from one implementation,
+/// plain or vector, and offer static functions named as in `Codec`.
 template <template <Minifloat> class Casts, template <typename> class Blocks,
           template <typename> class LowBits>
 std::map<DType, Codec> catalog() {

@@ -30,13 +30,13 @@ struct Effort {
   int radius = 1;
   /// Further units to try, after those with no slack.
   std::vector<Slack> retries{};
-  /// Otherwise only blocks that are nearly exact are retried.
+  /// Whether every block is retried, and not only those that are nearly exact.
   bool retries_all = false;
 };
 
 enum class Level : std::uint8_t { quick, weighted, thorough };
 
-/// For any type that has a search.
+/// `dtype` must be a type that has a search.
 const Effort& effort_for(DType dtype, Level level);
 
 }  // namespace weightcast::kernels

@@ -1,5 +1,7 @@
 #pragma once
 
+// The set of kernels for each instruction set, and the choice among them at run time.
+
 #include <cstddef>
 #include <map>
 #include <span>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Sums the error between two runs of values, in an order that every instruction set shares.
+
 #include <algorithm>
 #include <array>
 #include <cmath>

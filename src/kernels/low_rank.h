@@ -1,5 +1,7 @@
 #pragma once
 
+// Adds the product of two thin matrices to a third: the arguments, and the plain kernel.
+
 #include <cstddef>
 
 namespace weightcast::kernels {

@@ -21,7 +21,7 @@ bool convert(const std::byte* in, std::span<T> out) {
   return true;
 }
 
-/// The types that C++ has too; false for any other.
+/// Decodes the types that C++ has too, and returns false for any other.
 template <typename T>
 bool decode_native(DType dtype, const std::byte* in, std::span<T> out) {
   switch (dtype) {

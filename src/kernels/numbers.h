@@ -14,7 +14,7 @@ inline constexpr std::size_t tile_elements = 2048;
 
 bool is_decodable(DType dtype);
 
-/// Whether F32 would lose some of its values, or it has two numbers to an element.
+/// Whether F32 would lose some of the type's values, or the type is complex.
 bool needs_doubles(DType dtype);
 
 /// 2 for complex types, else 1.

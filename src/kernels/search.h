@@ -43,7 +43,7 @@ inline constexpr float winning_margin = 0x1p-20F;
 /// calibration never excited would otherwise be free to take any value.
 inline constexpr float least_share = 0x1p-10F;
 
-/// A variance of codes below this share of their squares is rounding noise: the codes are all one.
+/// A variance of codes below this share of their squares is rounding noise: all codes are equal.
 inline constexpr float flat_variance = 0x1p-19F;
 
 /// A block whose error is below this share of its energy has weights that lie on a grid. What error

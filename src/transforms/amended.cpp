@@ -51,7 +51,8 @@ class Decoded final : public FloatSource {
   Tensor stored_;
 };
 
-/// ComfyUI keeps a layer's settings in the metadata, or in a tensor of text.
+/// Whether the layer's settings mention "convrot". ComfyUI keeps them in the metadata, or in a
+/// tensor of text.
 bool is_rotated(const Encoding& encoding) {
   std::string settings = encoding.description;
   for (const Encoding::Part& part : encoding.parts) {
@@ -61,7 +62,8 @@ bool is_rotated(const Encoding& encoding) {
   return settings.find("convrot") != std::string::npos;
 }
 
-/// New codes and a new scale under the old names, if there is one scale for the whole weight.
+/// Encodes `values` as scaled FP8 under the part names of `encoding`. Gives nothing unless that
+/// encoding is unrotated E4M3 with one scale for the whole weight.
 std::optional<Tensor> rescaled(Encoding encoding, const Tensor& values) {
   const auto scale = std::ranges::find_if(encoding.parts, [](const Encoding::Part& part) {
     return part.name == "scale_weight" || part.name == "weight_scale" || part.name == "scale";
@@ -86,7 +88,7 @@ Tensor in_form_of(const Tensor& original, const Tensor& values) {
   const Encoding* encoding = original.encoding();
   const DTypeInfo& type = info(original.dtype());
   const bool is_same_shape = original.shape() == values.shape();
-  // The values still know their original, so that rounding can keep the change.
+  // Tie the values to their original, so that rounding can tell the change and keep it.
   const Tensor change = is_same_shape ? reading_as(values, {original, values}) : values;
   if (encoding == nullptr && type.largest > 0 && (is_same_shape || type.block_elements == 1)) {
     return recode(change, type.dtype);

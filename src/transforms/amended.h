@@ -15,7 +15,8 @@ struct Amendment {
   Tensor values;  ///< In F32.
 };
 
-/// Where weightcast cannot write the original's stored form, the result needs a type.
+/// `original` with new F32 values. If weightcast cannot write the original's stored form, the
+/// result must be given a type before it is saved.
 Tensor amended(const Tensor& original, const Tensor& values);
 
 std::optional<Amendment> amendment_of(const Tensor& tensor);

@@ -10,7 +10,7 @@ namespace weightcast {
 
 Tensor zeros(DType dtype, Shape shape);
 
-/// In F32.
+/// An F32 identity matrix of `size` rows and columns.
 Tensor identity_matrix(std::uint64_t size);
 
 }  // namespace weightcast

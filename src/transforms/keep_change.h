@@ -12,9 +12,9 @@ namespace weightcast {
 
 enum class Rounding : std::uint8_t { nearest, unbiased };
 
-/// `encode(tensor, nearest)`, unless `tensor` is amended and a sample shows that this would lose
-/// over a tenth of its change. The sample is taken on the first read. `values_of` turns what
-/// `encode` gives back into weights, where those are codes that need a scale.
+/// Encodes `tensor` by rounding to nearest. If it is amended and a sample shows that this would
+/// lose over a tenth of its change, rounds without bias instead. The sample is taken on the first
+/// read. `values_of` turns the result of `encode` into weights, if it is codes that need a scale.
 Tensor keeping_change(
     const Tensor& tensor, const std::function<Tensor(const Tensor& values, Rounding)>& encode,
     const std::function<Tensor(const Tensor& codes)>& values_of = std::identity());
@@ -24,11 +24,11 @@ struct Difference {
   Tensor after;
 };
 
-/// How much of a change that was meant is in the one that was made.
+/// How much of an intended change (`meant`) survives in the change that rounding made.
 struct Overlap {
-  double kept = 0;      ///< The inner product of the two.
-  double meant = 0;     ///< The square of the change that was meant.
-  double variance = 0;  ///< Of `kept`, if the errors of rounding were independent.
+  double kept = 0;      ///< The inner product of the two changes.
+  double meant = 0;     ///< The squared norm of the intended change.
+  double variance = 0;  ///< The variance of `kept`, if rounding errors are independent.
 
   void operator+=(const Overlap& other);
 
@@ -39,7 +39,7 @@ struct Overlap {
 inline constexpr std::uint64_t usual_runs = 12;
 inline constexpr std::uint64_t run_length = 2048;
 
-/// From runs spread evenly over the tensors, weighted to stand for all their elements.
+/// Estimates the overlap of whole tensors from about `runs` runs that are spread evenly over them.
 Overlap sample_overlap(const Difference& meant, const Difference& made, std::uint64_t runs,
                        Workspace& workspace);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Merges a small change into quantized blocks without choosing new scales.
+
 #include "transforms/keep_change.h"
 
 namespace weightcast {

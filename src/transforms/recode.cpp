@@ -1,3 +1,5 @@
+// Casts and quantizes tensors lazily, and measures the error by decoding the result.
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -22,8 +24,8 @@ namespace {
 
 using kernels::tile_elements;
 
-/// Narrows an F64 to the nearer F32 whose last bit is set, unless it is exact. A second rounding
-/// to any shorter type then gives what a single one would.
+/// Narrows an F64 to whichever neighbouring F32 has its last bit set, unless it is exact. A second
+/// rounding to any shorter type then gives what a single one would.
 float round_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
   if (nearest == value || std::isnan(value)) return nearest;
@@ -31,8 +33,8 @@ float round_to_odd(double value) {
   return std::bit_cast<float>((std::bit_cast<std::uint32_t>(nearest) - (overshot ? 1 : 0)) | 1);
 }
 
-/// Each matrix's row of importances in the range that the kernels take. Only the proportions within
-/// a row count, and a row of zeros, as for an expert that never ran, says nothing.
+/// Scales each matrix's row of importances to the range that the kernels take. Only proportions
+/// within a row count. A row of zeros, as for an expert that never ran, weighs all columns alike.
 std::vector<float> normalised(std::vector<float> importance, std::uint64_t columns) {
   for (const Range range : cut(importance.size(), columns)) {
     const std::span<float> row = std::span(importance).subspan(range.first, range.count);

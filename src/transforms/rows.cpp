@@ -72,7 +72,7 @@ Tensor gathered(const Tensor& tensor, std::uint64_t rows, std::uint64_t run, Row
   const Tensor source = keeps_its_form(tensor) ? tensor : as_floats(tensor);
   const Tensor result(source.dtype(), shape,
                       std::make_shared<Gather>(source, run, std::move(start_of)));
-  // A vector is small enough to stay in F32.
+  // A vector is small enough to stay in F32, so it need not be given a type.
   return keeps_its_form(tensor) || shape.size() == 1 ? result
                                                      : without_a_form(result, tensor.stored_type());
 }

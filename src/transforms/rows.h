@@ -23,10 +23,10 @@ Tensor join_rows(std::vector<Tensor> pieces);
 /// Row i of the result is row `source_of(i)` of the tensor.
 Tensor permute_rows(const Tensor& tensor, std::function<std::uint64_t(std::uint64_t)> source_of);
 
-/// In blocks, or in an encoding such as scaled FP8.
+/// Whether the tensor is stored in blocks, or in an encoding such as scaled FP8.
 bool is_quantized(const Tensor& tensor);
 
-/// Whether the tensor has lost its stored form.
+/// Whether the tensor's stored form cannot be written, so that it must be given a type.
 bool needs_a_type(const Tensor& tensor);
 
 }  // namespace weightcast

@@ -35,7 +35,7 @@ class Scale final : public TensorSource {
 
  private:
   float measure() const {
-    Workspace workspace;  // Its own, so that this pass adds nothing to the caller's loss.
+    Workspace workspace;  // Separate, so that this pass adds nothing to the caller's loss.
     float peak = 0;
     for (const Range range : chunks_of(values_)) {
       const Scratch<float> chunk(workspace, range.count);
@@ -66,7 +66,7 @@ class Codes final : public TensorSource {
     const float scale = scale_->get();
     const Scratch<float> values(workspace, range.count);
     const Scratch<float> other(workspace, range.count);
-    // The step to F32 is not the loss of interest, but what it clamped is.
+    // Discard the error of the cast to F32, but keep its count of clamped values.
     const Loss before = std::exchange(workspace.loss, {});
     kernels::read_floats(values_, range.first, values.span(), workspace);
     const std::uint64_t clamped = std::exchange(workspace.loss, before).clamped;

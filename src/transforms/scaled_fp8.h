@@ -1,5 +1,7 @@
 #pragma once
 
+// Quantizes a weight to ComfyUI's scaled FP8.
+
 #include <optional>
 
 #include "weightcast/values.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Transposes a matrix lazily.
+
 #include "weightcast/tensor.h"
 
 namespace weightcast {

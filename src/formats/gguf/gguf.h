@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading and writing GGUF, whose layout is:
+//
 // "GGUF", u32 version, u64 tensor count, u64 key count
 // keys:     string, u32 value type, value
 // tensors:  string, u32 rank, u64 extents (innermost first), u32 type, u64 offset into the data

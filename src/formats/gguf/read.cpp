@@ -1,3 +1,5 @@
+// Reads GGUF files of versions 1 to 3, in either byte order.
+
 #include <algorithm>
 #include <bit>
 
@@ -13,7 +15,8 @@
 namespace weightcast::gguf {
 namespace {
 
-/// In all of a file's arrays. The largest tokenizers have under a million tokens and merges.
+/// The limit for all of a file's arrays together. The largest tokenizers have under a million
+/// tokens and merges.
 constexpr std::uint64_t most_strings = 2'500'000;
 
 /// Reads the fields of a header in the file's version and byte order.
@@ -75,7 +78,7 @@ class FieldReader {
         const std::uint64_t length = std::same_as<T, std::string>
                                          ? count("string", most_strings, strings_)
                                          : count("array element", limits::items, numbers_);
-        // Only reserved, so that a false count touches no memory.
+        // The vector is reserved and not resized, so that a false count touches no memory.
         std::vector<T> items;
         items.reserve(length);
         while (items.size() < length) items.push_back(scalar<T>());
@@ -96,7 +99,7 @@ struct Entry {
   DType dtype = DType::U8;
   Shape shape{};
   std::uint64_t offset = 0;
-  /// Why it cannot be read, if its type is unknown.
+  /// Why the tensor cannot be read, if its type is unknown.
   std::string obstacle{};
 };
 
@@ -155,7 +158,7 @@ void restore_true_shape(Entry& entry, Model& model) {
   entry.shape = shape;
 }
 
-/// What weightcast reads but ggml refuses, whatever the model.
+/// Warns of what weightcast reads but ggml refuses, whatever the model.
 void check_strictly(const FieldReader& fields, const std::vector<Entry>& entries,
                     const Metadata& metadata, const Input& input) {
   const Context& context = input.context;
@@ -167,7 +170,7 @@ void check_strictly(const FieldReader& fields, const std::vector<Entry>& entries
   const std::uint32_t alignment = alignment_in(metadata);
   std::uint64_t end = 0;
   for (const Entry& entry : entries) {
-    if (!entry.obstacle.empty()) return;  // Its size is unknown too.
+    if (!entry.obstacle.empty()) return;  // An unknown type has no known size.
     if (entry.offset != end) {
       return context.warn(fmt::format("{} is at offset {}, not at {} where the one before it ends",
                                       tensor_label(entry.name), entry.offset, end));

@@ -1,3 +1,5 @@
+// Lays out a GGUF file of version 3, or one shard of it.
+
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -62,7 +64,8 @@ void put_typed(std::string& out, const std::vector<T>& items) {
   for (const T& item : items) put(out, item);
 }
 
-/// The mix's number, or else that of the type that holds the most weights, quantized ones first.
+/// The value of general.file_type: the mix's number, or else that of the type that holds the most
+/// weights. Any quantized type wins over the others.
 std::optional<std::uint32_t> file_type_of(const Model& model, std::string_view mix) {
   for (const auto& [name, file_type] : mix_file_types) {
     if (name == mix) return file_type;
@@ -77,7 +80,7 @@ std::optional<std::uint32_t> file_type_of(const Model& model, std::string_view m
   return most == elements.end() ? std::nullopt : find_type(most->first)->file_type;
 }
 
-/// The model's metadata, with the keys that describe a container made true of this one.
+/// The model's metadata, with the keys that describe the file itself updated for the new file.
 Metadata metadata_for(const Model& model, std::string_view mix, std::vector<std::string>& notes) {
   Metadata metadata = model.metadata;
   if (metadata.erase("") > 0) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The element types of ONNX and OpenVINO, and the decoding of those narrower than a byte.
+
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -14,7 +16,7 @@ struct ElementType {
   unsigned bits;              ///< 0 for strings.
   std::uint64_t onnx;         ///< 0 if ONNX lacks it.
   std::string_view openvino;  ///< Empty if OpenVINO lacks it.
-  /// Absent where no `DType` can hold every count of elements.
+  /// Absent for strings and packed types, where no `DType` fits every count of elements.
   std::optional<DType> dtype{};
 
   std::uint64_t bytes_for(const Shape& shape) const;

@@ -28,12 +28,13 @@ enum class Form : std::uint8_t {
 
 inline constexpr std::uint64_t int4_group = 32;
 
-/// A new weight for some inputs of nodes. What fed them before goes, unless others need it.
+/// A new weight for some inputs of nodes. What fed those inputs is removed, unless other nodes
+/// still need it.
 struct NewWeight {
   std::vector<Use> uses;
   std::string name;
   Form form;
-  /// As the consumers take it.
+  /// The type and shape in which the consuming nodes take the weight.
   DType dtype;
   Shape shape;
   /// For int4, the bytes of [out, groups, 16], with the first of two codes in the low half.
@@ -43,7 +44,8 @@ struct NewWeight {
   std::size_t axis = 0;
 };
 
-/// A product or a sum that is put after a node, where an exporter dropped one by 1 or with 0.
+/// A multiplication or addition to put after a node. Exporters drop a multiplication by 1 or an
+/// addition of 0, which new weights may need again.
 struct Insertion {
   std::size_t node;
   bool is_product;
@@ -51,25 +53,25 @@ struct Insertion {
   Tensor values;
 };
 
-/// What to write of an entry of metadata or documentation; nothing to leave it out.
+/// Gives the text to write for an entry of metadata or documentation, or nothing to drop it.
 using TextFilter =
     std::function<std::optional<std::string>(std::string_view key, std::string_view value)>;
 
 struct Edits {
   std::vector<NewWeight> replacements;
-  /// Those after one node are applied in this order.
+  /// Several insertions after one node are applied in this order.
   std::vector<Insertion> insertions;
   /// Whether an ONNX graph is to have F32 wherever it has F16 or BF16, in its ports too. An IR
   /// needs no such edit, since OpenVINO computes in the type that it is told.
   bool in_f32 = false;
-  /// If empty, all of it is written as it is.
+  /// Without a filter, all metadata and documentation are written unchanged.
   TextFilter keep_text{};
 };
 
 inline bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 
 struct GraphLayout {
-  /// Bare names. The data comes first, and the graph last.
+  /// The files, named without a folder. The data file comes first, and the graph last.
   std::vector<PlannedFile> files;
   std::vector<PlannedTensor> tensors;
   std::vector<PatchedTensor> patched;
@@ -85,7 +87,7 @@ class GraphFile {
                               bool in_one_file) const = 0;
 
   Net net;
-  /// All that the file itself tells. Its paths are relative to the graph's folder.
+  /// What the file says about itself. The paths in it are relative to the graph's folder.
   GraphInfo info;
   Metadata metadata;
   /// Weights that are saved with the graph, and cannot be taken out of it.
@@ -109,7 +111,7 @@ struct GraphFormat {
   bool has_signed_int4;
   /// The axis of a MatMul's second operand that must be its output for it to take int4.
   std::size_t int4_axis;
-  /// Absent where the scales must have the type that the MatMul computes in.
+  /// The type of int4 scales. Absent if they must have the type that the MatMul computes in.
   std::optional<DType> int4_scale_type;
 };
 

@@ -17,13 +17,13 @@
 
 namespace weightcast::graphs {
 
-/// In place of an index: an omitted input, a value that no node makes.
+/// Stands for a missing index: an omitted input, or the producer of a value that no node makes.
 inline constexpr std::size_t none = std::numeric_limits<std::size_t>::max();
 
 struct Constant {
   const ElementType* type;
   Shape shape;
-  /// In the type's `DType` and shape or, if it has none, as a vector of bytes.
+  /// The stored data: in the type's `DType` and in `shape`, or flat bytes if there is no `DType`.
   Tensor stored;
 
   Tensor values() const { return values_of(*type, shape, stored); }
@@ -43,7 +43,7 @@ struct Edge {
   const ElementType* type = nullptr;  ///< Where the file tells it.
   std::size_t producer = none;
   std::vector<Use> uses{};
-  /// An initializer of the outermost graph, or one of its Const layers.
+  /// Whether the edge is an initializer of the outermost ONNX graph, or lies in an IR's main body.
   bool is_top_level = false;
   bool is_output = false;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+// Translates between NumPy's type codes and `DType`.
+
 #include <bit>
 #include <optional>
 #include <string>

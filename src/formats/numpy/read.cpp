@@ -1,3 +1,5 @@
+// Reads .npy arrays and .npz archives.
+
 #include <algorithm>
 #include <charconv>
 
@@ -20,7 +22,7 @@
 namespace weightcast::numpy {
 namespace {
 
-/// NumPy itself refuses one over 10,000.
+/// NumPy itself refuses a header of over 10,000 bytes.
 constexpr std::uint64_t longest_header = 65535;
 
 std::string_view field(std::string_view header, const Pattern& pattern, std::string_view name) {
@@ -47,7 +49,8 @@ Tensor read_array(const SharedBytes& bytes, const Input& input) {
   static const Pattern fortran_order(R"(['"]fortran_order['"]\s*:\s*(True|False))");
   static const Pattern extents(R"(['"]shape['"]\s*:\s*\(((?:\s*\d+L?\s*,)*\s*(?:\d+L?)?\s*)\))");
 
-  // Listing an array must not read all of it. Its header is checked when its values are.
+  // Checking a zip member's CRC would read the whole array just to list it. The header is therefore
+  // read unchecked, and checked later with the values.
   const SharedBytes unchecked = io::unchecked(bytes);
   ByteReader reader(*unchecked);
   if (reader.take(magic.size()) != magic) fail<FormatError>("it is not a NumPy array");

@@ -1,3 +1,5 @@
+// Lays out .npy arrays and .npz archives.
+
 #include <map>
 
 #include "core/byte_order.h"
@@ -44,7 +46,8 @@ Layout lay_out_npy(const Model& model, const ShardInfo& /*shard_info*/) {
   return layout;
 }
 
-/// The longest values give way, so that a tokenizer or a thumbnail does not take the rest with it.
+/// The metadata as a zip comment. If it does not fit, the longest values are dropped first, so that
+/// a tokenizer or a thumbnail does not crowd out the rest.
 std::string comment_for(Metadata metadata, std::vector<std::string>& notes) {
   std::multimap<std::size_t, std::string> keys_by_size;
   for (const auto& [key, value] : metadata) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// An opened ONNX file, and the edits that can be made to its tree of fields.
+
 #include "formats/graph/graph_file.h"
 #include "formats/onnx/fields.h"
 

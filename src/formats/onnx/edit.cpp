@@ -1,3 +1,4 @@
+// Puts new weights into an ONNX graph, and removes the nodes and initializers that they replace.
 // New weights go into the outermost graph, where every subgraph sees them.
 
 #include <algorithm>
@@ -84,7 +85,7 @@ class Editor {
   }
 
  private:
-  /// What a use takes from now on: a value or, for int4, codes and scales.
+  /// The names of a use's new inputs: one value or, for int4, codes and scales.
   struct Feed {
     const NewWeight* replacement;
     std::vector<std::string> names;
@@ -213,7 +214,7 @@ class Editor {
     out.push_back(new_node(op, {output, operand}, name));
   }
 
-  /// In place of a MatMul or MatMulNBits, whichever of the two takes the new weight.
+  /// Replaces a MatMul or MatMulNBits with whichever of the two can take the new weight.
   void add_product(const Field& old, const std::vector<std::string>& inputs, const Feed& feed,
                    std::vector<Field>& out) {
     std::vector<Field> rest;

@@ -11,7 +11,7 @@
 namespace weightcast::onnx {
 namespace {
 
-/// Each level of subgraph takes three.
+/// Each level of subgraph nests three messages: a node, an attribute and a graph.
 constexpr unsigned deepest_message = 100;
 
 struct Nesting {

@@ -38,11 +38,11 @@ struct Field {
   Kind kind = Kind::bytes;
   std::uint64_t integer = 0;
   std::string bytes{};
-  /// Of a tensor, all but those that hold or locate its values.
+  /// The message's fields. A tensor omits those that hold or locate its values.
   std::vector<Field> fields{};
-  /// Of a tensor. Strings stay among the fields.
+  /// The values of a tensor. Strings stay among the fields instead.
   std::shared_ptr<const graphs::Constant> constant{};
-  /// In the net: of a node, or of an initializer's edge.
+  /// The index in the net of this node, or of this initializer's edge.
   std::size_t index = graphs::none;
 
   /// The last field of that number, or its default.
@@ -74,7 +74,7 @@ void append_varint(std::string& out, std::uint64_t value);
 /// The tag and, for a delimited field, the length that its content will have.
 void append_head(std::string& out, Number number, Wire wire, std::uint64_t length = 0);
 
-/// A field whose kind is `bytes`.
+/// Appends a whole field, whose kind must be `bytes`.
 void append_field(std::string& out, const Field& field);
 
 }  // namespace weightcast::onnx

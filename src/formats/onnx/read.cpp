@@ -1,3 +1,5 @@
+// Reads an ONNX file into a `Document`: its net, ports, operator sets and metadata.
+
 #include <algorithm>
 #include <ranges>
 #include <unordered_map>
@@ -50,7 +52,7 @@ std::pair<std::string, std::string> entry_of(const Field& field) {
   return {std::string(entry.bytes(of_entry::key)), std::string(entry.bytes(of_entry::value))};
 }
 
-/// Fills the net, and leaves in the tree the indices that lead to it.
+/// Fills the net, and records in each node's and initializer's field its index in the net.
 class NetBuilder {
  public:
   explicit NetBuilder(Document& document) : document_(document), net_(document.net) {}

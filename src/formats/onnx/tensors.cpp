@@ -63,8 +63,8 @@ class Varints final : public ByteSource {
   Once<std::vector<std::uint64_t>> starts_;
 };
 
-/// The field that holds a type's values when they are not raw. Floats of 16 bits and fewer are bit
-/// patterns, and packed types have a byte to a number.
+/// The field that holds a type's values when they are not raw. Floats of 16 bits and fewer are
+/// stored as integer bit patterns, and packed types as one integer for each byte.
 Number typed_field_of(const ElementType& type) {
   switch (type.dtype.value_or(DType::U8)) {
     case DType::F32:

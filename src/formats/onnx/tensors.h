@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the values of an ONNX tensor: in raw bytes, in lists of numbers, or in an external file.
+
 #include <functional>
 #include <string>
 

@@ -1,4 +1,4 @@
-// The free text of an ONNX file, where exporters leave stack traces with their users' paths.
+// Filters the free text of an ONNX file, where exporters leave stack traces with users' paths.
 
 #include <algorithm>
 #include <array>
@@ -23,7 +23,7 @@ constexpr auto text_fields = std::to_array<TextFields>({
     {Kind::tensor, 12, 16},
 });
 
-/// False if the field is to go.
+/// Filters one field in place. Returns false if the field is to be dropped.
 bool filter_field(Field& field, const TextFields& numbers, const graphs::TextFilter& keep) {
   if (field.wire != Wire::delimited) return true;
   if (field.number == numbers.documentation) {

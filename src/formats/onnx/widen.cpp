@@ -1,3 +1,5 @@
+// Rewrites an ONNX graph to use F32 wherever it has F16 or BF16.
+
 #include <algorithm>
 #include <array>
 
@@ -19,7 +21,7 @@ bool is_half(std::uint64_t number) {
   return type != nullptr && type->dtype && graphs::is_half(*type->dtype);
 }
 
-/// Whether the field of that number named a half type, and so has been changed.
+/// Sets the field of that number to F32 if it names a half type, and returns whether it did.
 bool widen_type(Field& message, Number number) {
   if (!is_half(message.value(number))) return false;
   for (Field& field : message.fields) {
@@ -28,7 +30,8 @@ bool widen_type(Field& message, Number number) {
   return true;
 }
 
-/// Protobuf merges a message that comes twice, so the shape stays as it is.
+/// Appends a second type message that names only F32. Protobuf merges a message that comes twice,
+/// so the port keeps its shape.
 void widen_port(Field& port) {
   const protobuf::Message type = protobuf::Message(port.bytes).message(of_value::type);
   if (!is_half(type.message(of_type::tensor).integer(of_type::element))) return;

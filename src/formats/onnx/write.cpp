@@ -1,3 +1,5 @@
+// Lays out an ONNX file, with its tensors inside it or in one data file beside it.
+
 #include <algorithm>
 #include <utility>
 
@@ -13,7 +15,7 @@ namespace {
 /// Protobuf's readers stop at 2 GiB, and runtimes add to a model before they copy it.
 constexpr std::uint64_t largest_model = (std::uint64_t{2} << 30) - (std::uint64_t{16} << 20);
 
-/// Shape inference needs the small tensors at hand.
+/// Smaller tensors stay inside the graph's file, because shape inference reads them.
 constexpr std::uint64_t smallest_external = 1024;
 
 /// Large tensors start where every system can map them.

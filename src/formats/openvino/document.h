@@ -1,5 +1,7 @@
 #pragma once
 
+// An opened OpenVINO IR, and the XML helpers that its reader and writer share.
+
 #include <pugixml.hpp>
 #include <string>
 #include <vector>

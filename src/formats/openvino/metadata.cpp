@@ -1,4 +1,5 @@
-// The metadata of an IR, in either of the two ways that it has been written.
+// Lists and filters the metadata in an IR's rt_info. A key is either an element's tag or the name
+// attribute of an <info> element.
 
 #include "formats/openvino/document.h"
 

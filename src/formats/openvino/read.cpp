@@ -1,3 +1,5 @@
+// Reads an OpenVINO IR into a `Document`: its net, ports and metadata.
+
 #include <algorithm>
 
 #include "core/fail.h"
@@ -50,7 +52,8 @@ std::string type_name(std::string_view text) {
 Port port_of(pugi::xml_node port, std::string_view names, std::string_view layer_name) {
   Port result{.type = type_name(port.attribute("precision").value()),
               .aliases = split_at_commas(names)};
-  // Converters add the numbers that a tracer gave to values, which nobody asks for.
+  // Prefer the layer's own name, and then any name that is not a number. Converters add the numbers
+  // that a tracer gave to values as aliases.
   const auto chosen = std::ranges::min_element(result.aliases, {}, [&](const std::string& name) {
     return std::pair(name != layer_name, name.find_first_not_of("0123456789") == std::string::npos);
   });

@@ -1,5 +1,7 @@
 #pragma once
 
+// Checks the size and depth of an IR's XML before it is parsed.
+
 #include <string>
 
 #include "core/byte_source.h"

@@ -1,4 +1,5 @@
-// Constants share ranges of the bin, so none is patched in place: the bin is laid out anew.
+// Lays out an OpenVINO IR with new weights. Constants share ranges of the bin, so none is patched
+// in place: the bin is laid out anew.
 
 #include <algorithm>
 #include <sstream>
@@ -35,13 +36,13 @@ struct Output {
   Shape shape;
   std::uint64_t layer = 0;
   std::uint64_t port = 0;
-  /// In place of `shape`: a port whose dimensions it has, which may be dynamic.
+  /// An existing port whose dimensions, which may be dynamic, are copied in place of `shape`.
   pugi::xml_node like{};
 };
 
 class Bin {
  public:
-  /// The same tensor is stored once.
+  /// Gives the tensor a place in the bin. Tensors with one source share their place.
   std::uint64_t offset_of(const std::string& name, const Tensor& tensor) {
     const auto [entry, is_new] =
         offsets_.try_emplace(&tensor.source(), round_up(bytes_, alignment_for(tensor.bytes())));

@@ -1,3 +1,5 @@
+// Reads Paddle's inference weights (.pdiparams), and names them from the program beside them.
+//
 // A record is a u32 version, a u64 count of LoD levels (each a u64 length and its bytes), a u32
 // version, an i32 length, a TensorDesc protobuf of that length, and the data. Records follow the
 // program's persistent variables, sorted by name.

@@ -1,3 +1,5 @@
+// Reads Paddle's .pdparams, and any other bare pickle of NumPy arrays.
+
 #include <algorithm>
 #include <map>
 
@@ -41,7 +43,8 @@ class Reader {
       }
       model.add(std::move(entry));
     }
-    // Only the extension tells one that ppdiffusers wrote from any other pickle of arrays.
+    // Without internal names, only the extension tells a file that ppdiffusers wrote from any other
+    // pickle of arrays.
     const bool is_named_paddle = input_.file_name.find(".pd") != std::string::npos;
     if (!is_named_paddle && internal_names_.empty()) model.origin.format = "pickle";
     return model;

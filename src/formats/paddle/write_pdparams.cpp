@@ -1,3 +1,5 @@
+// Lays out Paddle's .pdparams: a pickle of NumPy arrays, and a table of their internal names.
+
 #include "formats/numpy/dtypes.h"
 #include "formats/paddle/paddle.h"
 #include "formats/pickle/emitter.h"

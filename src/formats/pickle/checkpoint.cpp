@@ -129,16 +129,17 @@ std::string shared_wrapper_prefix(const std::vector<NamedTensor>& weights) {
   return found;
 }
 
-/// By the end of its name and its shape, which a copy keeps under any wrapper.
+/// The last two parts of a tensor's name, and its shape. A copy of the tensor, such as an EMA,
+/// keeps these under any wrapper.
 std::pair<std::string_view, Shape> likeness_of(const Tree::TensorLeaf& leaf) {
   const std::string_view name = leaf.path.name;
   const std::size_t layer = name.substr(0, name.rfind('.')).rfind('.');
   return {name.substr(layer + 1), leaf.tensor.shape()};
 }
 
-/// Whether there are layers beside `root` that the model may need, such as a head. Copies of its
-/// own layers are not, nor those that only training uses. Every loader takes a `state_dict` by
-/// itself.
+/// Whether there are layers beside `root` that the model may need, such as a head. Copies of the
+/// root's layers do not count, nor do layers that only training uses. Nothing beside a `state_dict`
+/// counts, since every loader takes that alone.
 bool has_layers_beside(const Tree& tree, const std::string& root, const TrainingState& training) {
   static const Pattern for_training(
       R"((?i)(^|[._])(ema|swa|avg|averaged?|d|disc\w*|teacher|criterion|loss|lpips)[._])");
@@ -183,7 +184,7 @@ void add_weights(const Tree& tree, const std::string& root, const TrainingState&
   }
   std::string prefix = takes_all ? "" : shared_wrapper_prefix(weights);
   if (options.root.value_or("").find("module") != std::string::npos) {
-    prefix.clear();  // It is on the user's path.
+    prefix.clear();  // The user's --root names the prefix, so it must stay.
   }
   if (model.origin.is_ema && !weights.empty() &&
       weights.front().name.starts_with("shadow_params.")) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns the tree of a pickled checkpoint into a model.
+
 #include "formats/format.h"
 #include "formats/pickle/tree.h"
 

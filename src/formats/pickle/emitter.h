@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes the pickles of PyTorch's and Paddle's weight files.
+
 #include <cstdint>
 #include <span>
 #include <string>

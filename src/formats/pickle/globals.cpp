@@ -1,3 +1,5 @@
+// Tells which of the globals that a pickle names could run code if Python loaded the pickle.
+
 #include "core/text/pattern.h"
 #include "weightcast/inspect.h"
 

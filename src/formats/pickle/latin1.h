@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads array data that a pickle of protocol 2 or older holds as Latin-1 text.
+
 #include <cstdint>
 
 #include "core/byte_source.h"

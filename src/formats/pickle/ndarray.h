@@ -1,5 +1,7 @@
 #pragma once
 
+// Recognises NumPy's arrays and scalars among the objects of a pickle.
+
 #include <optional>
 
 #include "formats/pickle/node.h"

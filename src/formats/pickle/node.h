@@ -36,9 +36,9 @@ enum class Type : std::uint8_t {
 
 struct Node {
   Type type;
-  /// Of text and bytes, unless `length` is set; for a global, "module.name".
+  /// The contents of text or bytes, unless `length` is set; for a global, "module.name".
   std::string text{};
-  /// Long text and bytes stay in the file, here: they may be whole tensors.
+  /// Where long text or bytes lie in the file. They are not loaded, as they may be whole tensors.
   std::uint64_t offset = 0;
   std::uint64_t length = 0;
   std::vector<Item> items{};
@@ -46,7 +46,7 @@ struct Node {
   Item head{};
   Item arguments{};
   Item state{};
-  /// The longest chain of objects below it, as far as it was known when each was put in.
+  /// The longest chain of objects below this node, as far as it was known when each was put in.
   std::uint32_t height = 0;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The opcodes of pickle protocols 0 to 5.
+
 #include <cstdint>
 
 namespace weightcast::pickle {

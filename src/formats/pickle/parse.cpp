@@ -1,3 +1,5 @@
+// Runs a pickle's opcodes to build the inert nodes of node.h.
+
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -17,7 +19,7 @@ namespace {
 constexpr int highest_protocol = 5;
 // Python's own pickler gives up before this.
 constexpr std::uint32_t max_height = 2000;
-// It fills lists and dicts a thousand items at a time.
+// Python fills lists and dicts a thousand items at a time, so real stacks stay far below this.
 constexpr std::size_t max_stack = 500'000;
 
 /// Modules that Python, NumPy and PyTorch have renamed, to the name that readers look for.

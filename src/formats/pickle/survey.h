@@ -1,5 +1,7 @@
 #pragma once
 
+// Checks a large pickle against the limits before memory is spent on parsing it.
+
 #include <cstdint>
 
 #include "core/byte_source.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// PyTorch's names for each type and for its storage class.
+
 #include <array>
 #include <string_view>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the tensors among PyTorch's pickled objects, including whole and TorchScript modules.
+
 #include <functional>
 #include <optional>
 #include <set>

@@ -1,3 +1,5 @@
+// Recognises a PyTorch file, and hands it to the reader for zips or the one for older streams.
+
 #include "formats/pytorch/pytorch.h"
 #include "io/zip/zip.h"
 

@@ -1,3 +1,5 @@
+// Reads the stream that torch.save wrote before PyTorch 1.6.
+//
 // Five pickles: a magic number, a version, facts about the machine, the object, and the keys of its
 // storages. Then for each key an i64 count and that many elements, always little-endian.
 
@@ -62,7 +64,7 @@ Model read_stream(const Input& input) {
   }
   Pickle object = parse(input.bytes, start);
   Pickle keys = parse(input.bytes, object.end);
-  // torch.load would run what any of the five names.
+  // torch.load would import the globals of all five pickles, so all of them are reported.
   object.globals.merge(globals);
   object.globals.merge(keys.globals);
 

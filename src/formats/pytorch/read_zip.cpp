@@ -1,3 +1,5 @@
+// Reads the zip archives that torch.save and torch.jit.save write.
+
 #include <algorithm>
 #include <map>
 

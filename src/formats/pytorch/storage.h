@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses the persistent ids by which a PyTorch pickle refers to its storages.
+
 #include <cstdint>
 #include <optional>
 #include <string>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Builds tensors from the calls that a PyTorch pickle records: dense, quantized and wrapped.
+
 #include <bit>
 #include <functional>
 #include <map>

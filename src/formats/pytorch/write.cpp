@@ -1,5 +1,5 @@
-// The least that torch.load accepts with weights_only and mmap. ".format_version" is left out on
-// purpose: it promises PyTorch's exact padding, and any other then loads as garbage.
+// Lays out the smallest zip that torch.load accepts with weights_only and mmap. ".format_version"
+// is left out on purpose: it promises PyTorch's exact padding, and any other then loads as garbage.
 
 #include <algorithm>
 #include <unordered_map>

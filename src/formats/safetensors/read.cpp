@@ -1,3 +1,5 @@
+// Reads a safetensors header, and checks that its tensors cover the data with no gap or overlap.
+
 #include <tuple>
 
 #include "core/byte_reader.h"
@@ -13,7 +15,7 @@
 namespace weightcast::safetensors {
 namespace {
 
-/// A tensor of rank 5 takes eleven.
+/// The limit on JSON values in the header. A tensor of rank 5 takes eleven.
 constexpr std::size_t most_values = 12 * limits::tensors;
 
 struct Entry {
@@ -54,7 +56,7 @@ Entry parse_entry(const std::string& name, const Json& entry) {
   return {name, dtype, std::move(shape), offsets[0], offsets[1]};
 }
 
-/// A count that needs no parsing, which takes ten times the memory of the text.
+/// Counts the tensors without parsing the header, since parsing takes ten times its size.
 std::uint64_t apparent_tensors(std::string_view header) {
   constexpr std::string_view key = "\"data_offsets\"";
   std::uint64_t count = 0;
@@ -80,8 +82,8 @@ Metadata parse_metadata(const Json& object, const Context& context) {
 }  // namespace
 
 bool recognises(std::string_view head) {
-  // Any length will do that is not text or another format's start, so that a damaged one gets an
-  // error of its own.
+  // The first eight bytes may be anything but text or another format's start. A damaged length is
+  // thus still recognised, and gets an error of its own.
   static const Pattern start(R"(^.{8}\s*\{\s*(["}]|$))");
   static const Pattern other(R"(^([\s -~]{8}|\xEF\xBB\xBF[\s{]{2}|GGUF|\x93NUMPY))");
   return start.found_in(head) && !other.found_in(head);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reading and writing safetensors.
+//
 // A u64 length, that many bytes of JSON, then the tensors' bytes with no gap between them:
 //
 //   {"__metadata__": {"key": "text"},

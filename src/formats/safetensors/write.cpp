@@ -1,3 +1,5 @@
+// Lays out a safetensors file, with its tensors in the order of the reference library.
+
 #include <numeric>
 #include <tuple>
 #include <utility>

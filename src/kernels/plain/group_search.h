@@ -114,7 +114,7 @@ struct Group {
     return {std::max(scale, 0.0F), min, mean_step, cost};
   }
 
-  /// A block of one group stores its fit, so that is judged as it will be stored.
+  /// Rounds a fit to F16 and measures its true error, since a block of one group stores its fit.
   Fit as_stored(const Fit& fit) const {
     const float scale = stored_half(fit.scale);
     const float min = Block::has_offset ? stored_half(scale * fit.mean_step - mean) : 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The plain kernels, which use no vector instructions of their own.
+
 #include "kernels/kernels.h"
 
 namespace weightcast::kernels {

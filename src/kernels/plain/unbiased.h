@@ -12,7 +12,8 @@
 
 namespace weightcast::kernels {
 
-/// Evenly spread bits. The value counts, so that tensors and successive merges draw differently.
+/// Pseudo-random bits for one element. The hash includes the value, so that different tensors and
+/// successive merges get different draws.
 inline std::uint32_t draw_bits(std::uint64_t element, float value) {
   std::uint32_t bits =
       static_cast<std::uint32_t>(element) * 0x9E3779B9U + std::bit_cast<std::uint32_t>(value);
@@ -21,13 +22,13 @@ inline std::uint32_t draw_bits(std::uint64_t element, float value) {
   return bits ^ (bits >> 16);
 }
 
-/// The same as a number in [0, 1).
+/// `draw_bits` as a number in [0, 1).
 inline float draw(std::uint64_t element, float value) {
   return static_cast<float>(draw_bits(element, value) >> 8) * 0x1p-24F;
 }
 
-/// Moves each value to one that a type narrower than F32 holds exactly, unless it is out of range.
-/// `first` is the place of the values in their tensor.
+/// Rounds each value to one that `dtype`, a float narrower than F32, holds exactly. Values out of
+/// its range stay as they are. `first` is the index of the first value in its tensor.
 void round_unbiased(DType dtype, std::uint64_t first, std::span<float> values);
 
 /// Adds finite `changes` to the weights in `blocks` by moving codes. The scales stay as they are.

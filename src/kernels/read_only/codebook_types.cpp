@@ -1,3 +1,5 @@
+// Decodes the IQ1, IQ2 and IQ3 types, whose codes are entries of a code book.
+//
 // Members are in file order. A "run" is the eight weights that share one byte of signs.
 
 #include <bit>
@@ -38,7 +40,8 @@ unsigned with_parity(unsigned signs) {
 template <typename T>
 struct alignas(16) Four : std::array<T, 4> {};
 
-/// Spelled out on first use, so that only a program that meets the type pays for it.
+/// A code book's entries as floats. They are built on first use, so that only a program that meets
+/// the type pays for them.
 template <const Codebook& Book>
 const Four<float>* entries_of() {
   static const std::vector<Four<float>> entries = [] {

@@ -1,3 +1,5 @@
+// Decodes F4 codes and E8M0 scales that are stored as tensors of their own.
+
 #include <bit>
 
 #include "kernels/minifloat.h"

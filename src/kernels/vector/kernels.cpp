@@ -21,7 +21,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/vector/kernels.cpp"
 #include <hwy/foreach_target.h>
-// Only after foreach_target.h.
+// Highway requires the includes below to come after foreach_target.h.
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -67,10 +67,11 @@ HWY_EXPORT(kernel_set);
 
 std::vector<KernelSet> vector_kernels() {
   std::vector<KernelSet> sets;
-  // The lowest bit is the best. Built for one instruction set, this needs only Highway's headers.
+  // Highway gives better targets lower bits. In a build for one instruction set, this loop needs
+  // only Highway's headers.
   for (std::int64_t left = HWY_SUPPORTED_TARGETS & HWY_TARGETS; left != 0; left &= left - 1) {
     const std::int64_t target = left & -left;
-    // A choice of our own, since Highway's global one belongs to the whole process.
+    // A local choice of target, since Highway's global one belongs to the whole process.
     hwy::ChosenTarget choice;
     choice.Update(target);
     const auto& table = HWY_DISPATCH_TABLE(kernel_set);

@@ -1,5 +1,7 @@
 #pragma once
 
+// The vector kernels, which Highway compiles once for each instruction set.
+
 #include <vector>
 
 #include "kernels/kernels.h"
