@@ -1,5 +1,7 @@
 #pragma once
 
+// The base class of every command, with the options that all of them take, and the exit statuses.
+
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -22,7 +24,7 @@ class Command {
   virtual ExitStatus run(Console& console) = 0;
 
  protected:
-  /// --json, --quiet, --threads and --family.
+  /// Declares --json, --quiet, --threads and --family.
   void describe_common(Parser& parser);
   Context context_for(Console& console) const;
 

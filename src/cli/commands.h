@@ -1,5 +1,7 @@
 #pragma once
 
+// The list of the program's commands, and the function that makes each one.
+
 #include <memory>
 #include <vector>
 
@@ -15,10 +17,10 @@ struct Listing {
   Words examples{};
 };
 
-/// In the order of --help.
+/// Every command and group of commands, in the order of --help.
 std::vector<Listing> commands();
 
-/// For the --help of the program itself.
+/// The examples in the --help of the program itself.
 Words first_examples();
 
 std::unique_ptr<Command> inspect_command();

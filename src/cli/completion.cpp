@@ -1,3 +1,5 @@
+// `weightcast completion`: writes completion scripts for bash, zsh and fish.
+//
 // Each script finds the command among the words typed so far, and then offers the values of the
 // option before the cursor, or the command's options, or its subcommands, or files.
 
@@ -14,7 +16,7 @@ namespace {
 
 enum class Offer : std::uint8_t { nothing, choices, files, folders };
 
-/// By what --help calls the value.
+/// What a shell offers for an option's value, judged by the name that --help gives the value.
 Offer offer_for(const OptionSyntax& option) {
   const std::string& value = option.value;
   if (value == "DIR" || value == "FOLDER") return Offer::folders;
@@ -41,7 +43,7 @@ std::string escaped(std::string_view text, std::string_view special) {
   return result;
 }
 
-/// As one word, in any of the three shells.
+/// Quotes the text as one word, in a way that all three shells accept.
 std::string word(std::string_view text) { return '"' + escaped(text, "\"$") + '"'; }
 
 /// Every command's name, as a pattern of `case`.
@@ -108,7 +110,7 @@ std::string zsh_action(const OptionSyntax& option) {
   }
 }
 
-/// What `_arguments` is to be told.
+/// The specifications that zsh's `_arguments` takes for one command.
 Words zsh_specifications(const CommandSyntax& command, const Syntax& syntax) {
   Words specifications;
   for (const OptionSyntax& option : command.options) {

@@ -24,8 +24,8 @@ void write(std::FILE* stream, std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stream);
 }
 
-/// The last guard, for whatever was not made `printable`. Lines and tabs stay, and JSON keeps its
-/// meaning, since these are its own escapes.
+/// Escapes control characters, as the last guard for text that was not made `printable`. Newlines
+/// and tabs stay, and the escapes are JSON's own, so a JSON document keeps its meaning.
 std::string harmless(std::string_view text) {
   std::string result;
   result.reserve(text.size());
@@ -71,7 +71,7 @@ void Console::print(std::string_view text) {
 }
 
 void Console::finish() {
-  print("");  // Help goes to the stream directly.
+  print("");  // Checks that the help, which CLI11 prints itself, was written too.
   if (output_error_ == 0) return;
   if (io::has_delivered) {
     return warn("the work is done, but its report could not be written to standard output");

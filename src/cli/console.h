@@ -1,5 +1,7 @@
 #pragma once
 
+// The command's terminal output: results, messages and the progress bar.
+
 #include <chrono>
 #include <optional>
 #include <string>
@@ -23,7 +25,7 @@ class Console {
   void warn(std::string_view text) { say("warning", "33", text); }
   void error(std::string_view text) { say("error", "31", text); }
 
-  /// Progress that is counted in steps, and not in bytes. Only for a terminal.
+  /// Shows progress that is counted in steps and not in bytes. Call this only for a terminal.
   void show_steps(std::size_t done, std::size_t total, double seconds);
 
   /// Clears the progress bar, and throws if standard output could not be written.

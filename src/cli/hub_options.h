@@ -1,5 +1,7 @@
 #pragma once
 
+// The options for the Hub, its cache and model cards, which several commands share.
+
 #include <string>
 #include <vector>
 
@@ -8,15 +10,15 @@
 
 namespace weightcast::cli {
 
-/// --revision and --token.
+/// Declares --revision and --token.
 void describe_hub(Parser& parser, HubOptions& options);
 
-/// Those, and the options of the cache.
+/// Declares the options of `describe_hub`, and those of the cache.
 void describe_downloading(Parser& parser, HubOptions& options);
 
 void describe_card(Parser& parser, CardOptions& options);
 
-/// "3 files, 1.2 GiB", of those that were transferred or of the others.
+/// "3 files, 1.2 GiB", counting only the files whose `transferred` has the given value.
 std::string tally_text(const std::vector<HubFile>& files, bool transferred);
 
 }  // namespace weightcast::cli

@@ -16,12 +16,12 @@ namespace weightcast::cli {
 struct LoraArguments {
   /// Each is FILE[:STRENGTH[:TEXT_STRENGTH]].
   std::vector<std::string> files;
-  /// None, or one for each file.
+  /// Empty, or one for each file; an alpha given as "auto" has no value.
   std::vector<std::optional<double>> alphas{};
   bool altered_base = false;
 };
 
-/// --lora-alpha and --altered-base.
+/// Declares --lora-alpha and --altered-base.
 void describe_lora_facts(Parser& parser, LoraArguments& loras);
 
 void describe_loras(Parser& parser, LoraArguments& loras, bool& allow_unmatched);
@@ -29,7 +29,7 @@ void describe_loras(Parser& parser, LoraArguments& loras, bool& allow_unmatched)
 std::vector<Lora> open_loras(const LoraArguments& loras, const OpenOptions& options,
                              const Context& context);
 
-/// The options of `reading` that also suit another file than the one they were given for.
+/// The options of `reading` that also suit a second file: the Hub's settings, less the revision.
 OpenOptions for_another_file(const OpenOptions& reading);
 
 void add_skipped(const std::vector<Skipped>& skipped, Table& table);

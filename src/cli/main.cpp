@@ -1,3 +1,6 @@
+// The program's entry point: parses the line, runs the command, and turns errors into exit
+// statuses.
+
 #include <exception>
 #include <map>
 #include <new>

@@ -14,10 +14,10 @@ class NewWeights {
  public:
   void describe(Parser& parser);
 
-  /// Empty if there is none.
+  /// The value of --weights; empty if it was not given.
   const std::string& checkpoint() const { return checkpoint_; }
 
-  /// `reading` is for the checkpoint.
+  /// Fills the graphs from the checkpoint, if one was given, which is opened with `reading`.
   Model put_into(Model graphs, const OpenOptions& reading, const std::vector<std::string>& exclude,
                  const Context& context) const;
 

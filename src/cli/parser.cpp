@@ -14,7 +14,7 @@ namespace {
 
 std::string name_in(const std::string& usage) { return usage.substr(0, usage.find(' ')); }
 
-/// "-q,--quiet" has two.
+/// Splits "-q,--quiet" into its two names.
 Words names_in(const std::string& names) {
   const std::size_t comma = names.find(',');
   if (comma == std::string::npos) return {names};
@@ -35,8 +35,8 @@ std::string help_with(const std::string& help, const Words& choices) {
                                       : fmt::format("{}: {}", help, fmt::join(choices, ", "));
 }
 
-/// In the reverse order that CLI11 wants. A bare --clamp gets its value here, because CLI11 would
-/// take a file name that follows it for the limit.
+/// The arguments in reverse order, as CLI11 wants them. A bare --clamp gets its value here, because
+/// CLI11 would take a file name that follows it for the limit.
 Words prepare(std::span<const char* const> line) {
   const bool asks_for_help = line.size() > 1 && std::string_view(line[1]) == "help";
   Words reversed;
@@ -64,7 +64,8 @@ bool is_a_group(const CommandSyntax& command, const Syntax& syntax) {
                              [&](const CommandSyntax& each) { return each.is_in(command); });
 }
 
-/// A word that was not understood explains whatever else went wrong, so it comes first.
+/// The message for a line that does not parse. An unknown word is reported in preference to CLI11's
+/// error, since it is usually the cause.
 std::string complaint(const CLI::App& program, const Syntax& syntax, const CLI::ParseError& error) {
   const CommandSyntax& command = chosen_in(program, syntax);
   const std::string title = command.name.empty() ? "weightcast" : "weightcast " + command.name;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Declares and parses the command line, and records its syntax for completion and suggestions.
+
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -19,13 +21,13 @@ class Parser {
  public:
   using Take = std::function<void(const std::string&)>;
 
-  /// For the last command of `syntax`.
+  /// Declares the arguments of the last command in `syntax`.
   Parser(CLI::App& app, Syntax& syntax) : app_(app), syntax_(syntax), command_(syntax.back()) {}
 
-  /// "lora convert" goes in the group "lora".
+  /// Adds a command. A name such as "lora convert" puts it in the group "lora".
   Parser subcommand(const std::string& name, const std::string& summary);
 
-  /// Of the whole program.
+  /// The syntax of the whole program, not only of this command.
   const Syntax& syntax() const { return syntax_; }
 
   void examples(const Words& lines);
@@ -64,8 +66,8 @@ class Parser {
   CommandSyntax& command_;
 };
 
-/// A copy of the program's arguments. The originals, which other users can read in the list of
-/// processes, lose the value of --token.
+/// A copy of the program's arguments. The value of --token is overwritten in the originals, because
+/// other users can read those in the list of processes.
 class CommandLine {
  public:
   explicit CommandLine(std::span<char*> arguments);

@@ -1,5 +1,7 @@
 #pragma once
 
+// The options that say how a model is opened, which most commands share.
+
 #include <string>
 
 #include "cli/parser.h"
@@ -12,9 +14,9 @@ inline constexpr const char* model_help =
 
 void describe_paddle_layout(Parser& parser, OpenOptions& options);
 
-/// The options of every command that opens a model.
 void describe_prediction(Parser& parser, OpenOptions& options);
 
+/// Declares the options of every command that opens a model.
 void describe_reading(Parser& parser, OpenOptions& options);
 
 /// The last part of a path: a page or a picture that is shared should not show its maker's folders.

@@ -1,6 +1,6 @@
 #pragma once
 
-// What `run` and `generate` share.
+// The options that `run` and `generate` share: the runtime's settings, and the graphs' weights.
 
 #include <string>
 #include <string_view>
@@ -27,12 +27,12 @@ class GraphOpener {
   Model open(const std::string& path, std::string_view file, Console& console,
              const Context& context) const;
 
-  /// For other files than the graphs, to which --revision belongs.
+  /// Options for opening any file but the graphs. They lack --revision, which is the graphs' own.
   OpenOptions for_other_files() const;
 
   const HubOptions& hub() const { return reading_.hub; }
 
-  /// The names of the files that were applied, for the record.
+  /// The names of the checkpoint and LoRAs that were applied, to be recorded in a picture.
   std::vector<std::pair<std::string, std::string>> settings() const;
 
  private:

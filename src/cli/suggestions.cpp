@@ -14,7 +14,7 @@
 namespace weightcast::cli {
 namespace {
 
-/// What other tools call the same thing.
+/// Pairs of the word that other tools use and ours for the same thing.
 constexpr auto synonyms = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"quantize", "convert"},    {"merge", "convert"},
     {"info", "inspect"},        {"show", "inspect"},
@@ -29,7 +29,7 @@ constexpr auto synonyms = std::to_array<std::pair<std::string_view, std::string_
     {"paddle", "ppdiffusers"},
 });
 
-/// Case and punctuation are what people most often remember wrongly.
+/// Drops case and punctuation, which are what people most often remember wrongly.
 std::string letters_of(std::string_view word) {
   std::string letters = lowercase(word);
   std::erase_if(letters, [](unsigned char c) { return std::ispunct(c) != 0; });
@@ -73,7 +73,7 @@ Words nearest(std::string_view typed, const Words& candidates) {
     if (slips <= fewest) found.push_back(candidate);
     fewest = std::min(fewest, slips);
   }
-  // "q8" is as near to "f8" as to "q8_0", but a beginning is more often right than wrong.
+  // "q8" is as near to "f8" as to "q8_0", so candidates that begin with the typed word win.
   const auto is_begun = [&](const std::string& word) {
     return letters_of(word).starts_with(letters);
   };

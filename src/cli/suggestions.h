@@ -22,8 +22,9 @@ std::string advice_on_command(std::string_view typed, const CommandSyntax& group
 std::string advice_on_option(std::string_view typed, const CommandSyntax& command,
                              const Syntax& syntax);
 
-/// The library judges named values, since what is valid depends on the model. It refuses one by
-/// quoting it and listing the valid ones, and this picks the nearest of those.
+/// Suggests a value for an option that the library refused. The library checks values, since what
+/// is valid depends on the model; its message quotes the wrong one and lists the valid ones, and
+/// this picks the nearest of those.
 std::string advice_on_refusal(std::string refusal, std::span<const char* const> line,
                               const CommandSyntax& command);
 

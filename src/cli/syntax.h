@@ -24,7 +24,7 @@ struct CommandSyntax {
   std::string name;
   std::string summary;
   std::vector<OptionSyntax> options{{{"-h", "--help"}, "", "Print this help"}};
-  /// For its argument, which is otherwise a path.
+  /// The values that the command's argument takes; empty if the argument is a path.
   Words choices{};
 
   /// "convert" in "lora convert".
@@ -34,7 +34,7 @@ struct CommandSyntax {
   }
 };
 
-/// The program, and then its commands. Adding one moves none of the others.
+/// The program, and then its commands. A deque keeps references valid as commands are added.
 using Syntax = std::deque<CommandSyntax>;
 
 }  // namespace weightcast::cli

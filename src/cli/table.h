@@ -1,5 +1,7 @@
 #pragma once
 
+// Text tables for the commands' reports.
+
 #include <map>
 #include <string>
 #include <string_view>
@@ -15,7 +17,8 @@ class Table {
   /// One character for each column: '<' to align it left, '>' to align it right.
   explicit Table(std::string_view alignments) : alignments_(alignments) {}
 
-  /// A row may be short. If its last cell is in a left-aligned column, it does not widen it.
+  /// A row may have fewer cells than there are columns. A last cell that is aligned left does not
+  /// widen its column.
   void add(std::vector<std::string> cells);
 
   std::string text() const;

@@ -1,3 +1,5 @@
+// The library's version, and the instruction set that its kernels use.
+
 #include "kernels/kernels.h"
 #include "weightcast/weightcast.h"
 

@@ -12,7 +12,7 @@ std::vector<std::string> types();
 std::vector<std::string> targets();
 std::vector<std::string> formats();
 std::vector<std::string> layouts();
-/// Those that are usual. A pipeline may have any.
+/// Only the usual components: a pipeline may give its own any names.
 std::vector<std::string> components();
 std::vector<std::string> dialects();
 std::vector<std::string> schedulers();

@@ -1,5 +1,7 @@
 #pragma once
 
+// The JSON that describes an export's graphs, with their inputs and outputs.
+
 #include "core/text/json.h"
 #include "weightcast/graph.h"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses the way a LoRA is named with its strengths, as in "style.safetensors:0.8".
+
 #include <filesystem>
 #include <optional>
 #include <string_view>

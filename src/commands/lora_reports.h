@@ -1,11 +1,13 @@
 #pragma once
 
+// The JSON that describes adapters and merges.
+
 #include "core/text/json.h"
 #include "weightcast/lora.h"
 
 namespace weightcast {
 
-/// For the documents of `inspect` and `convert`.
+/// These two are parts of the documents of `inspect` and `convert`.
 Json json_of(const LoraDescription& description);
 Json json_of(const MergeReport& report);
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// The small languages of option values. Each function throws `UsageError`, naming the option.
+// Parsers for the values of options: numbers, sizes, shapes, rules and pairs. All but
+// `parse_number` throw `UsageError`, naming the option.
 
 #include <cstdint>
 #include <optional>

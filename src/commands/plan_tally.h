@@ -1,5 +1,7 @@
 #pragma once
 
+// Counts a plan's tensors by type, for both the text and the JSON report.
+
 #include <map>
 #include <string>
 

@@ -35,7 +35,8 @@ class Arranger {
   /// The layout that suits the container, or "keep".
   std::string_view usual_layout(bool is_scaled) const {
     const Origin& origin = model_.origin;
-    // Another layout would leave out what is no part of the one known model.
+    // A pipeline keeps its layout. So does one known model among unknown tensors, which any other
+    // layout would leave out.
     if (!model_.components.empty() || (parts_.size() == 1 && is_several())) return "keep";
     const bool is_text = main().family->purpose == Purpose::text;
     const bool has_llamacpp_names = main().naming->name == "llamacpp";
@@ -48,13 +49,14 @@ class Arranger {
         side_for("original", *main().family) == opposite(main().side())) {
       return "original";
     }
-    // A GGUF has a config if weightcast gave it those names.
+    // A GGUF has a config only if weightcast gave it llama.cpp's names, so those are undone.
     if (has_llamacpp_names && (to_folder_ || model_.config)) return "transformers";
     const bool was_a_folder = is_from_folder(origin) || origin.files.size() > 1;
     return to_folder_ && !was_a_folder ? "diffusers" : "keep";
   }
 
-  /// The layout for a program, which need not change names that it takes but that have no table.
+  /// The layout that a program needs. If it takes a family in either naming, and the family has no
+  /// table to translate names by, the current naming stays.
   std::string_view layout_for(const Loader& loader) const {
     if (is_several() && loader.takes_whole_pipelines) return to_folder_ ? "diffusers" : "original";
     const Family& family = *main().family;
@@ -141,7 +143,8 @@ class Arranger {
                                                                     : as_single_file(rewriter);
   }
 
-  /// With the prefix that such a file usually has, and the markers that lay beside it.
+  /// The main model by itself, with the prefix that such a file usually has, and with the sampling
+  /// markers that lay beside it.
   Model alone(const Rewriter& rewriter, Side side, const Loader* loader = nullptr) const {
     const Model model = rewriter.in_naming(main(), side);
     std::vector<std::string>& notes = rewriter.notes;
@@ -173,7 +176,8 @@ class Arranger {
   bool to_folder_;
 };
 
-/// A layout that nobody asked for must not turn a conversion into a refusal.
+/// Applies the layout that suits the container. Nobody asked for that layout, so most failures to
+/// apply it keep the old names and add a note.
 Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options,
                       std::vector<std::string>& notes) {
   const std::string_view layout =
@@ -192,7 +196,7 @@ Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options,
   } catch (const IoError&) {
     throw;
   } catch (const Error& error) {
-    // Whoever passes --like has asked for it.
+    // Passing --like is asking for the layout.
     if (!options.like.empty()) throw;
     // A folder in the original names is of no use to the libraries that read folders.
     const bool lacks_a_fact = dynamic_cast<const UsageError*>(&error) != nullptr;
@@ -214,7 +218,8 @@ void name_architecture(Model& model, bool replaces, const Context& context) {
       architecture_of(Facts(*parts.front().family, model, {}, parts.front().prefix));
 }
 
-/// In lower case. A family that the user describes may bring a naming of its own.
+/// The layout's name in lower case; throws if it is unknown. A family that the user describes may
+/// bring a naming of its own.
 std::string checked_layout(std::string_view layout, const std::vector<Part>& parts) {
   std::string name = lowercase(layout);
   const auto has_it = [&](const Part& part) { return side_for(name, *part.family).has_value(); };

@@ -1,5 +1,7 @@
 #pragma once
 
+// The step of a plan that puts a model in the layout of --layout or --for, or in its usual one.
+
 #include <array>
 #include <optional>
 #include <string>

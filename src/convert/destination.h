@@ -1,12 +1,14 @@
 #pragma once
 
+// Describes a plan's files in the form that `io::Output` takes.
+
 #include "convert/replacing.h"
 #include "io/output/output.h"
 #include "weightcast/convert.h"
 
 namespace weightcast {
 
-/// It refers to the plan.
+/// The result holds a reference to `plan`, and must not outlive it.
 inline io::Destination destination_of(const Plan& plan) {
   io::Destination destination{plan.folder ? plan.output : "",
                               {},

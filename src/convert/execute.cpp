@@ -1,3 +1,5 @@
+// Carries out a plan: writes framing, tensors and CRCs, sums the errors, and publishes the output.
+
 #include <array>
 #include <chrono>
 

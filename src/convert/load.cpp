@@ -1,3 +1,5 @@
+// `transform`: applies the options of a conversion to a model lazily, without writing a file.
+
 #include "weightcast/load.h"
 
 #include "adapters/adapter.h"
@@ -12,7 +14,8 @@
 namespace weightcast {
 namespace {
 
-/// No report goes with a model, so what an adapter's would tell becomes notes and warnings.
+/// Merges the LoRAs. `transform` returns only a model, so the merge reports become notes and
+/// warnings.
 Model with_loras(const Model& model, const ConvertOptions& options, std::vector<std::string>& notes,
                  const Context& context) {
   Merged merged = merge(model, options.loras, options.allow_unmatched, context);
@@ -44,7 +47,7 @@ Model arranged(const Model& model, const ConvertOptions& options, std::vector<st
   try {
     return in(Container::folder);
   } catch (const UsageError&) {
-    // Only the config could not be had, or else this fails too.
+    // A folder needs a config, which may be all that is lacking. Any other fault throws again.
     return in(Container::file);
   } catch (const UnsupportedError&) {
     return in(Container::file);

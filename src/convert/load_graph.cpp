@@ -66,7 +66,7 @@ LoadedGraph load(const Graph& graph, const Model& model, bool in_f32, const Cont
   try {
     files = in_memory(layout, graph.info.path, context);
   } catch (const ValueError& error) {
-    // What the message advises are options of a conversion.
+    // The error advises options that only `convert` has, so the new one says where to use them.
     fail<ValueError>("{}. That takes 'weightcast convert GRAPH OUT --weights MODEL'; then run OUT",
                      error.what());
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-// ONNX Runtime computes in a graph's own types, so F32 takes another graph than the one exported in
-// F16 or BF16.
+// Builds a graph's files in memory for a runtime. ONNX Runtime computes in a graph's own types, so
+// a graph exported in F16 or BF16 must be rewritten to run in F32.
 
 #include <optional>
 #include <string_view>
@@ -10,10 +10,10 @@
 
 namespace weightcast {
 
-/// The part as `load_in_f32` gives it; nothing if that would change nothing.
+/// Describes the graph that `load_in_f32` gives; nothing if that would be the graph as it is.
 std::optional<GraphInfo> info_in_f32(const Model& graphs, std::string_view part);
 
-/// Like `load_graph`, but an ONNX graph has F32 in place of those types, in its ports too.
+/// Like `load_graph`, but an ONNX graph gets F32 in place of F16 and BF16, in its ports too.
 LoadedGraph load_in_f32(const Model& graphs, std::string_view part, const Context& context);
 
 }  // namespace weightcast

@@ -1,5 +1,7 @@
 #pragma once
 
+// Picks the format to write, from --format or from the output's name.
+
 #include <filesystem>
 #include <string_view>
 
@@ -7,7 +9,8 @@
 
 namespace weightcast {
 
-/// The format of that name or, if that is empty, the one that `output` implies. It has a writer.
+/// The format called `name` or, if that is empty, the one that `output` implies. Throws unless the
+/// format has a writer.
 const Format& output_format(const std::filesystem::path& output, std::string_view name);
 
 }  // namespace weightcast

@@ -1,3 +1,5 @@
+// Makes the plan of a conversion: merges, selects, arranges and retypes, and then lays out files.
+
 #include <algorithm>
 #include <numeric>
 #include <set>
@@ -38,8 +40,8 @@ namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
 
-/// The tensors that were left out of a model of which others stay. A whole component that is gone
-/// leaves no gap, and neither does a tied copy.
+/// The tensors that were left out of a model while its other tensors stay. Dropping a whole
+/// component leaves no gap, and neither does dropping a tied copy.
 std::vector<std::string> gaps_in(const Model& selected, const Model& whole,
                                  const Context& context) {
   const std::vector<Part> parts = find_parts(whole, context);
@@ -119,7 +121,7 @@ class Planner {
 
   const Model& edited() const { return edited_ ? *edited_ : source_; }
 
-  /// Everything that comes before the choice of types.
+  /// Applies the steps before the choice of types: LoRAs, selection, layout and renames.
   void edit() {
     if (!options_.loras.empty()) edited_ = with_loras();
     if (selects()) {
@@ -240,7 +242,7 @@ class Planner {
     check_against_targets(*grouped, storage);
   }
 
-  /// Once, however many components have a config.
+  /// Warns only once, however many components have a config.
   void warn_of_gaps() {
     if (gaps_.empty()) return;
     context_.warn(fmt::format(

@@ -68,7 +68,7 @@ void add_plain_file(Plan& plan, const fs::path& path, const Tensor& bytes) {
 
 Storage add_weight_files(Plan& plan, const fs::path& path, const Model& model,
                          const WeightFiles& how) {
-  // A link may lead to any program's pickle, whose strings would become metadata.
+  // A link may lead to any program's pickle, whose strings would leak into the output as metadata.
   if (model.tensors().empty() && how.source.format == "pickle") {
     fail<FormatError>("{} is a pickle without tensors, and so no model",
                       path_label(how.source.path));

@@ -11,7 +11,8 @@
 
 namespace weightcast {
 
-/// Unless the plan has it already, since each shard and component may bring the same one.
+/// Adds a note unless the plan has it already, since each shard and component may bring the same
+/// one.
 void add_note(Plan& plan, const std::string& note);
 
 void add_plain_file(Plan& plan, const std::filesystem::path& path, const Tensor& bytes);
@@ -19,14 +20,14 @@ void add_plain_file(Plan& plan, const std::filesystem::path& path, const Tensor&
 struct WeightFiles {
   const Origin& source;
   const Writer& writer;
-  /// 0 for one file.
+  /// The most bytes of tensors in one shard; 0 writes a single file.
   std::uint64_t shard_size;
   const Retyped& retyped;
   /// Null if the files are for no program in particular.
   const Loader* loader;
 };
 
-/// One file at `path`, or several named after it and their index.
+/// Adds one file at `path` to the plan, or else shards that are named after it, and their index.
 Storage add_weight_files(Plan& plan, const std::filesystem::path& path, const Model& model,
                          const WeightFiles& how);
 

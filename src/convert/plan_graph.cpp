@@ -145,7 +145,7 @@ class GraphPlanner {
       file.path = path.parent_path() / file.path;
       plan_.files.push_back(std::move(file));
     }
-    // The old graph goes first, so that no interruption leaves it pointing into the new data.
+    // The old graph is removed first, so that no interruption leaves it pointing into the new data.
     if (layout.files.size() > 1 && io::exists(path)) plan_.superseded.push_back(path);
     for (const std::string& note : layout.notes) {
       plan_.notes.push_back(graph.prefix.empty() ? note : printable(graph.info.part) + ": " + note);

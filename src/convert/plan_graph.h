@@ -1,5 +1,7 @@
 #pragma once
 
+// Plans a conversion whose output is an ONNX or OpenVINO graph, or an exported folder.
+
 #include <filesystem>
 #include <string>
 
@@ -15,7 +17,7 @@ std::string graph_format_asked(const std::filesystem::path& output, const Conver
 bool writes_graphs(const Model& model, const std::filesystem::path& output,
                    const ConvertOptions& options);
 
-/// `plan`, for such an output.
+/// Does the work of `plan` where `writes_graphs` is true.
 Plan plan_graphs(const Model& model, const std::filesystem::path& output,
                  const ConvertOptions& options, const Context& context);
 

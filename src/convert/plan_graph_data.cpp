@@ -18,7 +18,7 @@ namespace {
 
 using Paths = std::vector<fs::path>;
 
-/// By the place and not by the file, since replacing one link leaves the others as they were.
+/// Compares folder entries and not files, since replacing one link leaves the others as they were.
 bool is_same_place(const fs::path& a, const fs::path& b) {
   return a.filename() == b.filename() && io::is_same_file(a.parent_path(), b.parent_path());
 }
@@ -28,9 +28,9 @@ bool writes(const Plan& plan, const fs::path& path) {
       plan.files, [&](const PlannedFile& file) { return is_same_place(file.path, path); });
 }
 
-/// Nothing if the graph is damaged.
+/// The data files that a graph names; nothing if the graph is damaged.
 std::optional<Paths> data_of(const fs::path& graph) try {
-  // Not by `open`, which would make the old output an input that may not be replaced.
+  // `open` is avoided, because it would make the old output an input that may not be replaced.
   const OpenOptions as_stored{.raw = true};
   const Context quiet;
   const Model model = Opening{as_stored, quiet}.at(graph);
@@ -55,7 +55,8 @@ std::map<fs::path, std::optional<Paths>> graphs_around(const Plan& plan) {
   return graphs;
 }
 
-/// A graph can point into a safetensors file, which is then more than its data.
+/// Whether a data file is a model in its own right, as a safetensors file that a graph points into
+/// is.
 bool is_a_model(const fs::path& data) {
   const Format* format = format_by_extension(path_text(data.extension()));
   return format != nullptr && format == format_by_content(head_of(*io::open_file(data)));
@@ -66,7 +67,8 @@ bool is_a_model(const fs::path& data) {
 void plan_graph_data(const Origin& source, Plan& plan) {
   std::map<fs::path, std::optional<Paths>> graphs = graphs_around(plan);
   for (const auto& graph : source.graphs) {
-    // One that is replaced is there already, with its paths spelled as the output's are.
+    // A source graph that the plan replaces is in the map already, under the output's spelling of
+    // its path.
     if (!writes(plan, graph->info.path)) graphs[graph->info.path] = graph->info.data_files;
   }
 

@@ -1,3 +1,5 @@
+// `read_into`: reads tensors into the caller's buffers, on several threads if they are large.
+
 #include <algorithm>
 
 #include "core/derived_tensors.h"

@@ -67,7 +67,7 @@ void refresh_after_recoding(Model& model) {
   if (const std::string_view dtype = torch_dtype_of(model); !dtype.empty()) {
     set_dtype(*model.config, dtype);
   }
-  // With this left in, transformers would take decoded weights for packed ones.
+  // With the quantization config left in, transformers would take decoded weights for packed ones.
   const bool still_quantized = std::ranges::any_of(model.tensors(), [](const NamedTensor& entry) {
     return entry.tensor.encoding() != nullptr && !entry.tensor.encoding()->marker;
   });

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a model says about itself that a conversion can make untrue.
+// Updates or checks the config, metadata and side files that a conversion can make untrue.
 
 #include <string>
 #include <vector>
@@ -16,11 +16,11 @@ std::vector<std::string> data_hash_keys(const Metadata& metadata);
 /// Brings the config and the metadata of a model whose values changed in line with its tensors.
 void refresh_after_recoding(Model& model);
 
-/// Some tools keep their settings in a file of their own, which must not outlive the codes.
+/// Drops files such as quantize_config.json once the tensors that they describe are all decoded.
 void drop_stale_quantization_files(Model& model);
 
-/// transformers and diffusers go by a folder's config, and take codes that it does not announce for
-/// weights. Throws if the model's encodings no longer agree with it.
+/// Throws if the model's encodings disagree with its config. transformers and diffusers go by the
+/// config, and would load quantized codes that it does not announce as plain weights.
 void check_config_explains(const Model& model, bool some_were_decoded);
 
 }  // namespace weightcast

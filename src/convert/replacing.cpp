@@ -64,7 +64,7 @@ void require_no_rivals(const Plan& plan, const Origin& source, bool is_same_mode
   for (const PlannedFile& file : plan.files) {
     new_names[file.path.parent_path()].push_back(path_text(file.path.filename()));
   }
-  // Beside its own source, a model in another format or type hides nothing.
+  // A copy in another format or type may lie beside its source, since both hold the same model.
   const std::optional<FileName> read =
       parse_file_name(source.files.empty() ? "" : path_text(source.files.front().filename()));
   const bool is_copy = is_same_model && read && read->has_usual_stem();

@@ -18,7 +18,8 @@ void plan_replacing(const std::filesystem::path& folder, const FileName& name, b
 /// may be the only copy of another model, so they are not deleted.
 void require_no_rivals(const Plan& plan, const Origin& source, bool is_same_model);
 
-/// What the plan supersedes as the disk is now, which another job may have changed.
+/// The files that the plan supersedes, listed afresh, since another job may have changed the
+/// folder.
 std::vector<std::filesystem::path> superseded_now(const Plan& plan);
 
 }  // namespace weightcast

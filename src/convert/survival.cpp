@@ -27,7 +27,8 @@ Overlap total_of(const std::vector<Overlap>& overlaps) {
   return total;
 }
 
-/// Even unbiased rounding fails a change that is too small to move more than a few codes.
+/// Throws if most of the change is lost. Even unbiased rounding loses a change that is too small to
+/// move more than a few codes.
 void require_survival(const Plan& plan, const std::vector<Overlap>& overlaps) {
   constexpr double most_lost = 0.5;
   Overlap total;

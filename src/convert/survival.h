@@ -1,5 +1,7 @@
 #pragma once
 
+// Checks that the change of a merged LoRA is not lost when the weights are rounded to their type.
+
 #include <optional>
 
 #include "weightcast/convert.h"

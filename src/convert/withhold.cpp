@@ -34,8 +34,7 @@ class KeysForLoaders {
     static const Pattern prediction(
         R"(predict(_key|ion_type)$|parameteri[sz]ation$|terminal_snr$)");
     static const Pattern usual_prediction("(?i)^(eps|epsilon|false|none|0)$");
-    // ComfyUI builds LTX-Video and Wan from a `config`, but trainers keep theirs under that name
-    // too.
+    // ComfyUI builds LTX-Video and Wan from `config`, but trainers use that key for their settings.
     static const Pattern model_config(R"re("(transformer|vae)"\s*:\s*\{)re");
     if (key == "config") return model_config.found_in(text_at(metadata, key));
     const std::string architecture = text_at(metadata, "general.architecture");

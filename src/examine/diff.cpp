@@ -1,3 +1,5 @@
+// `diff`: pairs the tensors of two models, and measures how far each pair is apart.
+
 #include "weightcast/diff.h"
 
 #include <algorithm>
@@ -33,7 +35,7 @@ bool is_measurable(const TensorDiff& pair) {
              kernels::numbers_per_element(pair.b.dtype());
 }
 
-/// What rules out even reading the two side by side.
+/// Why the two tensors cannot even be read side by side; empty if they can.
 std::string obstacle_for(const Tensor& a, const Tensor& b) {
   for (const Tensor* tensor : {&a, &b}) {
     if (!tensor->source().obstacle().empty()) return std::string(tensor->source().obstacle());
@@ -108,7 +110,8 @@ void judge(TensorDiff& pair, const Comparison& comparison, double tolerance) {
                                              pair.loss.relative_error() <= tolerance);
 }
 
-/// A GGUF for ComfyUI beside its checkpoint, say, where most of what is missing is no surprise.
+/// Suggests --component if B is one model out of A, such as a GGUF for ComfyUI beside its
+/// checkpoint.
 void note_lone_component(const Model& a, const Model& b, Diff& result, const Context& context) {
   if (result.only_in_a.empty()) return;
   const std::vector<Part> of_a = find_parts(a, context);

@@ -1,4 +1,5 @@
-// The page has no script and forbids any. Every name from a file goes through `escaped`.
+// The HTML page of `diff --html`, with plots of error and bits by layer. The page has no script and
+// forbids any, and every name from a file goes through `escaped`.
 
 #include <algorithm>
 #include <array>
@@ -200,7 +201,8 @@ class Page {
         bits_in(pair.b), error_text(pair), tag);
   }
 
-  /// On a logarithmic scale, between a line for no error and one for what cannot be measured.
+  /// Plots the errors on a logarithmic scale, between a line for no error and one for what cannot
+  /// be measured.
   void put_errors() {
     std::vector<double> powers;
     bool has_trouble = false;

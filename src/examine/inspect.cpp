@@ -1,3 +1,5 @@
+// `inspect`: lists and counts a model's tensors, with hashes and statistics if they are asked for.
+
 #include "weightcast/inspect.h"
 
 #include "core/text/text.h"

@@ -75,7 +75,7 @@ std::vector<std::string> sha256_of(std::span<const NamedTensor> tensors,
     const Tensor& tensor = tensors[i].tensor;
     on_tensor(model, tensors[i].name, [&] {
       require_readable(tensor);
-      hub::Digest hash = hub::Digest::lfs();  // Which is plain SHA-256.
+      hub::Digest hash = hub::Digest::lfs();  // An LFS digest is plain SHA-256.
       for (const Range range : chunks_of(tensor)) {
         const Scratch<std::byte> buffer(worker.workspace, byte_size(tensor.dtype(), range.count));
         tensor.read(range, buffer.span(), worker.workspace);

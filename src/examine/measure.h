@@ -1,6 +1,6 @@
 #pragma once
 
-// Passes over every byte of some of a model's tensors.
+// Hashes and statistics of tensors, for which every byte has to be read.
 
 #include <filesystem>
 #include <optional>

@@ -1,3 +1,5 @@
+// The public functions on families: recognising a model's, and loading one from a user's JSON file.
+
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "families/layouts/name_map.h"
@@ -26,7 +28,7 @@ std::shared_ptr<const Family> load_family(const std::filesystem::path& path,
   const std::string text = io::read_text(*io::open_input(path, path), path);
   return located(path_label(path), [&] {
     std::shared_ptr<const Family> family = parse_family(text, context);
-    // Its table of names is built now, so that a fault in it is reported with the file's name.
+    // The family's tables are checked here, so that a fault is reported with the file's name.
     check_roles_and_mixes(*family);
     const Model nothing;
     const NameMap names(Facts(*family, nothing));

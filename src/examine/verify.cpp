@@ -1,3 +1,6 @@
+// `verify`: opens a model strictly, reads every value, and checks it against a target if one is
+// given.
+
 #include "weightcast/verify.h"
 
 #include <algorithm>

@@ -21,7 +21,7 @@
 namespace weightcast {
 namespace {
 
-/// Nothing where the file leaves it open.
+/// Whether matrices are stored as Paddle has them; nothing if the file gives no way to tell.
 std::optional<bool> has_paddle_layout(const Model& model) {
   const std::string& format = model.origin.format;
   if (is_paddles(format)) return true;
@@ -99,7 +99,7 @@ Model interpret(Model model, const OpenOptions& options, const Context& context)
     model.origin.notes = notes;
     model.metadata.erase("format");
   }
-  // Carried into a safetensors file, these would have the next reader suspect Paddle's layout.
+  // In a new safetensors file, these values would make the next reader suspect Paddle's layout.
   const std::string framework = text_at(model.metadata, "format");
   if (framework == "pd" || framework == "np") model.metadata.erase("format");
   model = grouped(std::move(model));

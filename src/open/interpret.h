@@ -14,7 +14,8 @@ inline constexpr std::string_view config_key = "weightcast.config";
 /// Groups encodings, turns Paddle's layout, and applies `ema` and `root`.
 Model interpret(Model model, const OpenOptions& options, const Context& context);
 
-/// The reader may have gone part of the way, or all of it, or have unwrapped the weights first.
+/// The tensors under the dotted path `root`, which is taken off their names. The format's reader
+/// may have taken off some or all of it already, as `origin.root` records.
 Model under_root(const Model& model, std::string_view root);
 
 /// One of the models in a checkpoint that holds a whole pipeline.

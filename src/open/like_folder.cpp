@@ -17,11 +17,12 @@ namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
 
-/// By what they are, since repositories also hold pictures and weights of any kind.
+/// Takes only the kinds of file that loaders read, since repositories also hold pictures and
+/// weights.
 std::vector<hub::RemoteFile> side_files_in(const hub::Listing& listing,
                                            const hub::Address& folder) {
   static const Pattern name(R"(^([^./][^/]*/)?([^./][^/]*)$)");
-  // Twice the largest tokenizers.
+  // This is twice the size of the largest tokenizer files.
   constexpr std::uint64_t largest = std::uint64_t{64} << 20;
   std::vector<hub::RemoteFile> files;
   for (const auto& [path, file] : listing) {
@@ -78,7 +79,8 @@ SideFiles read_like_folder(const fs::path& like, const Context& context) {
   const fs::path folder = fetch_like_folder(like, {}, context);
   if (!io::is_folder(folder)) fail<UsageError>("--like {} is not a folder", path_label(folder));
   const io::WatchedFiles watched(folder);
-  // A folder of links is known by where its config leads, since it need hold no weights.
+  // The folder may hold no weights, so its config stands in for them in deciding where links may
+  // lead.
   const fs::path index = folder / "model_index.json";
   const fs::path config = io::exists(index) ? index : folder / "config.json";
   const io::ConfinedFiles files(watched, folder, config);

@@ -1,3 +1,6 @@
+// `open`: decides whether a path is a file, a folder or a Hub address, and reads a file by its
+// format.
+
 #include "weightcast/open.h"
 
 #include "core/fail.h"
@@ -40,7 +43,8 @@ Model open_local(const Opening& opening, const fs::path& path) {
   } catch (const Cancelled&) {
     throw;
   } catch (const Error&) {
-    // A half-replaced set fails for a missing file, and this says why. Its neighbours still open.
+    // If a half-replaced set caused the failure, this throws a clearer error. Checking only after a
+    // failure lets the other files of the folder open.
     io::require_no_files_missing(folder);
     throw;
   }
@@ -80,7 +84,7 @@ Model Opening::any(const fs::path& path) const {
     fail<UsageError>("--raw takes every tensor, so it does not go with --ema");
   }
   Model model = is_address(path) ? open_remote(*this, path) : open_local(*this, path);
-  // What was interpreted has been through this.
+  // `interpret` applies the root, but raw models and graphs do not go through it.
   if (options.root && (options.raw || !model.origin.graphs.empty())) {
     model = under_root(model, *options.root);
   }

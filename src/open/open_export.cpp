@@ -1,3 +1,6 @@
+// Opens a folder of exported ONNX or OpenVINO graphs: finds them, picks variants, and joins them
+// into one model.
+
 #include <algorithm>
 #include <tuple>
 
@@ -82,7 +85,7 @@ class ExportReader {
             {place, stem, variant, graphs::graph_format_by_name(path_text(place.extension()))});
       } else if (parse_file_name(name) && !is_training_state(name) && !is_data(place) &&
                  component != "safety_checker") {
-        // That one is never exported, so it says nothing of the rest.
+        // The safety checker is never exported, so its weights do not make the folder a checkpoint.
         has_other_weights_ = true;
       }
     }
@@ -94,7 +97,7 @@ class ExportReader {
                                            is_graph(fs::path(place).replace_extension(".onnx")));
   }
 
-  /// One file for each part, all in one format.
+  /// Picks one file for each part, all in one format.
   std::vector<Found> choose() {
     const std::string& variant = opening_.options.variant;
     if (!variant.empty() && std::ranges::count(found_, variant, &Found::variant) == 0) {
@@ -181,7 +184,7 @@ class ExportReader {
       whole.metadata = part.metadata;
     }
     if (!info.config || (!is_bundle && whole.config)) adopt_config(whole.config, info);
-    // The Model has these as its configs, and a conversion of its weights writes them from there.
+    // The Model holds this config and a conversion writes it from there, so it is no side file.
     if (has_weights && (is_bundle ? is_pipeline_ && info.config : whole.config.has_value())) {
       graph.config_place = (is_bundle ? graph.place.parent_path() : fs::path()) / "config.json";
       claimed_.insert((root_ / top / graph.config_place).lexically_normal());

@@ -1,3 +1,5 @@
+// Opens a model's or a pipeline's folder, with its configs and side files.
+
 #include <algorithm>
 
 #include "core/fail.h"

@@ -16,7 +16,8 @@ namespace {
 /// Some exporters write a file for each tensor, which is more than a process may keep open.
 constexpr std::size_t most_open_files = 32;
 
-/// By the text alone: in the Hub's cache every file is a link that leads out of its folder.
+/// Refuses a name that leaves the graph's folder. Only the text is judged, since in the Hub's cache
+/// every file is a link that leads out of its folder.
 fs::path inside_folder(const std::string& name) {
   if (!io::stays_in_folder(name)) {
     fail<FormatError>("its data is said to be in {}, which is not inside the graph's folder",

@@ -11,7 +11,8 @@
 
 namespace weightcast {
 
-/// Gives a graph its config, and what that tells and the graph does not.
+/// Gives a graph its config, and takes the version of transformers from there if the graph has
+/// none.
 void adopt_config(const std::optional<std::string>& text, GraphInfo& info);
 
 Model open_graph_file(const Opening& opening, const std::filesystem::path& path,

@@ -13,7 +13,7 @@ namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
 
-/// Also takes a folder with one PEFT adapter for each component.
+/// Opens whatever `open` does, and also a folder with one PEFT adapter for each component.
 Model open_with_components(const Opening& opening, const fs::path& path) {
   const auto holds_config = [](const fs::path& folder) {
     return io::exists(folder / adapters::peft_config_file);

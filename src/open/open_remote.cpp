@@ -24,8 +24,8 @@ bool explains_weights(const std::string& path, const std::set<std::string>& cach
                 : path.ends_with("/scheduler_config.json");
 }
 
-/// Offline, the choice among formats and variants is among those at hand. A config that is not at
-/// hand stays listed, so that reading it is an error and no default takes its place.
+/// Offline, hides the files that are not cached, so that a cached format and variant are chosen. An
+/// uncached config stays listed, so that reading it is an error and no default takes its place.
 hub::Snapshot within_reach(const hub::Repository& repository, hub::Snapshot snapshot) {
   if (!snapshot.is_offline) return snapshot;
   const hub::Cache cache(repository, snapshot.commit);

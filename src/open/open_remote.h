@@ -1,5 +1,7 @@
 #pragma once
 
+// Tells Hub addresses from local paths, and opens a model on the Hub.
+
 #include <filesystem>
 #include <memory>
 #include <string_view>
@@ -14,8 +16,8 @@ struct Repository;
 struct Snapshot;
 }  // namespace hub
 
-/// Whether a path stands for a place on the Hub. "owner/name" does if there is nothing of that name
-/// here, and it does not look like the name of a weight file.
+/// Whether a path stands for a place on the Hub. "owner/name" does if nothing on disk has that
+/// name, and it does not look like the name of a weight file.
 bool is_address(const std::filesystem::path& path);
 
 /// Throws `UsageError` for an address, on behalf of a verb that works on the user's own files.

@@ -19,7 +19,7 @@ Model open_counterpart(const std::filesystem::path& path, OpenOptions options,
     try {
       return open_any(path, narrower, context);
     } catch (const UsageError&) {
-      continue;  // If the part was not the cause, the last try fails too.
+      continue;  // Any error that these options did not cause is thrown by the last try.
     }
   }
   return open_any(path, whole, context);

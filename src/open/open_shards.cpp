@@ -1,3 +1,5 @@
+// Opens a sharded model, by its index or by the numbers in its file names.
+
 #include <map>
 #include <set>
 
@@ -26,7 +28,7 @@ std::optional<WeightMap> read_index(const io::Files& files, const fs::path& path
   const std::string head = head_of(*files.open(path));
   const auto name = parse_file_name(path_text(path.filename()));
   const bool named_as_one = name && name->is_index;
-  // Without its zeros, the start of wide text is enough like UTF-8 for the pattern.
+  // Dropping the zeros of UTF-16 or UTF-32 text leaves enough ASCII for the pattern to match.
   std::string narrow = head;
   if (is_wide_text(head)) std::erase_if(narrow, [](char c) { return c == 0 || (c & 0x80) != 0; });
   if (!json_start.found_in(narrow) && !named_as_one) return std::nullopt;
@@ -102,7 +104,8 @@ Model open_shard(const Opening& opening, const fs::path& path, const fs::path& a
   return Opening{options, opening.context, opening.strict, false, opening.files}.file(path);
 }
 
-/// Some loaders go by the index, and others take the last copy that they come upon.
+/// Refuses two different tensors under one name, since some loaders go by the index and others take
+/// the last copy that they find.
 void require_same_copy(const Tensor& earlier, const NamedTensor& later) {
   const Tensor& copy = later.tensor;
   if (earlier.dtype() == copy.dtype() && earlier.shape() == copy.shape() &&

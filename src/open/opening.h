@@ -18,12 +18,12 @@ struct Opening {
   /// Whether a folder was asked for, so that even a raw shard stands for its whole set.
   bool in_folder = false;
   const io::Files& files = io::local_files();
-  /// Set where only graphs will do: the one to pick in a folder, or empty for all of them.
+  /// Set if the caller wants only graphs: the one to pick in a folder, or empty for all of them.
   std::optional<std::string> graph{};
   /// Whether to take the adapter of a folder that also holds a model.
   bool wants_adapter = false;
 
-  /// The same, with other files to read.
+  /// A copy of this opening that reads from `others`.
   Opening among(const io::Files& others) const {
     return {options, context, strict, in_folder, others, graph, wants_adapter};
   }

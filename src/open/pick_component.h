@@ -1,5 +1,7 @@
 #pragma once
 
+// Takes one component out of a pipeline or a checkpoint that is already open.
+
 #include <string>
 
 #include "weightcast/context.h"
@@ -7,7 +9,7 @@
 
 namespace weightcast {
 
-/// What `OpenOptions::component` would have given, of a model that is already open.
+/// Gives the same model as opening with `OpenOptions::component` would have.
 Model pick_component(const Model& model, const std::string& name, const Context& context);
 
 }  // namespace weightcast

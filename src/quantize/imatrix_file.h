@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the importance matrices that llama-imatrix writes.
+
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -14,7 +16,7 @@ struct ImatrixFile {
   /// By the name of a weight, the mean square of each of its inputs. A stack of experts has them
   /// for one expert after another.
   std::map<std::string, std::vector<float>> entries;
-  /// What it was calibrated on, if it says.
+  /// The name of the data that the matrix was calibrated on, if the file gives it.
   std::string dataset{};
   std::uint32_t chunks = 0;
 };

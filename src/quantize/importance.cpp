@@ -68,8 +68,8 @@ class Matcher {
     return length == inputs_of(entry) || (shape.size() == 3 && length == shape[0] * shape[2]);
   }
 
-  /// All the tensors of one part differ from their entries by the same prefix: the one that finds
-  /// the most. Matching each by its ending alone could take a decoder's layer for an encoder's.
+  /// Matches one part's tensors to entries under a single prefix: the one with which the most fit.
+  /// Matching each tensor by its ending alone could take a decoder's layer for an encoder's.
   std::map<std::size_t, const Entry*> match(const std::vector<Seeker>& seekers) const {
     std::map<Prefixes, std::map<std::size_t, const Entry*>> found;
     for (const Seeker& seeker : seekers) {
@@ -97,7 +97,7 @@ class Matcher {
  private:
   /// What only the model's names start with, and what only the file's do. One at least is empty.
   using Prefixes = std::pair<std::string, std::string>;
-  /// How many entries fit, and whether they do so as they are.
+  /// How many entries fit, and whether they do so without any prefix.
   using Score = std::pair<std::ptrdiff_t, bool>;
 
   void add_readings(std::size_t tensor, const std::string& name,
@@ -116,7 +116,8 @@ class Matcher {
   const Model& model_;
   const Context& context_;
   bool has_conv1d_;
-  /// An entry whose whole name is the ending comes first.
+  /// The entries by each ending of their names. An entry whose whole name is the ending comes
+  /// first.
   std::map<std::string_view, std::vector<const Entry*>> by_ending_;
 };
 
@@ -246,7 +247,7 @@ void Importance::report(const std::vector<TypeChoice>& choices, Metadata& metada
   if (weighted == 0) return;
   std::erase_if(metadata,
                 [](const auto& each) { return each.first.starts_with("quantize.imatrix."); });
-  // Not the whole path, which would publish the layout of the user's disk.
+  // Only the name is recorded, since the whole path would publish the layout of the user's disk.
   metadata["quantize.imatrix.file"] = path_text(path_.filename());
   metadata["quantize.imatrix.entries_count"] = static_cast<std::uint32_t>(file_.entries.size());
   if (!file_.dataset.empty()) metadata["quantize.imatrix.dataset"] = printable(file_.dataset);

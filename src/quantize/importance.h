@@ -1,5 +1,7 @@
 #pragma once
 
+// Matches the entries of an importance matrix to a model's tensors.
+
 #include <cstddef>
 #include <filesystem>
 #include <string>
@@ -10,22 +12,22 @@
 
 namespace weightcast {
 
-/// An importance matrix, matched to the tensors of one model. Its names may be those of either of
-/// the family's namings, with a prefix more or less.
+/// An importance matrix, matched to the tensors of one model. Its names may be in either of the
+/// family's namings, and may have or lack a prefix.
 class Importance {
  public:
-  /// With an empty path, nothing has any.
+  /// If `path` is empty, no tensor has any importance.
   Importance(const std::filesystem::path& path, const Model& model,
              const std::vector<TypeChoice>& choices, const Context& context);
 
   Importance(const Importance&) = delete;
   Importance& operator=(const Importance&) = delete;
 
-  /// For the tensor at this index; empty if there is none.
+  /// The importance of each column of the tensor at this index; empty if the file has none for it.
   const std::vector<float>& of_columns(std::size_t tensor) const;
 
-  /// The same for a matrix that is stored as [in, out]. That cannot guide the search, as all the
-  /// weights of a block then meet one input.
+  /// The importance of each row of a matrix that is stored as [in, out]. These values cannot guide
+  /// the search, because all the weights of a block then meet the same input.
   const std::vector<float>& of_rows(std::size_t tensor) const;
 
   /// Says what matched, in a note and in llama-quantize's metadata keys.

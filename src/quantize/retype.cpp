@@ -57,7 +57,8 @@ void warn_of_idle_search(const Model& model, const std::vector<TypeChoice>& choi
 
 /// Refuses the tensors that stay as they are stored, if the format cannot hold them so.
 void check_held(const Model& model, const std::vector<TypeChoice>& choices, const Format& format) {
-  // What one GGUF held, another can: FP8, and weights with llama.cpp's scales.
+  // A GGUF may keep whatever came from another GGUF, such as FP8 or weights with llama.cpp's
+  // scales.
   const bool is_from_its_like = format.name == "gguf" && model.origin.format == format.name;
   std::vector<std::string> names;
   std::string_view type;
@@ -84,8 +85,8 @@ void check_held(const Model& model, const std::vector<TypeChoice>& choices, cons
   });
 }
 
-/// The gguf package takes BF16 for rows of bytes, and fails on a whole file if one tensor has no
-/// row.
+/// The gguf package reads BF16 as rows of bytes, and one BF16 scalar makes it refuse the whole
+/// file.
 void widen_bf16_scalars(const Model& model, std::vector<TypeChoice>& choices,
                         std::vector<std::string>& notes) {
   std::vector<std::string> names;
@@ -168,7 +169,7 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
   for (const Rule& rule : options.rules) check_recipe(rule.type, format);
   const TypeLimits limits{format.writer->wants_f32_parameters, loader, !options.target.empty()};
   std::vector<TypeChoice> choices = choose_types(model, options, limits, notes, context);
-  // On its way back to Paddle, a matrix of unknown orientation needs no turning.
+  // A matrix of unknown orientation can still be written to Paddle, since it needs no transposing.
   std::optional<Model> as_stored;
   if (format.has_paddle_layout) as_stored = with_stored_orientation(model);
   for (const NamedTensor& entry : (as_stored ? *as_stored : model).tensors()) {

@@ -1,5 +1,8 @@
 #pragma once
 
+// The step of a plan that chooses each tensor's type, and wraps it in the cast or quantizer for
+// that.
+
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -21,7 +24,7 @@ struct Lineage {
 
 struct Retyped {
   Model model;
-  /// By the source of each stored tensor, since names change when encodings are expanded.
+  /// Keyed by each stored tensor's source, since names change when encodings are expanded.
   std::unordered_map<const TensorSource*, Lineage> lineage;
   std::vector<PatchedTensor> patched;
   std::string mix;

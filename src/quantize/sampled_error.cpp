@@ -50,14 +50,15 @@ Sample sample_of(const Tensor& matrix, std::span<const float> of_columns,
                                       : of_rows[i / columns]);
     }
   }
-  // The conversion itself will refuse these, and can say where they are.
+  // NaN and infinity count as zero here: the conversion will refuse them, and can say where they
+  // are.
   std::ranges::replace_if(sample.values, [](float value) { return !std::isfinite(value); }, 0.0F);
   return sample;
 }
 
-/// What each error counts for. Trained models have a few inputs that dwarf all others, on a few
-/// tokens only. The search fits their weights well in any type, and if they counted in full, the
-/// whole matrix would seem to need no bits.
+/// Caps the importance at its 98th percentile. Trained models have a few inputs that dwarf all
+/// others, on a few tokens only. The search fits their weights well in any type, and if they
+/// counted in full, the whole matrix would seem to need no bits.
 std::vector<float> capped(std::vector<float> importance) {
   std::vector<float> sorted = importance;
   const auto high = sorted.begin() + static_cast<std::ptrdiff_t>(sorted.size() * 98 / 100);
@@ -98,7 +99,8 @@ std::vector<double> sampled_errors(const Tensor& matrix, std::span<const DType> 
   for (const DType dtype : types) {
     // Clamped, a value that is too large for the type shows as a large error.
     kernels::read_floats(recode(original, dtype, Clamp{}, in_sample), 0, restored, workspace);
-    // Half of it is unweighted, as calibration sees only some of what the model will meet.
+    // Half of the score is unweighted, as calibration sees only some of the inputs the model will
+    // meet.
     errors.push_back((relative_error(restored, sample.values, counts_for) +
                       relative_error(restored, sample.values, {})) /
                      2);

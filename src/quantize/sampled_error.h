@@ -1,5 +1,7 @@
 #pragma once
 
+// Estimates from a sample how much error each type would give a matrix.
+
 #include <span>
 #include <vector>
 
@@ -14,7 +16,7 @@ std::vector<double> sampled_errors(const Tensor& matrix, std::span<const DType> 
                                    const Search& search, std::span<const float> row_importance,
                                    Workspace& workspace);
 
-/// The most weights that it reads.
+/// The most weights that `sampled_errors` reads from one matrix.
 inline constexpr std::uint64_t sampled_elements = std::uint64_t{1} << 16;
 
 }  // namespace weightcast

@@ -14,17 +14,19 @@ namespace {
 
 using Row = std::pair<Role, double>;
 
-// A layer's share does not grow with its size, so small ones are the cheaper to protect.
+// A layer's sensitivity does not grow with its size, so small layers are cheaper to protect.
 constexpr auto of_layers = std::to_array<Row>(
     {{Role::value, 1.2}, {Role::fused_qkv, 1.7}, {Role::attention_output, 0.9}, {Role::down, 1.5}});
 constexpr double of_query_or_key = 0.25;
 constexpr double of_other_layers = 1.3;
 
-// These grow with the vocabulary, and are for each weight, as multiples of the layers' mean. Every
-// factor of 4 is worth a bit. An untied head gets the two that llama-quantize gives it.
+// Embeddings and heads grow with the vocabulary, so their sensitivity is per weight, as a multiple
+// of the layers' mean. A factor of 4 is worth one bit, and an untied head gets the two extra bits
+// that llama-quantize gives it.
 constexpr double per_embedding_weight = 0.33;
 constexpr double per_head_weight = 16;
-// Most of this comes of a few huge inputs, which an importance matrix takes care of.
+// A tied head is more sensitive because of a few huge inputs, which an importance matrix takes care
+// of.
 constexpr double per_tied_head_weight = 64;
 
 double of_layer(const NamedTensor& entry, Role role) {

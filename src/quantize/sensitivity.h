@@ -1,5 +1,7 @@
 #pragma once
 
+// Weighs tensors by their role, so that --size spends its bytes where error does the most harm.
+
 #include "families/traits.h"
 
 namespace weightcast {
@@ -10,17 +12,18 @@ class Sensitivity {
  public:
   Sensitivity(const Model& model, const Traits& traits);
 
-  /// `is_guided` if an importance matrix will guide its search.
+  /// `is_guided` says whether an importance matrix will guide the tensor's quantizer.
   double of(const NamedTensor& entry, bool is_guided) const;
 
  private:
-  /// The family's role for it where it has a particular one, and else the general one.
+  /// The tensor's role in its family if that is a particular one, and else its role by the general
+  /// rules.
   Role role_of(const NamedTensor& entry) const;
 
   const Traits& traits_;
   Roles roles_;
   bool embedding_is_head_;
-  /// Of the layers, over all their weights.
+  /// The sum of the layers' sensitivities, divided by the number of their weights.
   double mean_per_weight_ = 0;
 };
 

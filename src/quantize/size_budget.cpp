@@ -19,8 +19,8 @@ using Option = SizeBudget::Option;
 
 constexpr std::uint64_t gguf_alignment = 32;
 
-// For rows that K blocks fit, and for other multiples of 32. Q4_0 and its like have more error than
-// the K type of their size.
+// The first list is for rows that K blocks fit, and the second for other multiples of 32. The first
+// omits Q4_0 and its like, which have more error than the K type of their size.
 constexpr std::array long_block_types{Q2_K, Q3_K, IQ4_XS, Q4_K, Q5_K, Q6_K, Q8_0};
 constexpr std::array short_block_types{Q4_0, IQ4_NL, Q4_1, Q5_0, Q5_1, Q8_0};
 
@@ -39,7 +39,7 @@ std::vector<DType> types_for(const Tensor& tensor, const Trait& trait, const Typ
     types.assign(long_block_types.begin(), long_block_types.end());
   }
   std::erase_if(types, [&](DType dtype) { return !is_allowed(dtype, tensor, trait, limits); });
-  // Its own type loses nothing, and so no larger one can do better.
+  // The tensor's own type loses nothing, so no larger type can do better.
   const DType own = tensor.dtype();
   const bool can_stay =
       own == F32 || own == F16 || own == BF16 || info(own).kind == Kind::quantized;
@@ -103,8 +103,8 @@ void measure(std::vector<Item>& items, const Model& model, const Importance& imp
   io::run({"sampling", items.size(), items.size() * sampled_elements, measure_one}, context);
 }
 
-/// One option for each item. From the smallest of all, it always takes the step up that removes
-/// the most cost for each byte, of those that it can still afford.
+/// Picks an option for each item. Starting from the smallest, each step is the affordable upgrade
+/// that removes the most cost for each byte.
 std::vector<std::size_t> allocate(const std::vector<Item>& items, std::uint64_t spare) {
   struct Step {
     double gain_per_byte;
@@ -183,7 +183,8 @@ Plan plan_to_size(
                      options.size, size_text(options.size), smallest, size_text(smallest));
   }
   std::uint64_t spare = options.size - smallest;
-  // Wider types can take more shards, and so more headers. With nothing spare it is the plan above.
+  // Wider types can take more shards, and so more headers, so a plan that is too large is made
+  // again with less to spare. With nothing to spare, the plan is the smallest one above.
   for (std::uint64_t haste = 1;; haste *= 2) {
     budget.spare = spare;
     Plan plan = make_plan(with_type, budget, haste == 1 ? context : quiet);

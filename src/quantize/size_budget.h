@@ -1,5 +1,7 @@
 #pragma once
 
+// --size: chooses each tensor's type so that the output fits a number of bytes.
+
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -11,14 +13,15 @@
 
 namespace weightcast {
 
-/// Spends the bytes of `--size` where they remove the most error. It serves several plans of one
-/// conversion, and measures only once.
+/// Spends the bytes of `--size` where they remove the most error. One budget serves all the plans
+/// that a conversion tries, and measures the errors only once.
 class SizeBudget {
  public:
   /// The type to plan with. The tensors that it would quantize are those whose type is free.
   static constexpr std::string_view stand_in = "q8_0";
 
-  /// What the tensors may take beyond their smallest types. Without it they get those, unmeasured.
+  /// The bytes that the tensors may take beyond their smallest types. If this is not set, they get
+  /// the smallest types and nothing is measured.
   std::optional<std::uint64_t> spare;
 
   void assign(const Model& model, std::vector<TypeChoice>& choices, const TypeLimits& limits,
@@ -36,7 +39,7 @@ class SizeBudget {
   struct Item {
     std::vector<std::size_t> tensors;
     double sensitivity = 0;
-    /// From the smallest up.
+    /// The types that the item may take, from the smallest up.
     std::vector<Option> options;
   };
 

@@ -179,7 +179,8 @@ class Chooser {
     return choice;
   }
 
-  /// A checkpoint's autoencoder, and the tables of noise levels that lie beside its models.
+  /// Plain FP8 would spoil a checkpoint's autoencoder, and the tables of noise levels beside its
+  /// models.
   bool needs_more_than_a_byte(const NamedTensor& entry, const Trait& trait) const {
     const bool is_beside_a_model = trait.part == nullptr && !traits_.parts().empty() &&
                                    entry.name.find_first_of("./") == std::string::npos;
@@ -197,7 +198,8 @@ class Chooser {
         has_table ? "write a single file with --layout original, or " : "");
   }
 
-  /// F32 keeps every value, and is taken unless the user has asked for a lossy type anyway.
+  /// Replaces a choice that the loader cannot use with plain floats: F32, which keeps every value,
+  /// or F16 if the user has asked for a lossy type anyway.
   TypeChoice within_limits(TypeChoice choice, const NamedTensor& entry, const Trait& trait) {
     const Tensor& tensor = entry.tensor;
     const DType dtype = choice.dtype.value_or(tensor.dtype());

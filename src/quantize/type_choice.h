@@ -1,5 +1,7 @@
 #pragma once
 
+// Decides each tensor's type from --type, --rule, its role and what the output's programs can read.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,17 +13,16 @@
 namespace weightcast {
 
 struct TypeChoice {
-  /// Nothing keeps the tensor as it is stored.
+  /// Without a value, the tensor stays as it is stored.
   std::optional<DType> dtype{};
   /// Why the type is not simply the one asked for.
   std::string reason{};
   bool is_scaled = false;
-  /// What a rule keeps, not even --clamp touches.
+  /// Whether a --rule made the choice. Not even --clamp touches a tensor that a rule keeps.
   bool by_rule = false;
-  /// F16 was weightcast's choice, not the user's, so it must give way to F32 if a value is too
-  /// large.
+  /// Set if weightcast chose F16 and the user did not, so that values too large for it get F32.
   bool only_if_it_fits = false;
-  /// No rule or exemption holds it, so `--size` may give it any type.
+  /// Set if no rule or exemption fixes the type, so that `--size` may choose it.
   bool is_free = false;
 };
 
@@ -34,16 +35,17 @@ struct TypeLimits {
   bool is_binding = false;
 };
 
-/// Without one, a model reads its output through the token embedding, or is an encoder.
+/// Whether the model has an untied output layer. One without reads its output through the token
+/// embedding, or is an encoder.
 bool has_own_head(const Model& model);
 
-/// By `--type` or by a rule.
+/// Whether `--type` or any rule names fp8_scaled.
 bool asks_for_scaled_fp8(const ConvertOptions& options);
 
 std::string requantizing_note(std::size_t tensors);
 
-/// One choice for each tensor, from names and shapes alone. Adds notes on what the user did not ask
-/// for.
+/// One choice for each tensor, from names and shapes alone. Adds notes on the choices that differ
+/// from what the user asked for.
 std::vector<TypeChoice> choose_types(const Model& model, const ConvertOptions& options,
                                      const TypeLimits& limits, std::vector<std::string>& notes,
                                      const Context& context);

@@ -9,12 +9,12 @@
 
 namespace weightcast {
 
-/// F16 that weightcast chose gives way to F32 wherever it would overflow.
+/// Where weightcast chose F16, and the tensor overflows it or holds NaN, the choice becomes F32.
 void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choices,
                              const Context& context);
 
-/// Plain FP8 has no scale, so a tensor of small values would turn to zeros. By a sample of each,
-/// such tensors get BF16, unless a rule names their type.
+/// Plain FP8 has no scale, so a tensor of small values would turn to zeros. Tensors whose sample
+/// shows that get BF16, unless a rule names their type.
 void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices,
                            std::vector<std::string>& notes, const Context& context);
 

@@ -1,3 +1,5 @@
+// Makes a model card: fills in the front matter, and writes the body unless someone has edited it.
+
 #include "weightcast/card.h"
 
 #include <algorithm>
@@ -77,7 +79,7 @@ bool is_license(std::string_view text) {
   return id.found_in(text);
 }
 
-/// Empty for a path, which the Hub would refuse.
+/// The Hub id in what --base-model gave; empty for a local path, which the Hub would refuse.
 std::string base_model_from(const std::string& given, std::vector<std::string>& notes) {
   if (hub::has_scheme(given)) return hub::parse_address(given).id();
   const std::optional<hub::Address> address = hub::parse_short_address(given);
@@ -111,7 +113,7 @@ void drop_local_paths(FrontMatter& front, const std::string& key, std::vector<st
   }
 }
 
-/// A body carries its own checksum, by which one that nobody has edited is known.
+/// Appends the body's checksum, by which a later run can tell whether anyone has edited it.
 std::string sealed(std::string_view body) {
   return fmt::format("{}\n<!-- Kept up to date by weightcast until it is edited: {:08x} -->\n",
                      body, io::continue_crc(0, std::as_bytes(std::span(body))));
@@ -136,7 +138,7 @@ std::string card_text(CardFacts facts, const CardOptions& options, std::string_v
   }
   FrontMatter front(readme);
   for (const char* key : {"base_model", "tags"}) drop_local_paths(front, key, notes);
-  // What is given overrules what the card says, and that overrules the files.
+  // An option overrules what the card says, and the card overrules what was found in the files.
   const auto settle = [&](const std::string& key, const std::string& found,
                           const std::string& given = "") {
     if (!given.empty()) front.set(key, given);
@@ -147,7 +149,7 @@ std::string card_text(CardFacts facts, const CardOptions& options, std::string_v
   const std::string base = base_model_from(options.base_model, notes);
   if (facts.base_model == facts.repository) facts.base_model.clear();
   facts.base_model = settle("base_model", facts.base_model, base);
-  // Without the weights, nothing is known better than an earlier card knew it.
+  // If the weights could not be read, what an earlier card says of them is kept.
   const bool is_informed = facts.parameters > 0;
   if (facts.base_model.empty()) {
     notes.emplace_back("the card names no base model; --base-model gives it one");

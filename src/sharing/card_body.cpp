@@ -1,3 +1,6 @@
+// The Markdown of a model card: a summary, trigger words, files, and an example of loading the
+// model.
+
 #include "core/fail.h"
 #include "core/text/json.h"
 #include "core/text/pattern.h"
@@ -15,7 +18,7 @@ std::string fenced(std::string_view language, std::string_view text) {
   return fmt::format("{0}{1}\n{2}\n{0}\n", fence, language, text);
 }
 
-/// For a line of prose, where Markdown and HTML would otherwise act.
+/// Escapes text for a line of prose, where it would otherwise be read as Markdown or HTML.
 std::string plain(std::string_view text) {
   std::string result;
   for (const char c : printable(text)) {
@@ -25,7 +28,7 @@ std::string plain(std::string_view text) {
   return result;
 }
 
-/// JSON's strings are Python's too.
+/// A JSON string is also a valid Python string.
 std::string python_string(const std::string& text) { return dump_json(text); }
 
 std::string shell_word(std::string_view text) {
@@ -37,7 +40,7 @@ std::string shell_word(std::string_view text) {
 }
 
 std::string summary(const CardFacts& facts) {
-  // An existing card may give anything as its base.
+  // The base model is escaped, since it may come from an existing card and be any text.
   const std::string base = fmt::format("[{}](https://huggingface.co/{})", plain(facts.base_model),
                                        hub::url_encoded(facts.base_model, "/"));
   const auto naming_base = [&](std::string_view words) {

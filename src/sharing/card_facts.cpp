@@ -149,7 +149,8 @@ CardFacts facts_of(const Model& model, bool is_whole, const Context& context) {
   return facts;
 }
 
-/// Such as a LoRA at several epochs, or one model in several types.
+/// The facts of a folder with several models, such as a LoRA at several epochs or one model in
+/// several types.
 CardFacts facts_of_several(const fs::path& folder, const Context& context, const Keys& left_out) {
   std::optional<CardFacts> all;
   for (const std::string& file : io::list_folder(folder)) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The facts that a model card is made from, and the functions that gather them and write the card.
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -13,10 +15,10 @@ namespace weightcast {
 
 inline constexpr std::string_view card_name = "README.md";
 
-/// What a model's files say about it. What they do not say is empty.
+/// What a model's files say about it. A field is empty where they say nothing.
 struct CardFacts {
   std::string title;
-  /// Its own id on the Hub, where that is known.
+  /// The model's own id on the Hub, where that is known.
   std::string repository;
   /// A weight file of each model in the folder; none for a pipeline.
   std::vector<std::string> files;
@@ -39,7 +41,7 @@ struct CardFacts {
   std::string base_model;
   std::string prompt;
   std::string license;
-  /// Asks the Hub for another model's licence. Null if it cannot be asked.
+  /// Asks the Hub for another model's licence. Null if the Hub cannot be asked.
   std::function<std::string(const std::string& model)> license_of;
 };
 
@@ -48,7 +50,7 @@ struct CardFacts {
 CardFacts facts_about(const std::filesystem::path& path, const Context& context,
                       const std::vector<std::string>& left_out = {});
 
-/// A card made of `readme`, which may be empty.
+/// The text of the card, as an update of the existing `readme`, which may be empty.
 std::string card_text(CardFacts facts, const CardOptions& options, std::string_view readme,
                       std::vector<std::string>& notes);
 

@@ -13,7 +13,7 @@
 namespace weightcast {
 namespace {
 
-/// LibYAML's objects live on the stack, and must be given back to it.
+/// Frees the contents of a LibYAML object, which itself lives on the stack.
 template <typename T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
 
@@ -21,7 +21,7 @@ const yaml_char_t* yaml_chars(std::string_view text) {
   return reinterpret_cast<const yaml_char_t*>(text.data());
 }
 
-/// In double quotes and on one line, where any text stays text.
+/// The text as a YAML string in double quotes and on one line, so that it cannot be read as markup.
 std::string quoted(const std::string& text) {
   yaml_emitter_t emitter;
   yaml_emitter_initialize(&emitter);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads and edits the YAML front matter of a model card.
+
 #include <cstddef>
 #include <map>
 #include <string>
@@ -8,24 +10,24 @@
 
 namespace weightcast {
 
-/// The YAML at the top of a README. It is edited as text, so comments, order and the keys that are
+/// The YAML at the top of a README, edited as text so that comments, order and the keys that are
 /// not set stay as their author wrote them.
 class FrontMatter {
  public:
   /// Takes the front matter, if there is any, off the start of `readme`. Throws `FormatError`.
   explicit FrontMatter(std::string_view& readme);
 
-  /// A string, or the strings in a list.
+  /// The key's string, or the strings in its list.
   std::vector<std::string> list(const std::string& key) const;
 
-  /// The first of them; empty if there is none.
+  /// The first string of `list`; empty if there is none.
   std::string value(const std::string& key) const;
 
   void set(const std::string& key, const std::string& text);
   void set_list(const std::string& key, const std::vector<std::string>& texts);
   void erase(const std::string& key);
 
-  /// With its two lines of dashes.
+  /// The front matter, between its two lines of dashes.
   std::string text() const;
 
  private:

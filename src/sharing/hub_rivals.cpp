@@ -55,8 +55,8 @@ std::map<std::string, SetMembers> members_by_set(const FileList& files) {
   return sets;
 }
 
-/// Shards may be pushed a few at a time. Those that came before them stay, and what they replace
-/// goes unasked only once they are all there.
+/// Like `rivals_of`, but shards may be pushed a few at a time. Earlier shards of the same set stay,
+/// and the files that the set replaces are deleted without asking only once the set is complete.
 Rivals rivals_of_push(const FileList& sent, const FileList& present) {
   Rivals rivals = rivals_of(sent, present);
   std::map<std::string, SetMembers> new_sets = members_by_set(sent);
@@ -79,8 +79,8 @@ Rivals rivals_of_push(const FileList& sent, const FileList& present) {
   return rivals;
 }
 
-/// A download's record names its commit but not its repository, and one folder can hold the files
-/// of several.
+/// Tells whether a commit belongs to this repository. A download's record names only its commit,
+/// and one folder can hold files from several repositories.
 class OwnCommits {
  public:
   OwnCommits(hub::Repository& repository, const hub::Snapshot& snapshot, const Context& context)

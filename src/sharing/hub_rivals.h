@@ -13,15 +13,16 @@
 
 namespace weightcast {
 
-/// The paths to delete in the commit of `uploads`, which have been compared. The rest of a set that
-/// is replaced goes; at other rivals this throws, unless `choice` is "delete" or "keep".
+/// The paths to delete in the commit of `uploads`, which must have been through `hub::compare`. The
+/// old files of a replaced set are deleted; any other rival throws, unless `choice` is "delete" or
+/// "keep".
 std::vector<std::string> stale_in_repository(hub::Repository& repository,
                                              std::span<const hub::Upload> uploads,
                                              const std::string& choice, const Context& context);
 
-/// The paths to remove from a plain folder as `files` arrive: unedited downloads from this
-/// repository that it has dropped, within what `is_asked_for`, or that are outdated rivals. Throws
-/// at a rival that is the user's own.
+/// The paths to remove from a plain folder as `files` arrive: unedited downloads that are outdated
+/// rivals, or that `is_asked_for` covers and the repository has dropped. Throws at a rival that is
+/// the user's own.
 std::vector<std::string> stale_in_folder(
     const hub::PlainFolder& folder, hub::Repository& repository, const hub::Snapshot& snapshot,
     std::span<const hub::RemoteFile> files,

@@ -1,5 +1,7 @@
 #pragma once
 
+// Selects the files that `pull` and `push` transfer, by globs on their paths.
+
 #include <string>
 #include <string_view>
 #include <vector>

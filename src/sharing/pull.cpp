@@ -1,3 +1,5 @@
+// `pull`: picks a repository's files, with the shards and data that they need, and downloads them.
+
 #include <algorithm>
 #include <array>
 #include <set>
@@ -162,7 +164,7 @@ class Puller {
     brought_.insert(brought_.end(), files.begin(), files.end());
   }
 
-  /// For a cache that came without a listing.
+  /// Hashes the cached copy of a file, for a cache that has no listing to give the hash.
   void hash_cached_copy(hub::RemoteFile& file) const {
     const std::optional<fs::path> copy = cache_.find(file);
     if (!copy) return;

@@ -1,3 +1,5 @@
+// `push`: gathers the files, adds the card, checks for private data, then uploads and commits.
+
 #include <algorithm>
 #include <map>
 
@@ -97,7 +99,7 @@ class Pusher {
     if (owner.empty()) owner = hub::account_name(repository_, context_);
   }
 
-  /// A card describes a whole repository, so what goes to a path inside one has no say in it.
+  /// A card describes a whole repository, so a push to a path inside one makes no card.
   bool wants_card() const {
     return options_.card && repository_.address.kind == "model" &&
            repository_.address.path.empty() &&

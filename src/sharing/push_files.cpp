@@ -17,7 +17,7 @@ namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
 
-/// By its contents too, since a stranger can give a link any name.
+/// Checks the contents as well as the name, since a stranger can give a link any name.
 bool is_weight_file(const fs::path& file) {
   return parse_file_name(path_text(file.filename())) && io::state_of(file) &&
          format_by_content(head_of(*io::open_file(file))) != nullptr;
@@ -91,7 +91,8 @@ class PushedFileChooser {
 
   bool is_held_back(const std::string& path) {
     auto found = private_data::private_file(path);
-    // A link is as private as what it leads to in the folder, and is asked for by its own name.
+    // A link to a private file in the folder is private too, but --include names it by the link's
+    // path.
     if (const fs::path real = real_place_of(path); !found && io::lies_in(real, real_folder_)) {
       found = private_data::private_file(path_text(real.lexically_relative(real_folder_)));
       if (found) found->offset = 0;
@@ -112,8 +113,8 @@ class PushedFileChooser {
     }
   }
 
-  /// As in `convert`, a link may itself lead to any weights, and a pipeline's component is a folder
-  /// of its own.
+  /// Throws at a link that leads out of the model's folder. As in `convert`, a link directly to
+  /// weights may lead anywhere, and a pipeline's component counts as a folder of its own.
   void check_link(const std::string& path) {
     const fs::path file = place_of(path);
     const bool is_own_entry =
@@ -128,7 +129,7 @@ class PushedFileChooser {
     io::ConfinedFiles(io::local_files(), home, model_file_under(home)).open(file);
   }
 
-  /// Empty if there are no weights.
+  /// The first weight file under the folder; empty if there is none.
   const fs::path& model_file_under(const fs::path& folder) {
     const auto [entry, is_new] = model_files_.try_emplace(folder);
     if (!is_new) return entry->second;

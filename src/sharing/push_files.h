@@ -10,8 +10,8 @@
 
 namespace weightcast {
 
-/// Paths within the folder. What stays behind is added to `result`. Throws at a link that `convert`
-/// would not follow.
+/// The paths within `folder` to upload. The files that stay behind are added to `result`. Throws at
+/// a link that `convert` would not follow.
 std::vector<std::string> files_to_push(const std::filesystem::path& folder,
                                        const PushOptions& options, Pushed& result,
                                        const Context& context);

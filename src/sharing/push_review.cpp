@@ -13,7 +13,8 @@
 namespace weightcast {
 namespace {
 
-/// Formats keep their text before or after the bulk of their data.
+/// Only the ends of a binary file are searched, since formats keep their text before or after the
+/// data.
 constexpr std::uint64_t bytes_at_each_end = std::uint64_t{4} << 20;
 
 /// The text chunks of a PNG, where ComfyUI puts its graphs.
@@ -53,7 +54,7 @@ Redactor::Findings private_data_in(const FileToReview& file, const Context& cont
   const bool is_utf16 = head.starts_with("\xFF\xFE") && !parse_file_name(file.name);
   if ((is_utf16 || head.find('\0') == std::string::npos) && size <= limits::text_bytes) {
     std::string text = file.bytes->read_string(0, size);
-    // What is sought is ASCII, which UTF-16 only pads with zeros.
+    // Credentials and paths are ASCII, which UTF-16 only pads with zeros.
     std::erase(text, '\0');
     redactor.clean_file(file.name, text);
     return redactor.findings();

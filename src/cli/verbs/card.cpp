@@ -1,3 +1,5 @@
+// `weightcast card`: writes or updates a model's README.md.
+
 #include "cli/commands.h"
 #include "cli/hub_options.h"
 #include "core/text/text.h"

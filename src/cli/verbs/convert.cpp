@@ -1,3 +1,5 @@
+// `weightcast convert`: its options, the plan that --dry-run prints, and the closing summary.
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -22,7 +24,7 @@
 namespace weightcast::cli {
 namespace {
 
-/// A set of shards goes by its last file, which opens all of it.
+/// One line on the output. A set of shards is named by its last file, which opens the whole set.
 std::string output_text(const Plan& plan) {
   const std::string name =
       plan.folder ? path_label(plan.output) + "/" : path_label(plan.files.back().path);
@@ -163,7 +165,7 @@ class Convert final : public Command {
     const Model model = open_input(context);
     options_.overrides = reading_.overrides;
     HubOptions for_like = reading_.hub;
-    if (is_address(model.origin.path)) for_like.revision.clear();  // That one is MODEL's.
+    if (is_address(model.origin.path)) for_like.revision.clear();  // --revision belongs to MODEL.
     options_.like = fetch_like_folder(options_.like, for_like, context);
     options_.loras = open_loras(loras_, for_another_file(reading_), context);
     const Plan planned = plan(model, path_from_text(output_), options_, context);

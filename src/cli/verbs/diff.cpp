@@ -1,3 +1,5 @@
+// `weightcast diff`: its options, and the table of the tensors that differ.
+
 #include <fmt/format.h>
 
 #include <algorithm>

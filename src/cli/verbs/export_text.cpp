@@ -9,7 +9,7 @@
 namespace weightcast::cli {
 namespace {
 
-/// A decoder has two inputs and two outputs for the cache of each layer.
+/// The list of ports is cut short, since a decoder has two inputs and outputs for every layer.
 constexpr std::size_t most_ports = 12;
 
 void add_ports(const std::string& label, const std::vector<Port>& ports, Table& table) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The part of `inspect`'s text that describes ONNX and OpenVINO graphs.
+
 #include <string>
 
 #include "weightcast/graph.h"

@@ -1,3 +1,5 @@
+// `weightcast generate`: makes pictures with an exported pipeline, and saves them as PNG files.
+
 #include "weightcast/generate.h"
 
 #include <chrono>
@@ -153,7 +155,8 @@ class Generate final : public Command {
     request_.height = sides.back();
   }
 
-  /// A path or an address may have colons of its own.
+  /// Opens FILE[:TOKEN]. A path or an address may have colons of its own, so only a colon after the
+  /// last slash starts a token, and only if no file has the whole name.
   Embedding open_embedding(const std::string& text, const Context& context) const {
     const std::size_t colon = text.find(':', text.rfind('/') + 1);
     const bool has_token = colon != std::string::npos && !io::exists(path_from_text(text));
@@ -165,7 +168,7 @@ class Generate final : public Command {
     return *embedding;
   }
 
-  /// Before any work, since a picture can take minutes.
+  /// The pictures' paths, which are checked before any work because a picture can take minutes.
   std::vector<fs::path> checked_files() const {
     const fs::path path = path_from_text(output_);
     if (lowercase(path_text(path.extension())) != ".png") {

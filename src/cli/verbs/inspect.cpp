@@ -1,3 +1,5 @@
+// `weightcast inspect`: prints a model's overview, metadata, types and tensors.
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -17,7 +19,7 @@ std::string family_text(const Recognised& model) {
   return fmt::format("{} ({} names)", model.title, model.naming);
 }
 
-/// A pipeline's folders, or the models that were found in a checkpoint.
+/// Adds a row for each folder of a pipeline, or for each model that was found in a checkpoint.
 void add_components(const Inspection& inspection, Table& table) {
   const auto add = [&](const std::string& name, const std::string& prefix) {
     Tally tally;
@@ -77,7 +79,7 @@ std::string abridged(const Value& value) {
   std::string text = to_text(std::visit(start_of, value));
   if (text.size() <= longest) return text;
   std::size_t end = longest;
-  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Not inside a character.
+  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Do not cut a UTF-8 character.
   const auto length = []<typename T>(const T& held) -> std::string {
     if constexpr (requires { held.size(); }) {
       return counted(held.size(), std::same_as<T, std::string> ? "byte" : "item");

@@ -1,3 +1,5 @@
+// `weightcast lora convert`, `combine`, `resize` and `extract`.
+
 #include <algorithm>
 
 #include "cli/commands.h"

@@ -1,3 +1,5 @@
+// `weightcast pull`: downloads files from the Hub, and prints where they are.
+
 #include "cli/commands.h"
 #include "cli/hub_options.h"
 #include "commands/choices.h"
@@ -39,7 +41,7 @@ class Pull final : public Command {
       console.note(fmt::format("fetched {}; already there: {}", tally_text(pulled.files, true),
                                tally_text(pulled.files, false)));
     }
-    // The path alone, so that a script can take it.
+    // Standard output gets only the path, so that a script can capture it.
     console.print_line(path_label(pulled.path));
     return done;
   }

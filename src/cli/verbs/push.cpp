@@ -1,3 +1,5 @@
+// `weightcast push`: uploads a file or a folder to the Hub, and reports what was sent.
+
 #include "cli/commands.h"
 #include "cli/hub_options.h"
 #include "cli/table.h"

@@ -1,3 +1,5 @@
+// `weightcast run`: runs a graph on inputs from files, times it, and writes its outputs.
+
 #include <algorithm>
 #include <chrono>
 #include <set>
@@ -14,13 +16,13 @@
 namespace weightcast::cli {
 namespace {
 
-/// [NAME=]FILE
+/// The value of --input or --output, which is [NAME=]FILE.
 struct Binding {
   std::string name;
   std::filesystem::path file;
 };
 
-/// A name and a path may both hold "=".
+/// A port's name and a path may both hold "=", so a split that names a real port is tried first.
 Binding parse_binding(const std::string& text, const std::vector<Port>& ports) {
   const std::size_t first = text.find('=');
   const auto split_at = [&](std::size_t at) {
@@ -139,7 +141,7 @@ class Run final : public Command {
           name = required.front();
         }
         if (inputs.find(name) != nullptr) fail<UsageError>("input {} is given twice", quote(name));
-        // In memory, so that no run is timed with reading a file.
+        // The input is read into memory now, so that no run's time includes reading a file.
         const Tensor& tensor = entry.tensor;
         inputs.add(name, Tensor::from_bytes(tensor.dtype(), tensor.shape(), tensor.read_all()));
       }

@@ -1,5 +1,7 @@
 #pragma once
 
+// What `weightcast run` prints, as text or JSON: outputs, timings and the session's properties.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,7 +18,7 @@ struct RunReport {
   /// Absent if nothing was run.
   std::optional<Model> outputs{};
   double first_seconds = 0;
-  /// Of the runs after the first, in rising order.
+  /// The times of the runs after the first, in rising order.
   std::vector<double> repeat_seconds{};
   std::vector<std::string> written{};
 

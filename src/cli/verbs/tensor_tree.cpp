@@ -38,7 +38,7 @@ std::optional<std::uint64_t> block_number(std::string_view label) {
              : std::nullopt;
 }
 
-/// "0-3,7"
+/// Sorted numbers as ranges, such as "0-3,7".
 std::string ranges_text(const std::vector<std::uint64_t>& numbers) {
   std::vector<std::string> ranges;
   for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
@@ -49,7 +49,8 @@ std::string ranges_text(const std::vector<std::uint64_t>& numbers) {
   return fmt::to_string(fmt::join(ranges, ","));
 }
 
-/// By the next component of each name, with its separator; numbers in order, then names.
+/// Groups leaves by the next component of their names, with its separator. Numbered blocks come
+/// first, in order, and those with the same names and shapes inside are folded into one branch.
 std::vector<Branch> branches_of(const std::vector<Leaf>& leaves, bool splits) {
   std::map<std::pair<std::uint64_t, std::string_view>, std::vector<Leaf>> groups;
   for (const Leaf& leaf : leaves) {
@@ -90,7 +91,7 @@ void add_tensor_row(Table& table, const std::string& label, const std::vector<Le
              leaves.size() > 1 ? fmt::format("x{}", leaves.size()) : ""});
 }
 
-/// `lead` is the indent, and the components of a chain that has had no fork.
+/// `lead` starts the row: the indent, and then the labels of the parents that have only one child.
 void add_rows(Table& table, const Branch& branch, const std::string& lead, std::size_t indent,
               int depth) {
   std::vector<Leaf> below;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The tree of tensor names that `inspect` prints.
+
 #include <span>
 #include <string>
 

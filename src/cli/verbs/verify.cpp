@@ -1,3 +1,5 @@
+// `weightcast verify`: checks a model, and prints what is wrong with it.
+
 #include <fmt/format.h>
 
 #include "cli/commands.h"

@@ -35,7 +35,8 @@ bool is_config_of_a_model(const Json& config) {
   return std::ranges::any_of(keys, [&](const char* key) { return config.contains(key); });
 }
 
-/// For a file with a name of its own, which may only happen to lie beside the config.
+/// Whether the config describes these weights. A file with a name of its own may lie beside another
+/// model's config by chance.
 bool config_fits(const Json& config, const Model& stored, bool is_only_model,
                  const Context& context) {
   const std::vector<Part> parts = find_parts(stored, context);
@@ -52,7 +53,7 @@ std::optional<std::string> config_of(const Opening& opening, const io::Files& fi
   const std::optional<FileName> name = parse_file_name(path_text(file.filename()));
   if (!files.is_file(folder / "config.json") || (name && name->is_adapter())) return std::nullopt;
   const bool is_usual = name && name->has_usual_stem();
-  // A library would load these two together, so a broken config is an error only here.
+  // Libraries load the config with a file of a usual name, so only then is a broken one an error.
   const std::string text =
       is_usual ? *read_config(folder, files) : files.read_text(folder / "config.json");
   const Json config = json_or_null(text);
@@ -67,7 +68,7 @@ std::optional<std::string> config_of(const Opening& opening, const io::Files& fi
 
 void add_config_beside(const Opening& opening, const fs::path& file, Model& stored) {
   if (stored.metadata.contains(config_key)) return;
-  // The config may be an earlier output's, which this job is to replace.
+  // The config is not recorded as an input: it may be an earlier output's, which this job replaces.
   const io::Ambient<io::JobInputs> no_inputs(nullptr);
   for (const fs::path& place : places_of(opening.files, file)) {
     const fs::path folder = place.parent_path();
@@ -105,8 +106,8 @@ Model with_yaml_beside(const Opening& opening, const fs::path& file, Model check
           io::ConfinedFiles(opening.files, yaml.parent_path(), file).read_text(yaml);
       const std::string_view prediction =
           located(path_label(yaml), [&] { return prediction_in_yaml(text); });
-      // A YAML for noise is often a copy of the default one, so the checkpoint's own word counts
-      // more.
+      // A YAML that says epsilon is often a copy of the default one, so what the checkpoint itself
+      // states overrules it.
       const bool is_stated =
           stated_sampling(checkpoint, parts.front()).contains(prediction_setting);
       if (prediction != "v" && (prediction.empty() || is_stated)) continue;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the files around a weight file say about it.
+// Reads the files around a weight file that describe it: config, tokenizer, scheduler and YAML.
 
 #include <filesystem>
 
@@ -8,8 +8,8 @@
 
 namespace weightcast {
 
-/// Gives the tensors as stored the config.json that lies beside them, or beside the file that
-/// their link leads to, if it is theirs. The tokenizer and the generation config come with it.
+/// Gives `stored` the config.json beside `file`, or beside the file that its link leads to, if the
+/// config belongs to these weights. The tokenizer and the generation config come with it.
 void add_config_beside(const Opening& opening, const std::filesystem::path& file, Model& stored);
 
 /// Gives the UNet in `folder` the scheduler of the pipeline around it, which alone says what the

@@ -1,11 +1,13 @@
 #pragma once
 
-// The names of weight files:
+// Parses and builds the names of weight files, shards and indexes:
 //
-//   model.safetensors          model-00001-of-00002.safetensors       model.safetensors.index.json
-//   model.fp16.safetensors     model.fp16-00001-of-00002.safetensors
-//   model.safetensors.index.fp16.json older, and only read: model-00001-of-00002.fp16.safetensors
-//   model.safetensors.fp16.index.json
+//   single file   model.safetensors                  model.fp16.safetensors
+//   shard         model-00001-of-00002.safetensors   model.fp16-00001-of-00002.safetensors
+//   index         model.safetensors.index.json       model.safetensors.index.fp16.json
+//
+// Two older spellings are only read: model-00001-of-00002.fp16.safetensors and
+// model.safetensors.fp16.index.json.
 
 #include <cstddef>
 #include <optional>

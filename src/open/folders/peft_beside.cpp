@@ -38,7 +38,8 @@ std::vector<fs::path> places_of(const fs::path& path) {
   return places;
 }
 
-/// Nothing if what `read` finds is faulty: a neighbour's faults are not this file's.
+/// The result of `read`, or nothing if it finds a faulty file: a damaged neighbour must not keep
+/// the adapter from opening.
 template <typename Read>
 auto if_readable(const Read& read) -> std::optional<decltype(read())> {
   try {
@@ -60,7 +61,7 @@ std::optional<Adapter> factors_in(const std::function<Model()>& open) {
   return if_readable([&] { return adapters::read_adapter(filter(open(), is_no_token)); });
 }
 
-/// No two runs of training end with the same change to a layer.
+/// Compares only one layer, since no two runs of training end with the same change to it.
 bool is_copy_of(const Adapter& adapter, const Adapter& other) {
   const auto is_factored = [](const auto& patch) { return adapters::is_factored(patch.change); };
   const auto ours = std::ranges::find_if(adapter.patches, is_factored);
@@ -136,7 +137,8 @@ void add_peft_files(const Opening& opening, const fs::path& path, Model& stored)
     }
     is_contested = true;
   }
-  // Any other dialect has a convention of its own to fall back on.
+  // Only PEFT's scale is unknown without the config; other dialects have a convention to fall back
+  // on.
   if (is_contested && adapter->dialect == "peft") {
     stored.metadata[std::string(adapters::unknown_scale_key)] =
         fmt::format("the {} beside it may be another file's", peft_config_file);

@@ -1,6 +1,6 @@
 #pragma once
 
-// A PEFT adapter's scale is in a config beside it, or beside the file that a link leads to.
+// Finds the config that holds a PEFT adapter's scale, beside its file or where its links lead.
 
 #include <filesystem>
 
@@ -8,7 +8,7 @@
 
 namespace weightcast {
 
-/// Gives the model that was read from `path` its config and tokenizer, if it is such an adapter.
+/// Gives `stored`, which was read from `path`, its config and tokenizer if it is a PEFT adapter.
 void add_peft_files(const Opening& opening, const std::filesystem::path& path, Model& stored);
 
 }  // namespace weightcast

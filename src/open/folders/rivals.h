@@ -9,7 +9,7 @@ namespace weightcast {
 
 /// Old files that are not simply overwritten. Both lists hold names within the folder.
 struct Rivals {
-  /// The rest of a set that is written anew: a single file where shards come, or the reverse.
+  /// Files of a set that is written anew: an old single file where shards come, or the reverse.
   std::vector<std::string> same_set;
   /// What `from_pretrained` can take in place of the new weights, or apply on top of them: another
   /// format, a variant such as fp16, or an adapter with its config.

@@ -1,5 +1,8 @@
 #pragma once
 
+// Finds the files in a model's folder that go along with its weights, such as configs and
+// tokenizers.
+
 #include <filesystem>
 #include <functional>
 #include <string_view>
@@ -19,7 +22,7 @@ bool is_other_weights(std::string_view name);
 
 /// The files in a model's folder and a few levels below it. `takes` is asked about each file and
 /// folder that is not hidden, by its path within `folder`. A dead link to a file that loaders read
-/// gives one that cannot be read.
+/// becomes a side file that throws when it is read.
 std::vector<SideFile> side_files_under(
     const io::Files& files, const std::filesystem::path& folder,
     const std::function<bool(const std::filesystem::path& place)>& takes);

@@ -12,8 +12,8 @@
 
 namespace weightcast {
 
-/// A set of weight files, by the one file to open: like transformers, the single file before the
-/// index.
+/// A set of weight files, and the one file by which to open it. As in transformers, a single file
+/// is preferred to an index.
 struct WeightSet {
   std::string file;
   FileName name;
@@ -26,7 +26,8 @@ std::vector<WeightSet> weight_sets_in(const io::Files& files, const std::filesys
 std::vector<std::string> folders_with_weights(const io::Files& files,
                                               const std::filesystem::path& folder);
 
-/// The one to read first. Throws if there is none, or if nothing decides between two.
+/// The folder's sets, with the one to read first. Throws if there is none, or if nothing decides
+/// between two.
 std::vector<WeightSet> ranked_weight_sets(const io::Files& files,
                                           const std::filesystem::path& folder,
                                           std::string_view variant, bool wants_adapter);
