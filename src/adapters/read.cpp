@@ -209,6 +209,7 @@ class Reader {
   }
 
   void add_thirds(const Patch& fused) {
+    if (fused.magnitude) fail<UnsupportedError>("it has one magnitude for q, k and v together");
     const std::uint64_t rows = rows_changed_by(fused.change);
     if (rows % 3 != 0) fail<FormatError>("{} do not divide among q, k and v", counted(rows, "row"));
     std::uint64_t first = 0;

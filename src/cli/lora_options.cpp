@@ -3,9 +3,9 @@
 #include <map>
 
 #include "commands/lora_argument.h"
+#include "commands/option_values.h"
 #include "core/fail.h"
 #include "core/text/text.h"
-#include "core/text/value_types.h"
 
 namespace weightcast::cli {
 namespace {
@@ -35,16 +35,15 @@ std::string counts_text(const std::map<Key, std::uint64_t>& counts) {
 }  // namespace
 
 void describe_lora_facts(Parser& parser, LoraArguments& loras) {
-  parser.repeated(
-      "--lora-alpha ALPHA",
-      "The alpha of a LoRA's training; of several, one each in order, or auto",
-      [&loras](const std::string& text) {
-        const std::optional<Value> number = parse_value("f64", text);
-        if (!number && text != "auto") {
-          fail<UsageError>("--lora-alpha takes a number or auto, not {}", quote(text));
-        }
-        loras.alphas.push_back(number ? std::optional(std::get<double>(*number)) : std::nullopt);
-      });
+  parser.repeated("--lora-alpha ALPHA",
+                  "The alpha of a LoRA's training; of several, one each in order, or auto",
+                  [&loras](const std::string& text) {
+                    const std::optional<double> number = parse_number(text);
+                    if (!number && text != "auto") {
+                      fail<UsageError>("--lora-alpha takes a number or auto, not {}", quote(text));
+                    }
+                    loras.alphas.push_back(number);
+                  });
   parser.flag("--altered-base", "The base is the one that training left, as with PiSSA",
               loras.altered_base);
 }

@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "commands/option_values.h"
 #include "core/fail.h"
 #include "core/text/text.h"
-#include "core/text/value_types.h"
 #include "io/input.h"
 
 namespace weightcast {
@@ -16,12 +16,12 @@ LoraArgument parse_lora_argument(std::string_view text) {
     // A separator follows the colon of a drive, of an address or of a folder's name.
     if (colon == text.npos || text.find_first_of("/\\", colon) != text.npos) break;
     const std::string_view ending = text.substr(colon + 1);
-    const std::optional<Value> number = parse_value("f64", ending);
+    const std::optional<double> number = parse_number(ending);
     if (!number) {
       if (!io::exists(path_from_text(text.substr(0, colon)))) break;
       fail<UsageError>("the strength of a LoRA is a number such as 0.8, not {}", quote(ending));
     }
-    strengths.insert(strengths.begin(), std::get<double>(*number));
+    strengths.insert(strengths.begin(), *number);
     text = text.substr(0, colon);
   }
   LoraArgument argument{path_from_text(text)};

@@ -52,17 +52,4 @@ std::string Digest::finish() {
   return fmt::format("{:02x}", fmt::join(std::span(digest).first(length), ""));
 }
 
-std::string base64(std::string_view bytes) {
-  std::string text;
-  // OpenSSL counts in int, and pads nothing as long as pieces are multiples of three.
-  for (const Range range : cut(bytes.size(), 3 * default_chunk)) {
-    const std::size_t start = text.size();
-    text.resize(start + (range.count + 2) / 3 * 4);
-    EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data() + start),
-                    reinterpret_cast<const unsigned char*>(bytes.data() + range.first),
-                    static_cast<int>(range.count));
-  }
-  return text;
-}
-
 }  // namespace weightcast::hub

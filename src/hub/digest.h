@@ -37,6 +37,4 @@ class Digest {
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> state_;
 };
 
-std::string base64(std::string_view bytes);
-
 }  // namespace weightcast::hub

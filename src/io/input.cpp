@@ -45,6 +45,17 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
   return fs::equivalent(a.empty() ? "." : a, b.empty() ? "." : b, ignored);
 }
 
+std::vector<fs::path> places_linked_from(const fs::path& path) {
+  constexpr std::size_t most_links = 40;
+  std::vector<fs::path> places{path};
+  for (std::error_code error; places.size() <= most_links;) {
+    const fs::path target = fs::read_symlink(places.back(), error);
+    if (error) break;
+    places.push_back(places.back().parent_path() / target);
+  }
+  return places;
+}
+
 std::vector<std::string> list_folder(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code error;

@@ -32,4 +32,8 @@ bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b
 /// The names in a folder, sorted.
 std::vector<std::string> list_folder(const std::filesystem::path& folder);
 
+/// The path, and each place that its links lead through. In the Hub's cache only the middle one has
+/// the model's other files beside it.
+std::vector<std::filesystem::path> places_linked_from(const std::filesystem::path& path);
+
 }  // namespace weightcast::io

@@ -91,7 +91,6 @@ Model open_graph_file(const Opening& opening, const fs::path& path, const Shared
   origin.format = format.name;
   origin.files = graph->info.data_files;
   origin.files.insert(origin.files.begin(), path);
-  origin.notes.insert(origin.notes.end(), file->notes.begin(), file->notes.end());
   origin.graphs = {std::move(graph)};
   return model;
 }

@@ -1,6 +1,7 @@
 #include "open/open_lora.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "adapters/peft_config.h"
 #include "core/text/text.h"
@@ -38,6 +39,7 @@ Model open_with_components(const Opening& opening, const fs::path& path) {
       all.side_files.push_back({path_from_text(name) / file.path, file.bytes});
     }
     all.origin.format = part.origin.format;
+    std::ranges::copy(part.origin.files, std::back_inserter(all.origin.files));
   }
   all.origin.path = path.has_filename() ? path : path.parent_path();
   return all;

@@ -201,8 +201,11 @@ Model Opening::weights(const fs::path& path) const {
     return model;
   }
   Model model = index ? open_indexed(*this, path, *index) : open_from_shard(*this, path, *name);
-  model.config =
-      read_config(path.parent_path(), io::ConfinedFiles(files, path.parent_path(), path));
+  // A set with a name of its own may only happen to lie beside a config.
+  if (name && name->has_usual_stem()) {
+    model.config =
+        read_config(path.parent_path(), io::ConfinedFiles(files, path.parent_path(), path));
+  }
   return model;
 }
 

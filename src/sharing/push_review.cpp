@@ -6,6 +6,7 @@
 #include "core/limits.h"
 #include "core/text/private_data.h"
 #include "core/text/redactor.h"
+#include "core/text/unicode.h"
 #include "open/folders/file_names.h"
 #include "open/opening.h"
 #include "sharing/path_filter.h"
@@ -51,7 +52,7 @@ Redactor::Findings private_data_in(const FileToReview& file, const Context& cont
   const std::uint64_t size = file.bytes->size();
   const std::string head = file.bytes->read_string(0, std::min(size, bytes_at_each_end));
   Redactor redactor;
-  const bool is_utf16 = head.starts_with("\xFF\xFE") && !parse_file_name(file.name);
+  const bool is_utf16 = is_wide_text(head) && !parse_file_name(file.name);
   if ((is_utf16 || head.find('\0') == std::string::npos) && size <= limits::text_bytes) {
     std::string text = file.bytes->read_string(0, size);
     // Credentials and paths are ASCII, which UTF-16 only pads with zeros.

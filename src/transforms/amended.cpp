@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/float_source.h"
 #include "core/sizes.h"
+#include "core/text/pattern.h"
 #include "encodings/arithmetic.h"
 #include "kernels/numbers.h"
 #include "transforms/scaled_fp8.h"
@@ -51,7 +52,7 @@ class Decoded final : public FloatSource {
   Tensor stored_;
 };
 
-/// Whether the layer's settings mention "convrot". ComfyUI keeps them in the metadata, or in a
+/// Whether the layer's settings switch "convrot" on. ComfyUI keeps them in the metadata, or in a
 /// tensor of text.
 bool is_rotated(const Encoding& encoding) {
   std::string settings = encoding.description;
@@ -59,17 +60,20 @@ bool is_rotated(const Encoding& encoding) {
     if (part.name != "comfy_quant") continue;
     for (const std::byte byte : part.tensor.read_all()) settings += static_cast<char>(byte);
   }
-  return settings.find("convrot") != std::string::npos;
+  static const Pattern switched_on(R"("convrot"\s*:\s*true)");
+  return switched_on.found_in(settings);
 }
 
 /// Encodes `values` as scaled FP8 under the part names of `encoding`. Gives nothing unless that
-/// encoding is unrotated E4M3 with one scale for the whole weight.
+/// encoding is unrotated E4M3 with one scale for the whole weight and no zero point.
 std::optional<Tensor> rescaled(Encoding encoding, const Tensor& values) {
   const auto scale = std::ranges::find_if(encoding.parts, [](const Encoding::Part& part) {
     return part.name == "scale_weight" || part.name == "weight_scale" || part.name == "scale";
   });
   Tensor& codes = encoding.parts.front().tensor;
-  if (encoding.name != "FP8_SCALED" || codes.dtype() != DType::F8_E4M3 ||
+  const bool is_shifted = std::ranges::any_of(
+      encoding.parts, [](const Encoding::Part& part) { return part.name.ends_with("zero_point"); });
+  if (encoding.name != "FP8_SCALED" || is_shifted || codes.dtype() != DType::F8_E4M3 ||
       scale == encoding.parts.end() || scale->tensor.elements() != 1 || is_rotated(encoding)) {
     return std::nullopt;
   }

@@ -196,8 +196,8 @@ def load_into(
 
     Tensors are filled in place. Those on the meta device are replaced, as are those that `dtype`,
     `device` or `packed` change, and ties are kept. A weight that the source lacks is an error
-    unless `strict` is False; if it is True, so is any missing or unexpected name. After an error
-    nothing has changed.
+    unless `strict` is False; if it is True, so is any missing or unexpected name. Names and
+    shapes are checked before anything changes.
     """
     check_names(options, Transforming)
     element, recipe = split_type(dtype, options, packed)

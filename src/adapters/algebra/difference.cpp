@@ -35,7 +35,7 @@ Patch patch_for(const Model& base, const std::vector<Part>& parts, const std::st
   return {.label = name,
           .owner = owner_of(Region{component, "", part}),
           .module = module_of(local),
-          .is_bias = local.ends_with(".bias") || local.ends_with("_bias"),
+          .is_bias = local.ends_with(".bias") || local.ends_with("proj_bias"),
           .change = Dense{patched(decoded(tuned), minus, 1, std::make_shared<FactorCache>())},
           .is_layer = local.ends_with("weight") && role_of_layer(module_of(local)) != Role::norm};
 }

@@ -113,13 +113,6 @@ Model with_new_sizes(Model merged, const Ties& ties, const Context& context) {
   return merged;
 }
 
-bool is_tokenizer_file(const std::filesystem::path& path) {
-  static const Pattern names(
-      R"(^(tokenizer(_config)?|special_tokens_map|added_tokens|vocab|merges)"
-      R"(|spiece|sentencepiece\.bpe|chat_template)\.(json|txt|model|jinja)$)");
-  return names.found_in(path_text(path));
-}
-
 void take_tokenizers(Model& merged, std::span<const TokenChange> changes) {
   std::map<std::filesystem::path, Tensor> taken;
   for (const auto& [adapter, tensor] : changes) {

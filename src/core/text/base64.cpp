@@ -2,6 +2,7 @@
 
 #include <openssl/evp.h>
 
+#include "core/chunks.h"
 #include "core/fail.h"
 
 namespace weightcast {
@@ -17,8 +18,13 @@ int run(Code code, std::string_view in, std::string& out) {
 }  // namespace
 
 std::string to_base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4, '\0');
-  run(EVP_EncodeBlock, bytes, text);
+  std::string text;
+  // OpenSSL counts in int, and pads nothing as long as the pieces are multiples of three.
+  for (const Range range : cut(bytes.size(), 3 * default_chunk)) {
+    std::string piece((range.count + 2) / 3 * 4, '\0');
+    run(EVP_EncodeBlock, bytes.substr(range.first, range.count), piece);
+    text += piece;
+  }
   return text;
 }
 

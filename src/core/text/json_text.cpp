@@ -76,9 +76,13 @@ std::string with_non_finite_disguised(std::string_view text) {
 std::string with_non_finite_revealed(std::string text) {
   for (const std::string_view word : non_finite_words) {
     const std::string disguise = disguise_of(word);
-    for (std::size_t at = 0; (at = text.find(disguise, at)) != std::string::npos;) {
-      text.replace(at, disguise.size(), word);
+    std::string revealed;
+    std::size_t from = 0;
+    for (std::size_t at = 0; (at = text.find(disguise, from)) != std::string::npos;) {
+      revealed.append(text, from, at - from).append(word);
+      from = at + disguise.size();
     }
+    text = revealed.append(text, from);
   }
   return text;
 }

@@ -1,16 +1,15 @@
 #include "families/layouts/shapes.h"
 
 #include "core/sizes.h"
+#include "formats/gguf/gguf.h"
 
 namespace weightcast {
 namespace {
 
-constexpr std::size_t highest_ggml_rank = 4;
-
 /// The tensor's shape at its true rank, or nothing if that cannot be worked out.
 std::optional<Shape> with_rank(std::size_t rank, const NamedTensor& entry, const Model& model) {
   Shape shape = entry.tensor.shape();
-  if (rank <= highest_ggml_rank) {
+  if (rank <= gguf::highest_ggml_rank) {
     shape.insert(shape.begin(), rank - shape.size(), 1);
     return shape;
   }

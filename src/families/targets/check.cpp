@@ -11,11 +11,10 @@
 #include "families/llamacpp/rope.h"
 #include "families/llamacpp/vocabulary.h"
 #include "families/targets/scale_reach.h"
+#include "formats/gguf/gguf.h"
 
 namespace weightcast {
 namespace {
-
-constexpr std::size_t highest_ggml_rank = 4;
 
 std::string_view name_of(Container container) {
   return container == Container::gguf   ? "a GGUF"
@@ -217,11 +216,11 @@ class Checker {
       const Shape& shape = entry.tensor.shape();
       const auto recorded = storage_.stored_shapes.find(entry.name);
       const Shape& stored = recorded == storage_.stored_shapes.end() ? shape : recorded->second;
-      if (stored.size() > highest_ggml_rank && !reads_any_rank) {
+      if (stored.size() > gguf::highest_ggml_rank && !reads_any_rank) {
         find_in(entry.name, "cannot read more than four dimensions in this file");
       }
-      const bool is_folded =
-          loader_->is_ggml && stored.size() == highest_ggml_rank && shape.size() > stored.size();
+      const bool is_folded = loader_->is_ggml && stored.size() == gguf::highest_ggml_rank &&
+                             shape.size() > stored.size();
       if (stored != shape && !loader_->honours_recorded_shapes && !is_folded) {
         find_in(entry.name,
                 "ignores the record of the true shape of tensors that are stored in another");

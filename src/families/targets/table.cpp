@@ -167,7 +167,6 @@ std::vector<Target> make_targets() {
          .takes_shards = true,
          .decodes = Decodes::ggml_scales,
          .runs_decoders = true,
-         .unpacks = Unpacks::matrices,
          .takes_fp8 = true,
          .wants_f32_vectors = true,
          .is_ggml = true,

@@ -18,7 +18,7 @@ namespace weightcast {
 enum class Container : std::uint8_t { gguf, file, folder };
 
 /// Which quantized tensors a program unpacks. The bytes of any other are taken for plain numbers.
-enum class Unpacks : std::uint8_t { linear_layers, layers, matrices, everything };
+enum class Unpacks : std::uint8_t { linear_layers, layers, everything };
 
 /// Which weights with scales beside them a program decodes.
 enum class Decodes : std::uint8_t {

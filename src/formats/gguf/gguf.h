@@ -18,6 +18,8 @@
 
 namespace weightcast::gguf {
 
+inline constexpr std::size_t highest_ggml_rank = 4;
+
 inline constexpr std::string_view magic = "GGUF";
 inline constexpr std::uint32_t default_alignment = 32;
 

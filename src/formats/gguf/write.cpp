@@ -18,7 +18,6 @@ namespace {
 constexpr std::uint32_t version = 3;
 constexpr std::uint32_t quantization_version = 2;
 constexpr std::size_t longest_ggml_name = 63;
-constexpr std::size_t highest_ggml_rank = 4;
 constexpr std::string_view file_type_key = "general.file_type";
 
 constexpr auto mix_file_types = std::to_array<std::pair<std::string_view, std::uint32_t>>({

@@ -92,7 +92,6 @@ class GraphFile {
   Metadata metadata;
   /// Weights that are saved with the graph, and cannot be taken out of it.
   std::vector<NamedTensor> unreadable;
-  std::vector<std::string> notes;
 };
 
 struct GraphInput {

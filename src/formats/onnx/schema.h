@@ -22,7 +22,7 @@ namespace of_training {
 inline constexpr Number initialization = 1, algorithm = 2;
 }
 namespace of_function {
-inline constexpr Number output = 5, node = 7, attribute = 11, value_info = 12;
+inline constexpr Number node = 7, attribute = 11, value_info = 12;
 }
 namespace of_graph {
 inline constexpr Number node = 1, name = 2, initializer = 5, input = 11, output = 12,

@@ -168,10 +168,10 @@ class FoldCheck {
 
 std::vector<std::string> folded_away(const Filling& filling,
                                      const std::set<std::string>& taken_elsewhere) {
-  const FoldCheck detective(filling);
+  const FoldCheck check(filling);
   std::vector<std::string> names;
   for (const NamedTensor* entry : filling.leftovers()) {
-    if (detective.is_folded(*entry, taken_elsewhere.contains(entry->name))) {
+    if (check.is_folded(*entry, taken_elsewhere.contains(entry->name))) {
       names.push_back(entry->name);
     }
   }

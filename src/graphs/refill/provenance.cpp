@@ -27,13 +27,15 @@ const std::array famous_numbers{// In the forms of GELU.
 struct Precision {
   double error;
   int digits;
+  /// The most significant bits of a size. In 16 bits, nearly every number is a power of some size.
+  int size_bits;
   /// The error of the numbers that are too small for the full precision.
   double least_error = 0;
 };
 
 Precision precision_of(DType dtype) {
-  if (dtype == DType::F16) return {5e-4, 2, 3e-8};
-  return dtype == DType::BF16 ? Precision{4e-3, 2} : Precision{1.2e-7, 4};
+  if (dtype == DType::F16) return {5e-4, 2, 4, 3e-8};
+  return dtype == DType::BF16 ? Precision{4e-3, 2, 3} : Precision{1.2e-7, 4, 16};
 }
 
 bool is_round_number(double value, Precision precision) {
@@ -45,13 +47,18 @@ bool is_round_number(double value, Precision precision) {
   };
   const double unit = std::pow(10, std::floor(std::log10(size)) + 1 - precision.digits);
   // Attention scales by powers of a head's size, and T5 divides by the logarithm of a count.
+  const auto nearest_size = [&](double near) {
+    const double step =
+        std::exp2(std::max(0.0, std::floor(std::log2(near)) + 1 - precision.size_bits));
+    return std::round(near / step) * step;
+  };
   const auto is_power_of_a_size = [&](double power) {
-    const double whole = std::round(std::pow(size, 1 / power));
+    const double whole = power == 1 ? std::round(size) : nearest_size(std::pow(size, 1 / power));
     return whole <= largest_size && is_it(std::pow(whole, power));
   };
   return is_it(std::round(size / unit) * unit) || std::ranges::any_of(famous_numbers, is_it) ||
          std::ranges::any_of(std::array{1.0, -1.0, 0.5, -0.5, -0.25}, is_power_of_a_size) ||
-         (std::exp(size) <= largest_size && is_it(std::log(std::round(std::exp(size)))));
+         (std::exp(size) <= largest_size && is_it(std::log(nearest_size(std::exp(size)))));
 }
 
 bool is_geometric(const std::vector<float>& values, Precision precision) {

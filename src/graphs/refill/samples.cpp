@@ -26,7 +26,7 @@ struct Difference {
     for (std::size_t i = 0; i < a.size(); ++i) {
       // Equal infinities are no difference.
       if (a[i] != b[i]) apart += std::pow(double{a[i]} - b[i], 2);
-      size += double{b[i]} * b[i];
+      if (std::isfinite(b[i])) size += double{b[i]} * b[i];
     }
   }
 

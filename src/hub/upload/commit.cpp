@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/chunks.h"
+#include "core/text/base64.h"
 #include "core/text/text.h"
 #include "hub/digest.h"
 #include "hub/snapshot.h"
@@ -34,7 +35,7 @@ std::map<std::string, Json> preupload(Repository& repository, std::span<const Up
       question["files"].push_back(
           {{"path", upload.path},
            {"size", size},
-           {"sample", base64(upload.bytes->read_string(0, std::min(size, sample_bytes)))}});
+           {"sample", to_base64(upload.bytes->read_string(0, std::min(size, sample_bytes)))}});
     }
     const Json reply =
         repository.ask(json_request(repository.api_url("preupload"), question), context);
@@ -63,7 +64,7 @@ Request commit_request(const Repository& repository, std::span<const Upload> upl
     } else {
       add("file", {{"path", upload.path},
                    {"encoding", "base64"},
-                   {"content", base64(contents_of(upload))}});
+                   {"content", to_base64(contents_of(upload))}});
     }
   }
   for (const std::string& path : deletions) add("deletedFile", {{"path", path}});

@@ -10,7 +10,7 @@
 #include "families/layouts/ldm_yaml.h"
 #include "families/layouts/sampling.h"
 #include "io/confined.h"
-#include "io/disk.h"
+#include "io/input.h"
 #include "io/inputs.h"
 #include "open/folders/side_file_walk.h"
 #include "open/folders/weight_sets.h"
@@ -19,14 +19,6 @@
 namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
-
-/// The file as it was named, and where it really is if that is elsewhere.
-std::vector<fs::path> places_of(const io::Files& files, const fs::path& file) {
-  std::vector<fs::path> places{file};
-  const fs::path real = files.real_path(file);
-  if (real != files.real_path(io::parent_of(file)) / file.filename()) places.push_back(real);
-  return places;
-}
 
 /// Any program may keep a config.json, and that of another must not get into an output.
 bool is_config_of_a_model(const Json& config) {
@@ -70,7 +62,7 @@ void add_config_beside(const Opening& opening, const fs::path& file, Model& stor
   if (stored.metadata.contains(config_key)) return;
   // The config is not recorded as an input: it may be an earlier output's, which this job replaces.
   const io::Ambient<io::JobInputs> no_inputs(nullptr);
-  for (const fs::path& place : places_of(opening.files, file)) {
+  for (const fs::path& place : io::places_linked_from(file)) {
     const fs::path folder = place.parent_path();
     const io::ConfinedFiles around(opening.files, folder, file);
     if (!stored.config) stored.config = config_of(opening, around, place, stored);
@@ -97,7 +89,7 @@ void add_scheduler_beside(const Opening& opening, const fs::path& folder, Model&
 }
 
 Model with_yaml_beside(const Opening& opening, const fs::path& file, Model checkpoint) {
-  for (fs::path yaml : places_of(opening.files, file)) {
+  for (fs::path yaml : io::places_linked_from(file)) {
     for (const char* extension : {".yaml", ".yml"}) {
       if (!opening.files.is_file(yaml.replace_extension(extension))) continue;
       const std::vector<Part> parts = find_parts(checkpoint, opening.context);

@@ -14,6 +14,7 @@
 #include "core/text/text.h"
 #include "io/confined.h"
 #include "io/disk.h"
+#include "io/input.h"
 #include "io/inputs.h"
 #include "open/folders/weight_sets.h"
 #include "transforms/edit.h"
@@ -24,19 +25,6 @@ namespace {
 
 using adapters::Adapter;
 using adapters::peft_config_file;
-
-/// The path, and each place that its links lead through. In the Hub's cache, the last is a blob
-/// with nothing beside it.
-std::vector<fs::path> places_of(const fs::path& path) {
-  constexpr std::size_t most_links = 40;
-  std::vector<fs::path> places{path};
-  for (std::error_code error; places.size() <= most_links;) {
-    const fs::path target = fs::read_symlink(places.back(), error);
-    if (error) break;
-    places.push_back(places.back().parent_path() / target);
-  }
-  return places;
-}
 
 /// The result of `read`, or nothing if it finds a faulty file: a damaged neighbour must not keep
 /// the adapter from opening.
@@ -113,7 +101,7 @@ bool lacks_its_scale(const Model& model) {
 void add_peft_files(const Opening& opening, const fs::path& path, Model& stored) {
   if (opening.options.raw) return;
   const io::Files& files = opening.files;
-  std::vector<fs::path> places = places_of(path);
+  std::vector<fs::path> places = io::places_linked_from(path);
   std::erase_if(places, [&](const fs::path& place) {
     return !files.exists(place.parent_path() / peft_config_file);
   });
