@@ -43,7 +43,7 @@ test-ggml: build test-environment llama-cpp
 
 test-sanitized: build-sanitized test-environment
 	build/sanitized/tests/unit/unit_tests --gtest_brief=1
-	WEIGHTCAST_COMMAND=$(CURDIR)/build/sanitized/weightcast $(PYTEST) tests/reference/test_properties.py
+	WEIGHTCAST_COMMAND=$(CURDIR)/build/sanitized/weightcast $(PYTEST) tests/reference/convert/test_properties.py
 
 # GCC 12's ThreadSanitizer cannot start where addresses are as random as newer kernels make them.
 IN_PLACE = $(shell setarch -R true 2>/dev/null && echo setarch -R)
@@ -51,7 +51,7 @@ test-races: build-all
 	@scripts/build.sh races $(JOBS)
 	$(IN_PLACE) build/tests/unit/raced_tests --gtest_brief=1
 	WEIGHTCAST_COMMAND=$(CURDIR)/build/tests/unit/raced_command \
-	  $(IN_PLACE) $(PYTEST) tests/reference/test_properties.py
+	  $(IN_PLACE) $(PYTEST) tests/reference/convert/test_properties.py
 
 fuzz: build build-sanitized test-environment
 	$(CACHE)/python/tests/bin/python fuzz/run.py $(FUZZ_OPTIONS)
