@@ -7,6 +7,8 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 export WEIGHTCAST_CACHE := $(CACHE)
 
 PYTEST = $(CACHE)/python/tests/bin/python -m pytest
+# Each worker loads torch, so a few are enough. The tests of one file share their models.
+SIDE_BY_SIDE = --numprocesses $(JOBS) --maxprocesses 4 --dist loadfile
 EVERY_PART = -DWEIGHTCAST_TESTS=ON -DWEIGHTCAST_BENCHMARKS=ON -DWEIGHTCAST_PYTHON=ON \
              -DPython_EXECUTABLE="$(CACHE)/python/tests/bin/python"
 
@@ -28,7 +30,7 @@ demo: build
 
 test: build-all test-environment
 	build/tests/unit/unit_tests --gtest_brief=1
-	$(PYTEST) tests/reference tests/python
+	OMP_NUM_THREADS=1 $(PYTEST) $(SIDE_BY_SIDE) tests/reference tests/python
 
 SAMPLES ?= ../shared/samples
 test-samples: build test-environment
