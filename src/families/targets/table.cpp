@@ -190,13 +190,13 @@ const Pattern& plain_layers_of_comfyui() {
 
 const Loader& portable_loader(Purpose purpose) {
   static const Loader image{
-      .container = gguf,
+      .container = Container::gguf,
       .layout = "original",
       .unpacks = Unpacks::linear_layers,
       .plain_layers = Pattern::any_glob(plain_in_comfyui + plain_in_diffusers),
       .bf16_is_packed = true,
       .honours_recorded_shapes = true};
-  static const Loader text{.container = gguf,
+  static const Loader text{.container = Container::gguf,
                            .layout = "llamacpp",
                            .unpacks = Unpacks::layers,
                            .bf16_is_packed = true,
