@@ -23,8 +23,6 @@ Model with_tensor(const Model& model, const std::string& name, const Tensor& ten
 /// `UsageError` if only some of the tensors with a row for each token have changed their size.
 Model with_new_sizes(Model merged, const Ties& ties, const Context& context);
 
-bool is_tokenizer_file(const std::filesystem::path& path);
-
 /// An adapter that changes a tensor with a row for each token, and that tensor's name in the base.
 struct TokenChange {
   const Model* adapter;

@@ -6,12 +6,12 @@
 
 #include "adapters/factors.h"
 #include "adapters/header_scales.h"
-#include "adapters/merge/base_config.h"
 #include "adapters/merge/patched.h"
 #include "adapters/peft_config.h"
 #include "core/fail.h"
 #include "core/stored_tensor.h"
 #include "core/text/text.h"
+#include "families/side_files.h"
 #include "io/confined.h"
 #include "io/disk.h"
 #include "io/input.h"
@@ -82,8 +82,7 @@ void take_files_beside(const io::Files& files, const fs::path& place, Model& sto
   const io::ConfinedFiles around(files, place.parent_path(), place);
   for (const std::string& name : files.list(io::parent_of(place))) {
     const fs::path file = place.parent_path() / path_from_text(name);
-    if (name == peft_config_file ||
-        (adapters::is_tokenizer_file(file.filename()) && files.is_file(file))) {
+    if (name == peft_config_file || (is_tokenizer_file(file.filename()) && files.is_file(file))) {
       stored.side_files.push_back({file.filename(), byte_tensor(around.open_lazily(file))});
     }
   }
