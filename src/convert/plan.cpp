@@ -1,16 +1,15 @@
-// Makes the plan of a conversion: merges, selects, arranges and retypes, and then lays out files.
+// Makes the plan of a conversion that ends in weight files.
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 #include <utility>
 
 #include "adapters/peft_config.h"
-#include "convert/arrange.h"
 #include "convert/destination.h"
 #include "convert/output_format.h"
 #include "convert/plan_files.h"
 #include "convert/plan_graph.h"
+#include "convert/prepare.h"
 #include "convert/refresh_config.h"
 #include "convert/replacing.h"
 #include "convert/verdict.h"
@@ -21,7 +20,6 @@
 #include "core/text/text.h"
 #include "encodings/grouping.h"
 #include "families/linear_weights.h"
-#include "families/parts.h"
 #include "families/side_files.h"
 #include "families/targets/check.h"
 #include "formats/table.h"
@@ -31,7 +29,6 @@
 #include "open/interpret.h"
 #include "open/like_folder.h"
 #include "open/metadata_types.h"
-#include "quantize/retype.h"
 #include "quantize/size_budget.h"
 #include "transforms/edit.h"
 #include "weightcast/convert.h"
@@ -39,28 +36,6 @@
 namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
-
-/// The tensors that were left out of a model while its other tensors stay. Dropping a whole
-/// component leaves no gap, and neither does dropping a tied copy.
-std::vector<std::string> gaps_in(const Model& selected, const Model& whole,
-                                 const Context& context) {
-  const std::vector<Part> parts = find_parts(whole, context);
-  const auto model_of = [&](const std::string& name) -> std::optional<std::string> {
-    if (!whole.components.empty()) return name.substr(0, name.find('/'));
-    if (whole.config) return "";
-    const Part* part = owner_of(name, parts);
-    return part != nullptr ? std::optional(part->prefix) : std::nullopt;
-  };
-  std::set<std::optional<std::string>> staying;
-  for (const NamedTensor& entry : selected.tensors()) staying.insert(model_of(entry.name));
-  staying.erase(std::nullopt);
-  std::vector<std::string> gaps;
-  for (const NamedTensor& entry : whole.tensors()) {
-    if (selected.find(entry.name) != nullptr || entry.tied_to) continue;
-    if (staying.contains(model_of(entry.name))) gaps.push_back(entry.name);
-  }
-  return gaps;
-}
 
 /// A single file keeps in its metadata the configs without which its weights would be misread.
 void embed_configs(Model& model) {
@@ -87,14 +62,14 @@ class Planner {
     plan_.folder = !output.has_filename();
     plan_.output = plan_.folder ? output.parent_path() : output;
     plan_.force = options.force;
-    plan_.notes = model.origin.notes;
   }
 
   Plan run(SizeBudget* budget = nullptr) {
     check_output_suits_model();
-    edit();
-    retyped_ = retype(edited(), format_, options_, loader_, budget, plan_.notes, context_);
-    retyped_.changes_values |= !options_.loras.empty();
+    conversion_ =
+        prepare(source_, options_, {Sink::Kind::files, &format_, plan_.folder}, context_, budget);
+    plan_.notes = std::move(conversion_.notes);
+    plan_.merges = std::move(conversion_.merges);
     plan_.patched = std::move(retyped_.patched);
     Model& model = retyped_.model;
     if (retyped_.decodes_encodings) drop_stale_quantization_files(model);
@@ -110,62 +85,13 @@ class Planner {
       add_components(model);
     }
     io::check(destination_of(plan_));
-    const bool is_same_model =
-        options_.loras.empty() && !selects() && options_.renames.empty() && !is_rearranged_;
+    const bool is_same_model = options_.loras.empty() && !selects_tensors(options_) &&
+                               options_.renames.empty() && !conversion_.is_rearranged;
     require_no_rivals(plan_, source_.origin, is_same_model);
     return std::move(plan_);
   }
 
  private:
-  bool selects() const { return !options_.include.empty() || !options_.exclude.empty(); }
-
-  const Model& edited() const { return edited_ ? *edited_ : source_; }
-
-  /// Applies the steps before the choice of types: LoRAs, selection, layout and renames.
-  void edit() {
-    if (!options_.loras.empty()) edited_ = with_loras();
-    if (selects()) {
-      Model selected = select(edited(), options_.include, options_.exclude, context_);
-      if (plan_.folder) gaps_ = gaps_in(selected, edited(), context_);
-      edited_ = std::move(selected);
-    }
-    const Container container = Storage{plan_.format, plan_.folder}.container();
-    if (container == Container::gguf) leave_out_kernel_choices();
-    Arranged arranged = located(path_label(plan_.input), [&] {
-      return arrange(edited(), options_, container, plan_.folder, plan_.notes, context_);
-    });
-    loader_ = arranged.loader;
-    if (arranged.model) {
-      is_rearranged_ = !std::ranges::equal(arranged.model->tensors(), edited().tensors(), {},
-                                           &NamedTensor::name, &NamedTensor::name);
-      edited_ = std::move(arranged.model);
-    }
-    check_is_one_model(edited());
-    if (!options_.renames.empty()) edited_ = rename(edited(), options_.renames, context_);
-  }
-
-  /// ComfyUI's newer files hold JSON that picks an attention kernel, as bytes that GGUF lacks.
-  void leave_out_kernel_choices() {
-    Model kept = filter(edited(), [](const std::string& name) {
-      return !name.ends_with(".comfy_attention.config");
-    });
-    if (kept.tensors().size() == edited().tensors().size()) return;
-    plan_.notes.emplace_back(
-        "left out ComfyUI's choices of attention kernels, which are no weights");
-    edited_ = std::move(kept);
-  }
-
-  Model with_loras() {
-    Merged merged = merge(source_, options_.loras, options_.allow_unmatched, context_);
-    plan_.merges = std::move(merged.reports);
-    for (const MergeReport& report : plan_.merges) {
-      for (const std::string& note : report.notes) {
-        add_note(plan_, path_label(report.lora) + ": " + note);
-      }
-    }
-    return std::move(merged.model);
-  }
-
   void check_output_suits_model() const {
     if (plan_.output.empty()) fail<UsageError>("the output has no name");
     const std::optional<FileName> name =
@@ -177,19 +103,6 @@ class Planner {
     }
     if (options_.shard_size > 0 && writer_.sharding == Sharding::none) {
       fail<UsageError>("{} cannot be sharded", format_.name);
-    }
-  }
-
-  void check_is_one_model(const Model& model) const {
-    if (!model.components.empty() && !plan_.folder) {
-      std::vector<std::string> names;
-      for (const Component& component : model.components) {
-        names.push_back(printable(component.name));
-      }
-      fail<UsageError>(
-          "{} is a pipeline; pick one of {} with --component, end the output with / to write a "
-          "folder, or pass --layout original for one checkpoint",
-          path_label(source_.origin.path), fmt::join(names, ", "));
     }
   }
 
@@ -222,21 +135,22 @@ class Planner {
     if (retyped_.changes_values) refresh_after_recoding(model);
     const fs::path path = plan_.folder ? place / path_from_text(file_name_for(model)) : place;
     if (model.config && plan_.folder) {
-      if (retyped_.changes_values || is_rearranged_) {
+      if (retyped_.changes_values || conversion_.is_rearranged) {
         check_config_explains(model, retyped_.decodes_encodings);
       }
       add_plain_file(plan_, place / "config.json", byte_tensor(*model.config));
       warn_of_gaps();
     }
     std::optional<Model> grouped;
-    if (!options_.target.empty() || loader_ != nullptr) grouped = model;
+    if (!options_.target.empty() || conversion_.loader != nullptr) grouped = model;
     model = encodings::expand(std::move(model));
     finish_metadata(model);
     if (model.find("") != nullptr && format_.name != "npy") {
       plan_.notes.emplace_back("the tensor has no name; --rename '^=NAME' gives it one");
     }
     const Storage storage = add_weight_files(
-        plan_, path, model, {source_.origin, writer_, options_.shard_size, retyped_, loader_});
+        plan_, path, model,
+        {source_.origin, writer_, options_.shard_size, retyped_, conversion_.loader});
     if (!grouped) return;
     grouped->metadata = model.metadata;
     check_against_targets(*grouped, storage);
@@ -244,11 +158,11 @@ class Planner {
 
   /// Warns only once, however many components have a config.
   void warn_of_gaps() {
-    if (gaps_.empty()) return;
+    if (conversion_.gaps.empty()) return;
     context_.warn(fmt::format(
         "config.json still describes the whole model, but the weights lack {}; a library that "
         "loads the folder will refuse it, or fill the gaps with random values",
-        quote_some(std::exchange(gaps_, {}))));
+        quote_some(std::exchange(conversion_.gaps, {}))));
   }
 
   void check_against_targets(const Model& model, const Storage& storage) {
@@ -294,9 +208,9 @@ class Planner {
   void drop_stale_hashes(Model& model) {
     const std::vector<std::string> keys = data_hash_keys(model.metadata);
     if (keys.empty()) return;
-    const bool same_tensors = !retyped_.changes_values && !is_rearranged_ && !selects() &&
-                              options_.shard_size == 0 && source_.origin.notes.empty() &&
-                              source_.origin.files.size() == 1;
+    const bool same_tensors = !retyped_.changes_values && !conversion_.is_rearranged &&
+                              !selects_tensors(options_) && options_.shard_size == 0 &&
+                              source_.origin.notes.empty() && source_.origin.files.size() == 1;
     if (same_tensors && source_.origin.format == format_.name &&
         std::ranges::is_sorted(writer_.lay_out(model, {model}).places, {}, &Placement::offset)) {
       return;
@@ -310,11 +224,8 @@ class Planner {
   const Context& context_;
   const Format& format_;
   const Writer& writer_;
-  std::optional<Model> edited_;
-  std::vector<std::string> gaps_;
-  const Loader* loader_ = nullptr;
-  bool is_rearranged_ = false;
-  Retyped retyped_;
+  Conversion conversion_;
+  Retyped& retyped_ = conversion_.result;
   Plan plan_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "convert/destination.h"
 #include "convert/plan_graph_data.h"
+#include "convert/prepare.h"
 #include "convert/withhold.h"
 #include "core/fail.h"
 #include "core/stored_tensor.h"
@@ -34,43 +35,21 @@ void check_format(const Model& model, const graphs::GraphFormat& asked) {
       asked.name == "openvino" ? "; OpenVINO reads ONNX as it is, and its ovc converts it" : "");
 }
 
-void check_options(const Model& model, const ConvertOptions& options) {
-  const std::initializer_list<std::pair<std::string_view, bool>> for_weights{
-      {"--include", !options.include.empty()},
-      {"--exclude", !options.exclude.empty()},
-      {"--rename", !options.renames.empty()},
-      {"--set", !options.set.empty()},
-      {"--for", !options.target.empty()},
-      {"--layout", !options.layout.empty()},
-      {"--size", options.size > 0},
-      {"--effort", !options.effort.empty()},
-      {"--imatrix", !options.imatrix.empty()},
-      {"--like", !options.like.empty()},
-      {"--shard-size", options.shard_size > 0}};
-  for (const auto& [name, is_given] : for_weights) {
-    if (!is_given) continue;
-    fail<UsageError>(
-        "{} does not apply to a graph; for its weights alone, add --format safetensors", name);
-  }
-  if (model.origin.is_raw && (!options.type.empty() || !options.rules.empty())) {
-    fail<UsageError>("--raw only copies, so it goes with neither --type nor --rule");
-  }
-}
-
 class GraphPlanner {
  public:
-  GraphPlanner(const Model& model, const fs::path& output, const ConvertOptions& options,
+  GraphPlanner(Conversion conversion, const fs::path& output, const ConvertOptions& options,
                const Context& context)
-      : model_(model),
+      : model_(std::move(conversion.result.model)),
         graph_name_(path_from_text(options.graph_name)),
         types_(options),
         unset_(Pattern::any_glob(options.unset)) {
-    plan_.input = model.origin.path;
-    plan_.format = model.origin.format;
+    plan_.input = model_.origin.path;
+    plan_.format = model_.origin.format;
     plan_.folder = !output.has_filename();
     plan_.output = plan_.folder ? output.parent_path() : output;
     plan_.force = options.force;
-    plan_.notes = model.origin.notes;
+    plan_.merges = std::move(conversion.merges);
+    plan_.notes = std::move(conversion.notes);
     // How the weights were listed does not bear on a graph that is written back.
     std::erase_if(plan_.notes,
                   [](const std::string& note) { return note.ends_with("as PyTorch has them"); });
@@ -176,17 +155,11 @@ bool writes_graphs(const Model& model, const fs::path& output, const ConvertOpti
 Plan plan_graphs(const Model& model, const fs::path& output, const ConvertOptions& options,
                  const Context& context) {
   if (const graphs::GraphFormat* asked = format_asked(output, options)) check_format(model, *asked);
-  check_options(model, options);
-  if (options.loras.empty()) return GraphPlanner(model, output, options, context).run();
-  Merged merged = merge(model, options.loras, options.allow_unmatched, context);
-  Plan planned = GraphPlanner(merged.model, output, options, context).run();
-  for (const MergeReport& report : merged.reports) {
-    for (const std::string& note : report.notes) {
-      planned.notes.push_back(path_label(report.lora) + ": " + note);
-    }
+  if (model.origin.is_raw && (!options.type.empty() || !options.rules.empty())) {
+    fail<UsageError>("--raw only copies, so it goes with neither --type nor --rule");
   }
-  planned.merges = std::move(merged.reports);
-  return planned;
+  Conversion conversion = prepare(model, options, {Sink::Kind::graph}, context);
+  return GraphPlanner(std::move(conversion), output, options, context).run();
 }
 
 }  // namespace weightcast
