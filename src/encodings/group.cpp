@@ -186,14 +186,14 @@ class Grouper {
     }
   }
 
-  /// Refuses every tensor of codes, since the config is not understood. If there are none, the
-  /// scheme may have changed the floats, as a rotation does, so the matrices are refused.
+  /// Refuses every tensor of codes, since the config is not understood. If there are none, a
+  /// named scheme may have changed the floats, as a rotation does, so the matrices are refused.
   void refuse_by_config() {
     for (const NamedTensor& entry : stored_.tensors()) {
       const bool is_index = entry.tensor.dtype() == DType::I64;
       if (holds_codes(entry.tensor) && !is_index) refuse(entry.name, unknown_);
     }
-    if (!replaced_.empty()) return;
+    if (!replaced_.empty() || method_of(config_).empty()) return;
     for (const NamedTensor& entry : stored_.tensors()) {
       if (entry.tensor.shape().size() < 2) continue;
       refuse(entry.name, unknown_ + " (if its weights are plain, take that out of config.json)");

@@ -75,9 +75,8 @@ bool LinearWeights::is_of_an_attention_layer(std::string_view name) const {
          (has("query.weight") && has("key.weight") && has("value.weight"));
 }
 
-std::optional<bool> shapes_show_paddle_layout(const Model& model) {
-  const Roles roles(model);
-  const Tensor* table = token_table_in(model, roles);
+std::optional<bool> shapes_show_paddle_layout(const Model& model, bool is_suspected) {
+  const Tensor* table = is_suspected ? token_table_in(model, Roles(model)) : nullptr;
   std::optional<bool> verdict;
   for (const NamedTensor& entry : model.tensors()) {
     const std::string& name = entry.name;

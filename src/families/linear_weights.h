@@ -34,7 +34,8 @@ class LinearWeights {
 };
 
 /// Whether the shapes of a model's Linear weights show them to be [in, out]. Nothing if none tells.
-std::optional<bool> shapes_show_paddle_layout(const Model& model);
+/// Only biases are proof. The width of the token table counts if Paddle `is_suspected` already.
+std::optional<bool> shapes_show_paddle_layout(const Model& model, bool is_suspected);
 
 /// Records `NamedTensor::is_linear` in the metadata, since only Paddle's own files have a place for
 /// it. Only matrices that `LinearWeights` would misjudge or have to guess are listed.

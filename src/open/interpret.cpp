@@ -39,7 +39,7 @@ std::optional<bool> has_paddle_layout(const Model& model) {
                           [](const auto& entry) { return entry.name.ends_with("._variance"); })) {
     return true;
   }
-  const std::optional<bool> shown = shapes_show_paddle_layout(model);
+  const std::optional<bool> shown = shapes_show_paddle_layout(model, framework == "np");
   return framework == "np" ? shown : shown.value_or(false);
 }
 
