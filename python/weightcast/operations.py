@@ -39,7 +39,7 @@ class _OfTheCheckpoint(TypedDict):
     not_linear: Globs
 
 
-def refilled(graphs: _core.Model, options: Converting) -> _core.Model:
+def refilled(graphs: _core.Model, options: Converting, variant: str | None = None) -> _core.Model:
     """Fills the graphs from the option `weights`, apart from the tensors that `exclude` names."""
     if not_folded := listed(options.get("not_folded")):
         graphs = _core.with_not_folded(graphs, not_folded)
@@ -50,6 +50,7 @@ def refilled(graphs: _core.Model, options: Converting) -> _core.Model:
         return graphs
     others = for_another_file(options)
     reading: Reading = others | only(options, _OfTheCheckpoint)
+    reading["variant"] = variant
     return _core.with_weights(
         graphs,
         native_model(weights, reading),

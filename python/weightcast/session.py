@@ -62,9 +62,11 @@ def graphs_of(source: PathLike, file_name: str | None, options: Compiling) -> _c
     check_names(options, Compiling)
     if options.get("weights") is None and any(map(options.get, ("ema", "prediction", "exclude"))):
         raise UsageError("ema, prediction and exclude go with weights")
-    reading = reading_of(without(options, "ema", "prediction"))
+    # As in the command, a variant is the checkpoint's if there is one.
+    has_weights = options.get("weights") is not None
+    reading = reading_of(without(options, "ema", "prediction", *["variant"] * has_weights))
     graphs = _core.open_graphs(source, file_name or "", reading, run_of(options))
-    return merged(refilled(graphs, only(options, Converting)), options)
+    return merged(refilled(graphs, only(options, Converting), options.get("variant")), options)
 
 
 def compiling_of(options: Compiling) -> _core.SessionOptions:

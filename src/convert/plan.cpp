@@ -42,7 +42,9 @@ void embed_configs(Model& model) {
   if (model.config) model.metadata[std::string(config_key)] = *model.config;
   const SideFiles files{model.side_files};
   const auto embed = [&](const fs::path& file, std::string_view key) {
-    if (const auto text = files.text(file)) model.metadata[std::string(key)] = *text;
+    // Parsing it keeps a damaged file out of the output.
+    if (!files.json(file).is_null())
+      model.metadata[std::string(key)] = files.text(file).value_or("");
   };
   embed(adapters::peft_config_file, adapters::peft_config_key);
   for (const CarriedFile& file : carried_files) embed(file.name, file.key);

@@ -67,12 +67,19 @@ void require_no_rivals(const Plan& plan, const Origin& source, bool is_same_mode
   // A copy in another format or type may lie beside its source, since both hold the same model.
   const std::optional<FileName> read =
       parse_file_name(source.files.empty() ? "" : path_text(source.files.front().filename()));
-  const bool is_copy = is_same_model && read && read->has_usual_stem();
+  const auto replaces_other_weights = [&](const PlannedFile& file) {
+    const auto is_this = [&](const fs::path& each) { return io::is_same_file(each, file.path); };
+    const std::optional<FileName> name = parse_file_name(path_text(file.path.filename()));
+    return name && !name->is_index && io::exists(file.path) &&
+           std::ranges::none_of(source.files, is_this);
+  };
+  const bool is_copy = is_same_model && read && read->has_usual_stem() &&
+                       std::ranges::none_of(plan.files, replaces_other_weights);
   for (const auto& [folder, names] : new_names) {
     const bool is_loaded_whole =
         plan.folder ? io::is_folder(folder) : io::exists(folder / "config.json");
     if (!is_loaded_whole || (is_copy && is_read_from(folder, source))) continue;
-    auto [same_set, rivals] = rivals_of(names, io::list_folder(folder));
+    auto [same_set, rivals] = rivals_of(names, names_for_rivals(folder));
     for (const std::string& name : same_set) {
       const bool stays = std::ranges::count(plan.superseded, folder / path_from_text(name)) == 0;
       if (stays) rivals.push_back(name);

@@ -11,6 +11,7 @@
 #include "core/text/text.h"
 #include "encodings/spelling.h"
 #include "families/paddle_layout.h"
+#include "families/side_files.h"
 #include "open/open_remote.h"
 #include "open/opening.h"
 #include "weightcast/inspect.h"
@@ -19,12 +20,21 @@
 namespace weightcast {
 namespace {
 
+bool is_json_for_loaders(const std::filesystem::path& path) {
+  return path.extension() == ".json" &&
+         (is_tokenizer_file(path.filename()) || path_text(path).ends_with("_config.json"));
+}
+
 void check_values(const Model& model, const Context& context, Verification& result) {
   result.notes = model.origin.notes;
   std::ranges::move(encodings::spelling_faults(model), std::back_inserter(result.findings));
   for (const SideFile& file : model.side_files) {
     const std::string_view obstacle = file.bytes.source().obstacle();
-    if (!obstacle.empty()) result.findings.emplace_back(obstacle);
+    if (!obstacle.empty()) {
+      result.findings.emplace_back(obstacle);
+    } else if (is_json_for_loaders(file.path)) {
+      SideFiles{{file}}.json(file.path);  // Throws if the file is damaged.
+    }
   }
   const Inspection inspection = inspect(with_stored_orientation(model), {.stats = true}, context);
   for (const InspectedTensor& entry : inspection.tensors) {

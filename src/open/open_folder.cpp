@@ -151,7 +151,9 @@ class FolderReader {
     return bundle;
   }
 
+  /// A weight file without tensors makes no component, which then counts as missing.
   static void add_component(Model& bundle, const std::string& name, Model part) {
+    if (part.tensors().empty()) return;
     for (NamedTensor entry : part.tensors()) {
       entry.name.insert(0, name + "/");
       bundle.add(std::move(entry));

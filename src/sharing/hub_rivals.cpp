@@ -116,6 +116,7 @@ FileList stale_in_repository(hub::Repository& repository, std::span<const hub::U
   for (const auto& [path, file] : hub::list_head(repository, context)) {
     const auto [folder, name] = folder_and_name(path);
     present[folder].push_back(name);
+    if (folder == nested_model) present[""].push_back(path);
   }
   FileList stale;
   FileList doubtful;
@@ -171,7 +172,7 @@ FileList stale_in_folder(const hub::PlainFolder& folder, hub::Repository& reposi
   for (const auto& [inner, arrival] : arrivals) {
     const std::filesystem::path place = folder.target(inner);
     if (!arrival.changes_weights || !io::is_folder(place)) continue;
-    const Rivals rivals = rivals_of(arrival.names, io::list_folder(place));
+    const Rivals rivals = rivals_of(arrival.names, names_for_rivals(place));
     for (const std::string& name : rivals.same_set) {
       settle(inner + name, repository.settings().force_download);
     }

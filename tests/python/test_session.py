@@ -37,6 +37,19 @@ def test_a_session_runs_with_other_weights_and_saves_them(runtime):
     assert np.array_equal(again(**inputs)[result], tuned(**inputs)[result])
 
 
+def test_a_variant_picks_the_checkpoint_as_in_the_command():
+    old, plain, wanted = (randn(8, 4, seed=seed) for seed in range(3))
+    source = graphs.save_matmul("model.onnx", old.numpy())
+    (name,) = weightcast.open(source)
+    Path("tuned").mkdir()
+    weightcast.save({name: plain.T}, "tuned/model.safetensors")
+    weightcast.save({name: wanted.T}, "tuned/model.alt.safetensors")
+    session = weightcast.Session.from_pretrained(source, weights="tuned", variant="alt")
+    ((given, *_),), inputs = session.inputs, randn(3, 8)
+    (result,) = session(**{given: inputs.numpy()}).values()
+    np.testing.assert_allclose(result, inputs @ wanted, atol=1e-5)
+
+
 def test_ema_applies_to_the_new_weights():
     source, model = graphs.exported(graphs.oddities, "dynamo"), graphs.tuned(graphs.oddities)
     stale = graphs.trained(graphs.oddities)[0].state_dict()

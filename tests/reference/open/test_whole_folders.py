@@ -44,6 +44,36 @@ def test_a_merge_does_not_land_beside_its_own_adapter():
     )
 
 
+@pytest.mark.parametrize("rival", ["tokenizer.json", "generation_config.json", "model_index.json"])
+def test_the_old_model_s_other_files_do_not_stay_in_charge(rival):
+    model_folder("old")
+    model_folder("new", seed=1)
+    Path("old", rival).write_text("{}")
+    Path("new/vocab.json").write_text("{}")
+    assert rival in refused("convert", "new", "old/", "--force")
+
+
+def test_a_flat_pipeline_does_not_land_above_an_old_unet():
+    model_folder("old/unet")
+    model_folder("flat", seed=1)
+    Path("flat/model_index.json").write_text(json.dumps({"unet": ["diffusers", "Toy"]}))
+    assert "unet/" in refused("convert", "flat", "old/", "--force")
+
+
+def test_newer_weights_of_the_same_folder_do_not_leave_an_old_variant():
+    old = model_folder("m")
+    save(load(old), "m/model.fp16.safetensors")
+    newer = save({"fc.weight": randn(8, 8, seed=1)}, "m/pytorch_model.bin")
+    assert "model.fp16.safetensors" in refused("convert", newer, old, "--force")
+
+
+def test_a_cut_off_config_fails_verify_and_is_not_embedded():
+    model_folder("m")
+    Path("m/generation_config.json").write_text('{"eos_token_id": [1,')
+    assert "generation_config.json" in report("verify", "m", status=1)["findings"][0]
+    assert "generation_config.json" in refused("convert", "m", "out.safetensors")
+
+
 def test_one_named_file_does_not_land_beside_old_shards():
     model_folder("old")
     save({f"{i}.weight": randn(8, 8) for i in range(2)}, "old/model.safetensors")
@@ -95,6 +125,12 @@ def test_a_missing_component_fails_verify_and_does_not_drop_out(component, damag
     assert f"--exclude '{component}/*'" in refused("convert", "p", "out/")
     convert("p", "out/", "--exclude", f"{component}/*")
     convert("p", "unet/", "--component", "unet")
+
+
+def test_a_component_without_tensors_counts_as_missing():
+    toy_pipeline()
+    save({}, "p/vae/model.safetensors")
+    assert "'vae'" in refused("convert", "p", "out/")
 
 
 def test_a_pipeline_without_its_safety_checker_converts():
