@@ -69,8 +69,9 @@ Change without_idle_ranks(const Change& change) {
 void split(const Patch& fused, const Correspondence& names, std::uint64_t columns,
            std::vector<Patch>& out) {
   const Patch whole = reordered(fused, *names.reshaping, Side::huggingface, columns);
-  if (names.hub.size() == 1)
+  if (names.hub.size() == 1) {
     return out.push_back(renamed(whole, names.hub.front(), Side::huggingface));
+  }
   if (whole.magnitude && whole.magnitude->is_per_input) {
     fail<UnsupportedError>(
         "DoRA along the inputs takes its norms over all rows of a fused weight, so it cannot be "

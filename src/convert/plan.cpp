@@ -6,6 +6,7 @@
 
 #include "adapters/peft_config.h"
 #include "convert/destination.h"
+#include "convert/neighbours.h"
 #include "convert/output_format.h"
 #include "convert/plan_files.h"
 #include "convert/plan_graph.h"
@@ -142,6 +143,10 @@ class Planner {
       }
       add_plain_file(plan_, place / "config.json", byte_tensor(*model.config));
       warn_of_gaps();
+    }
+    // A pipeline that is written whole brings its own scheduler.
+    if (retyped_.model.components.empty()) {
+      require_neighbours_agree(model, path, plan_.folder, context_);
     }
     std::optional<Model> grouped;
     if (!options_.target.empty() || conversion_.loader != nullptr) grouped = model;

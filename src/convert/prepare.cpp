@@ -127,8 +127,9 @@ class Preparer {
   /// The layouts of Hugging Face's libraries come with the config of a folder, if that can be had.
   void arrange_for_memory() {
     const std::string layout = lowercase(options_.layout);
-    if (layout != "diffusers" && layout != "transformers")
+    if (layout != "diffusers" && layout != "transformers") {
       return arrange_in(Container::file, false);
+    }
     try {
       arrange_in(Container::folder, true);
     } catch (const UsageError&) {

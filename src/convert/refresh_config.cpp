@@ -85,18 +85,19 @@ void drop_stale_quantization_files(Model& model) {
   });
 }
 
+bool has_comfyui_scales(const NamedTensor& entry) {
+  const Encoding* encoding = entry.tensor.encoding();
+  return encoding != nullptr && encodings::spelling_of(*encoding) != encodings::Spelling::none;
+}
+
 void check_config_explains(const Model& model, bool some_were_decoded) {
-  bool some_are_encoded = false;
-  for (const NamedTensor& entry : model.tensors()) {
-    const Encoding* encoding = entry.tensor.encoding();
-    if (encoding == nullptr) continue;
-    some_are_encoded = true;
-    if (encodings::spelling_of(*encoding) != encodings::Spelling::none) {
-      fail<UsageError>(
-          "fp8_scaled is for ComfyUI, and transformers and diffusers would ignore its scales; "
-          "write a single file");
-    }
+  if (std::ranges::any_of(model.tensors(), has_comfyui_scales)) {
+    fail<UsageError>(
+        "fp8_scaled is for ComfyUI, and transformers and diffusers would ignore its scales; "
+        "write a single file");
   }
+  const bool some_are_encoded = std::ranges::any_of(
+      model.tensors(), [](const NamedTensor& entry) { return entry.tensor.encoding() != nullptr; });
   if (some_are_encoded && some_were_decoded) {
     fail<UsageError>(
         "some weights would be decoded and others not, and config.json's quantization_config "

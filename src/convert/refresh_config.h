@@ -19,6 +19,9 @@ void refresh_after_recoding(Model& model);
 /// Drops files such as quantize_config.json once the tensors that they describe are all decoded.
 void drop_stale_quantization_files(Model& model);
 
+/// Whether the tensor has scales that only ComfyUI and its kin apply.
+bool has_comfyui_scales(const NamedTensor& entry);
+
 /// Throws if the model's encodings disagree with its config. transformers and diffusers go by the
 /// config, and would load quantized codes that it does not announce as plain weights.
 void check_config_explains(const Model& model, bool some_were_decoded);

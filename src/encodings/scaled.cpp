@@ -123,8 +123,9 @@ bool is_rotated(const Json& description) {
 std::optional<Decoding> decode_scaled_blocks(Layer& layer, const Hints& hints) {
   const Tensor& blocks = layer.weight();
   const Tensor* scale = layer.find("scale");
-  if (scale == nullptr || (scale->elements() != 1 && blocks.shape().size() != 3))
+  if (scale == nullptr || (scale->elements() != 1 && blocks.shape().size() != 3)) {
     return std::nullopt;
+  }
   return Decoding{"GGML_SCALED",
                   scaled(blocks, scaling_by_shape(blocks, layer.take("scale"), hints))};
 }

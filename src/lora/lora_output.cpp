@@ -1,9 +1,11 @@
 #include "lora/lora_output.h"
 
+#include "adapters/peft_config.h"
 #include "adapters/write/dialects.h"
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "io/disk.h"
+#include "io/input.h"
 #include "open/open_remote.h"
 #include "weightcast/convert.h"
 
@@ -49,6 +51,12 @@ LoraOutput lora_output(const Origin& input, std::string_view own, fs::path path,
   const bool crosses_over = path.empty() && label.empty() && dialect.empty();
   if (crosses_over && stem != torch_stem && own != "ppdiffusers") {
     fail<UsageError>("give an OUT or a --dialect");
+  }
+  if (path.stem() == "adapter_model" &&
+      io::exists(path.parent_path() / adapters::peft_config_file)) {
+    fail<UsageError>(
+        "PEFT reads {} with the config beside it; make OUT that folder, ending in /, to write both",
+        path_label(path));
   }
   std::string_view usual = adapters::is_written(own) ? own : own == "lycoris" ? "kohya" : "comfyui";
   if (crosses_over) {

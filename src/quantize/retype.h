@@ -9,6 +9,7 @@
 
 #include "families/targets/target.h"
 #include "formats/format.h"
+#include "weightcast/convert.h"
 
 namespace weightcast {
 

@@ -194,12 +194,15 @@ std::vector<std::string> obstacles_to_applying(const Target& target, const Model
       read.peft_config.is_object()) {
     return {};
   }
+  const bool is_in_its_dialect = read.dialect == reader->dialect;
   std::vector<std::string> findings;
   for (const auto& [fault, names] : misreadings(*reader, adapter, std::move(read), context)) {
     findings.push_back(fmt::format("{} {}: {}", target.title, fault, quote_some(names)));
   }
   if (!findings.empty()) {
-    findings.back() += fmt::format("; try lora convert --dialect {}", reader->dialect);
+    findings.back() += is_in_its_dialect
+                           ? "; describe its family with --family FILE, or leave out --for"
+                           : fmt::format("; try lora convert --dialect {}", reader->dialect);
   }
   return findings;
 }

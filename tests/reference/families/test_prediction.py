@@ -130,3 +130,12 @@ def test_qwen_image_s_zero_timestep_travels_as_a_marker():
     model, loading = kind.from_pretrained("back", output_loading_info=True)
     assert model.config.zero_cond_t
     assert not loading["unexpected_keys"]
+
+
+def test_an_output_is_not_left_under_a_statement_of_the_other_prediction():
+    pipeline = models.save_pipeline("sd1", "sd")
+    Path("out.yaml").write_text(LDM_YAML.format("parameterization: v"))
+    assert "out.yaml" in refused("convert", pipeline, "out.safetensors", "--layout", "original")
+    source = checkpoint("sd1", markers=["v_pred"])
+    line = ["convert", source, "sd/unet/", "--component", "unet", "--force"]
+    assert "scheduler_config.json" in refused(*line)

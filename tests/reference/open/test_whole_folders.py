@@ -149,3 +149,23 @@ def test_a_pipeline_with_its_one_model_at_the_top_converts(options):
     convert("flat", "out/", "--type", "f16", *options)
     loaded = diffusers.DDPMPipeline.from_pretrained("out").unet
     assert torch.equal(loaded.conv_in.weight.half(), unet.conv_in.weight.half())
+
+
+def test_a_file_is_not_written_beside_a_config_that_contradicts_it():
+    file = model_folder("m")
+    save({"fc.weight": randn(64, 64)}, file)
+    assert "ignore its scales" in refused("convert", file, file, "--force", "--type", "fp8_scaled")
+    convert(file, file, "--type", "f16")
+
+    other = model_folder("other")
+    Path("m/config.json").write_text(json.dumps({"model_type": "toy", "vocab_size": 8}))
+    Path("other/config.json").write_text(json.dumps({"model_type": "toy", "vocab_size": 9}))
+    assert "vocab_size" in refused("convert", other, file, "--force")
+
+
+def test_a_peft_adapter_is_not_parted_from_its_config():
+    file, other = adapter("run"), adapter("other")
+    assert "ending in /" in refused("lora", "resize", file, file, "--rank", "1", "--force")
+    config = Path("other/adapter_config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"lora_alpha": 16}))
+    assert "lora_alpha" in refused("convert", other, file, "--force")

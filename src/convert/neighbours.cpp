@@ -1,0 +1,111 @@
+#include "convert/neighbours.h"
+
+#include <algorithm>
+
+#include "adapters/peft_config.h"
+#include "convert/refresh_config.h"
+#include "core/fail.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
+#include "encodings/methods.h"
+#include "families/layouts/ldm_yaml.h"
+#include "families/layouts/sampling.h"
+#include "io/files.h"
+#include "io/input.h"
+#include "open/folders/file_names.h"
+
+namespace weightcast {
+namespace fs = std::filesystem;
+namespace {
+
+Json json_at(const fs::path& path) {
+  return io::local_files().is_file(path) ? json_or_null(io::read_text(path)) : Json();
+}
+
+/// The first setting in which two configs differ, as a JSON pointer; empty if there is none. Most
+/// text in a config, such as a version, a path or the dtype, does not change what the weights mean.
+std::string first_difference(const Json& wanted, const Json& present) {
+  static const Pattern decisive_text("/(_class_name|model_type|peft_type|hidden_act)$");
+  static const Pattern has_a_default("/(tie_word_embeddings|use_rslora|use_dora)$");
+  const Json old_values = present.flatten();
+  const Json new_values = wanted.flatten();
+  for (const auto& [pointer, value] : new_values.items()) {
+    if (value.is_null() || (value.is_string() && !decisive_text.found_in(pointer))) continue;
+    const Json& old = field_of(old_values, pointer);
+    if (old != value && (!old.is_null() || has_a_default.found_in(pointer))) return pointer;
+  }
+  return {};
+}
+
+[[noreturn]] void fail_contradicted(const fs::path& config, std::string_view setting) {
+  fail<UsageError>(
+      "{} would stay, and its {} does not fit the new weights; make OUT that folder, ending in /, "
+      "to write both, or choose another name",
+      path_label(config), printable(setting));
+}
+
+void require_config_agrees(const Model& model, const fs::path& file) {
+  const std::optional<FileName> name = parse_file_name(path_text(file.filename()));
+  if (!name || !name->has_usual_stem() || name->extension == ".gguf") return;
+  const fs::path path =
+      file.parent_path() / (name->is_adapter() ? adapters::peft_config_file : "config.json");
+  const Json present = json_at(path);
+  if (!present.is_object()) return;
+  const Json wanted = name->is_adapter()
+                          ? SideFiles{model.side_files}.json(adapters::peft_config_file)
+                          : json_or_null(model.config.value_or(""));
+  if (wanted.is_object()) {
+    const std::string setting = first_difference(wanted, present);
+    if (!setting.empty()) fail_contradicted(path, setting.substr(1));
+    if (encodings::quantization_config_in(wanted).empty() !=
+        encodings::quantization_config_in(present).empty()) {
+      fail_contradicted(path, "quantization_config");
+    }
+  }
+  if (std::ranges::any_of(model.tensors(), has_comfyui_scales)) {
+    fail<UsageError>(
+        "transformers and diffusers would load {} by the config beside it, and ignore its scales; "
+        "choose another name",
+        path_label(file));
+  }
+}
+
+/// The file that says what the weights at this path predict; empty if there is none.
+fs::path prediction_file_for(const fs::path& file) {
+  std::vector<fs::path> places{fs::path(file).replace_extension(".yaml"),
+                               fs::path(file).replace_extension(".yml")};
+  if (file.parent_path().filename() == "unet") {
+    places.push_back(file.parent_path().parent_path() / scheduler_path);
+  }
+  const auto found = std::ranges::find_if(
+      places, [](const fs::path& place) { return io::local_files().is_file(place); });
+  return found == places.end() ? fs::path() : *found;
+}
+
+Json prediction_in(const fs::path& path) {
+  if (path.extension() == ".json") return field_of(json_at(path), prediction_setting);
+  // As on opening, a YAML that says epsilon yields to what the checkpoint states.
+  return prediction_in_yaml(io::read_text(path)) == "v" ? Json(predicts_v) : Json();
+}
+
+void require_prediction_agrees(const Model& model, const fs::path& file, const Context& context) {
+  const fs::path source = prediction_file_for(file);
+  if (source.empty()) return;
+  const std::vector<Part> parts = find_parts(model, context);
+  if (parts.empty() || !can_predict_v(model, parts.front())) return;
+  const Json around = located(path_label(source), [&] { return prediction_in(source); });
+  const Json stated = field_of(stated_sampling(model, parts.front()), prediction_setting);
+  if (around.is_null() || stated.is_null() || stated == around) return;
+  fail<UsageError>("{} would stay, and says {} where the new weights predict {}; change it first",
+                   path_label(source), dump_json(around), dump_json(stated));
+}
+
+}  // namespace
+
+void require_neighbours_agree(const Model& model, const fs::path& file, bool to_folder,
+                              const Context& context) {
+  if (!to_folder) require_config_agrees(model, file);
+  require_prediction_agrees(model, file, context);
+}
+
+}  // namespace weightcast
