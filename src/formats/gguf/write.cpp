@@ -156,8 +156,9 @@ Layout lay_out(const Model& model, const ShardInfo& shard_info) {
                           ? metadata_for(shard_info.whole, shard_info.mix, layout.notes)
                           : Metadata();
   if (shard_info.shards > 1) describe_shard(shard_info, metadata);
-  if (shard_info.shard == 0 && !shard_info.is_checked)
+  if (shard_info.shard == 0 && !shard_info.is_checked) {
     note_ggml_limits(shard_info.whole, layout.notes);
+  }
 
   std::string table;
   for (const NamedTensor& entry : model.tensors()) {
