@@ -76,7 +76,7 @@ class Planner {
     plan_.patched = std::move(retyped_.patched);
     Model& model = retyped_.model;
     if (retyped_.decodes_encodings) drop_stale_quantization_files(model);
-    withhold(model, options_.unset, plan_.folder, plan_.notes, context_);
+    withhold(model, options_.unset, plan_, context_);
     if (plan_.folder) {
       for (const SideFile& file : model.side_files) {
         add_plain_file(plan_, plan_.output / file.path, file.bytes);

@@ -53,7 +53,7 @@ class GraphPlanner {
     // How the weights were listed does not bear on a graph that is written back.
     std::erase_if(plan_.notes,
                   [](const std::string& note) { return note.ends_with("as PyTorch has them"); });
-    withhold(model_, options.unset, plan_.folder, plan_.notes, context);
+    withhold(model_, options.unset, plan_, context);
   }
 
   Plan run() && {

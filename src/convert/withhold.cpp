@@ -12,8 +12,10 @@
 #include "core/text/redactor.h"
 #include "core/text/text.h"
 #include "families/side_files.h"
+#include "io/input.h"
 
 namespace weightcast {
+namespace fs = std::filesystem;
 namespace {
 
 /// The keys without which a loader fails, or takes the weights for something else.
@@ -53,34 +55,90 @@ std::vector<Metadata*> metadata_of(Model& model) {
   return all;
 }
 
-void drop_private_files(Model& model, std::vector<std::string>& notes) {
-  std::vector<std::string> dropped;
-  std::erase_if(model.side_files, [&](const SideFile& file) {
-    const auto found = private_data::private_file(path_text(file.path));
-    const bool goes = found && (found->kind == private_data::FileKind::secrets ||
-                                found->kind == private_data::FileKind::run_log);
-    if (goes) dropped.push_back(path_text(file.path));
-    return goes;
-  });
-  if (dropped.empty()) return;
-  notes.push_back("left out files that usually hold secrets or a run's logs: " +
-                  quote_some(dropped));
+bool writes_in_place(const Plan& plan, const Origin& source) {
+  if (!plan.folder || source.path.empty()) return false;
+  return io::is_same_file(source.path, plan.output) ||
+         std::ranges::any_of(source.files, [&](const fs::path& file) {
+           return io::is_same_file(file.parent_path(), plan.output);
+         });
 }
 
-void clean_side_file(SideFile& file, Redactor& redactor) {
-  // Pictures and the like are not read, since on the Hub that would download them.
-  static const Pattern text_file(
-      R"((?i)(^|/)[^./]+$|\.(jsonl?|ya?ml|toml|ini|cfg|conf|md|txt|log|csv|sh|bat|ps1|py|ipynb)$)");
+/// Empty for a file that is no text. Pictures and the like are known by their names, since on the
+/// Hub a look inside would download them.
+std::string text_to_clean(const SideFile& file) {
   const std::string path = path_text(file.path);
-  if (!text_file.found_in(path) || private_data::is_vocabulary_file(path) ||
+  if (private_data::is_binary_file(path) || private_data::is_vocabulary_file(path) ||
       file.bytes.bytes() > limits::text_bytes) {
-    return;
+    return "";
   }
-  const std::string text = text_in(file.bytes);
-  if (text.find('\0') != std::string::npos) return;
-  const std::string cleaned = redactor.clean_file(path, text);
-  if (cleaned != text) file.bytes = byte_tensor(cleaned);
+  std::string bytes = text_in(file.bytes);
+  return starts_as_text(bytes) ? searchable_text(std::move(bytes)) : "";
 }
+
+/// Cleans one model, apart from the files that may be the user's only copy.
+class ModelCleaner {
+ public:
+  ModelCleaner(Model& model, Plan& plan)
+      : model_(model), plan_(plan), is_in_place_(writes_in_place(plan, model.origin)) {}
+
+  void run() {
+    for (Metadata* metadata : metadata_of(model_)) redactor_.clean(*metadata);
+    clean_config("config.json", model_.config);
+    for (Component& part : model_.components) clean_config(part.name + "/config.json", part.config);
+    if (plan_.folder) drop_private_files();
+    for (SideFile& file : model_.side_files) {
+      const bool is_embedded = file.path == adapters::peft_config_file ||
+                               std::ranges::count(carried_files, file.path, &CarriedFile::name) > 0;
+      if (!plan_.folder && !is_embedded) continue;
+      if (const auto text = cleaned(file.path, text_to_clean(file))) {
+        file.bytes = byte_tensor(*text);
+      }
+    }
+    redactor_.report(plan_.notes);
+    if (const Redactor::Places& kept = spared_.findings().credentials; !kept.empty()) {
+      plan_.notes.push_back("kept the credentials in " + quote_places(kept) +
+                            "; only a conversion to another folder leaves them out");
+    }
+  }
+
+ private:
+  bool is_own_source(const fs::path& path) const {
+    return is_in_place_ && io::exists(plan_.output / path);
+  }
+
+  /// Nothing if the file is to stay as it is.
+  std::optional<std::string> cleaned(const fs::path& path, const std::string& text) {
+    if (text.empty()) return std::nullopt;
+    const bool stays = is_own_source(path);
+    std::string result = (stays ? spared_ : redactor_).clean_file(path_text(path), text);
+    return stays || result == text ? std::nullopt : std::optional(std::move(result));
+  }
+
+  void clean_config(const std::string& path, std::optional<std::string>& config) {
+    if (auto text = cleaned(path_from_text(path), config.value_or(""))) config = std::move(text);
+  }
+
+  void drop_private_files() {
+    std::vector<std::string> dropped;
+    std::erase_if(model_.side_files, [&](const SideFile& file) {
+      const auto found = private_data::private_file(path_text(file.path));
+      const bool goes = found && (found->kind == private_data::FileKind::secrets ||
+                                  found->kind == private_data::FileKind::run_log);
+      if (goes && !is_own_source(file.path)) dropped.push_back(path_text(file.path));
+      return goes;
+    });
+    if (dropped.empty()) return;
+    plan_.notes.push_back("left out files that usually hold secrets or a run's logs: " +
+                          quote_some(dropped));
+  }
+
+  Model& model_;
+  Plan& plan_;
+  bool is_in_place_;
+  Redactor redactor_;
+  /// Reads the files that stay as they are, only to tell what they hold.
+  Redactor spared_;
+};
 
 }  // namespace
 
@@ -113,23 +171,10 @@ void unset_keys(Model& model, const std::vector<std::string>& unset,
   }
 }
 
-void withhold(Model& model, const std::vector<std::string>& unset, bool for_folder,
-              std::vector<std::string>& notes, const Context& context) {
-  if (!unset.empty()) unset_keys(model, unset, notes, context);
-  if (model.origin.is_raw) return;
-  Redactor redactor;
-  for (Metadata* metadata : metadata_of(model)) redactor.clean(*metadata);
-  if (model.config) model.config = redactor.clean_file("config.json", *model.config);
-  for (Component& part : model.components) {
-    if (part.config) part.config = redactor.clean_file(part.name + "/config.json", *part.config);
-  }
-  if (for_folder) drop_private_files(model, notes);
-  for (SideFile& file : model.side_files) {
-    const bool is_embedded = file.path == adapters::peft_config_file ||
-                             std::ranges::count(carried_files, file.path, &CarriedFile::name) > 0;
-    if (for_folder || is_embedded) clean_side_file(file, redactor);
-  }
-  redactor.report(notes);
+void withhold(Model& model, const std::vector<std::string>& unset, Plan& plan,
+              const Context& context) {
+  if (!unset.empty()) unset_keys(model, unset, plan.notes, context);
+  if (!model.origin.is_raw) ModelCleaner(model, plan).run();
 }
 
 }  // namespace weightcast

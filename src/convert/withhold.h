@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "weightcast/context.h"
+#include "weightcast/convert.h"
 #include "weightcast/model.h"
 
 namespace weightcast {
@@ -15,8 +16,9 @@ void unset_keys(Model& model, const std::vector<std::string>& unset,
                 std::vector<std::string>& notes, const Context& context);
 
 /// Applies `unset_keys` and, unless the model is raw, leaves out credentials and local paths. For a
-/// single file, only the side files that it embeds are read.
-void withhold(Model& model, const std::vector<std::string>& unset, bool for_folder,
-              std::vector<std::string>& notes, const Context& context);
+/// single file, only the side files that it embeds are read. Files that `plan` would write over
+/// their own source stay as they are.
+void withhold(Model& model, const std::vector<std::string>& unset, Plan& plan,
+              const Context& context);
 
 }  // namespace weightcast

@@ -52,12 +52,10 @@ Redactor::Findings private_data_in(const FileToReview& file, const Context& cont
   const std::uint64_t size = file.bytes->size();
   const std::string head = file.bytes->read_string(0, std::min(size, bytes_at_each_end));
   Redactor redactor;
-  const bool is_utf16 = is_wide_text(head) && !parse_file_name(file.name);
-  if ((is_utf16 || head.find('\0') == std::string::npos) && size <= limits::text_bytes) {
-    std::string text = file.bytes->read_string(0, size);
-    // Credentials and paths are ASCII, which UTF-16 only pads with zeros.
-    std::erase(text, '\0');
-    redactor.clean_file(file.name, text);
+  // The first bytes of weights can pass for UTF-16.
+  const bool may_be_weights = is_wide_text(head) && parse_file_name(file.name);
+  if (starts_as_text(head) && !may_be_weights && size <= limits::text_bytes) {
+    redactor.clean_file(file.name, searchable_text(file.bytes->read_string(0, size)));
     return redactor.findings();
   }
   Metadata metadata = text_of_picture(head);
@@ -98,9 +96,9 @@ void review_before_push(const std::vector<FileToReview>& files,
   }
   if (!all.credentials.empty()) {
     fail<UsageError>(
-        "nothing was sent, because of a credential in {}. 'weightcast convert' writes a copy of a "
-        "model without it, and --exclude leaves a file out; if it is no secret, pass --not-secret "
-        "with the file's name",
+        "nothing was sent, because of a credential in {}. 'weightcast convert' to a new folder "
+        "takes it out of weights and text, and --exclude leaves a file out; if it is no secret, "
+        "pass --not-secret with the file's name",
         quote_places(all.credentials));
   }
   if (!all.workflows.empty()) {

@@ -13,6 +13,9 @@ namespace weightcast::private_data {
 /// Whether a key holds a vocabulary, a template or labels, where any text is the model's own.
 bool is_table(std::string_view key);
 
+/// Whether a key holds trigger words, tags, a title or a description, which can say anything.
+bool is_free_text(std::string_view key);
+
 /// Whether the whole of a value is a credential, or a local path, by its key and its shape.
 bool is_credential(std::string_view key, std::string_view value);
 bool is_local_path(std::string_view key, std::string_view value);
@@ -29,9 +32,14 @@ bool has_credential_in_binary(std::string_view bytes);
 /// Finds the credentials that have a known issuer's form, such as "hf_..." or "ghp_...".
 std::vector<std::string_view> marked_credentials_in(std::string_view text);
 
-/// The credentials, and the local paths, within prose, a command line, code or YAML.
+/// Prose and code are full of examples, so in them a credential must have a mark or look random,
+/// and a path must lie in a person's home.
 std::vector<std::string_view> credentials_in(std::string_view text);
-std::vector<std::string_view> local_paths_in(std::string_view text);
+std::vector<std::string_view> home_paths_in(std::string_view text);
+
+/// The values in YAML, TOML or INI for which `is_credential`, or `is_local_path`, holds.
+std::vector<std::string_view> credentials_in_settings(std::string_view text);
+std::vector<std::string_view> local_paths_in_settings(std::string_view text);
 
 /// "owner/name" for a path into the Hub's cache, and empty for any other.
 std::string cached_repository(std::string_view path);
@@ -51,5 +59,8 @@ std::optional<PrivateFile> private_file(std::string_view path);
 
 /// Whether a file is a tokenizer's vocabulary, whose entries can look like anything.
 bool is_vocabulary_file(std::string_view path);
+
+/// Whether a file's name shows that it is no text, as that of a picture or an archive does.
+bool is_binary_file(std::string_view path);
 
 }  // namespace weightcast::private_data

@@ -8,6 +8,8 @@
 #include "core/text/pattern.h"
 #include "core/text/private_data.h"
 #include "core/text/text.h"
+#include "core/text/unicode.h"
+#include "weightcast/error.h"
 
 namespace weightcast {
 namespace {
@@ -21,9 +23,11 @@ std::string_view ending_of(std::string_view key) {
   return key.substr(key.size() - std::min(key.size(), longest));
 }
 
-/// Replaces each of `parts` with REDACTED or a repository's id. They are views into `text`, in any
-/// order, and may overlap.
-std::string redacted(std::string_view text, std::vector<std::string_view> parts) {
+/// Replaces each of `parts` with REDACTED or a repository's id, and adds `place` to `places` if
+/// there are any. The parts are views into `text`, in any order, and may overlap.
+std::string redacted(std::string_view text, std::vector<std::string_view> parts,
+                     const std::string& place, Redactor::Places& places) {
+  if (!parts.empty()) places.insert(place);
   std::ranges::sort(parts, {}, [](std::string_view part) { return part.data(); });
   std::string result;
   std::size_t copied = 0;
@@ -54,7 +58,7 @@ void Redactor::clean_once(Metadata& metadata) {
     auto& [key, value] = *entry;
     // A checkpoint's dictionary can have paths for its keys.
     const bool may_be_private = key.find_first_of("/\\") != std::string::npos;
-    bool stays = !may_be_private || clean_text(key, "a key", deepest_json_in_json) == key;
+    bool stays = !may_be_private || clean_text("", key, "a key", deepest_json_in_json) == key;
     if (auto* text = std::get_if<std::string>(&value); stays && text != nullptr) {
       std::optional<std::string> cleaned = clean(key, *text);
       stays = cleaned.has_value();
@@ -85,9 +89,17 @@ std::optional<std::string> Redactor::clean(std::string_view key, std::string_vie
 
 std::string Redactor::clean_file(std::string_view path, std::string_view text) {
   static const Pattern program(R"(\.(py|js|c|cu|cpp|h)$)");
+  static const Pattern settings(R"(\.(ya?ml|toml|ini|cfg|conf|env)(\.\w+)?$)");
   const std::string place(path);
   if (private_data::is_vocabulary_file(path)) return std::string(text);
-  return program.found_in(path) ? without_credentials(text, place) : clean_text(text, place, 0);
+  if (program.found_in(path)) {
+    return redacted(text, private_data::credentials_in(text), place, findings_.credentials);
+  }
+  if (!settings.found_in(path)) return clean_text("", text, place, 0);
+  std::string rest =
+      redacted(text, private_data::credentials_in_settings(text), place, findings_.credentials);
+  rest = redacted(rest, private_data::local_paths_in_settings(rest), place, findings_.local_paths);
+  return clean_text("", rest, place, 0);
 }
 
 std::optional<std::string> Redactor::clean_value(std::string_view key, std::string_view value,
@@ -101,7 +113,9 @@ std::optional<std::string> Redactor::clean_value(std::string_view key, std::stri
     if (value.size() >= shortest_known_again) secrets_.emplace(value);
     return std::nullopt;
   }
-  if (!private_data::is_local_path(key, value)) return clean_text(value, place, depth);
+  if (!private_data::is_local_path(key, value) || private_data::is_free_text(key)) {
+    return clean_text(key, value, place, depth);
+  }
   if (private_data::is_followed_by_loaders(place)) {
     findings_.followed_paths.insert(place);
     return std::string(value);
@@ -111,39 +125,36 @@ std::optional<std::string> Redactor::clean_value(std::string_view key, std::stri
   return repository.empty() ? std::nullopt : std::optional(repository);
 }
 
-std::string Redactor::clean_text(std::string_view text, const std::string& place, int depth) {
+std::string Redactor::clean_text(std::string_view key, std::string_view text,
+                                 const std::string& place, int depth) {
   const JsonStringEdits edits{
       [](std::string_view field) { return private_data::is_table(field); },
       [&](const std::string& field) { return clean_name(field, place); },
       [&](std::string_view field, const std::string& value) {
-        const std::string_view key = ending_of(field);
+        const std::string_view name = ending_of(field);
         // A field's name can be private itself, and so is shown only if it is a plain word.
         static const Pattern word(R"(^[A-Za-z_][\w.-]{0,31}$)");
-        const bool is_shown = depth == 0 && word.found_in(key);
-        return clean_value(key, value, is_shown ? fmt::format("{}: {}", place, key) : place,
-                           depth + 1);
+        const bool is_shown = depth == 0 && word.found_in(name);
+        return clean_value(name.empty() ? key : name, value,
+                           is_shown ? fmt::format("{}: {}", place, name) : place, depth + 1);
       }};
   if (depth < deepest_json_in_json) {
     if (std::optional<std::string> json = edit_json_strings(text, edits)) return *std::move(json);
   }
-  const std::string rest = without_credentials(text, place);
-  const std::vector<std::string_view> paths = private_data::local_paths_in(rest);
-  if (!paths.empty()) findings_.local_paths.insert(place);
-  return redacted(rest, paths);
+  const auto find = private_data::is_free_text(key) ? private_data::marked_credentials_in
+                                                    : private_data::credentials_in;
+  const std::string rest = redacted(text, find(text), place, findings_.credentials);
+  return redacted(rest, private_data::home_paths_in(rest), place, findings_.local_paths);
 }
 
 // Some trainers file their tags under each dataset's path, and model managers read those tags.
 std::string Redactor::clean_name(const std::string& name, const std::string& place) {
-  if (!private_data::is_local_path("", name)) return without_credentials(name, place);
+  if (!private_data::is_local_path("", name)) {
+    return redacted(name, private_data::marked_credentials_in(name), place, findings_.credentials);
+  }
   findings_.local_paths.insert(place);
   return names_of_paths_.emplace(name, fmt::format("folder_{}", names_of_paths_.size() + 1))
       .first->second;
-}
-
-std::string Redactor::without_credentials(std::string_view text, const std::string& place) {
-  const std::vector<std::string_view> credentials = private_data::credentials_in(text);
-  if (!credentials.empty()) findings_.credentials.insert(place);
-  return redacted(text, credentials);
 }
 
 void Redactor::report(std::vector<std::string>& notes) const {
@@ -156,6 +167,23 @@ void Redactor::report(std::vector<std::string>& notes) const {
   add("kept the local paths in", findings_.followed_paths, ", which loaders follow");
   add("kept ComfyUI's graph, with its prompts, in", findings_.workflows,
       "; convert --unset KEY leaves it out");
+}
+
+bool starts_as_text(std::string_view head) {
+  // A log can have stray zeros further on.
+  constexpr std::size_t judged = 4096;
+  return is_wide_text(head) || head.substr(0, judged).find('\0') == std::string_view::npos;
+}
+
+std::string searchable_text(std::string bytes) {
+  if (!is_wide_text(bytes)) return bytes;
+  try {
+    return as_utf8(bytes);
+  } catch (const FormatError&) {
+    // A log may be cut off within a character. Its ASCII is still there, padded with zeros.
+    std::erase(bytes, '\0');
+    return bytes;
+  }
 }
 
 std::string quote_places(const Redactor::Places& places) {

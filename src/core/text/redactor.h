@@ -48,9 +48,9 @@ class Redactor {
   void clean_once(Metadata& metadata);
   std::optional<std::string> clean_value(std::string_view key, std::string_view value,
                                          const std::string& place, int depth);
-  std::string clean_text(std::string_view text, const std::string& place, int depth);
+  std::string clean_text(std::string_view key, std::string_view text, const std::string& place,
+                         int depth);
   std::string clean_name(const std::string& name, const std::string& place);
-  std::string without_credentials(std::string_view text, const std::string& place);
 
   Findings findings_;
   /// The credentials found so far, so that they are also recognised under a harmless key.
@@ -58,6 +58,12 @@ class Redactor {
   /// The substitute, such as "folder_1", for each path that was the name of a field.
   std::map<std::string, std::string> names_of_paths_;
 };
+
+/// Whether a file that starts with these bytes is text, in any encoding.
+bool starts_as_text(std::string_view head);
+
+/// A text file's bytes in the form that `Redactor` reads: UTF-16 and UTF-32 become UTF-8.
+std::string searchable_text(std::string bytes);
 
 /// The first few places, as messages show them.
 std::string quote_places(const Redactor::Places& places);

@@ -62,6 +62,14 @@ def test_whole_values_go_with_their_keys():
         "g": "~/photos",
         "h": "file:///C:/Users/jane",
         "i": "/content/drive/MyDrive/jane",
+        "j": "/home/张三/jane",
+        "k": "/Users/Émile/jane",
+        "l": r"D:\训练\jane\m",
+        "m": "/home1/jane/m",
+        "n": "/c/Users/jane/m",
+        "pretrained": "/root/jane",
+        "chat_template_path": "/home/jane/t.jinja",
+        "added_tokens_file": "/home/jane/t.json",
         "best./home/jane/1.ckpt": "0.25",
     }
     kept, notes = converted(private)
@@ -71,7 +79,10 @@ def test_whole_values_go_with_their_keys():
 
 def test_what_loaders_and_people_read_stays():
     ordinary = {
-        "ss_tag_frequency": '{"10_sks":{"password": 3, ":/": 1, "and/or":2}}',
+        "ss_tag_frequency": '{"10_sks":{"password": 3, ":/": 1, "top secret: area51base":2}}',
+        "modelspec.trigger_phrase": f"victorias secret: angel2024, key: {KEY}",
+        "modelspec.title": "/imagine/a fox.png",
+        "modelspec.tags": '["/data/punk", "fox"]',
         "modelspec.description": r"Put it in C:\ComfyUI\models or ~/loras. The secret: low CFG.",
         "modelspec.author": "/u/ada",
         "modelspec.predict_key": "epsilon",
@@ -96,7 +107,7 @@ def test_secrets_go_from_within_json_and_prose():
             "ss_datasets": json.dumps(datasets),
             "ss_tag_frequency": json.dumps({"/home/jane/a": {"sks": 1}, "/home/jane/b": {"x": 2}}),
             "nested": json.dumps({"inner": json.dumps({"lr": float("nan"), "apiKey": "made-up"})}),
-            "command": f"train.py --data /mnt/jane/a --wandb_api_key {KEY} --out='/work/a b' -v",
+            "command": f"train.py --data /home/jane/a --wandb_api_key {KEY} -o='/home/j/a b' -v",
             "comment": rf"From C:\Users\Jane Doe\a and https://jane:s3cret@example.com by {TOKEN}",
             "base": CACHED,
         }
@@ -105,7 +116,7 @@ def test_secrets_go_from_within_json_and_prose():
     assert list(json.loads(kept.pop("ss_tag_frequency")).values()) == [{"sks": 1}, {"x": 2}]
     assert kept == {
         "nested": json.dumps({"inner": '{"lr": NaN}'}),
-        "command": "train.py --data REDACTED --wandb_api_key REDACTED --out='REDACTED' -v",
+        "command": "train.py --data REDACTED --wandb_api_key REDACTED -o='REDACTED' -v",
         "comment": "From REDACTED and https://jane:REDACTED@example.com by REDACTED",
         "base": "ada/base",
     }
@@ -155,7 +166,7 @@ def test_a_folder_s_configs_and_side_files():
         "model.safetensors": weights(1),
         "config.json": config.encode(),
         "adapter_config.json": json.dumps({"base_model_name_or_path": CACHED}).encode(),
-        "hparams.yaml": f"lr: 0.1\nwandb_key: {KEY}\ndata_dir: /mnt/jane/a\n".encode(),
+        "hparams.yaml": b"lr: 0.1\npassword: open sesame\ndata_dir: /mnt/jane/a\n",
     }
     dropped = dict.fromkeys([".env", "token", "wandb/run/config.yaml", "id_rsa"], b"made up")
     notes = convert(write_folder("m", unchanged | private | dropped), "out/")["notes"]
@@ -170,6 +181,65 @@ def test_a_folder_s_configs_and_side_files():
     assert "kept the local paths in 'config.json: mm_vision_tower'" in "".join(notes)
     convert("m", "one.safetensors")
     assert b"jane" not in Path("one.safetensors").read_bytes()
+
+
+def folder_with(files):
+    return write_folder("m", {"model.safetensors": weights(1), "config.json": b"{}"} | files)
+
+
+def test_examples_in_cards_and_scripts_stay():
+    text = rb"""OpenAI(base_url="http://localhost:8000/v1", api_key="token-abc123")
+    OpenAI(api_key="ollama"); image.save("/tmp/out.png"); api_key = settings.openai_api_key_2
+    CUDA_HOME=/usr/local/cuda serve --model /data/model --db postgres://me:pass123@localhost/db
+    docker run -v ~/.cache/huggingface:/root/.cache/huggingface -w /home/user/app
+    Put it in "C:\ComfyUI\models\loras" or C:\Users\YourName\loras, not /home/$USER/loras."""
+    files = {"README.md": text, "run.sh": text, "wide.txt": text.decode().encode("utf-16")}
+    assert convert(folder_with(files), "out/")["notes"] == []
+    assert files.items() <= read_folder("out").items()
+
+
+def test_homes_and_random_values_go_from_prose():
+    homes = ["/home/张三/m", "/Users/Émile/m", "/home1/zoe/m", "/c/Users/zoe/m", "/gpfs/home/zoe"]
+    homes += [r"C:\Users\Zoe Ann Smith\data", r"C:\Users\Zoe Smith", "/Users/Zoe van Dam/m"]
+    lines = {f"from {home} to here": "from REDACTED to here" for home in homes}
+    for line in ['password="{}"', "Authorization: Bearer {}", "API_KEY={} run", "--api-key {}."]:
+        lines |= {line.format(key): line.format("REDACTED") for key in [KEY, "q7Zp/2LxV9+mK4tRw8"]}
+    convert(folder_with({"README.md": "\n".join(lines).encode()}), "out/")
+    assert Path("out/README.md").read_text().splitlines() == list(lines.values())
+
+
+def test_text_is_known_by_its_content():
+    line = f"é {TOKEN} /home/jane/a"
+    names = ["slurm-1.out", "nohup.out", "config.json.bak", "runs.tsv", "report.html"]
+    texts = dict.fromkeys(names, line.encode())
+    texts |= {f"{code}.txt": line.encode(code) for code in ["utf-16", "utf-16-be", "utf-32"]}
+    binaries = {"blob": b"\0\0\1" + line.encode(), "a.png": line.encode()}
+    settings = json.dumps({"hub_token": TOKEN, "top_k": 5}).encode("utf-16")
+    cut_off = {"cut.log": f"{TOKEN} ab".encode("utf-16-le")[:-1]}
+    folder_with(texts | binaries | cut_off | {"generation_config.json": settings})
+    assert "left out the credentials in" in "".join(convert("m", "out/")["notes"])
+    out = read_folder("out")
+    assert {out[name].decode() for name in texts} == {"é REDACTED REDACTED"}
+    assert out["cut.log"] == b"REDACTED ab"
+    assert binaries.items() <= out.items()
+    assert json.loads(out["generation_config.json"]) == {"top_k": 5}
+    convert("m", "one.safetensors")
+    assert b"top_k" in Path("one.safetensors").read_bytes()
+    assert TOKEN.encode() not in Path("one.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(("source", "output"), [("m", "m/"), ("m/model.safetensors", "link/")])
+def test_a_conversion_in_place_keeps_the_only_copy(source, output):
+    config = {"model_type": "toy", "_name_or_path": "/home/jane/run", "hub_token": TOKEN}
+    settings = json.dumps(config).encode()
+    files = {"config.json": settings, "generation_config.json": settings, "token": b"made up"}
+    files["run.sh"] = f"HF_TOKEN={TOKEN} python /home/jane/train.py".encode()
+    folder_with(files)
+    Path("link").symlink_to("m")
+    notes = "\n".join(convert(source, output, "--force", "--type", "f16")["notes"])
+    assert files.items() <= read_folder("m").items()
+    assert "kept the credentials in 'config.json: hub_token'" in notes
+    assert "left out" not in notes
 
 
 def test_unset_spares_what_loaders_need():

@@ -72,11 +72,20 @@ def test_a_credential_stops_the_push_before_anything_is_sent(hub, name):
 def test_what_only_speaks_of_credentials_goes(hub):
     files = {
         "README.md": f'login(token="hf_{"x" * 34}")\napi_key = "YOUR_API_KEY"\nPassword: required',
+        "USAGE.md": 'OpenAI(api_key="token-abc123"), OpenAI(api_key="ollama"), save("/tmp/a.png")',
         "app.py": 'api_key = os.environ["API_KEY"]\nclient(api_key=api_key, token=args.token2)',
         "tokenizer_config.json": '{"eos_token": "<|im_end|>", "hub_token": "<HUB_TOKEN>"}',
     }
     write_folder("m", {name: text.encode() for name, text in files.items()})
     assert "warning" not in run("push", "m", "ada/m").stderr
+
+
+def test_what_convert_has_cleaned_goes(hub):
+    write_folder("m", {"slurm-1.out": SECRET.encode(), "log.txt": SECRET.encode("utf-16")})
+    assert "'log.txt', 'slurm-1.out'" in run("push", "m", "ada/m", status=2).stderr
+    run("convert", "m", "clean/")
+    run("push", "clean", "ada/m")
+    assert hub.repositories["ada/m"].contents()["log.txt"] == b"REDACTED"
 
 
 def test_workflows_and_local_paths_are_named():
