@@ -29,8 +29,9 @@ std::vector<hub::RemoteFile> side_files_in(const hub::Listing& listing,
     if (!folder.contains(path) || file.size > largest) continue;
     const auto parts = name.groups_in(
         std::string_view(path).substr(folder.path.empty() ? 0 : folder.path.size() + 1));
-    if (parts && is_read_by_loaders(parts->back()) && !parse_file_name(parts->back()))
+    if (parts && is_read_by_loaders(parts->back()) && !parse_file_name(parts->back())) {
       files.push_back(file);
+    }
   }
   return files;
 }

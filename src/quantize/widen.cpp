@@ -85,7 +85,8 @@ void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices,
   for (std::size_t k = 0; k < doubtful.size(); ++k) {
     if (squared_errors[k] <= most_error * most_error) continue;
     TypeChoice& choice = choices[doubtful[k]];
-    choice = {DType::BF16, fmt::format("too small for {}", name_of(*choice.dtype))};
+    choice = {DType::BF16,
+              fmt::format("too small for {}", name_of(choice.dtype.value_or(DType::F8_E4M3)))};
     names.push_back(model.tensors()[doubtful[k]].name);
   }
   if (names.empty()) return;

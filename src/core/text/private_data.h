@@ -3,6 +3,7 @@
 // How credentials, local paths and private files are recognised.
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -44,7 +45,7 @@ std::vector<std::string_view> local_paths_in_settings(std::string_view text);
 /// "owner/name" for a path into the Hub's cache, and empty for any other.
 std::string cached_repository(std::string_view path);
 
-enum class FileKind { secrets, run_log, training_state, hidden };
+enum class FileKind : std::uint8_t { secrets, run_log, training_state, hidden };
 
 struct PrivateFile {
   FileKind kind;

@@ -47,7 +47,7 @@ std::optional<std::string> config_of(const Opening& opening, const io::Files& fi
   const bool is_usual = name && name->has_usual_stem();
   // Libraries load the config with a file of a usual name, so only then is a broken one an error.
   const std::string text =
-      is_usual ? *read_config(folder, files) : files.read_text(folder / "config.json");
+      is_usual ? read_config(folder, files).value_or("") : files.read_text(folder / "config.json");
   const Json config = json_or_null(text);
   const bool is_theirs =
       is_config_of_a_model(config) &&
