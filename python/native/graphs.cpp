@@ -38,14 +38,6 @@ nb::list list_of(const std::vector<Port>& ports) {
 }
 
 void bind_sessions(nb::module_& module) {
-  nb::class_<SessionOptions>(module, "SessionOptions")
-      .def(nb::init())
-      .def_rw("runtime", &SessionOptions::runtime)
-      .def_rw("device", &SessionOptions::device)
-      .def_rw("precision", &SessionOptions::precision)
-      .def_rw("shapes", &SessionOptions::shapes)
-      .def_rw("settings", &SessionOptions::settings)
-      .def_rw("compile_cache", &SessionOptions::compile_cache);
   nb::class_<Session>(module, "Session")
       .def("inputs", [](const Session& session) { return list_of(session.graph().inputs); })
       .def("outputs", [](const Session& session) { return list_of(session.graph().outputs); })
@@ -70,19 +62,6 @@ nb::list generate(Pipeline& pipeline, GenerateOptions options, const Run& run) {
 }
 
 void bind_pipelines(nb::module_& module) {
-  using Options = GenerateOptions;
-  const auto may_be_none = nb::for_setter(nb::arg().none());
-  nb::class_<Options>(module, "GenerateOptions")
-      .def(nb::init())
-      .def_rw("prompts", &Options::prompts)
-      .def_rw("negative_prompts", &Options::negative_prompts)
-      .def_rw("images_per_prompt", &Options::images_per_prompt)
-      .def_rw("width", &Options::width, may_be_none)
-      .def_rw("height", &Options::height, may_be_none)
-      .def_rw("steps", &Options::steps, may_be_none)
-      .def_rw("guidance", &Options::guidance, may_be_none)
-      .def_rw("seed", &Options::seed, may_be_none)
-      .def_rw("scheduler", &Options::scheduler);
   nb::class_<Picture>(module, "Picture")
       .def_ro("width", &Picture::width)
       .def_ro("height", &Picture::height)

@@ -1,9 +1,9 @@
 """The C++ library, as python/native binds it. Its headers document each name."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,99 +55,44 @@ class Model:
     def recognised(self, run: Run, /) -> list[tuple[str, str, str]]: ...
     def side_file(self, path: _Path, run: Run, /) -> str | None: ...
 
-class HubOptions:
-    revision: str
-    token: str
-    no_stored_token: bool
-    cache_dir: _Path
-    offline: bool
-    force_download: bool
-
-class LinearOverrides:
-    def __init__(self, linear: Sequence[str], not_linear: Sequence[str], /) -> None: ...
-
-class OpenOptions:
-    raw: bool
-    root: str | None
-    ema: bool
-    component: str
-    variant: str
-    prediction: str
-    paddle_layout: bool
-    overrides: LinearOverrides
-    hub: HubOptions
-    no_cache: bool
-
 class Mappings:
     def claim(self, tensor: Tensor, /) -> _Bytes | None: ...
 
 class Lora:
-    lora_alpha: float | None
-    altered_base: bool
-    def __init__(self, weights: Model, strength: float, text: float | None, /) -> None: ...
+    def __init__(
+        self, weights: Model, strength: float, text: float | None, facts: Mapping[str, object], /
+    ) -> None: ...
 
-class ConvertOptions:
-    type: str
-    size: int
-    effort: str
-    imatrix: _Path
-    graph_name: str
+class _Options:
+    """Takes the keywords that `keys` lists, and passes over the others."""
+
+    keys: ClassVar[list[str]]
+    def __init__(self, keywords: Mapping[str, object], /) -> None: ...
+
+class HubOptions(_Options): ...
+class LinearOverrides(_Options): ...
+class RankLimit(_Options): ...
+class CardOptions(_Options): ...
+class PullOptions(_Options): ...
+class GenerateOptions(_Options): ...
+
+class OpenOptions(_Options):
+    paddle_layout: bool
+
+class ConvertOptions(_Options):
     loras: list[Lora]
-    allow_unmatched: bool
-    target: str
-    layout: str
     like: _Path
-    include: list[str]
-    exclude: list[str]
-    unset: list[str]
-    overrides: LinearOverrides
-    shard_size: int
-    format: str
-    force: bool
-    def add_rule(self, pattern: str, dtype: str, /) -> None: ...
-    def add_rename(self, old: str, new: str, /) -> None: ...
-    def set_clamp(self, limit: float, /) -> None: ...
-    def set_metadata(self, key: str, kind: str, text: str, /) -> None: ...
 
-class LoraOptions:
-    dialect: str
+class LoraOptions(_Options):
     base: Model | None
-    type: str
-    word: str
-    component: str
-    allow_unmatched: bool
-    lora_alpha: float | None
-    altered_base: bool
-    force: bool
 
-class RankLimit:
-    def __init__(self, rank: int | None, energy: float | None, /) -> None: ...
-
-class CardOptions:
-    def __init__(self, base_model: str, prompt: str, license: str, /) -> None: ...
-
-class PullOptions:
-    to: _Path
-    include: list[str]
-    exclude: list[str]
-    model_only: bool
-    component: str
-    variant: str
-    hub: HubOptions
-
-class PushOptions:
-    rivals: str
-    not_secret: list[str]
-    message: str
-    private: bool
-    include: list[str]
-    exclude: list[str]
+class PushOptions(_Options):
     card: CardOptions | None
-    dry_run: bool
-    hub: HubOptions
+
+class SessionOptions(_Options):
+    shapes: dict[str, list[int]]
 
 def parse_lora(text: _Path, /) -> tuple[str, float, float | None]: ...
-def parse_size(option: str, text: str, /) -> int: ...
 def open(path: _Path, options: OpenOptions, run: Run, /) -> Model: ...
 def open_lora(path: _Path, options: OpenOptions, run: Run, /) -> Model: ...
 def open_counterpart(path: _Path, options: OpenOptions, run: Run, /) -> Model: ...
@@ -171,30 +116,11 @@ def card(path: _Path, options: CardOptions, dry_run: bool, run: Run, /) -> str: 
 
 _Port: TypeAlias = tuple[str, str, tuple[int | str | None, ...] | None]
 
-class SessionOptions:
-    runtime: str
-    device: str
-    precision: str
-    shapes: dict[str, list[int]]
-    settings: dict[str, str]
-    compile_cache: _Path
-
 class Session:
     def inputs(self) -> list[_Port]: ...
     def outputs(self) -> list[_Port]: ...
     def properties(self) -> dict[str, Any]: ...
     def run(self, inputs: Model, outputs: Sequence[str], /) -> Model: ...
-
-class GenerateOptions:
-    prompts: list[str]
-    negative_prompts: list[str]
-    images_per_prompt: int
-    width: int | None
-    height: int | None
-    steps: int | None
-    guidance: float | None
-    seed: int | None
-    scheduler: str
 
 class Picture:
     width: int

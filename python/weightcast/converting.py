@@ -14,16 +14,10 @@ from weightcast.options import (
     PathLike,
     Reaching,
     Reading,
-    filled,
     for_another_file,
-    hub_of,
     limit_of,
-    listed,
     only,
-    overrides_of,
-    reading_of,
     run_of,
-    size_of,
     tell,
 )
 
@@ -94,19 +88,20 @@ def native_adapter(source: Source, options: Reading) -> _core.Model:
     """Opens an adapter. In a folder that also holds a model, the adapter is picked."""
     if not isinstance(source, str | os.PathLike):
         return native_model(source, options)
-    native = _core.open_lora(source, reading_of(options), run_of(options))
+    native = _core.open_lora(source, _core.OpenOptions(options), run_of(options))
     tell(native.notes)
     return native
 
 
-def _native_lora(entry: Any, options: Reading) -> _core.Lora:
+def _native_lora(entry: Any, facts: LoraFacts, options: Reading) -> _core.Lora:
     if isinstance(entry, str):
         entry = _core.parse_lora(entry)
     source, *strengths = entry if isinstance(entry, tuple) else (entry,)
     if len(strengths) > 2 or not all(isinstance(each, Real | None) for each in strengths):
         raise UsageError(f"a LoRA takes one or two numbers as strengths, not {strengths}")
     strength, in_text, *_ = *strengths, None, None
-    return _core.Lora(native_adapter(source, options), 1 if strength is None else strength, in_text)
+    adapter = native_adapter(source, options)
+    return _core.Lora(adapter, 1 if strength is None else strength, in_text, facts)
 
 
 def lora_facts(options: LoraFacts, count: int) -> list[LoraFacts]:
@@ -122,44 +117,29 @@ def lora_facts(options: LoraFacts, count: int) -> list[LoraFacts]:
 def native_loras(loras: Loras | None, facts: LoraFacts, options: Reading) -> list[_core.Lora]:
     entries = _each_lora(loras)
     return [
-        filled(_native_lora(entry, options), own, *own)
+        _native_lora(entry, own, options)
         for entry, own in zip(entries, lora_facts(facts, len(entries)), strict=True)
     ]
 
 
-def _pairs(pairs: Pairs) -> Iterable[tuple[str, str]]:
-    return pairs.items() if isinstance(pairs, Mapping) else pairs
-
-
 def converting_of(options: Converting) -> _core.ConvertOptions:
-    native = filled(_core.ConvertOptions(), options, "type", "effort", "imatrix", "allow_unmatched")
-    filled(native, options, "target", "layout", "format", "graph_name", "force")
-    native.include, native.exclude = listed(options.get("include")), listed(options.get("exclude"))
-    native.unset = listed(options.get("unset"))
-    native.overrides = overrides_of(options)
-    native.loras = native_loras(options.get("loras"), options, for_another_file(options))
+    """Builds a conversion's options, and opens the adapters and the folder that they name."""
+    plain = {
+        "clamp": limit_of(options.get("clamp")),
+        "shard_size": options.get("shard_size") or None,
+        "set": {key: typed_text(value) for key, value in (options.get("set") or {}).items()},
+    }
+    native, others = _core.ConvertOptions({**options, **plain}), for_another_file(options)
+    native.loras = native_loras(options.get("loras"), options, others)
     if like := options.get("like"):
-        others = for_another_file(options)
-        native.like = _core.fetch_like_folder(like, hub_of(others), run_of(others))
-    if (size := options.get("size")) is not None:
-        native.size = size_of("size", size)
-    if size := options.get("shard_size"):
-        native.shard_size = size_of("shard_size", size)
-    if limit := limit_of(options.get("clamp")):
-        native.set_clamp(limit)
-    for pattern, kind in _pairs(options.get("rules") or ()):
-        native.add_rule(pattern, kind)
-    for old, new in _pairs(options.get("rename") or ()):
-        native.add_rename(old, new)
-    for key, value in (options.get("set") or {}).items():
-        native.set_metadata(key, *typed_text(value))
+        native.like = _core.fetch_like_folder(like, _core.HubOptions(others), run_of(others))
     return native
 
 
 def transformed(native: _core.Model, options: Converting, for_paddle: bool = False) -> Model:
     result = _core.transform(native, converting_of(options), run_of(options))
     if for_paddle:
-        result = result.for_paddle(overrides_of(options), run_of(options))
+        result = result.for_paddle(_core.LinearOverrides(options), run_of(options))
     tell(result.notes[len(native.notes) :])
     return Model(result)
 

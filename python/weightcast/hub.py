@@ -1,4 +1,7 @@
-"""Whole files to and from the Hugging Face Hub."""
+"""Whole files to and from the Hugging Face Hub.
+
+The library picks its options from each function's parameters by name, through `locals()`.
+"""
 
 from typing import Literal, Unpack
 
@@ -10,9 +13,6 @@ from weightcast.options import (
     Report,
     Running,
     check_names,
-    filled,
-    hub_of,
-    listed,
     report_of,
     run_of,
 )
@@ -31,9 +31,7 @@ def pull(
 ) -> Report:
     """Downloads into the cache that huggingface_hub shares, or to a folder; "path" says where."""
     check_names(options, Reaching)
-    given = {"to": to, "model_only": model_only, "component": component, "variant": variant}
-    native = filled(_core.PullOptions(), given, *given)
-    native.include, native.exclude, native.hub = listed(include), listed(exclude), hub_of(options)
+    native = _core.PullOptions({**locals(), **options})
     return report_of(_core.pull(repository, native, run_of(options)))
 
 
@@ -56,11 +54,9 @@ def push(
 ) -> Report:
     """Uploads a file or a folder in one commit, with a model card."""
     check_names(options, Reaching)
-    given = {"message": message, "private": private, "dry_run": dry_run, "rivals": rivals}
-    native = filled(_core.PushOptions(), given, *given)
-    native.include, native.exclude, native.hub = listed(include), listed(exclude), hub_of(options)
-    native.not_secret = listed(not_secret)
-    native.card = None if no_card else _core.CardOptions(base_model, prompt, license)
+    keywords = {**locals(), **options}
+    native = _core.PushOptions(keywords)
+    native.card = None if no_card else _core.CardOptions(keywords)
     return report_of(_core.push(path, repository, native, run_of(options)))
 
 
@@ -75,5 +71,5 @@ def card(
 ) -> Report:
     """Writes the README.md for a model."""
     check_names(options, Running)
-    facts = _core.CardOptions(base_model, prompt, license)
+    facts = _core.CardOptions(locals())
     return report_of(_core.card(path, facts, dry_run, run_of(options)))

@@ -12,10 +12,10 @@ from weightcast.options import (
     Reading,
     Report,
     check_names,
-    filled,
     for_another_file,
     report_of,
     run_of,
+    without,
 )
 
 
@@ -27,17 +27,18 @@ class Writing(Reading, LoraFacts, total=False):
     force: bool
 
 
-def _writing_of(options: Writing) -> _core.LoraOptions:
+def _writing_of(options: Writing, **of_the_input: object) -> _core.LoraOptions:
     check_names(options, Writing)
-    native = filled(_core.LoraOptions(), options, "dialect", "type", "allow_unmatched", "force")
+    of_the_output = without(options, "component", *LoraFacts.__annotations__)
+    native = _core.LoraOptions(of_the_output | of_the_input)
     if (base := options.get("base")) is not None:
         native.base = native_model(base, for_another_file(options))
     return native
 
 
-def _writing_one(options: Writing) -> _core.LoraOptions:
+def _writing_one(options: Writing, **of_the_input: object) -> _core.LoraOptions:
     (facts,) = lora_facts(options, 1)
-    return filled(_writing_of(options), facts, *facts)
+    return _writing_of(options, **facts, **of_the_input)
 
 
 def _output(out: PathLike | None) -> str:
@@ -47,15 +48,15 @@ def _output(out: PathLike | None) -> str:
 def _limit_of(rank: int | None, energy: float | None) -> _core.RankLimit:
     if rank is not None and rank < 1:
         raise UsageError(f"rank must be at least 1, not {rank}")
-    return _core.RankLimit(rank, energy)
+    return _core.RankLimit({"rank": rank, "energy": energy})
 
 
 def convert(
     source: Source, out: PathLike | None = None, *, word: str = "", **options: Unpack[Writing]
 ) -> Report:
     """Writes a LoRA or an embedding in another dialect. `word` is an embedding's token."""
-    writing = _writing_one(options)
-    writing.word, writing.component = word, options.pop("component", None) or ""
+    component = options.pop("component", None)
+    writing = _writing_one(options, word=word, component=component)
     model = native_adapter(source, options)
     return report_of(_core.convert_lora(model, _output(out), writing, run_of(options)))
 

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from weightcast import _core, arrays
 from weightcast.errors import Error, UsageError
 from weightcast.metadata import remembering
-from weightcast.options import PathLike, Reading, check_names, reading_of, run_of, tell
+from weightcast.options import PathLike, Reading, check_names, run_of, tell
 
 
 class Tensor:
@@ -155,7 +155,7 @@ def open(source: PathLike, **options: Unpack[Reading]) -> Model:
 def native_model(source: Source, options: Reading) -> _core.Model:
     """`source` may also be an open model, or a mapping of arrays."""
     if isinstance(source, str | os.PathLike):
-        native = _core.open(source, reading_of(options), run_of(options))
+        native = _core.open(source, _core.OpenOptions(options), run_of(options))
         tell(native.notes)
         return native
     is_open = isinstance(source, Model)
@@ -170,7 +170,7 @@ def native_model(source: Source, options: Reading) -> _core.Model:
 def _model_of_arrays(source: Mapping[str, Any], options: Reading) -> _core.Model:
     if not isinstance(source, Mapping):
         raise TypeError(f"expected a path or a mapping of tensors, not {type(source).__name__}")
-    native, reading = _core.Model(), reading_of(options)
+    native, reading = _core.Model(), _core.OpenOptions(options)
     # Arrays that are the same memory stay one tensor, and so tied. All are held at once, or one
     # that a lazy mapping makes could get the address of an earlier one.
     seen: dict[object, _core.Tensor] = {}
@@ -182,7 +182,7 @@ def _model_of_arrays(source: Mapping[str, Any], options: Reading) -> _core.Model
                 is_ours = isinstance(array, Tensor)
                 seen[identity] = array.native if is_ours else arrays.tensor_of(array)
         native.add(name, seen[identity], array.name if arrays.is_paddles(array) else "")
-    if not reading.paddle_layout and not reading.raw:
+    if not reading.paddle_layout and not options.get("raw"):
         reading.paddle_layout = _are_paddles([array for _, array in items])
     native = native.interpreted(reading, run_of(options))
     tell(native.notes)

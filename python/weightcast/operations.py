@@ -16,7 +16,6 @@ from weightcast.options import (
     for_another_file,
     listed,
     only,
-    reading_of,
     report_of,
     run_of,
     tell,
@@ -65,18 +64,17 @@ def convert(
 ) -> Report:
     """Converts, quantizes and merges in one streaming pass. `out`'s extension picks the format."""
     check_names(options, Converting)
-    converting, path, run = converting_of(options), output_path(out), run_of(options)
-    graph_format = _core.graph_format_asked(path, converting)
     has_weights = options.get("weights") is not None
+    converting = converting_of(without(options, "exclude") if has_weights else options)
+    path, run = output_path(out), run_of(options)
+    graph_format = _core.graph_format_asked(path, converting)
     # A folder can hold a checkpoint beside its exports, and then the output tells which is meant.
     if isinstance(source, str | os.PathLike) and (
         has_weights or (graph_format and not os.path.isfile(source))
     ):
-        model = _core.open_graphs(source, graph_format, reading_of(options), run)
+        model = _core.open_graphs(source, graph_format, _core.OpenOptions(options), run)
     else:
         model = native_model(source, options)
-    if has_weights:
-        converting.exclude = []
     return report_of(_core.convert(refilled(model, options), path, converting, dry_run, run))
 
 
@@ -100,7 +98,7 @@ class Comparing(Reading, Merging, total=False):
 
 def _counterpart(source: Source, options: Reading) -> _core.Model:
     if isinstance(source, str | os.PathLike):
-        native = _core.open_counterpart(source, reading_of(options), run_of(options))
+        native = _core.open_counterpart(source, _core.OpenOptions(options), run_of(options))
         tell(native.notes)
         return native
     try:
@@ -134,4 +132,4 @@ def verify(source: PathLike, *, target: str | None = None, **options: Unpack[Rea
     check_names(options, Reading)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"verify checks files, so it takes a path and not {type(source).__name__}")
-    return report_of(_core.verify(source, target or "", reading_of(options), run_of(options)))
+    return report_of(_core.verify(source, target or "", _core.OpenOptions(options), run_of(options)))

@@ -6,9 +6,8 @@ import logging
 import math
 import os
 import re
-import reprlib
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 from weightcast import _core
 from weightcast.errors import UsageError
@@ -16,7 +15,6 @@ from weightcast.errors import UsageError
 PathLike = str | os.PathLike[str]
 Globs = str | Iterable[str]
 Report = dict[str, Any]
-Native = TypeVar("Native")
 
 log = logging.getLogger("weightcast")
 
@@ -79,45 +77,11 @@ def listed(items: Any) -> list[Any]:
     return [items] if isinstance(items, str | os.PathLike) else list(items)
 
 
-def filled(native: Native, options: Mapping[str, Any], *names: str) -> Native:
-    for name in names:
-        if options.get(name) is not None:
-            try:
-                setattr(native, name, options[name])
-            except TypeError:
-                raise TypeError(f"{name} cannot be {reprlib.repr(options[name])}") from None
-    return native
-
-
 def run_of(options: Running) -> _core.Run:
     threads = options.get("threads") or 0
     if not 0 <= threads <= 1024:
         raise UsageError(f"threads must be from 1 to 1024, not {threads}")
     return _core.Run(threads, log.warning, options.get("progress"), listed(options.get("family")))
-
-
-def hub_of(options: Reaching) -> _core.HubOptions:
-    native = filled(
-        _core.HubOptions(), options, "revision", "cache_dir", "force_download", "offline"
-    )
-    token = options.get("token")
-    native.no_stored_token = token is False
-    return native if isinstance(token, bool) else filled(native, options, "token")
-
-
-def overrides_of(options: Reading) -> _core.LinearOverrides:
-    return _core.LinearOverrides(listed(options.get("linear")), listed(options.get("not_linear")))
-
-
-def reading_of(options: Reading) -> _core.OpenOptions:
-    names = ("component", "variant", "root", "ema", "raw", "paddle_layout", "no_cache")
-    native = filled(_core.OpenOptions(), options, *names, "prediction")
-    native.hub, native.overrides = hub_of(options), overrides_of(options)
-    return native
-
-
-def size_of(name: str, size: int | str) -> int:
-    return _core.parse_size(name, str(size))
 
 
 def limit_of(clamp: bool | float | None) -> float | None:

@@ -14,9 +14,7 @@ from weightcast.model import Source, native_model
 from weightcast.options import (
     PathLike,
     Running,
-    filled,
     for_another_file,
-    hub_of,
     listed,
     only,
     run_of,
@@ -92,7 +90,7 @@ class Pipeline:
             else [("", each) for each in listed(embeddings)]
         )
         opened = [(native_model(each, others), word) for word, each in named]
-        session, hub, run = compiling_of(options), hub_of(options), run_of(options)
+        session, hub, run = compiling_of(options), _core.HubOptions(options), run_of(options)
         native = _core.pipeline(graphs, session, static, safety_checker, hub, opened, run)
         return cls(native, only(options, Running))
 
@@ -125,7 +123,7 @@ class Pipeline:
             "scheduler": scheduler,
             "seed": seed if generator is None else seed_from(generator),
         }
-        request = filled(_core.GenerateOptions(), given, *given)
+        request = _core.GenerateOptions(given)
         run = run_of(self._running | Running(progress=progress or self._running.get("progress")))
         with self._lock:
             return [Picture(each) for each in self._native.generate(request, run)]

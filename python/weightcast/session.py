@@ -21,9 +21,7 @@ from weightcast.options import (
     Reaching,
     Report,
     check_names,
-    filled,
     only,
-    reading_of,
     run_of,
     without,
 )
@@ -64,7 +62,7 @@ def graphs_of(source: PathLike, file_name: str | None, options: Compiling) -> _c
         raise UsageError("ema, prediction and exclude go with weights")
     # As in the command, a variant is the checkpoint's if there is one.
     has_weights = options.get("weights") is not None
-    reading = reading_of(without(options, "ema", "prediction", *["variant"] * has_weights))
+    reading = _core.OpenOptions(without(options, "ema", "prediction", *["variant"] * has_weights))
     graphs = _core.open_graphs(source, file_name or "", reading, run_of(options))
     return merged(refilled(graphs, only(options, Converting), options.get("variant")), options)
 
@@ -75,10 +73,8 @@ def compiling_of(options: Compiling) -> _core.SessionOptions:
         spec = importlib.util.find_spec(package)
         if spec and spec.origin and (libraries := Path(spec.origin).with_name(folder)).is_dir():
             os.environ.setdefault(variable, str(libraries))
-    names = ("runtime", "device", "precision", "compile_cache")
-    native = filled(_core.SessionOptions(), options, *names)
-    native.settings = {key: str(value) for key, value in (options.get("options") or {}).items()}
-    return native
+    settings = {key: str(value) for key, value in (options.get("options") or {}).items()}
+    return _core.SessionOptions({**options, "options": settings})
 
 
 class Session:

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "commands/lora_argument.h"
+#include "commands/option_table.h"
 #include "commands/option_values.h"
 #include "core/fail.h"
 #include "core/text/text.h"
@@ -35,15 +36,15 @@ std::string counts_text(const std::map<Key, std::uint64_t>& counts) {
 }  // namespace
 
 void describe_lora_facts(Parser& parser, LoraArguments& loras) {
-  parser.repeated("--lora-alpha ALPHA",
-                  "The alpha of a LoRA's training; of several, one each in order, or auto",
-                  [&loras](const std::string& text) {
-                    const std::optional<double> number = parse_number(text);
-                    if (!number && text != "auto") {
-                      fail<UsageError>("--lora-alpha takes a number or auto, not {}", quote(text));
-                    }
-                    loras.alphas.push_back(number);
-                  });
+  parser.texts("--lora-alpha ALPHA",
+               "The alpha of a LoRA's training; of several, one each in order, or auto",
+               [&loras](const std::string& text) {
+                 const std::optional<double> number = parse_number(text);
+                 if (!number && text != "auto") {
+                   fail<UsageError>("--lora-alpha takes a number or auto, not {}", quote(text));
+                 }
+                 loras.alphas.push_back(number);
+               });
   parser.flag("--altered-base", "The base is the one that training left, as with PiSSA",
               loras.altered_base);
 }
@@ -51,8 +52,7 @@ void describe_lora_facts(Parser& parser, LoraArguments& loras) {
 void describe_loras(Parser& parser, LoraArguments& loras, bool& allow_unmatched) {
   parser.repeated("--lora FILE[:STRENGTH[:TEXT]]",
                   "Merge a LoRA; TEXT is its strength in the text encoders", loras.files);
-  parser.flag("--allow-unmatched", "Skip the modules of a LoRA that do not fit the model",
-              allow_unmatched);
+  describe_unmatched(parser, allow_unmatched);
   describe_lora_facts(parser, loras);
 }
 

@@ -12,8 +12,6 @@
 namespace weightcast::cli {
 namespace {
 
-std::string name_in(const std::string& usage) { return usage.substr(0, usage.find(' ')); }
-
 /// Splits "-q,--quiet" into its two names.
 Words names_in(const std::string& names) {
   const std::size_t comma = names.find(',');
@@ -22,17 +20,18 @@ Words names_in(const std::string& names) {
 }
 
 template <typename T>
-CLI::Option* add_option(CLI::App& app, CommandSyntax& command, const std::string& usage,
-                        const std::string& help, const std::function<void(const T&)>& take) {
-  const std::string value = usage.substr(usage.find(' ') + 1);
-  command.options.push_back({names_in(name_in(usage)), value, help});
-  return app.add_option_function<T>(name_in(usage), take, help)->type_name(value);
+CLI::Option* add_option(CLI::App& app, CommandSyntax& command, const OptionName& name,
+                        const std::string& help, const Fields::Take<T>& take) {
+  const std::string value = name.usage().substr(name.flag().size() + 1);
+  command.options.push_back({names_in(name.flag()), value, help});
+  return app.add_option_function<T>(name.flag(), take, help)->type_name(value);
 }
 
 std::string help_with(const std::string& help, const Words& choices) {
   constexpr std::size_t most_listed = 8;
-  return choices.size() > most_listed ? help
-                                      : fmt::format("{}: {}", help, fmt::join(choices, ", "));
+  return choices.empty() || choices.size() > most_listed
+             ? help
+             : fmt::format("{}: {}", help, fmt::join(choices, ", "));
 }
 
 /// The arguments in reverse order, as CLI11 wants them. A bare --clamp gets its value here, because
@@ -130,68 +129,78 @@ void Parser::arguments(const std::string& name, const std::string& help, Words& 
   app_.add_option(name, values, help)->required()->type_name("");
 }
 
-void Parser::flag(const std::string& name, const std::string& help, bool& value) {
-  command_.options.push_back({names_in(name), "", help});
-  app_.add_flag(name, value, help);
+void Parser::flag(const Name& name, const std::string& help, bool& value) {
+  command_.options.push_back({names_in(name.flag()), "", help});
+  app_.add_flag(name.flag(), value, help);
 }
 
-void Parser::option(const std::string& usage, const std::string& help, const Take& take) {
-  add_option(app_, command_, usage, help, take);
-}
-
-void Parser::option(const std::string& usage, const std::string& help, std::string& value) {
-  option(usage, help, [&value](const std::string& text) { value = text; });
-}
-
-void Parser::option(const std::string& usage, const std::string& help, const Words& choices,
-                    std::string& value) {
-  option(usage, help_with(help, choices), value);
-  command_.options.back().help = help;
+void Parser::text(const Name& name, const std::string& help, const Words& choices,
+                  const Take<std::string>& take) {
+  add_option(app_, command_, name, help, take)->description(help_with(help, choices));
   command_.options.back().choices = choices;
 }
 
-void Parser::number(const std::string& usage, const std::string& help,
-                    const std::function<void(double)>& take) {
-  option(usage, help, [usage, take](const std::string& text) {
-    const std::optional<double> number = parse_number(text);
-    if (!number) fail<UsageError>("{} takes a number, not {}", name_in(usage), quote(text));
+void Parser::path(const Name& name, const std::string& help, std::filesystem::path& value) {
+  text(name, help, {}, [&value](const std::string& given) { value = path_from_text(given); });
+}
+
+void Parser::number(const Name& name, const std::string& help, const Take<double>& take) {
+  text(name, help, {}, [name, take](const std::string& given) {
+    const std::optional<double> number = parse_number(given);
+    if (!number) fail<UsageError>("{} takes a number, not {}", name.flag(), quote(given));
     take(*number);
   });
 }
 
-void Parser::whole_number(const std::string& usage, const std::string& help,
-                          const std::function<void(std::uint64_t)>& take) {
-  option(usage, help, [usage, take](const std::string& text) {
+void Parser::whole_number(const Name& name, const std::string& help,
+                          const Take<std::uint64_t>& take) {
+  text(name, help, {}, [name, take](const std::string& given) {
     std::uint64_t number = 0;
-    const char* end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, number);
+    const char* end = given.data() + given.size();
+    const auto [stop, error] = std::from_chars(given.data(), end, number);
     if (stop != end || error != std::errc{}) {
-      fail<UsageError>("{} takes a whole number, not {}", name_in(usage), quote(text));
+      fail<UsageError>("{} takes a whole number, not {}", name.flag(), quote(given));
     }
     take(number);
   });
 }
 
-void Parser::count(const std::string& usage, const std::string& help, unsigned most,
-                   unsigned& value) {
-  whole_number(usage, help, [usage, most, &value](std::uint64_t number) {
+void Parser::count(const Name& name, const std::string& help, unsigned most, unsigned& value) {
+  whole_number(name, help, [name, most, &value](std::uint64_t number) {
     if (number < 1 || number > most) {
-      fail<UsageError>("{} is from 1 to {}, not {}", name_in(usage), with_commas(most), number);
+      fail<UsageError>("{} is from 1 to {}, not {}", name.flag(), with_commas(most), number);
     }
     value = static_cast<unsigned>(number);
   });
 }
 
-void Parser::repeated(const std::string& usage, const std::string& help, const Take& take,
-                      const Words& choices) {
-  add_option<Words>(app_, command_, usage, help, [take](const Words& texts) {
-    std::ranges::for_each(texts, take);
+void Parser::size(const Name& name, const std::string& help, std::uint64_t& value) {
+  text(name, help, {},
+       [name, &value](const std::string& given) { value = parse_size(name.flag(), given); });
+}
+
+void Parser::token(const Name& name, const std::string& help, HubOptions& hub) {
+  option(name, help, hub.token);
+}
+
+void Parser::texts(const Name& name, const std::string& help, const Take<std::string>& take) {
+  add_option<Words>(app_, command_, name, help, [take](const Words& given) {
+    std::ranges::for_each(given, take);
   })->allow_extra_args(false);
+}
+
+void Parser::pairs(const Name& name, const std::string& help, const Words& choices, Split split,
+                   const Take<Pair>& take) {
+  texts(name, help,
+        [name, split, take](const std::string& given) { take(split(name.usage(), given)); });
   command_.options.back().choices = choices;
 }
 
-void Parser::repeated(const std::string& usage, const std::string& help, Words& values) {
-  repeated(usage, help, [&values](const std::string& text) { values.push_back(text); });
+void Parser::metadata(const Name& name, const std::string& help, Metadata& values) {
+  texts(name, help, [&values](const std::string& given) {
+    auto [key, value] = parse_set(given);
+    values.insert_or_assign(std::move(key), std::move(value));
+  });
 }
 
 CommandLine::CommandLine(std::span<char*> arguments) : copies_(arguments.begin(), arguments.end()) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cli/syntax.h"
+#include "commands/fields.h"
 
 namespace CLI {
 class App;
@@ -17,10 +18,8 @@ class App;
 namespace weightcast::cli {
 
 /// Declares one command's arguments. CLI11 stays behind it, because it is slow to compile.
-class Parser {
+class Parser final : public Fields {
  public:
-  using Take = std::function<void(const std::string&)>;
-
   /// Declares the arguments of the last command in `syntax`.
   Parser(CLI::App& app, Syntax& syntax) : app_(app), syntax_(syntax), command_(syntax.back()) {}
 
@@ -31,8 +30,6 @@ class Parser {
   const Syntax& syntax() const { return syntax_; }
 
   void examples(const Words& lines);
-  /// The heading under which --help lists the options that follow.
-  void group(const std::string& heading);
 
   void argument(const std::string& name, const std::string& help, std::string& value);
   void argument(const std::string& name, const std::string& help, const Words& choices,
@@ -40,25 +37,22 @@ class Parser {
   void optional_argument(const std::string& name, const std::string& help, std::string& value);
   void arguments(const std::string& name, const std::string& help, Words& values);
 
-  void flag(const std::string& name, const std::string& help, bool& value);
+  void count(const Name& name, const std::string& help, unsigned most, unsigned& value);
 
-  /// `usage` is the option's name, a space, and what --help calls its value. If that is MODEL,
-  /// FILE, FOLDER or DIR, shells complete it as a path.
-  void option(const std::string& usage, const std::string& help, const Take& take);
-  void option(const std::string& usage, const std::string& help, std::string& value);
-  /// --help lists the choices after `help`, unless they are many.
-  void option(const std::string& usage, const std::string& help, const Words& choices,
-              std::string& value);
-  void number(const std::string& usage, const std::string& help,
-              const std::function<void(double)>& take);
-  void whole_number(const std::string& usage, const std::string& help,
-                    const std::function<void(std::uint64_t)>& take);
-  void count(const std::string& usage, const std::string& help, unsigned most, unsigned& value);
-
-  /// These may be given many times, with one value each.
-  void repeated(const std::string& usage, const std::string& help, const Take& take,
-                const Words& choices = {});
-  void repeated(const std::string& usage, const std::string& help, Words& values);
+  void group(const std::string& heading) override;
+  void flag(const Name& name, const std::string& help, bool& value) override;
+  void text(const Name& name, const std::string& help, const Words& choices,
+            const Take<std::string>& take) override;
+  void path(const Name& name, const std::string& help, std::filesystem::path& value) override;
+  void number(const Name& name, const std::string& help, const Take<double>& take) override;
+  void whole_number(const Name& name, const std::string& help,
+                    const Take<std::uint64_t>& take) override;
+  void size(const Name& name, const std::string& help, std::uint64_t& value) override;
+  void token(const Name& name, const std::string& help, HubOptions& hub) override;
+  void texts(const Name& name, const std::string& help, const Take<std::string>& take) override;
+  void pairs(const Name& name, const std::string& help, const Words& choices, Split split,
+             const Take<Pair>& take) override;
+  void metadata(const Name& name, const std::string& help, Metadata& values) override;
 
  private:
   CLI::App& app_;

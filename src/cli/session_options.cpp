@@ -1,31 +1,11 @@
 #include "cli/session_options.h"
 
-#include "cli/hub_options.h"
 #include "cli/reading.h"
-#include "commands/choices.h"
-#include "commands/option_values.h"
+#include "commands/option_table.h"
 #include "core/fail.h"
 #include "core/text/text.h"
 
 namespace weightcast::cli {
-
-void describe_session(Parser& parser, SessionOptions& options) {
-  parser.group("Runtime");
-  parser.option("--runtime NAME", "In place of the graph's own", choices::runtimes(),
-                options.runtime);
-  parser.option("--device NAME", "An execution provider or an OpenVINO device (default: CPU)",
-                options.device);
-  parser.option("--precision TYPE", "To compute in (default: f32 on CPU, else native)",
-                {"f32", "f16", "bf16", "native"}, options.precision);
-  parser.repeated("--option KEY=VALUE", "A session or provider option, or an OpenVINO property",
-                  [&options](const std::string& text) {
-                    const auto [key, value] = parse_pair("--option KEY=VALUE", text);
-                    options.settings[key] = value;
-                  });
-  parser.option(
-      "--compile-cache DIR", "Keep compiled graphs here, to start faster next time",
-      [&options](const std::string& text) { options.compile_cache = path_from_text(text); });
-}
 
 std::string runtime_text(const SessionProperties& properties) {
   return fmt::format("{} {}, {}, precision {}", properties.runtime, properties.version,

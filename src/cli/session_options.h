@@ -1,6 +1,6 @@
 #pragma once
 
-// The options that `run` and `generate` share: the runtime's settings, and the graphs' weights.
+// What `run` and `generate` share: the options for the graphs' weights, and the runtime's name.
 
 #include <string>
 #include <string_view>
@@ -13,8 +13,6 @@
 #include "weightcast/session.h"
 
 namespace weightcast::cli {
-
-void describe_session(Parser& parser, SessionOptions& options);
 
 /// "openvino 2026.1.0, CPU, precision f32".
 std::string runtime_text(const SessionProperties& properties);

@@ -62,15 +62,10 @@ std::pair<std::string, std::string> parse_pair(std::string_view usage, std::stri
   return split_at(text.find('='), text, usage);
 }
 
-Rule parse_rule(std::string_view text) {
-  auto [pattern, type] = split_at(text.rfind('='), text, "--rule REGEX=TYPE");
-  if (type.empty()) fail<UsageError>("--rule {} names no type", quote(text));
-  return {std::move(pattern), std::move(type)};
-}
-
-Rename parse_rename(std::string_view text) {
-  auto [from, to] = parse_pair("--rename FROM=TO", text);
-  return {std::move(from), std::move(to)};
+std::pair<std::string, std::string> parse_rule(std::string_view usage, std::string_view text) {
+  auto rule = split_at(text.rfind('='), text, usage);
+  if (rule.second.empty()) fail<UsageError>("--rule {} names no type", quote(text));
+  return rule;
 }
 
 std::pair<std::string, Value> parse_set(std::string_view text) {

@@ -24,11 +24,8 @@ Shape parse_shape(std::string_view option, std::string_view text);
 /// The two sides of the first "=". `usage` is what an error says was expected.
 std::pair<std::string, std::string> parse_pair(std::string_view usage, std::string_view text);
 
-/// REGEX=TYPE
-Rule parse_rule(std::string_view text);
-
-/// FROM=TO
-Rename parse_rename(std::string_view text);
+/// REGEX=TYPE, cut at the last "=", since a pattern may have its own.
+std::pair<std::string, std::string> parse_rule(std::string_view usage, std::string_view text);
 
 /// KEY=TEXT, or KEY:TYPE=VALUE
 std::pair<std::string, Value> parse_set(std::string_view text);

@@ -13,7 +13,7 @@ from weightcast import _core
 from weightcast.converting import Converting
 from weightcast.errors import Error, FormatError, IoError, UsageError
 from weightcast.model import Model, Source
-from weightcast.options import PathLike, for_another_file, hub_of, log, run_of, without
+from weightcast.options import PathLike, for_another_file, log, run_of, without
 
 _ASSUMED = re.compile(r": assumed \S+ = ")
 _GENERATION = "generation_config.json"
@@ -27,7 +27,7 @@ def _folder_at(place: PathLike, source: Source, options: Converting) -> Path:
     # A revision is the source's, and so counts for a config only in the same repository.
     is_same = isinstance(source, str) and _repository_of(source) == _repository_of(place)
     hub = options if is_same else for_another_file(options)
-    return _core.fetch_like_folder(place, hub_of(hub), run_of(hub))
+    return _core.fetch_like_folder(place, _core.HubOptions(hub), run_of(hub))
 
 
 def _repository_of(address: str) -> list[str]:

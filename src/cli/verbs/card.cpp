@@ -1,7 +1,7 @@
 // `weightcast card`: writes or updates a model's README.md.
 
 #include "cli/commands.h"
-#include "cli/hub_options.h"
+#include "commands/option_table.h"
 #include "core/text/text.h"
 
 namespace weightcast::cli {

@@ -11,8 +11,7 @@
 #include "cli/new_weights.h"
 #include "cli/reading.h"
 #include "cli/table.h"
-#include "commands/choices.h"
-#include "commands/option_values.h"
+#include "commands/option_table.h"
 #include "commands/plan_tally.h"
 #include "convert/plan_graph.h"
 #include "core/text/text.h"
@@ -93,46 +92,6 @@ std::string summary_text(const Plan& plan, const Summary& summary) {
   return type_table(types_in(plan)) + "\n" + table.text();
 }
 
-void describe_types(Parser& parser, ConvertOptions& options) {
-  parser.option("--type TYPE", "f16, bf16, fp8_scaled, q8_0, q4_k, a mix such as q4_k_m, ...",
-                choices::types(), options.type);
-  parser.option("--size BYTES", "Choose each tensor's type to fit this size, such as 8GB",
-                [&options](const std::string& text) { options.size = parse_size("--size", text); });
-  parser.option("--effort LEVEL", "Time to spend on lowering the error", {"default", "best"},
-                options.effort);
-  parser.option("--imatrix FILE",
-                "An importance matrix, as from llama-imatrix, to guide quantizing",
-                [&options](const std::string& file) { options.imatrix = path_from_text(file); });
-  parser.repeated(
-      "--rule REGEX=TYPE", "A type, or keep, for the tensors that match; the first match wins",
-      [&options](const std::string& text) { options.rules.push_back(parse_rule(text)); },
-      choices::types());
-  parser.number("--clamp [LIMIT]", "Saturate at LIMIT, or at the type's largest value",
-                [&options](double limit) { options.clamp = Clamp{limit}; });
-}
-
-void describe_layout(Parser& parser, ConvertOptions& options) {
-  parser.option("--for TARGET", "The program that is to load it", choices::targets(),
-                options.target);
-  parser.option("--layout LAYOUT", "Whose names", choices::layouts(), options.layout);
-  parser.option("--like FOLDER", "Take configs, tokenizers and the scheduler from this model",
-                [&options](const std::string& folder) { options.like = path_from_text(folder); });
-}
-
-void describe_edits(Parser& parser, ConvertOptions& options) {
-  parser.repeated("--include GLOB", "Keep only the tensors that match", options.include);
-  parser.repeated("--exclude GLOB", "Leave out the tensors that match", options.exclude);
-  parser.repeated(
-      "--rename FROM=TO", "Replace the first FROM in each name; ^FROM only at its start",
-      [&options](const std::string& text) { options.renames.push_back(parse_rename(text)); });
-  parser.repeated("--set KEY=VALUE", "Set metadata; KEY:u32=7 gives it a type",
-                  [&options](const std::string& text) {
-                    auto [key, value] = parse_set(text);
-                    options.set.insert_or_assign(std::move(key), std::move(value));
-                  });
-  parser.repeated("--unset GLOB", "Leave out the metadata whose keys match", options.unset);
-}
-
 class Convert final : public Command {
  public:
   void describe(Parser& parser) override {
@@ -143,14 +102,9 @@ class Convert final : public Command {
     describe_layout(parser, options_);
     describe_loras(parser, loras_, options_.allow_unmatched);
     describe_edits(parser, options_);
-    parser.option("--format FORMAT", "Of OUT", choices::formats(), options_.format);
-    parser.option("--shard-size BYTES",
-                  "Put at most this much of the weights in a file, such as 5GB",
-                  [this](const std::string& text) {
-                    options_.shard_size = parse_size("--shard-size", text);
-                  });
+    describe_files(parser, options_);
     parser.flag("--dry-run", "Print the plan and write nothing", dry_run_);
-    parser.flag("--force", "Replace an existing OUT", options_.force);
+    describe_force(parser, options_.force);
     parser.examples({"convert flux1-dev.safetensors flux1-dev.gguf --type q4_k_m --for comfyui",
                      "convert sdxl.safetensors merged.safetensors --lora style.safetensors:0.8",
                      "convert sdxl.safetensors sdxl/ --layout diffusers --like sdxl-base/",

@@ -10,6 +10,7 @@
 #include "cli/lora_options.h"
 #include "cli/reading.h"
 #include "cli/table.h"
+#include "commands/option_table.h"
 #include "core/text/text.h"
 #include "io/output/output.h"
 #include "open/open_lora.h"

@@ -9,6 +9,7 @@
 #include "cli/session_options.h"
 #include "cli/table.h"
 #include "commands/choices.h"
+#include "commands/option_table.h"
 #include "commands/option_values.h"
 #include "core/fail.h"
 #include "core/text/json.h"
@@ -78,8 +79,8 @@ class Generate final : public Command {
     parser.option("--output FILE.png", "Several pictures become FILE-1.png, FILE-2.png, ...",
                   output_);
     whole(parser, "--images N", "Pictures for each prompt", request_.images_per_prompt);
-    parser.option("--size WxH", "In pixels, such as 768x512 (default: the pipeline's)",
-                  [this](const std::string& text) { take_size(text); });
+    parser.text("--size WxH", "In pixels, such as 768x512 (default: the pipeline's)", {},
+                [this](const std::string& text) { take_size(text); });
     whole(parser, "--steps N", "Denoising steps (default: 50, or 4 with lcm)", request_.steps);
     parser.number("--guidance X", "How closely to follow the prompt; 1 turns it off",
                   [this](double guidance) { request_.guidance = guidance; });
@@ -141,9 +142,9 @@ class Generate final : public Command {
 
  private:
   template <typename Number>
-  static void whole(Parser& parser, const std::string& usage, const std::string& help,
+  static void whole(Parser& parser, const OptionName& name, const std::string& help,
                     Number& value) {
-    parser.whole_number(usage, help, [&value](std::uint64_t number) { value = number; });
+    parser.whole_number(name, help, [&value](std::uint64_t number) { value = number; });
   }
 
   void take_size(const std::string& text) {

@@ -10,6 +10,7 @@
 #include "cli/table.h"
 #include "cli/verbs/export_text.h"
 #include "cli/verbs/tensor_tree.h"
+#include "commands/option_table.h"
 #include "core/text/text.h"
 
 namespace weightcast::cli {

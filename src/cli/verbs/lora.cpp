@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "cli/hub_options.h"
 #include "cli/lora_options.h"
 #include "cli/reading.h"
-#include "commands/choices.h"
+#include "commands/option_table.h"
 #include "core/fail.h"
 #include "core/text/text.h"
 
@@ -74,20 +73,8 @@ class LoraCommand : public Command {
     describe_lora_facts(parser, loras_);
   }
 
-  void describe_limit(Parser& parser) {
-    parser.whole_number("--rank N", "The highest rank of any module",
-                        [this](std::uint64_t rank) { limit_.rank = rank; });
-    parser.number("--energy SHARE", "Give each module the least rank that keeps this, such as 0.95",
-                  [this](double share) { limit_.energy = share; });
-  }
-
   void describe_output(Parser& parser, const std::vector<std::string>& examples) {
-    parser.option("--dialect DIALECT", "Whose names to write", choices::dialects(),
-                  options_.dialect);
-    parser.option("--type TYPE", "Of the factors", {"f32", "f16", "bf16"}, options_.type);
-    parser.flag("--allow-unmatched", "Leave out what the base lacks or the dialect cannot hold",
-                options_.allow_unmatched);
-    parser.flag("--force", "Replace an existing OUT", options_.force);
+    describe_lora_output(parser, options_);
     parser.examples(examples);
     describe_common(parser);
   }
@@ -122,9 +109,7 @@ class ChangeDialect final : public LoraCommand {
         input_);
     parser.optional_argument("OUT", output_help, output_);
     describe_facts(parser);
-    parser.option("--word WORD", "For an embedding, the word that calls it up", options_.word);
-    parser.option("--component NAME", "Of an SDXL embedding", {"text_encoder", "text_encoder_2"},
-                  options_.component);
+    describe_embedding(parser, options_);
     describe_output(
         parser,
         {"lora convert style.safetensors style-diffusers.safetensors --dialect diffusers",
@@ -166,7 +151,7 @@ class Resize final : public LoraCommand {
   void describe(Parser& parser) override {
     parser.argument("IN", lora_help, input_);
     parser.optional_argument("OUT", output_help, output_);
-    describe_limit(parser);
+    describe_rank(parser, limit_);
     describe_facts(parser);
     describe_output(parser, {"lora resize style.safetensors small.safetensors --rank 16",
                              "lora resize style.safetensors small.safetensors --energy 0.95"});
@@ -186,7 +171,7 @@ class Extract final : public LoraCommand {
     parser.argument("BASE", model_help, original_);
     parser.argument("TUNED", "The same model after training", input_);
     parser.argument("OUT", "A file, or a folder for PEFT", output_);
-    describe_limit(parser);
+    describe_rank(parser, limit_);
     describe_output(
         parser, {"lora extract sdxl.safetensors tuned.safetensors style.safetensors --rank 64"});
     describe_reading(parser, reading_);

@@ -1,8 +1,8 @@
 // `weightcast pull`: downloads files from the Hub, and prints where they are.
 
 #include "cli/commands.h"
-#include "cli/hub_options.h"
-#include "commands/choices.h"
+#include "cli/verbs/hub_text.h"
+#include "commands/option_table.h"
 #include "core/fail.h"
 #include "core/text/text.h"
 
@@ -14,16 +14,7 @@ class Pull final : public Command {
   void describe(Parser& parser) override {
     parser.argument("REPO", "owner/name[@revision], hf://owner/name[@revision][/path] or a URL",
                     address_);
-    parser.option("--to DIR", "Fill this folder, and not the cache",
-                  [this](const std::string& text) { options_.to = path_from_text(text); });
-    parser.repeated("--include GLOB", "Only the files that match", options_.include);
-    parser.repeated("--exclude GLOB", "Leave out the files that match", options_.exclude);
-    parser.flag("--model-only", "Only what convert would read: one variant, in one format",
-                options_.model_only);
-    parser.option("--component NAME", "The same, for one component of a pipeline",
-                  choices::components(), options_.component);
-    parser.option("--variant NAME", "The same, preferring files with this label, such as fp16",
-                  options_.variant);
+    describe_pull(parser, options_);
     parser.examples({"pull google/flan-t5-small --model-only",
                      "pull hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx --to minilm"});
     describe_common(parser);

@@ -1,8 +1,9 @@
 // `weightcast push`: uploads a file or a folder to the Hub, and reports what was sent.
 
 #include "cli/commands.h"
-#include "cli/hub_options.h"
 #include "cli/table.h"
+#include "cli/verbs/hub_text.h"
+#include "commands/option_table.h"
 #include "core/fail.h"
 #include "core/text/text.h"
 
@@ -34,16 +35,7 @@ class Push final : public Command {
     parser.argument("PATH", "A file or a folder", path_);
     parser.argument("REPO", "A name in your account, owner/name[@branch], or an hf:// address",
                     address_);
-    parser.option("-m,--message TEXT", "The commit's message", options_.message);
-    parser.flag("--private", "Create it as private, and refuse one that is public",
-                options_.is_private);
-    parser.repeated("--include GLOB", "Only the files that match", options_.include);
-    parser.repeated("--exclude GLOB", "Leave out the files that match", options_.exclude);
-    parser.option("--rivals WHAT", "For old weights that loaders could take in place of the new",
-                  {"delete", "keep"}, options_.rivals);
-    parser.repeated("--not-secret GLOB", "Files in which what looks like a credential is none",
-                    options_.not_secret);
-    parser.flag("--dry-run", "List what would go, and change nothing", options_.dry_run);
+    describe_push(parser, options_);
     parser.examples(
         {"push out/ my-lora --base-model black-forest-labs/FLUX.1-dev --prompt 'sks dog'",
          "push flux-Q4_K_M.gguf flux-gguf --private --dry-run"});

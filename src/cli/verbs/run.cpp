@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/session_options.h"
 #include "cli/verbs/run_report.h"
+#include "commands/option_table.h"
 #include "commands/option_values.h"
 #include "core/fail.h"
 #include "core/text/text.h"
@@ -55,8 +56,8 @@ class Run final : public Command {
     parser.repeated("--input [NAME=]FILE", "One input, or a file of inputs under their names",
                     inputs_);
     parser.repeated("--output [NAME=]FILE", "Where to write one output, or all of them", outputs_);
-    parser.repeated("--shape NAME=SHAPE", "Make an input static, as in input_ids=1x128",
-                    [this](const std::string& text) { take_shape(text); });
+    parser.texts("--shape NAME=SHAPE", "Make an input static, as in input_ids=1x128",
+                 [this](const std::string& text) { take_shape(text); });
     parser.count("--repeat N", "Run N times more, and show the latency", most_repeats, repeats_);
     parser.flag("--properties", "Show the settings, the precision and the devices", properties_);
     parser.flag("--force", "Replace existing output files", force_);

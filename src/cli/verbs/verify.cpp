@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/reading.h"
 #include "commands/choices.h"
+#include "commands/option_table.h"
 #include "core/text/text.h"
 
 namespace weightcast::cli {
