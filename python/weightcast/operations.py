@@ -132,4 +132,6 @@ def verify(source: PathLike, *, target: str | None = None, **options: Unpack[Rea
     check_names(options, Reading)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"verify checks files, so it takes a path and not {type(source).__name__}")
-    return report_of(_core.verify(source, target or "", _core.OpenOptions(options), run_of(options)))
+    return report_of(
+        _core.verify(source, target or "", _core.OpenOptions(options), run_of(options))
+    )
