@@ -1,11 +1,8 @@
 #include "io/disk.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
+#include <tuple>
 #include <utility>
 
 #include "core/fail.h"
@@ -26,8 +23,8 @@ fs::path made_parent(const fs::path& path) {
 
 Descriptor open_or_create(const fs::path& path) {
   made_parent(path);
-  Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
-  if (!file.is_open()) fail_system("create", path);
+  Descriptor file(path, OpenTo::update);
+  fail_on(file.error(), "create", path);
   return file;
 }
 
@@ -92,23 +89,16 @@ std::optional<fs::path> link_on_the_way(const fs::path& folder, const fs::path& 
 void make_folders(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
-  if (error) fail_system("create", folder, error.value());
-}
-
-void sync_folder(const fs::path& folder) {
-  const Descriptor handle(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (handle.is_open()) ::fsync(handle.get());
+  fail_on(error, "create", folder);
 }
 
 void move_file(const fs::path& from, const fs::path& to, bool replace) {
   made_parent(to);
   if (!replace) {
-#ifdef __linux__
-    if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return;
-#endif
+    if (rename_if_free(from, to)) return;
     if (io::exists(to)) fail_exists(to);
   }
-  if (std::rename(from.c_str(), to.c_str()) != 0) fail_system("create", to);
+  fail_on(rename_over(from, to), "create", to);
 }
 
 void fail_exists(const fs::path& path) {
@@ -126,8 +116,11 @@ void remove_tree(const fs::path& path) {
 }
 
 void remove_file(const fs::path& path) {
-  if (::unlink(path.c_str()) != 0 && errno != ENOENT) fail_system("remove", path);
+  const std::error_code error = unlink_file(path);
+  if (error != std::errc::no_such_file_or_directory) fail_on(error, "remove", path);
 }
+
+void discard_file(const fs::path& path) { std::ignore = unlink_file(path); }
 
 void write_text(const fs::path& path, std::string_view text) {
   StagedFile file(made_parent(path), path, text.size());
@@ -148,28 +141,28 @@ void link(const fs::path& path, const fs::path& target, bool symbolic) {
     fs::create_hard_link(original, hidden, error);
     if (error) fs::copy_file(original, hidden, error);
   }
-  if (error) fail_system("create", path, error.value());
+  fail_on(error, "create", path);
   move_file(hidden, path, true);
 }
 
 ResumableFile::ResumableFile(fs::path path, std::uint64_t size)
     : path_(std::move(path)), file_(open_or_create(path_)) {
   try {
-    file_.reserve(size, path_);
+    reserve_all(file_, size, path_);
   } catch (...) {
     // A reservation that failed can leave the disk full.
-    ::unlink(path_.c_str());
+    discard_file(path_);
     throw;
   }
 }
 
 void ResumableFile::publish(const fs::path& path) const {
-  file_.sync(path_);
+  fail_on(file_.sync(), "write", path_);
   made_parent(path);
+  const std::error_code error = rename_over(path_, path);
   // If it is gone, a writer who raced has published it.
-  if (std::rename(path_.c_str(), path.c_str()) != 0 && !(errno == ENOENT && io::exists(path))) {
-    fail_system("create", path);
-  }
+  if (error == std::errc::no_such_file_or_directory && io::exists(path)) return;
+  fail_on(error, "create", path);
 }
 
 }  // namespace weightcast::io

@@ -46,9 +46,6 @@ std::optional<std::filesystem::path> link_on_the_way(const std::filesystem::path
 
 void make_folders(const std::filesystem::path& folder);
 
-/// Makes renames durable, where the file system can.
-void sync_folder(const std::filesystem::path& folder);
-
 /// Renames in one step, and makes the folders on the way. Unless `replace` is set, it throws if
 /// `to` exists.
 void move_file(const std::filesystem::path& from, const std::filesystem::path& to, bool replace);
@@ -60,6 +57,9 @@ void remove_tree(const std::filesystem::path& path);
 
 /// A missing file is no error.
 void remove_file(const std::filesystem::path& path);
+
+/// Deletes a file if it can.
+void discard_file(const std::filesystem::path& path);
 
 /// These make the folders on the way, and replace what is at `path` in one step.
 void write_text(const std::filesystem::path& path, std::string_view text);
@@ -74,10 +74,10 @@ class ResumableFile {
   ResumableFile(std::filesystem::path path, std::uint64_t size);
 
   void read(std::uint64_t offset, std::span<std::byte> out) const {
-    file_.read(offset, out, path_);
+    read_all(file_, offset, out, path_);
   }
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const {
-    file_.write(offset, bytes, path_);
+    write_all(file_, offset, bytes, path_);
   }
   void start_writeback(std::uint64_t offset, std::uint64_t length) const {
     file_.start_writeback(offset, length);

@@ -5,12 +5,10 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <ctime>
 #include <filesystem>
-#include <utility>
 
 #include "core/byte_source.h"
-#include "io/descriptor.h"
+#include "io/os/os.h"
 
 namespace weightcast::io {
 
@@ -48,7 +46,7 @@ class FileSource : public ByteSource {
   std::filesystem::path place_;
   Descriptor kept_;
   std::uint64_t size_ = 0;
-  std::pair<std::time_t, long> modified_;
+  FileTime modified_;
   mutable std::atomic<Clock::time_point> last_look_{};
 };
 

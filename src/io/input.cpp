@@ -63,7 +63,7 @@ std::vector<std::string> list_folder(const fs::path& folder) {
        !error && entry != fs::directory_iterator(); entry.increment(error)) {
     names.push_back(path_text(entry->path().filename()));
   }
-  if (error) fail_system("list", folder, error.value());
+  fail_on(error, "list", folder);
   std::ranges::sort(names);
   return names;
 }

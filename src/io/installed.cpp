@@ -1,9 +1,6 @@
 #include "io/installed.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cstdio>
 #include <sstream>
 
 #include "core/text/pattern.h"
@@ -34,18 +31,8 @@ std::vector<fs::path> package_folders_in(const fs::path& environment) {
 }
 
 std::vector<fs::path> package_folders_of_python() {
-  constexpr const char* command =
-      "python3 -c 'import sys; print(*sys.path, sep=chr(10))' 2>/dev/null </dev/null";
-  std::FILE* python = ::popen(command, "r");  // NOLINT(bugprone-command-processor): a constant.
-  if (python == nullptr) return {};
-  std::string text;
-  for (int byte = std::fgetc(python); byte != EOF; byte = std::fgetc(python)) {
-    text += static_cast<char>(byte);
-  }
-  ::pclose(python);
-
   std::vector<fs::path> folders;
-  std::istringstream lines(text);
+  std::istringstream lines(python_search_path());
   for (std::string line; std::getline(lines, line);) {
     // The working folder is on that list, and may be a stranger's download.
     const fs::path folder = path_from_text(line);
@@ -55,16 +42,7 @@ std::vector<fs::path> package_folders_of_python() {
 }
 
 std::vector<fs::path> libraries_in(const fs::path& folder, std::string_view name) {
-  return newest_first(folder,
-                      Pattern(fmt::format(R"(^lib{}(\.so(\.\d+)*|(\.\d+)*\.dylib)$)", name)));
-}
-
-std::vector<std::string> loader_names(std::string_view name) {
-#ifdef __APPLE__
-  return {fmt::format("lib{}.dylib", name)};
-#else
-  return {fmt::format("lib{}.so", name), fmt::format("lib{}.so.1", name)};
-#endif
+  return newest_first(folder, Pattern(library_file_pattern(name)));
 }
 
 }  // namespace weightcast::io

@@ -3,9 +3,10 @@
 // Where pip and conda put shared libraries.
 
 #include <filesystem>
-#include <string>
 #include <string_view>
 #include <vector>
+
+#include "io/os/os.h"
 
 namespace weightcast::io {
 
@@ -19,8 +20,5 @@ std::vector<std::filesystem::path> package_folders_of_python();
 /// names, the newest first.
 std::vector<std::filesystem::path> libraries_in(const std::filesystem::path& folder,
                                                 std::string_view name);
-
-/// The file names under which the loader may know a library.
-std::vector<std::string> loader_names(std::string_view name);
 
 }  // namespace weightcast::io

@@ -1,7 +1,5 @@
 #include "io/mappings.h"
 
-#include <sys/mman.h>
-
 #include "core/stored_tensor.h"
 #include "io/file_source.h"
 #include "io/zip/checked.h"
@@ -12,16 +10,7 @@ namespace {
 /// Null if these are not the bytes of a file, or the system refuses.
 std::shared_ptr<std::byte> map_privately(const ByteSource& bytes) {
   const auto* file = dynamic_cast<const FileSource*>(&bytes);
-  if (file == nullptr) return nullptr;
-  const std::size_t size = file->size();
-  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
-                       file->descriptor().get(), 0);
-  if (start == MAP_FAILED) return nullptr;
-#ifdef MADV_HUGEPAGE
-  // What is not in the page cache is then read in large pieces, and mapped as such.
-  ::madvise(start, size, MADV_HUGEPAGE);
-#endif
-  return {static_cast<std::byte*>(start), [size](std::byte* pages) { ::munmap(pages, size); }};
+  return file != nullptr ? file->descriptor().map_privately(file->size()) : nullptr;
 }
 
 std::uint64_t alignment_of(DType dtype) {

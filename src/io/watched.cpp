@@ -1,7 +1,5 @@
 #include "io/watched.h"
 
-#include <unistd.h>
-
 #include <utility>
 
 #include "core/fail.h"
@@ -15,7 +13,7 @@ WatchedFiles::WatchedFiles(fs::path whole) : FilesView(local_files()), whole_(st
 
 std::vector<std::string> WatchedFiles::list(const fs::path& folder) const {
   const fs::path own = (folder / "").lexically_normal();
-  const bool is_denied = ::access((own / ".").c_str(), R_OK | X_OK) != 0 && errno == EACCES;
+  const bool is_denied = is_denied_listing(own / ".");
   if (!is_denied || own == (whole_ / "").lexically_normal()) return FilesView::list(folder);
   unreadable_.insert(own);
   return {};

@@ -10,11 +10,7 @@
 
 #include "io/output/file_swap.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <optional>
 #include <ranges>
 #include <set>
@@ -75,7 +71,7 @@ std::string undo_moves(const Moves& moves, const fs::path& work, const fs::path&
   for (const auto& [from, to] : std::views::reverse(moves)) move_file(to, from, false);
   return "left " + path_label(folder) + " as it was";
 } catch (const IoError&) {
-  if (Descriptor(::open((work / "undone").c_str(), O_CREAT | O_CLOEXEC, 0666)).is_open()) {
+  if (Descriptor(work / "undone", OpenTo::create).is_open()) {
     sync_folder(work);
     for (const auto& [from, to] : moves) {
       if (lies_in(from, work / "new")) remove_tree(to);
@@ -149,7 +145,7 @@ void FileSwap::commit_in(const fs::path& folder) const {
 
 void require_no_files_missing(const fs::path& folder) {
   for (const fs::path& work : hidden_folders_in(folder, replacing_ending)) {
-    if (::access(work.c_str(), R_OK | X_OK) != 0 && errno == EACCES) {
+    if (is_denied_listing(work)) {
       fail<FormatError>(
           "another user's run that was replacing files in {} was interrupted, or is still at it; "
           "see {}",

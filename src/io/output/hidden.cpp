@@ -1,10 +1,6 @@
 #include "io/output/hidden.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <random>
 
@@ -36,10 +32,11 @@ std::vector<fs::path> hidden_in(const fs::path& folder, std::string_view ending,
 /// In a shared folder, what another user left is that user's. A file system that has no owners
 /// gives everything to the folder's.
 bool is_ours(const fs::path& path) {
-  struct stat entry{};
-  struct stat folder{};
-  return ::lstat(path.c_str(), &entry) == 0 && ::stat(parent_of(path).c_str(), &folder) == 0 &&
-         (entry.st_uid == ::geteuid() || entry.st_uid == folder.st_uid);
+  const FileStatus entry = entry_status(path);
+  if (entry.error) return false;
+  const FileStatus folder = target_status(parent_of(path));
+  const std::uint32_t owner = entry.ownership.user;
+  return !folder.error && (owner == current_user() || owner == folder.ownership.user);
 }
 
 }  // namespace
@@ -62,13 +59,13 @@ std::vector<fs::path> hidden_folders_in(const fs::path& folder, std::string_view
 HiddenFolder::HiddenFolder(const fs::path& parent, std::string_view ending) {
   for (;;) {
     path_ = hidden_name_in(parent, ending);
-    if (::mkdir(path_.c_str(), S_IRWXU) != 0) fail_system("write in", parent);
+    fail_on(make_private_folder(path_), "write in", parent);
     lock_ = open_lock_file(path_ / folder_lock_name);
     if (lock_.is_open()) {
       if (try_lock(lock_, path_ / folder_lock_name) != Locking::busy) return;
-    } else if (const int reason = errno; reason != ENOENT) {
-      ::rmdir(path_.c_str());
-      fail_system("write in", parent, reason);
+    } else if (lock_.error() != std::errc::no_such_file_or_directory) {
+      discard_empty_folder(path_);
+      fail_system("write in", parent, lock_.error());
     }
   }
 }
@@ -78,7 +75,7 @@ std::vector<HiddenFolder> HiddenFolder::abandoned_in(const fs::path& parent,
   std::vector<HiddenFolder> found;
   for (const fs::path& path : hidden_folders_in(parent, ending)) {
     if (!is_ours(path)) continue;
-    ::chmod(path.c_str(), S_IRWXU);
+    restore_private_folder(path);
     Descriptor lock = open_lock_file(path / folder_lock_name);
     if (lock.is_open() && try_lock(lock, path / folder_lock_name) == Locking::taken) {
       found.push_back(HiddenFolder(path, std::move(lock)));
@@ -92,22 +89,21 @@ void HiddenFolder::remove() {
   for (const fs::path& entry : entries_of(path_)) {
     if (entry.filename() != folder_lock_name) remove_tree(entry);
   }
-  ::unlink((path_ / folder_lock_name).c_str());
+  discard_file(path_ / folder_lock_name);
   lock_ = Descriptor();
-  ::rmdir(path_.c_str());
+  discard_empty_folder(path_);
 }
 
 void sweep(const fs::path& folder) {
   for (HiddenFolder& left : HiddenFolder::abandoned_in(folder, partial_ending)) left.remove();
   for (const fs::path& path : hidden_in(folder, partial_ending, fs::file_type::regular)) {
-    // A shared lock needs no right to write.
-    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-    if (is_ours(path) && ::flock(file.get(), LOCK_SH | LOCK_NB) == 0) ::unlink(path.c_str());
+    const Descriptor file(path, OpenTo::probe);
+    if (is_ours(path) && file.lock_shared() == Locking::taken) discard_file(path);
   }
   const fs::path lock = folder / folder_lock_name;
   if (type_of(lock) != fs::file_type::regular) return;
   const Descriptor file = open_lock_file(lock);
-  if (try_lock(file, lock) == Locking::taken) ::unlink(lock.c_str());
+  if (try_lock(file, lock) == Locking::taken) discard_file(lock);
 }
 
 void sweep_tree(const fs::path& folder) {

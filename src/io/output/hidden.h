@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "io/descriptor.h"
+#include "io/os/os.h"
 
 namespace weightcast::io {
 

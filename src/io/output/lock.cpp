@@ -1,10 +1,5 @@
 #include "io/output/lock.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "core/text/text.h"
 #include "io/disk.h"
 #include "io/process.h"
@@ -14,24 +9,18 @@ namespace weightcast::io {
 namespace fs = std::filesystem;
 
 Locking try_lock(const Descriptor& file, const fs::path& path) {
-  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
-    return errno == EWOULDBLOCK ? Locking::busy : Locking::unsupported;
-  }
-  struct stat held{};
-  struct stat named{};
-  const bool is_there = ::fstat(file.get(), &held) == 0 && ::lstat(path.c_str(), &named) == 0 &&
-                        held.st_ino == named.st_ino;
+  if (const Locking result = file.lock_exclusively(); result != Locking::taken) return result;
+  const FileStatus held = file.status();
+  const FileStatus named = entry_status(path);
+  const bool is_there = !held.error && !named.error && held.identity == named.identity;
   return is_there ? Locking::taken : Locking::busy;
 }
 
 Descriptor open_lock_file(const fs::path& path) {
-  constexpr int flags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
-  Descriptor file(::open(path.c_str(), flags | O_RDWR | O_CREAT, 0666));
+  Descriptor file(path, OpenTo::lock);
   if (file.is_open()) return file;
   // Another user's lock file may not be writable, and need not be.
-  const int reason = errno;
-  file = Descriptor(::open(path.c_str(), flags | O_RDONLY));
-  errno = reason;
+  if (Descriptor read_only(path, OpenTo::probe); read_only.is_open()) return read_only;
   return file;
 }
 
@@ -41,7 +30,7 @@ FileLock::FileLock(const fs::path& path, const std::string& waiting, const Conte
   make_folders(parent_of(path));
   for (int i = 0;; ++i) {
     file_ = open_lock_file(path);
-    if (!file_.is_open()) fail_system("create", path);
+    fail_on(file_.error(), "create", path);
     if (try_lock(file_, path) != Locking::busy) return;
     if (i == pauses_before_warning) context.warn(waiting);
     sleep(pause, context);
@@ -53,6 +42,6 @@ FolderLock::FolderLock(const fs::path& folder)
       lock_(path_, "waiting for another job that writes in " + path_label(folder),
             AmbientContext::get()) {}
 
-FolderLock::~FolderLock() { ::unlink(path_.c_str()); }
+FolderLock::~FolderLock() { discard_file(path_); }
 
 }  // namespace weightcast::io

@@ -1,27 +1,23 @@
 #pragma once
 
-// flock(2) locks, always on regular files, since only those reach other machines over NFS.
+// Locks between jobs, always on regular files, since only those reach other machines over NFS.
 
-#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
 
-#include "io/descriptor.h"
+#include "io/os/os.h"
 #include "weightcast/context.h"
 
 namespace weightcast::io {
 
 inline constexpr std::string_view folder_lock_name = ".weightcast.lock";
 
-enum class Locking : std::uint8_t { taken, busy, unsupported };
-
 /// Locks without waiting. The result is also `busy` if `path` names another file or none, which
 /// means that the last holder deleted it.
 Locking try_lock(const Descriptor& file, const std::filesystem::path& path);
 
-/// Opens or creates a lock file, following no link. On failure the result is closed and `errno`
-/// set.
+/// Opens or creates a lock file, following no link. On failure the result is closed.
 Descriptor open_lock_file(const std::filesystem::path& path);
 
 /// Waits for an exclusive lock and holds it. On a file system without locks, it excludes nobody.

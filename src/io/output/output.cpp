@@ -1,7 +1,5 @@
 #include "io/output/output.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 #include <utility>
@@ -45,9 +43,8 @@ void check_file(const Destination& destination, const fs::path& path) {
   if (fs::is_other(status)) {
     fail<IoError>("cannot write {}: it is not a regular file", path_label(path));
   }
-  if (is_folder(parent_of(path)) && ::access(parent_of(path).c_str(), W_OK | X_OK) != 0) {
-    fail_system("write in", parent_of(path));
-  }
+  const fs::path parent = parent_of(path);
+  if (is_folder(parent)) fail_on(check_writable(parent), "write in", parent);
   if (!destination.replace && io::exists(path)) fail_exists(path);
 }
 
@@ -61,7 +58,7 @@ bool counts_as_empty(const fs::path& folder) {
 /// A job that writes one component takes turns with those that write the whole pipeline.
 std::optional<FolderLock> lock_pipeline_around(const fs::path& folder) {
   const fs::path pipeline = local_files().real_path(folder).parent_path();
-  if (!io::exists(pipeline / "model_index.json") || ::access(pipeline.c_str(), W_OK) != 0 ||
+  if (!io::exists(pipeline / "model_index.json") || check_writable(pipeline) ||
       !pipeline.has_relative_path()) {
     return std::nullopt;
   }
@@ -73,7 +70,7 @@ std::optional<FolderLock> lock_pipeline_around(const fs::path& folder) {
 void check(const Destination& destination) {
   const fs::path home = home_of(destination);
   if (!is_folder(home)) fail<IoError>("the output's folder {} does not exist", path_label(home));
-  if (::access(home.c_str(), W_OK | X_OK) != 0) fail_system("write in", home);
+  fail_on(check_writable(home), "write in", home);
   if (JobInputs* inputs = Ambient<JobInputs>::get()) inputs->check(destination);
   if (makes_folder(destination)) {
     if (io::exists(destination.folder)) {

@@ -1,15 +1,13 @@
 #include "io/output/scratch_folder.h"
 
 #include "io/output/staged_file.h"
-#include "io/process.h"
 
 namespace weightcast::io {
 namespace fs = std::filesystem;
 namespace {
 
 fs::path swept_temporary_folder() {
-  const std::string chosen = environment("TMPDIR");
-  fs::path folder = chosen.empty() ? "/tmp" : chosen;
+  fs::path folder = temporary_folder();
   sweep(folder);
   return folder;
 }

@@ -13,7 +13,7 @@ namespace weightcast::io {
 /// A private folder that is deleted with all that it holds or, after a kill, by the next `sweep`.
 class ScratchFolder {
  public:
-  /// Makes the folder in TMPDIR or /tmp, after sweeping what killed jobs left there.
+  /// Makes the folder in the system's temporary one, after sweeping what killed jobs left there.
   ScratchFolder();
   explicit ScratchFolder(const std::filesystem::path& parent) : folder_(parent, partial_ending) {}
   ~ScratchFolder() { folder_.remove(); }

@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <span>
 
-#include "io/descriptor.h"
+#include "io/os/os.h"
 
 namespace weightcast::io {
 

@@ -7,11 +7,6 @@
 
 #include "io/output/stand_in.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cstdio>
 #include <utility>
 
 #include "core/fail.h"
@@ -30,22 +25,14 @@ constexpr std::string_view twin_name = "folder";
 /// A folder with more in it is not just a model's, and is better left where it is.
 constexpr std::size_t most_entries = 2000;
 
-bool exchange([[maybe_unused]] const fs::path& a, [[maybe_unused]] const fs::path& b) {
-#ifdef __linux__
-  return ::renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0;
-#else
-  return false;
-#endif
-}
-
-struct stat status_of(const fs::path& path) {
-  struct stat status{};
-  if (::lstat(path.c_str(), &status) != 0) fail_system("open", path);
+FileStatus status_of(const fs::path& path) {
+  const FileStatus status = entry_status(path);
+  fail_on(status.error, "open", path);
   return status;
 }
 
-void hard_link(const fs::path& from, const fs::path& to) {
-  if (::linkat(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), 0) != 0) fail_system("create", to);
+void add_link(const fs::path& from, const fs::path& to) {
+  fail_on(hard_link(from, to), "create", to);
 }
 
 void remove_unless_needed(HiddenFolder& hidden) {
@@ -53,8 +40,8 @@ void remove_unless_needed(HiddenFolder& hidden) {
   if (type_of(folder) == fs::file_type::directory) {
     for (const std::string& name : list_tree(folder)) {
       const fs::path path = folder / path_from_text(name);
-      const struct stat status = status_of(path);
-      if (status.st_nlink == 1 && status.st_size > 0) {
+      const FileStatus status = status_of(path);
+      if (status.hard_links == 1 && status.size > 0) {
         fail<IoError>("{} was written by another program and has no other copy; move or delete it",
                       path_label(path));
       }
@@ -80,7 +67,7 @@ StandIn::StandIn(const fs::path& folder, std::set<fs::path> leaving, const fs::p
     leaving.insert(arriving.parent_path().filename());
     mirror(folder_, {}, leaving);
     mirror(arriving, {}, {});
-    if (exchange(folder_, twin_)) original_ = twin_;
+    if (exchange_folders(folder_, twin_)) original_ = twin_;
   } catch (const IoError&) {  // NOLINT(bugprone-empty-catch): the folder stays in view.
   }
 }
@@ -89,7 +76,7 @@ StandIn::StandIn(const fs::path& folder, std::set<fs::path> leaving, const fs::p
 StandIn::~StandIn() {
   if (!hidden_) return;
   try {
-    if (original_ == twin_ && exchange(folder_, twin_)) hand_over_strays();
+    if (original_ == twin_ && exchange_folders(folder_, twin_)) hand_over_strays();
     sync_folder(folder_.parent_path());
     remove_unless_needed(*hidden_);
   } catch (const IoError&) {  // NOLINT(bugprone-empty-catch)
@@ -102,25 +89,22 @@ void StandIn::mirror(const fs::path& top, const fs::path& relative,
                      const std::set<fs::path>& left_out) {
   const fs::path twin = twin_ / relative;
   const bool is_new = type_of(twin) != fs::file_type::directory;
-  if (is_new && ::mkdir(twin.c_str(), S_IRWXU) != 0) fail_system("create", twin);
+  if (is_new) fail_on(make_private_folder(twin), "create", twin);
   for (const std::string& name : list_folder(top / relative)) {
     if (++entries_ > most_entries) throw IoError("the folder holds too much");
     const fs::path place = relative / path_from_text(name);
-    const struct stat status = status_of(top / place);
-    if (S_ISDIR(status.st_mode)) {
+    const FileStatus status = status_of(top / place);
+    if (status.is_folder) {
       if (!left_out.contains(place)) mirror(top, place, left_out);
       continue;
     }
-    hard_link(top / place, spares_ / std::to_string(entries_));
+    add_link(top / place, spares_ / std::to_string(entries_));
     if (left_out.contains(place)) continue;
-    hard_link(top / place, twin_ / place);
-    linked_[place] = status.st_ino;
+    add_link(top / place, twin_ / place);
+    linked_[place] = status.identity;
   }
-  const struct stat own = status_of(top / relative);
-  if (is_new && (::chown(twin.c_str(), own.st_uid, own.st_gid) != 0 ||
-                 ::chmod(twin.c_str(), own.st_mode & 07777) != 0)) {
-    fail_system("create", twin);
-  }
+  const FileStatus own = status_of(top / relative);
+  if (is_new) fail_on(set_ownership(twin, own.ownership), "create", twin);
   sync_folder(twin);
 }
 
@@ -129,7 +113,7 @@ void StandIn::hand_over_strays() const {
   for (const std::string& name : list_tree(twin_)) {
     const fs::path place = path_from_text(name);
     const auto known = linked_.find(place);
-    if (known != linked_.end() && known->second == status_of(twin_ / place).st_ino) continue;
+    if (known != linked_.end() && known->second == status_of(twin_ / place).identity) continue;
     move_file(twin_ / place, folder_ / place, true);
   }
 }

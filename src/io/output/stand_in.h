@@ -48,7 +48,7 @@ class StandIn {
   std::filesystem::path twin_;
   std::filesystem::path spares_;
   std::size_t entries_ = 0;
-  /// The inode of the file that was linked at each place in the twin.
+  /// The identity of the file that was linked at each place in the twin.
   std::map<std::filesystem::path, std::uint64_t> linked_;
 };
 
