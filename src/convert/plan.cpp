@@ -44,8 +44,8 @@ void embed_configs(Model& model) {
   const SideFiles files{model.side_files};
   const auto embed = [&](const fs::path& file, std::string_view key) {
     // Parsing it keeps a damaged file out of the output.
-    if (!files.json(file).is_null())
-      model.metadata[std::string(key)] = files.text(file).value_or("");
+    if (files.json(file).is_null()) return;
+    model.metadata[std::string(key)] = files.text(file).value_or("");
   };
   embed(adapters::peft_config_file, adapters::peft_config_key);
   for (const CarriedFile& file : carried_files) embed(file.name, file.key);
