@@ -94,6 +94,7 @@ std::optional<bool> shapes_show_paddle_layout(const Model& model, bool is_suspec
     const std::uint64_t outputs = bias != nullptr ? bias->elements()
                                   : ends_block    ? table->shape()[1]
                                                   : 0;
+    if (outputs == 0) continue;
     if (outputs == shape[0]) return false;
     if (outputs == shape[1]) verdict = true;
   }
