@@ -1,15 +1,11 @@
-# Compiles the descriptions of families in. A family follows the one that it extends, and later
-# ones are tried first.
-set(families
-  denoiser joint-attention sd1 sd2 sdxl sdxl-refiner sd3 flux-like flux chroma flux2 hunyuan-video wan
-  ltx-video qwen-image lumina2 z-image hidream auraflow cosmos sana krea2 ernie-image kandinsky5
-  omnigen2 vae wan-vae clip language-model t5 umt5 llama qwen2 qwen3)
+# Compiles in every description of a family.
+file(GLOB family_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/families/data/*.json)
 
 set(descriptions "")
-foreach(family IN LISTS families)
-  set(file ${PROJECT_SOURCE_DIR}/src/families/data/${family}.json)
+foreach(file IN LISTS family_files)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(READ ${file} text)
+  string(REGEX REPLACE "\n *" "" text "${text}") # Indentation takes time to parse.
   string(APPEND descriptions "R\"json(${text})json\",\n")
 endforeach()
 

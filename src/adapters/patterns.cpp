@@ -7,10 +7,6 @@
 namespace weightcast::adapters {
 namespace {
 
-std::string optional_prefix_in(const Family& family) {
-  return family.description.value("optional_prefix", "");
-}
-
 /// `condition` is the number of the weight's inputs, or a formula of its `rows` and `columns`.
 bool has_extents(const Patch& patch, const Json& condition) {
   const Shape shape = shape_of(patch.change);
@@ -44,7 +40,7 @@ class SignReader {
   bool has_module(const Json& globs, const Json& condition) const {
     const Pattern pattern = any_of_globs(globs);
     // kohya's dialect leaves out the prefix of a language model.
-    const std::string optional = optional_prefix_in(family_);
+    const std::string& optional = family_.optional_prefix;
     return std::ranges::any_of(patches_, [&](const Patch* patch) {
       const bool is_named =
           pattern.found_in(flattened(patch->module)) ||
@@ -75,7 +71,7 @@ std::unique_ptr<NameMap> usual_map(const Family& family) {
 
 std::optional<std::string> module_in(const Family& family, const NameMap& map, Side side,
                                      const Patch& patch) {
-  const std::string optional = side == Side::huggingface ? optional_prefix_in(family) : "";
+  const std::string optional = side == Side::huggingface ? family.optional_prefix : "";
   for (const std::string& prefix : {std::string(), optional}) {
     // The table names some layers, such as norms, by their tensors.
     for (const std::string_view ending : {"", ".weight", ".scale"}) {

@@ -7,7 +7,7 @@
 
 namespace weightcast {
 
-/// The text of each file in data/, which cmake/families.cmake lists and compiles in.
+/// The text of each file in data/, which cmake/families.cmake compiles in.
 std::span<const std::string_view> built_in_descriptions();
 
 }  // namespace weightcast

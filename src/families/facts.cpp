@@ -14,7 +14,7 @@ Facts::Facts(const Family& family, const Model& model, Json known, std::string p
       model_(model),
       known_(std::move(known)),
       prefix_(std::move(prefix)),
-      optional_prefix_(family.description.value("optional_prefix", "")),
+      optional_prefix_(family.optional_prefix),
       assumed_(family.description.value("assumed", Json::object())),
       is_in_pipeline_(slot != nullptr),
       scope_{[this](std::string_view name) { return variable(name); },

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
+#include <map>
 
 #include "core/fail.h"
 #include "core/text/text.h"
@@ -28,7 +30,12 @@ constexpr auto fields = std::to_array<Field>({
     {"decoder", Type::array},       {"config", Type::object},  {"assumed", Type::object},
     {"needs", Type::array},         {"gguf", Type::object},    {"pipeline", Type::object},
     {"adapters", Type::object},     {"defining", Type::array}, {"doubtful", Type::array},
+    {"before", Type::array}, {"programs", Type::object}, {"hub", Type::object},
 });
+
+/// The fields that hold for one family only, and not for those that extend it.
+constexpr auto uninherited_fields = std::to_array<std::string_view>(
+    {"name", "title", "signs", "variant", "before", "programs", "hub"});
 
 constexpr auto purposes = std::to_array<std::pair<std::string_view, Purpose>>(
     {{"denoiser", Purpose::denoiser}, {"vae", Purpose::vae}, {"text", Purpose::text}});
@@ -47,10 +54,6 @@ void check_fields(const Json& description) {
       fail<FormatError>("{} must be a JSON {}", quote(key), Json(field->type).type_name());
     }
   }
-}
-
-Side side_of(std::string_view naming) {
-  return naming == "diffusers" || naming == "transformers" ? Side::huggingface : Side::native;
 }
 
 std::vector<Naming> namings_in(const Json& signs) {
@@ -89,8 +92,9 @@ Family build(const Json& own, const std::vector<const Family*>& known) {
     if (found == known.end()) {
       fail<FormatError>("it extends {}, which is unknown", dump_json(parent));
     }
-    family.description = (*found)->description;
-    for (const char* field : {"name", "title", "signs", "variant"}) family.description.erase(field);
+    for (const auto& [key, value] : (*found)->description.items()) {
+      if (std::ranges::count(uninherited_fields, key) == 0) family.description[key] = value;
+    }
   }
   family.description.merge_patch(own);
   family.name = family.description.value("name", "");
@@ -100,27 +104,50 @@ Family build(const Json& own, const std::vector<const Family*>& known) {
                                           &decltype(purposes)::value_type::first);
   if (purpose == purposes.end()) fail<FormatError>("its purpose must be denoiser, vae or text");
   family.purpose = purpose->second;
+  family.optional_prefix = family.description.value("optional_prefix", "");
   family.namings = namings_in(family["signs"]);
   family.slots = slots_in(field_of(family["pipeline"], "components"), family.name);
   return family;
 }
 
-const std::vector<const Family*>& built_in_families() {
-  static std::vector<std::unique_ptr<Family>> owned;
-  static const std::vector<const Family*> all = [] {
-    std::vector<const Family*> known;
+/// Builds the families that are compiled in, and puts them in order.
+class BuiltInFamilies {
+ public:
+  BuiltInFamilies() {
     for (const std::string_view text : built_in_descriptions()) {
-      owned.push_back(std::make_unique<Family>(build(Json::parse(text), known)));
-      owned.back()->is_built_in = true;
-      // A family comes after the one that it extends, and must be tried before it.
-      known.insert(known.begin(), owned.back().get());
+      Json own = Json::parse(text);
+      const std::string name = own.at("name");
+      waiting_[name] = std::move(own);
     }
-    return known;
-  }();
-  return all;
-}
+    while (!waiting_.empty()) add(waiting_.begin()->first);
+    std::ranges::stable_sort(in_order_, std::greater(), &Family::purpose);
+  }
+
+  const std::vector<const Family*>& in_order() const { return in_order_; }
+
+ private:
+  /// Puts the family first, once all those that must be tried after it are there.
+  void add(const std::string& name) {
+    const auto entry = waiting_.extract(name);
+    if (!entry) return;
+    for (const char* field : {"extends", "before"}) {
+      for (const std::string& later : strings_in(field_of(entry.mapped(), field))) add(later);
+    }
+    Family& family = built_.emplace_back(build(entry.mapped(), in_order_));
+    family.is_built_in = true;
+    in_order_.insert(in_order_.begin(), &family);
+  }
+
+  std::map<std::string, Json> waiting_;
+  std::deque<Family> built_;
+  std::vector<const Family*> in_order_;
+};
 
 }  // namespace
+
+Side side_of(std::string_view naming) {
+  return naming == "diffusers" || naming == "transformers" ? Side::huggingface : Side::native;
+}
 
 const Naming* Family::naming(Side side) const {
   const auto found = std::ranges::find(namings, side, &Naming::side);
@@ -130,6 +157,11 @@ const Naming* Family::naming(Side side) const {
 const Slot* Family::slot(std::string_view component) const {
   const auto found = std::ranges::find(slots, component, &Slot::component);
   return found == slots.end() ? nullptr : &*found;
+}
+
+const std::vector<const Family*>& built_in_families() {
+  static const BuiltInFamilies all;
+  return all.in_order();
 }
 
 std::vector<const Family*> families(const Context& context) {

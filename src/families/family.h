@@ -24,6 +24,9 @@ constexpr Side opposite(Side side) {
   return side == Side::huggingface ? Side::native : Side::huggingface;
 }
 
+/// The side of the naming that a description calls so.
+Side side_of(std::string_view naming);
+
 struct Naming {
   std::string name;
   Side side;
@@ -48,6 +51,8 @@ struct Family {
   std::string name;
   std::string title;
   Purpose purpose = Purpose::denoiser;
+  /// What transformers sometimes leaves out before each name.
+  std::string optional_prefix;
   std::vector<Naming> namings;
   std::vector<Slot> slots;
   bool is_built_in = false;
@@ -61,6 +66,10 @@ struct Family {
   const Naming* naming(Side side) const;
   const Slot* slot(std::string_view component) const;
 };
+
+/// In the order to try them: text models, autoencoders and then denoisers, each before the family
+/// that it extends and those that its `before` names.
+const std::vector<const Family*>& built_in_families();
 
 /// The user's families, last given first, and then the built-in ones, in the order to try them.
 std::vector<const Family*> families(const Context& context);

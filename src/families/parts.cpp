@@ -28,7 +28,7 @@ std::vector<std::string> prefixes_before(std::string_view anchor, const Model& m
 }
 
 std::string optional_prefix_of(const Part& part) {
-  return part.side() == Side::huggingface ? part.family->description.value("optional_prefix", "")
+  return part.side() == Side::huggingface ? part.family->optional_prefix
                                           : "";
 }
 

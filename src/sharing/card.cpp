@@ -3,13 +3,13 @@
 #include "weightcast/card.h"
 
 #include <algorithm>
-#include <array>
 
 #include "core/fail.h"
 #include "core/text/pattern.h"
 #include "core/text/private_data.h"
 #include "core/text/redactor.h"
 #include "core/text/text.h"
+#include "families/family.h"
 #include "hub/address.h"
 #include "io/disk.h"
 #include "io/input.h"
@@ -25,31 +25,25 @@ namespace fs = std::filesystem;
 namespace {
 
 struct TaggedFamily {
-  const char* name;  // A pattern, for the architecture and the base model.
-  const char* tag;
-  const char* task;
+  std::string tag;
+  std::string task;
 };
 
-constexpr auto families = std::to_array<TaggedFamily>({
-    {R"(\bwan(\b|[\d_]))", "wan", "text-to-video"},
-    {R"(hunyuan.?video|cogvideo|\bltx|\bmochi)", "video", "text-to-video"},
-    {"flux", "flux", "text-to-image"},
-    {"sdxl|stable.?diffusion.?xl", "stable-diffusion-xl", "text-to-image"},
-    {"sd3|stable.?diffusion.?(v?3)", "sd3", "text-to-image"},
-    {"sd_v[12]|stable.?diffusion", "stable-diffusion", "text-to-image"},
-    {"qwen.?image", "qwen-image", "text-to-image"},
-});
-
+/// Goes by the name of the architecture and of the base model, which each family's `hub` matches.
 TaggedFamily family_of(const CardFacts& facts) {
-  if (facts.library == "transformers") return {"", "", ""};
+  if (facts.library == "transformers") return {};
   // An owner's name says nothing of a model.
   const std::string base = facts.base_model.substr(facts.base_model.find('/') + 1);
   const std::string words = lowercase(facts.architecture + " " + base);
-  for (const TaggedFamily& family : families) {
-    if (Pattern(family.name).found_in(words)) return family;
+  const Json* best = nullptr;
+  for (const Family* family : built_in_families()) {
+    const Json& entry = (*family)["hub"];
+    if (entry.is_null() || (best != nullptr && best->at("rank") <= entry.at("rank"))) continue;
+    if (Pattern(entry.value("pattern", "")).found_in(words)) best = &entry;
   }
+  if (best != nullptr) return {best->value("tag", ""), best->value("task", "")};
   const bool draws = facts.library == "diffusers" && (facts.is_lora || !facts.prompt.empty());
-  return {"", "", draws ? "text-to-image" : ""};
+  return {"", draws ? "text-to-image" : ""};
 }
 
 const char* relation_of(const CardFacts& facts) {
@@ -69,7 +63,7 @@ std::vector<std::string> with_tags(std::vector<std::string> tags, const CardFact
   add("quantized", !facts.quantized_types.empty());
   add("gguf", facts.is_gguf);
   add(family.tag);
-  add("template:sd-lora", facts.is_lora && std::string_view(family.task) == "text-to-image");
+  add("template:sd-lora", facts.is_lora && family.task == "text-to-image");
   add("weightcast", tags.empty());  // Empty front matter would be taken for text.
   return tags;
 }

@@ -154,7 +154,7 @@ std::set<Shift> RegionIndex::shifts_for(std::span<const Patch* const> patches) c
       const bool is_wrapper =
           is_unknown || usual_wrapper.found_in(prefix) ||
           (region_.part != nullptr &&
-           prefix == region_.part->family->description.value("optional_prefix", ""));
+           prefix == region_.part->family->optional_prefix);
       if (prefix.ends_with('.') && is_wrapper) shifts.insert({"", prefix});
     }
   }

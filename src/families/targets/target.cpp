@@ -31,7 +31,7 @@ const Loader* loader_for(const Target& target, Container container, const Model&
   for (const Loader& loader : target.loaders) {
     if (loader.container != container) continue;
     if (family != nullptr && family->is_built_in) {
-      if (loader.families.empty() || lists(loader.families, family->name) ||
+      if (loader.runs_any_family || lists(loader.families, family->name) ||
           (family->purpose == Purpose::denoiser && prefix_showing(model, loader.others))) {
         return &loader;
       }

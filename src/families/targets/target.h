@@ -38,8 +38,9 @@ struct Loader {
   /// The layout to write.
   std::string_view layout;
   bool is_for_text = false;
+  bool runs_any_family = false;
   /// The built-in families that the loader runs, and those that it also takes in their other
-  /// naming.
+  /// naming. Both come from the families' files, as does `needs_tokenizer_for`.
   Names families{};
   Names in_either_naming{};
   /// The signs of other models that the loader runs, which weightcast has no family for or takes
@@ -52,6 +53,7 @@ struct Loader {
   bool runs_decoders = false;
 
   // The rest concerns GGUF.
+  /// The table gives those that have no family, and the families' files add theirs.
   Names architectures{};
   std::vector<DType> quantized_types{};
   Unpacks unpacks = Unpacks::everything;

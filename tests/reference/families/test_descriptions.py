@@ -1,0 +1,65 @@
+"""The built-in descriptions agree with the manual, and give nothing away through `extends`."""
+
+import json
+import re
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+from support.command import ROOT, refused, run
+from support.libraries import randn, save
+
+FILES = sorted((ROOT / "src/families/data").glob("*.json"))
+BUILT_IN = {path.stem: json.loads(path.read_text()) for path in FILES}
+PAGE = (ROOT / "docs/families.md").read_text()
+
+
+def names_in(text):
+    return set(re.findall(r"`([\w-]+)`", text))
+
+
+def column(heading, index):
+    """The names in one column of the table that starts with this heading."""
+    table = PAGE[PAGE.index(f"| {heading} |") :].partition("\n\n")[0]
+    return names_in(" ".join(row.split("|")[index + 1] for row in table.splitlines()))
+
+
+def test_the_manual_names_every_built_in_family():
+    assert column("Family", 1) == {name for name, each in BUILT_IN.items() if "signs" in each}
+    # The families that no whole model is recognised as are named under the table.
+    assert names_in(PAGE.partition("\n## ")[0]) >= set(BUILT_IN)
+
+
+def test_the_families_can_be_put_in_order():
+    assert [each["name"] for each in BUILT_IN.values()] == list(BUILT_IN)
+    later = {
+        name: each.get("before", []) + each.get("extends", "").split()
+        for name, each in BUILT_IN.items()
+    }
+    assert set(TopologicalSorter(later).static_order()) == set(BUILT_IN)
+
+
+def test_programs_and_hub_entries_have_no_misspelt_key():
+    path = save({"weight": randn(2, 2)}, "in.safetensors")
+    targets = refused("verify", path, "--for", "nothing").partition("choose from")[2]
+    for name, each in BUILT_IN.items():
+        for program, entry in each.get("programs", {}).items():
+            assert program in re.findall(r"\w+", targets), name
+            assert set(entry) <= column("Field of a program's entry", 0), name
+            namings = {entry.get(form, "usual") for form in ["gguf", "file", "folder"]}
+            assert namings <= {"usual", "either"}, name
+            assert set(entry.get("lora", {})) <= {"original", "diffusers", "transformers"}, name
+        if "hub" in each:
+            assert set(each["hub"]) == {"pattern", "tag", "task", "rank"}, name
+
+
+@pytest.mark.parametrize(("name", "is_found"), [("mine", False), ("wan", True)])
+def test_a_user_s_family_has_key_forms_only_by_replacing_a_built_in_one(name, is_found):
+    description = {"name": name, "extends": "wan", "signs": BUILT_IN["wan"]["signs"]}
+    Path("family.json").write_text(json.dumps(description))
+    module = "diffusion_model.blocks.0.self_attn.q"
+    tensors = {f"{module}.lora_A.weight": randn(2, 8), f"{module}.lora_B.weight": randn(8, 2)}
+    command = "verify", save(tensors, "lora.safetensors"), "--for", "comfyui"
+    result = run(*command, "--family", "family.json", status=0 if is_found else 1)
+    assert ("does not look for modules" in result.stdout + result.stderr) != is_found
