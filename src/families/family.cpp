@@ -21,16 +21,16 @@ struct Field {
 };
 
 constexpr auto fields = std::to_array<Field>({
-    {"name", Type::string},         {"title", Type::string},   {"extends", Type::string},
-    {"purpose", Type::string},      {"signs", Type::object},   {"variant", Type::string},
-    {"architecture", Type::string}, {"prefix", Type::string},  {"optional_prefix", Type::string},
-    {"sensitive", Type::array},     {"f32", Type::array},      {"roles", Type::object},
-    {"mixes", Type::object},        {"ranks", Type::object},   {"let", Type::object},
-    {"groups", Type::object},       {"names", Type::array},    {"unnamed", Type::array},
-    {"decoder", Type::array},       {"config", Type::object},  {"assumed", Type::object},
-    {"needs", Type::array},         {"gguf", Type::object},    {"pipeline", Type::object},
-    {"adapters", Type::object},     {"defining", Type::array}, {"doubtful", Type::array},
-    {"before", Type::array}, {"programs", Type::object}, {"hub", Type::object},
+    {"name", Type::string},         {"title", Type::string},    {"extends", Type::string},
+    {"purpose", Type::string},      {"signs", Type::object},    {"variant", Type::string},
+    {"architecture", Type::string}, {"prefix", Type::string},   {"optional_prefix", Type::string},
+    {"sensitive", Type::array},     {"f32", Type::array},       {"roles", Type::object},
+    {"mixes", Type::object},        {"ranks", Type::object},    {"let", Type::object},
+    {"groups", Type::object},       {"names", Type::array},     {"unnamed", Type::array},
+    {"decoder", Type::array},       {"config", Type::object},   {"assumed", Type::object},
+    {"needs", Type::array},         {"gguf", Type::object},     {"pipeline", Type::object},
+    {"adapters", Type::object},     {"defining", Type::array},  {"doubtful", Type::array},
+    {"before", Type::array},        {"programs", Type::object}, {"hub", Type::object},
 });
 
 /// The fields that hold for one family only, and not for those that extend it.
@@ -84,7 +84,20 @@ std::vector<Slot> slots_in(const Json& components, const std::string& own_name) 
   return slots;
 }
 
-Family build(const Json& own, const std::vector<const Family*>& known) {
+/// `Json::merge_patch`, but it moves the values. Copying the tables would slow every start.
+void move_patch(Json& target, Json patch) {
+  if (!patch.is_object()) return target.swap(patch);
+  if (!target.is_object()) target = Json::object();
+  for (auto& [key, value] : patch.get_ref<Json::object_t&>()) {
+    if (value.is_null()) {
+      target.erase(key);
+    } else {
+      move_patch(target[key], std::move(value));
+    }
+  }
+}
+
+Family build(Json own, const std::vector<const Family*>& known) {
   check_fields(own);
   Family family{.description = Json::object()};
   if (const Json& parent = field_of(own, "extends"); !parent.is_null()) {
@@ -96,7 +109,7 @@ Family build(const Json& own, const std::vector<const Family*>& known) {
       if (std::ranges::count(uninherited_fields, key) == 0) family.description[key] = value;
     }
   }
-  family.description.merge_patch(own);
+  move_patch(family.description, std::move(own));
   family.name = family.description.value("name", "");
   if (family.name.empty()) fail<FormatError>("it has no name");
   family.title = family.description.value("title", family.name);
@@ -128,12 +141,12 @@ class BuiltInFamilies {
  private:
   /// Puts the family first, once all those that must be tried after it are there.
   void add(const std::string& name) {
-    const auto entry = waiting_.extract(name);
+    auto entry = waiting_.extract(name);
     if (!entry) return;
     for (const char* field : {"extends", "before"}) {
       for (const std::string& later : strings_in(field_of(entry.mapped(), field))) add(later);
     }
-    Family& family = built_.emplace_back(build(entry.mapped(), in_order_));
+    Family& family = built_.emplace_back(build(std::move(entry.mapped()), in_order_));
     family.is_built_in = true;
     in_order_.insert(in_order_.begin(), &family);
   }

@@ -28,8 +28,7 @@ std::vector<std::string> prefixes_before(std::string_view anchor, const Model& m
 }
 
 std::string optional_prefix_of(const Part& part) {
-  return part.side() == Side::huggingface ? part.family->optional_prefix
-                                          : "";
+  return part.side() == Side::huggingface ? part.family->optional_prefix : "";
 }
 
 std::vector<Part> candidates_for(const Family& family, const Naming& naming, const Model& model) {

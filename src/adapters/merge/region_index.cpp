@@ -153,8 +153,7 @@ std::set<Shift> RegionIndex::shifts_for(std::span<const Patch* const> patches) c
       // In a known family, any other prefix is a block that happens to have a layer of this name.
       const bool is_wrapper =
           is_unknown || usual_wrapper.found_in(prefix) ||
-          (region_.part != nullptr &&
-           prefix == region_.part->family->optional_prefix);
+          (region_.part != nullptr && prefix == region_.part->family->optional_prefix);
       if (prefix.ends_with('.') && is_wrapper) shifts.insert({"", prefix});
     }
   }

@@ -41,8 +41,7 @@ class Writer {
   void add(Owner owner, std::vector<Patch> patches) {
     const bool drops_prefix =
         namer_.lacks_optional_prefix(owner) && dialect_.scales == Dialect::Scales::in_config;
-    const std::string optional =
-        drops_prefix ? namer_.family(owner)->optional_prefix : "";
+    const std::string optional = drops_prefix ? namer_.family(owner)->optional_prefix : "";
     for (Patch& patch : patches) {
       if (patch.module.starts_with(optional)) patch.module.erase(0, optional.size());
     }
@@ -176,8 +175,7 @@ class Writer {
     } else if (dialect_.has_dora) {
       // PEFT matches the ends of names, and only some versions of transformers have this prefix.
       const Family* family = namer_.family(owner);
-      const std::string optional =
-          family != nullptr ? family->optional_prefix : "";
+      const std::string optional = family != nullptr ? family->optional_prefix : "";
       for (Json& module : config["target_modules"]) {
         const auto name = module.get<std::string>();
         if (name.starts_with(optional)) module = name.substr(optional.size());
