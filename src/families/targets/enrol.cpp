@@ -35,11 +35,15 @@ void enrol(const Family& family, Target& target) {
 
 }  // namespace
 
-std::vector<Target> with_families(std::vector<Target> targets) {
-  for (Target& target : targets) {
-    for (const Family* family : built_in_families()) enrol(*family, target);
-  }
-  return targets;
+const std::vector<Loader>& enrolled_loaders(const Target& target) {
+  static const std::vector<Target> enrolled = [] {
+    std::vector<Target> all(targets().begin(), targets().end());
+    for (Target& each : all) {
+      for (const Family* family : built_in_families()) enrol(*family, each);
+    }
+    return all;
+  }();
+  return std::ranges::find(enrolled, target.name, &Target::name)->loaders;
 }
 
 }  // namespace weightcast

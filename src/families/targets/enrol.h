@@ -8,6 +8,8 @@
 
 namespace weightcast {
 
-std::vector<Target> with_families(std::vector<Target> targets);
+/// The target's loaders with their families. They are kept apart from the table, since every start
+/// lists the targets and must not parse the families for that.
+const std::vector<Loader>& enrolled_loaders(const Target& target);
 
 }  // namespace weightcast

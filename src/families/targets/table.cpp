@@ -1,7 +1,6 @@
 // How each program loads models; each family's file says which of them run it.
 // docs/targets.md says how each row was checked.
 
-#include "families/targets/enrol.h"
 #include "families/targets/target.h"
 
 namespace weightcast {
@@ -145,7 +144,7 @@ std::vector<Target> make_targets() {
 }  // namespace
 
 std::span<const Target> targets() {
-  static const std::vector<Target> table = with_families(make_targets());
+  static const std::vector<Target> table = make_targets();
   return table;
 }
 

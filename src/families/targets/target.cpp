@@ -6,6 +6,7 @@
 #include "core/text/text.h"
 #include "encodings/spelling.h"
 #include "families/llamacpp/hyperparameters.h"
+#include "families/targets/enrol.h"
 
 namespace weightcast {
 
@@ -28,7 +29,7 @@ const Loader* loader_for(const Target& target, Container container, const Model&
   const Family* family = parts.empty() ? nullptr : parts.front().family;
   const std::string architecture = text_at(model.metadata, llamacpp::architecture_key);
   const Loader* best = nullptr;
-  for (const Loader& loader : target.loaders) {
+  for (const Loader& loader : enrolled_loaders(target)) {
     if (loader.container != container) continue;
     if (family != nullptr && family->is_built_in) {
       if (loader.runs_any_family || lists(loader.families, family->name) ||

@@ -79,7 +79,7 @@ struct Loader {
 struct Target {
   std::string_view name;
   std::string_view title;
-  std::vector<Loader> loaders;
+  std::vector<Loader> loaders;  ///< Without their families, which `loader_for` gives them.
 };
 
 std::span<const Target> targets();
