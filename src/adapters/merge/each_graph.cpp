@@ -62,6 +62,8 @@ Merged merge_into_each_graph(const Model& model, std::span<const Lora> loras, bo
     for (const NamedTensor& entry : cut.model.tensors()) {
       result.model.add(cut.prefix + entry.name, merged.model.at(cut.lost_prefix + entry.name));
     }
+    // An adapter that changes the tokens brings its tokenizer.
+    result.model.side_files = std::move(merged.model.side_files);
     result.reports = std::move(merged.reports);
   }
   return result;

@@ -1,5 +1,7 @@
 """LoRAs in exported graphs, judged by what the model computes with PEFT's adapter on it."""
 
+from pathlib import Path
+
 import numpy as np
 import peft
 import pytest
@@ -76,6 +78,17 @@ def test_every_graph_of_a_cut_model_gets_its_modules():
     e, q, k = (weight + change for weight, (_, change) in zip((e, q, k), pairs, strict=True))
     for name, weight in {"encoder": e, "decoder": q + k, "decoder_with_past": q}.items():
         assert_computes(f"out/{name}_model.onnx", x, weight.T.numpy())
+
+
+def test_a_cut_model_takes_the_tokenizer_of_an_adapter_for_its_head():
+    layers("in/encoder_model.onnx", q=torch.randn(32, 32))
+    layers("in/decoder_model.onnx", lm_head=torch.randn(32, 32))
+    Path("in/tokenizer.json").write_text('"old"')
+    Path("lora").mkdir()
+    Path("lora/tokenizer.json").write_text('"new"')
+    save_file(pair("lm_head", 32, 32)[0], "lora/head.safetensors")
+    convert("in", "out/", "--lora", "lora")
+    assert Path("out/tokenizer.json").read_text() == '"new"'
 
 
 @pytest.mark.parametrize(("kind", "tolerance"), [("f16", 0.005), ("int8", 0.04), ("int4", 0.6)])
