@@ -82,11 +82,11 @@ def test_every_graph_of_a_cut_model_gets_its_modules():
 
 def test_a_cut_model_takes_the_tokenizer_of_an_adapter_for_its_head():
     layers("in/encoder_model.onnx", q=torch.randn(32, 32))
-    layers("in/decoder_model.onnx", lm_head=torch.randn(32, 32))
+    layers("in/decoder_model.onnx", output=torch.randn(32, 32))
     Path("in/tokenizer.json").write_text('"old"')
     Path("lora").mkdir()
     Path("lora/tokenizer.json").write_text('"new"')
-    save_file(pair("lm_head", 32, 32)[0], "lora/head.safetensors")
+    save_file(pair("output", 32, 32)[0], "lora/head.safetensors")
     convert("in", "out/", "--lora", "lora")
     assert Path("out/tokenizer.json").read_text() == '"new"'
 
