@@ -104,7 +104,8 @@ void require_prediction_agrees(const Model& model, const fs::path& file, const C
 
 void require_neighbours_agree(const Model& model, const fs::path& file, bool to_folder,
                               const Context& context) {
-  if (!to_folder) require_config_agrees(model, file);
+  const bool brings_config = to_folder && (model.config || file.stem() == "adapter_model");
+  if (!brings_config) require_config_agrees(model, file);
   require_prediction_agrees(model, file, context);
 }
 

@@ -10,7 +10,7 @@
 namespace weightcast {
 
 /// Throws `UsageError` if a config, a YAML or a pipeline's scheduler around `file` would stay and
-/// contradict `model`. An output that is a folder brings its own configs.
+/// contradict `model`. An output that is a folder brings the configs that the model has.
 void require_neighbours_agree(const Model& model, const std::filesystem::path& file, bool to_folder,
                               const Context& context);
 

@@ -155,6 +155,8 @@ def test_a_file_is_not_written_beside_a_config_that_contradicts_it():
     file = model_folder("m")
     save({"fc.weight": randn(64, 64)}, file)
     assert "ignore its scales" in refused("convert", file, file, "--force", "--type", "fp8_scaled")
+    bare = save(load(file), "bare.safetensors")
+    assert "ignore its scales" in refused("convert", bare, "m/", "--force", "--type", "fp8_scaled")
     convert(file, file, "--type", "f16")
 
     other = model_folder("other")
