@@ -25,6 +25,11 @@ void add_superseded(const fs::path& path, const FileName& old, std::vector<fs::p
   paths.insert(old.is_index ? paths.begin() : paths.end(), path);
 }
 
+bool was_read(const fs::path& path, const Origin& source) {
+  return std::ranges::any_of(source.files,
+                             [&](const fs::path& file) { return io::is_same_file(file, path); });
+}
+
 bool is_read_from(const fs::path& folder, const Origin& source) {
   return std::ranges::any_of(source.files, [&](const fs::path& file) {
     return io::is_same_file(file.parent_path(), folder);
@@ -43,9 +48,7 @@ void plan_replacing(const fs::path& folder, const FileName& name, bool is_sharde
     if (!old || !old->same_set(name)) continue;
     const fs::path path = folder / path_from_text(file);
     // In a folder the user did not choose the name, and may have been reading another variant.
-    const auto is_this = [&](const fs::path& read) { return io::is_same_file(read, path); };
-    if (plan.folder && is_source_folder && !old->is_index &&
-        std::ranges::none_of(source.files, is_this)) {
+    if (plan.folder && is_source_folder && !old->is_index && !was_read(path, source)) {
       fail<UsageError>("{} was not read and would be replaced; write to another folder",
                        path_label(path));
     }
@@ -68,10 +71,8 @@ void require_no_rivals(const Plan& plan, const Origin& source, bool is_same_mode
   const std::optional<FileName> read =
       parse_file_name(source.files.empty() ? "" : path_text(source.files.front().filename()));
   const auto replaces_other_weights = [&](const PlannedFile& file) {
-    const auto is_this = [&](const fs::path& each) { return io::is_same_file(each, file.path); };
     const std::optional<FileName> name = parse_file_name(path_text(file.path.filename()));
-    return name && !name->is_index && io::exists(file.path) &&
-           std::ranges::none_of(source.files, is_this);
+    return name && !name->is_index && io::exists(file.path) && !was_read(file.path, source);
   };
   const bool is_copy = is_same_model && read && read->has_usual_stem() &&
                        std::ranges::none_of(plan.files, replaces_other_weights);

@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "families/layouts/rewriter.h"
+#include "families/layouts/sampling.h"
 #include "open/interpret.h"
 #include "transforms/edit.h"
 
@@ -26,7 +27,7 @@ Model out_of_pipeline(const Model& pipeline, const Component& component) {
   }
   // Only the scheduler says what a UNet predicts.
   if (component.name != "unet") return result;
-  if (const auto scheduler = files.text("scheduler/scheduler_config.json")) {
+  if (const auto scheduler = files.text(scheduler_path)) {
     result.metadata[component_config_key("scheduler")] = *scheduler;
   }
   return result;
