@@ -27,6 +27,12 @@ Json json_at(const fs::path& path) {
 std::string first_difference(const Json& wanted, const Json& present) {
   static const Pattern decisive_text("/(_class_name|model_type|peft_type|hidden_act)$");
   static const Pattern has_a_default("/(tie_word_embeddings|use_rslora|use_dora)$");
+  // An entry that only one of these tables has still changes how the weights are used.
+  for (const std::string table : {"alpha_pattern", "rank_pattern", "rope_scaling"}) {
+    const Json& entries = field_of(wanted, table);
+    const Json& old_entries = field_of(present, table);
+    if (entries != old_entries && !(entries.empty() && old_entries.empty())) return "/" + table;
+  }
   const Json old_values = present.flatten();
   const Json new_values = wanted.flatten();
   for (const auto& [pointer, value] : new_values.items()) {

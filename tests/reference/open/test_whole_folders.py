@@ -171,3 +171,10 @@ def test_a_peft_adapter_is_not_parted_from_its_config():
     config = Path("other/adapter_config.json")
     config.write_text(json.dumps(json.loads(config.read_text()) | {"lora_alpha": 16}))
     assert "lora_alpha" in refused("convert", other, file, "--force")
+
+
+def test_an_adapter_does_not_inherit_the_old_one_s_alphas():
+    file, other = adapter("run"), adapter("other")
+    config = Path("run/adapter_config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"alpha_pattern": {"fc": 16}}))
+    assert "alpha_pattern" in refused("convert", other, file, "--force")
