@@ -4,9 +4,9 @@
 
 #include <filesystem>
 #include <string>
-#include <vector>
 
 #include "weightcast/context.h"
+#include "weightcast/notes.h"
 
 namespace weightcast {
 
@@ -24,7 +24,7 @@ struct Card {
   std::filesystem::path path;
   std::string text;
   /// What is missing from the card, and what was left as it was.
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 /// The README.md for a model's folder, or for the folder that holds a file. An existing README.md

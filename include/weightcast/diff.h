@@ -7,6 +7,7 @@
 
 #include "weightcast/context.h"
 #include "weightcast/model.h"
+#include "weightcast/notes.h"
 
 namespace weightcast {
 
@@ -35,7 +36,7 @@ struct Diff {
   std::vector<std::string> only_in_a;
   std::vector<std::string> only_in_b;
   /// Which namings were lined up, and what that left out.
-  std::vector<std::string> notes;
+  Notes notes;
   /// The sum over all tensors but those of integers.
   Loss total;
 

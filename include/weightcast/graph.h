@@ -15,6 +15,7 @@
 
 #include "weightcast/context.h"
 #include "weightcast/model.h"
+#include "weightcast/notes.h"
 #include "weightcast/open.h"
 
 namespace weightcast {
@@ -105,7 +106,7 @@ struct LoadedGraph {
   /// weights, and the graph knows it as the file `data_name`.
   std::vector<std::byte> data;
   std::string data_name;
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 LoadedGraph load_graph(const Model& graphs, std::string_view part = {},

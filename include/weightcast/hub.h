@@ -14,6 +14,7 @@
 #include "weightcast/context.h"
 #include "weightcast/error.h"
 #include "weightcast/hub_options.h"
+#include "weightcast/notes.h"
 
 namespace weightcast {
 
@@ -49,7 +50,7 @@ struct Pulled {
   /// Where the file or folder that the address names is now.
   std::filesystem::path path;
   std::vector<HubFile> files;
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 /// Downloads in parallel and checks each file against its hash. A download that is cut off goes on
@@ -83,7 +84,7 @@ struct Pushed {
   std::string commit;
   std::vector<HubFile> files;
   std::vector<std::string> left_out;
-  std::vector<std::string> notes;
+  Notes notes;
   /// The old weights that the commit deletes.
   std::vector<std::string> deleted{};
 };

@@ -12,6 +12,7 @@
 
 #include "weightcast/context.h"
 #include "weightcast/model.h"
+#include "weightcast/notes.h"
 #include "weightcast/open.h"
 
 namespace weightcast {
@@ -45,7 +46,7 @@ struct MergeReport {
   double text_strength = 1;
   std::vector<std::string> applied{};
   std::vector<Skipped> skipped{};
-  std::vector<std::string> notes{};
+  Notes notes{};
 };
 
 struct Merged {
@@ -120,7 +121,7 @@ struct LoraReport {
   std::string family;
   std::vector<WrittenModule> modules;
   std::vector<Skipped> skipped;
-  std::vector<std::string> notes;
+  Notes notes;
   /// `WrittenModule::relative_error` over all modules, including those that were left out.
   double relative_error = 0;
   /// The error of rounding the factors to `LoraOptions::type`.

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "weightcast/metadata.h"
+#include "weightcast/notes.h"
 #include "weightcast/tensor.h"
 
 namespace weightcast {
@@ -34,7 +35,7 @@ struct Origin {
   std::string format;
   std::vector<std::filesystem::path> files;
   /// What the reader chose, changed, guessed and left out.
-  std::vector<std::string> notes;
+  Notes notes;
   /// The Python classes and functions that a pickle names. None of them was imported or called.
   std::set<std::string> globals;
   /// The container of a checkpoint that the tensors were taken from, such as "state_dict".

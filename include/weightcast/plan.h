@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "weightcast/lora.h"
+#include "weightcast/notes.h"
 #include "weightcast/tensor.h"
 
 namespace weightcast {
@@ -70,7 +71,7 @@ struct Plan {
   std::vector<std::filesystem::path> superseded;
   /// What the reader chose, what the format's conventions changed, and what some programs will not
   /// load.
-  std::vector<std::string> notes;
+  Notes notes;
   /// For a GGUF of a known family, the targets whose rules it meets.
   std::vector<std::string> loads_in;
   std::vector<MergeReport> merges;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "weightcast/context.h"
+#include "weightcast/notes.h"
 #include "weightcast/open.h"
 
 namespace weightcast {
@@ -17,7 +18,7 @@ struct Verification {
   /// Each names a file or a tensor and what is wrong with it. Empty for a sound model.
   std::vector<std::string> findings;
   /// What the reader chose and left out, and so did not check.
-  std::vector<std::string> notes;
+  Notes notes;
   /// What was read to the last byte.
   std::uint64_t tensors = 0;
   std::uint64_t bytes = 0;

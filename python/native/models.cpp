@@ -29,6 +29,11 @@ nb::object object_of(const std::vector<T>& items) {
   return list;
 }
 
+template <Notes::Kind kind>
+nb::object notes_of(const Model& model) {
+  return object_of(model.origin.notes.of_kind(kind));
+}
+
 nb::dict metadata_of(const Model& model) {
   nb::dict metadata;
   for (const auto& [key, value] : model.metadata) {
@@ -81,7 +86,7 @@ std::optional<std::string> side_file(const Model& model, const std::filesystem::
 Model for_paddle(const Model& model, const LinearOverrides& overrides, const Run& run) {
   if (model.origin.is_raw) return model;
   return run([&](const Context& context) {
-    std::vector<std::string> notes = model.origin.notes;
+    Notes notes = model.origin.notes;
     Model result = to_paddle_layout(model, overrides, notes, context);
     result.origin.notes = std::move(notes);
     return result;
@@ -110,7 +115,10 @@ void bind_models(nb::module_& module) {
       .def_rw("config", &Model::config)
       .def_prop_ro("format", [](const Model& model) { return model.origin.format; })
       .def_prop_ro("files", [](const Model& model) { return model.origin.files; })
-      .def_prop_ro("notes", [](const Model& model) { return object_of(model.origin.notes); })
+      .def_prop_ro("notes",
+                   [](const Model& model) { return object_of<std::string>(model.origin.notes); })
+      .def_prop_ro("guesses", notes_of<Notes::Kind::guess>)
+      .def_prop_ro("assumptions", notes_of<Notes::Kind::assumption>)
       .def_prop_ro("components", [](const Model& model) {
         nb::list names;
         for (const Component& component : model.components) names.append(text_of(component.name));

@@ -44,6 +44,8 @@ class Model:
     format: str
     files: list[Path]
     notes: list[str]
+    guesses: list[str]
+    assumptions: list[str]
     components: list[str]
     def add(self, name: str, tensor: Tensor, in_paddle: str, /) -> None: ...
     def copy(self) -> Model: ...

@@ -89,7 +89,7 @@ def native_adapter(source: Source, options: Reading) -> _core.Model:
     if not isinstance(source, str | os.PathLike):
         return native_model(source, options)
     native = _core.open_lora(source, _core.OpenOptions(options), run_of(options))
-    tell(native.notes)
+    tell(native.notes, native.guesses)
     return native
 
 
@@ -140,7 +140,7 @@ def transformed(native: _core.Model, options: Converting, for_paddle: bool = Fal
     result = _core.transform(native, converting_of(options), run_of(options))
     if for_paddle:
         result = result.for_paddle(_core.LinearOverrides(options), run_of(options))
-    tell(result.notes[len(native.notes) :])
+    tell(result.notes[len(native.notes) :], result.guesses)
     return Model(result)
 
 

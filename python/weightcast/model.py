@@ -108,6 +108,11 @@ class Model(Mapping[str, Tensor]):
         return self.native.notes
 
     @property
+    def guesses(self) -> list[str]:
+        """Those of the notes that tell of a guess."""
+        return self.native.guesses
+
+    @property
     def components(self) -> list[str]:
         """A pipeline's components. Each tensor's name starts with its component's and a slash."""
         return self.native.components
@@ -156,7 +161,7 @@ def native_model(source: Source, options: Reading) -> _core.Model:
     """`source` may also be an open model, or a mapping of arrays."""
     if isinstance(source, str | os.PathLike):
         native = _core.open(source, _core.OpenOptions(options), run_of(options))
-        tell(native.notes)
+        tell(native.notes, native.guesses)
         return native
     is_open = isinstance(source, Model)
     for name in ("variant", "root", "ema", *(["paddle_layout"] if is_open else [])):
@@ -185,7 +190,7 @@ def _model_of_arrays(source: Mapping[str, Any], options: Reading) -> _core.Model
     if not reading.paddle_layout and not options.get("raw"):
         reading.paddle_layout = _are_paddles([array for _, array in items])
     native = native.interpreted(reading, run_of(options))
-    tell(native.notes)
+    tell(native.notes, native.guesses)
     return native
 
 

@@ -99,7 +99,7 @@ class Comparing(Reading, Merging, total=False):
 def _counterpart(source: Source, options: Reading) -> _core.Model:
     if isinstance(source, str | os.PathLike):
         native = _core.open_counterpart(source, _core.OpenOptions(options), run_of(options))
-        tell(native.notes)
+        tell(native.notes, native.guesses)
         return native
     try:
         return native_model(source, without(options, "variant", "root", "ema", "paddle_layout"))

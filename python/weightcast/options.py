@@ -5,8 +5,7 @@ import json
 import logging
 import math
 import os
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, TypedDict
 
 from weightcast import _core
@@ -88,13 +87,13 @@ def limit_of(clamp: bool | float | None) -> float | None:
     return math.inf if clamp is True else clamp or None
 
 
-def tell(notes: Iterable[str]) -> None:
-    """Logs notes. One that says "if ..., pass ..." reports a guess, and so is a warning."""
+def tell(notes: Iterable[str], guesses: Container[str]) -> None:
+    """Logs notes. A guess is a warning."""
     for note in notes:
-        log.log(logging.WARNING if re.search(r"; if .+, pass ", note) else logging.INFO, "%s", note)
+        log.log(logging.WARNING if note in guesses else logging.INFO, "%s", note)
 
 
 def report_of(document: str) -> Report:
     report: Report = json.loads(document)
-    tell(report.get("notes", []))
+    tell(report.get("notes", []), report.get("guesses", []))
     return report

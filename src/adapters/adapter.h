@@ -81,7 +81,7 @@ struct Adapter {
   std::vector<Skipped> ignored{};
   /// Tensors that weightcast does not understand.
   std::vector<Skipped> unknown{};
-  std::vector<std::string> notes{};
+  Notes notes{};
   /// PEFT's config, where there was one.
   Json peft_config{};
   /// Why the adapter's scale is not known; empty if it is known.

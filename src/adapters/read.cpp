@@ -226,8 +226,8 @@ class Reader {
   double scale_from(const Tensor& stored, std::uint64_t rank) {
     if (stored.elements() != 1) fail<FormatError>("its alpha is not one number");
     const double alpha = to_floats(decoded(stored)).front();
-    if (alpha == 0 && rank > 0 && adapter_.notes.empty()) {
-      adapter_.notes.emplace_back(
+    if (alpha == 0 && rank > 0) {
+      adapter_.notes.add(
           "took an alpha of 0 for the rank, as its trainer does; ComfyUI takes it for a scale of "
           "0");
     }

@@ -41,9 +41,7 @@ std::vector<std::pair<std::string, std::string>> GraphOpener::settings() const {
 Model GraphOpener::open(const std::string& path, std::string_view file, Console& console,
                         const Context& context) const {
   Model graphs = open_graphs(path_from_text(path), file, {.hub = reading_.hub}, context);
-  // Notes on how the weights are listed for PyTorch matter to a conversion, but not to a run.
-  std::erase_if(graphs.origin.notes,
-                [](const std::string& note) { return note.find("PyTorch") != std::string::npos; });
+  graphs.origin.notes.remove(Notes::Kind::listing);
   if (weights_.checkpoint().empty() && (reading_.ema || !reading_.variant.empty() ||
                                         !exclude_.empty() || !reading_.prediction.empty())) {
     fail<UsageError>("--ema, --variant, --prediction and --exclude go with --weights");

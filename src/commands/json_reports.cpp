@@ -92,7 +92,8 @@ Json describe(const Plan& plan) {
           {"tensors", list_of(plan.tensors, tensor)},
           {"loads_in", plan.loads_in},
           {"loras", list_of(plan.merges, [](const MergeReport& each) { return json_of(each); })},
-          {"notes", plan.notes}};
+          {"notes", plan.notes},
+          {"guesses", plan.notes.of_kind(Notes::Kind::guess)}};
 }
 
 }  // namespace
@@ -117,6 +118,7 @@ std::string to_json(const Inspection& inspection) {
       {{"format", inspection.origin.format},
        {"files", list_of(inspection.origin.files, path_text)},
        {"notes", inspection.origin.notes},
+       {"guesses", inspection.origin.notes.of_kind(Notes::Kind::guess)},
        {"globals", list_of(inspection.origin.globals, global)},
        {"parameters", inspection.total.parameters},
        {"tied_parameters", inspection.tied.parameters},
@@ -173,6 +175,7 @@ std::string to_json(const Diff& diff) {
                    {"only_in_a", diff.only_in_a},
                    {"only_in_b", diff.only_in_b},
                    {"notes", diff.notes},
+                   {"guesses", diff.notes.of_kind(Notes::Kind::guess)},
                    {"tensors", list_of(diff.tensors, tensor)}});
   return dump_json(document, report_indent);
 }
@@ -181,6 +184,7 @@ std::string to_json(const Verification& verification) {
   return dump_json({{"ok", verification.findings.empty()},
                     {"findings", verification.findings},
                     {"notes", verification.notes},
+                    {"guesses", verification.notes.of_kind(Notes::Kind::guess)},
                     {"tensors", verification.tensors},
                     {"bytes", verification.bytes}},
                    report_indent);

@@ -65,8 +65,7 @@ class Arranger {
                                                : loader.layout;
   }
 
-  Model in_layout(std::string_view layout, const Loader* loader,
-                  std::vector<std::string>& notes) const {
+  Model in_layout(std::string_view layout, const Loader* loader, Notes& notes) const {
     const Rewriter rewriter{model_, parts_,     like_,
                             notes,  to_folder_, loader != nullptr && !loader->runs_decoders};
     if (is_several() && (loader == nullptr || loader->takes_whole_pipelines)) {
@@ -75,7 +74,7 @@ class Arranger {
     const Side side = side_of(layout);
     if (is_several()) {
       check_main_is_the_model();
-      notes.push_back(
+      notes.add(
           fmt::format("wrote only the {}, as the program loads one model from a file; --component "
                       "picks another",
                       main().component));
@@ -124,8 +123,8 @@ class Arranger {
       for (const NamedTensor& entry : model_.tensors()) {
         if (is_stray(entry)) strays.push_back(entry.name);
       }
-      rewriter.notes.push_back(fmt::format("left out what is no part of {}: {}",
-                                           main().family->title, quote_some(strays)));
+      rewriter.notes.add(fmt::format("left out what is no part of {}: {}", main().family->title,
+                                     quote_some(strays)));
       return alone(rewriter, wants_hub ? side_for(layout, *main().family).value_or(main().side())
                                        : side_of(layout));
     }
@@ -147,7 +146,7 @@ class Arranger {
   /// markers that lay beside it.
   Model alone(const Rewriter& rewriter, Side side, const Loader* loader = nullptr) const {
     const Model model = rewriter.in_naming(main(), side);
-    std::vector<std::string>& notes = rewriter.notes;
+    Notes& notes = rewriter.notes;
     const bool has_prefix = container_ == Container::file && side == Side::native;
     const bool finds_prefix =
         loader == nullptr || loader->prefixes.empty() || lists(loader->prefixes, main().prefix);
@@ -157,7 +156,7 @@ class Arranger {
                                : keeps_prefix ? main().prefix
                                               : main().family->description.value("prefix", "");
     if (prefix != main().prefix && keeps_prefix) {
-      notes.push_back("dropped the prefix " + quote(main().prefix));
+      notes.add("dropped the prefix " + quote(main().prefix));
     }
     Model result = model.without_tensors();
     for (NamedTensor entry : model.tensors()) {
@@ -178,20 +177,19 @@ class Arranger {
 
 /// Applies the layout that suits the container. Nobody asked for that layout, so most failures to
 /// apply it keep the old names and add a note.
-Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options,
-                      std::vector<std::string>& notes) {
+Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options, Notes& notes) {
   const std::string_view layout =
       options.renames.empty() ? arranger.usual_layout(asks_for_scaled_fp8(options)) : "keep";
   if (layout == "keep") return arranger.model();
   try {
-    std::vector<std::string> changes;
+    Notes changes;
     Model result = arranger.in_layout(layout, nullptr, changes);
     const auto lacks_type = [](const NamedTensor& entry) { return needs_a_type(entry.tensor); };
     if (options.type.empty() && std::ranges::any_of(result.tensors(), lacks_type)) {
       fail<UnsupportedError>(
           "some weights cannot be cut or joined as they are stored, and need --type");
     }
-    notes.insert(notes.end(), changes.begin(), changes.end());
+    notes.add_all(changes);
     return result;
   } catch (const IoError&) {
     throw;
@@ -201,7 +199,7 @@ Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options,
     // A folder in the original names is of no use to the libraries that read folders.
     const bool lacks_a_fact = dynamic_cast<const UsageError*>(&error) != nullptr;
     if (lacks_a_fact && layout == "diffusers" && arranger.main().side() == Side::native) throw;
-    notes.push_back(
+    notes.add(
         fmt::format("kept the names, and not those of --layout {}: {}", layout, error.what()));
     return arranger.model();
   }
@@ -238,15 +236,14 @@ bool takes_whole_pipeline(const Model& model, const std::vector<Part>& parts,
 }
 
 Arranged without_a_family(const Model& model, const ConvertOptions& options, Container container,
-                          std::vector<std::string>& notes) {
+                          Notes& notes) {
   if (!options.layout.empty() && lowercase(options.layout) != "keep") {
     fail<UnsupportedError>(
         "--layout needs to know the model's family, and its names and shapes fit none; describe it "
         "with --family FILE");
   }
   if (container == Container::gguf && (!options.type.empty() || model.origin.format != "gguf")) {
-    notes.emplace_back(
-        "the family is not known, so names are kept and types follow the general rules");
+    notes.add("the family is not known, so names are kept and types follow the general rules");
   }
   if (options.target.empty()) return {};
   return {.loader = loader_for(find_target(options.target), container, model, {})};
@@ -255,7 +252,7 @@ Arranged without_a_family(const Model& model, const ConvertOptions& options, Con
 }  // namespace
 
 Arranged arrange(const Model& model, const ConvertOptions& options, Container container,
-                 bool to_folder, std::vector<std::string>& notes, const Context& context) {
+                 bool to_folder, Notes& notes, const Context& context) {
   const bool is_asked = !options.layout.empty() || !options.target.empty();
   if (model.origin.is_raw) {
     if (is_asked) fail<UsageError>("--raw only copies, so it goes with neither --layout nor --for");
@@ -273,7 +270,7 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
   const auto shapes = lost_shapes(model, parts);
   Model whole = with_shapes(model, shapes);
   if (!shapes.empty()) {
-    notes.push_back(
+    notes.add(
         fmt::format("restored the dimensions that {} had lost", counted(shapes.size(), "tensor")));
   }
   // Gemma's tensors are named as Llama's are, and only a config tells them apart.

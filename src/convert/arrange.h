@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "families/targets/target.h"
 #include "weightcast/convert.h"
@@ -26,6 +25,6 @@ struct Arranged {
 /// Gives a model the names, shapes, config and metadata that the layout or the target asks for or,
 /// if neither is given, that suit the container. No value changes.
 Arranged arrange(const Model& model, const ConvertOptions& options, Container container,
-                 bool to_folder, std::vector<std::string>& notes, const Context& context);
+                 bool to_folder, Notes& notes, const Context& context);
 
 }  // namespace weightcast

@@ -15,7 +15,7 @@ namespace weightcast {
 Model transform(const Model& model, const ConvertOptions& options, const Context& context) {
   const io::AmbientContext ambient(context);
   Conversion conversion = prepare(model, options, {Sink::Kind::memory}, context);
-  std::vector<std::string>& notes = conversion.notes;
+  Notes& notes = conversion.notes;
   // No report goes with a model, so the modules that were skipped are told here.
   for (const MergeReport& report : conversion.merges) {
     if (report.skipped.empty()) continue;
@@ -23,7 +23,7 @@ Model transform(const Model& model, const ConvertOptions& options, const Context
         fmt::format("{}: applied {}, and skipped {}:{}", lora_label(report),
                     counted(report.applied.size(), "module"), report.skipped.size(),
                     adapters::reasons_text(report.skipped));
-    options.allow_unmatched ? context.warn(text) : notes.push_back(text);
+    options.allow_unmatched ? context.warn(text) : notes.add(text);
   }
   Model result = std::move(conversion.result.model);
   if (!options.unset.empty()) unset_keys(result, options.unset, notes, context);

@@ -153,7 +153,7 @@ class Planner {
     model = encodings::expand(std::move(model));
     finish_metadata(model);
     if (model.find("") != nullptr && format_.name != "npy") {
-      plan_.notes.emplace_back("the tensor has no name; --rename '^=NAME' gives it one");
+      plan_.notes.add("the tensor has no name; --rename '^=NAME' gives it one");
     }
     const Storage storage = add_weight_files(
         plan_, path, model,
@@ -180,7 +180,7 @@ class Planner {
         fail<UnsupportedError>("{} would not load in {}:\n  {}", path_label(plan_.output),
                                target.title, fmt::join(verdict.obstacles, "\n  "));
       }
-      for (const std::string& caution : verdict.cautions) add_note(plan_, caution);
+      for (const std::string& caution : verdict.cautions) plan_.notes.add(caution);
     }
     if (storage.container() == Container::gguf && retyped_.model.components.empty()) {
       plan_.loads_in = targets_that_load(model, storage, context_);
@@ -223,7 +223,7 @@ class Planner {
       return;
     }
     for (const std::string& key : keys) model.metadata.erase(key);
-    plan_.notes.push_back("dropped hashes that no longer hold: " + quote_some(keys));
+    plan_.notes.add("dropped hashes that no longer hold: " + quote_some(keys));
   }
 
   const Model& source_;

@@ -58,10 +58,6 @@ Lineage lineage_of(const Tensor& tensor, const Retyped& retyped) {
 
 }  // namespace
 
-void add_note(Plan& plan, const std::string& note) {
-  if (std::ranges::count(plan.notes, note) == 0) plan.notes.push_back(note);
-}
-
 void add_plain_file(Plan& plan, const fs::path& path, const Tensor& bytes) {
   plan.files.push_back({path, bytes.bytes(), {{0, bytes}}});
 }
@@ -103,7 +99,7 @@ Storage add_weight_files(Plan& plan, const fs::path& path, const Model& model,
     }
     plan.files.push_back({file, layout.bytes, std::move(layout.pieces)});
     storage.stored_shapes.merge(layout.stored_shapes);
-    for (const std::string& note : layout.notes) add_note(plan, note);
+    plan.notes.add_all(layout.notes);
   }
   if (storage.is_sharded && how.writer.sharding == Sharding::indexed) {
     add_plain_file(plan, folder / path_from_text(name.index_name()),

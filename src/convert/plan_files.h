@@ -11,10 +11,6 @@
 
 namespace weightcast {
 
-/// Adds a note unless the plan has it already, since each shard and component may bring the same
-/// one.
-void add_note(Plan& plan, const std::string& note);
-
 void add_plain_file(Plan& plan, const std::filesystem::path& path, const Tensor& bytes);
 
 struct WeightFiles {

@@ -50,9 +50,7 @@ class GraphPlanner {
     plan_.force = options.force;
     plan_.merges = std::move(conversion.merges);
     plan_.notes = std::move(conversion.notes);
-    // How the weights were listed does not bear on a graph that is written back.
-    std::erase_if(plan_.notes,
-                  [](const std::string& note) { return note.ends_with("as PyTorch has them"); });
+    plan_.notes.remove(Notes::Kind::listing);
     withhold(model_, options.unset, plan_, context);
   }
 
@@ -126,9 +124,7 @@ class GraphPlanner {
     }
     // The old graph is removed first, so that no interruption leaves it pointing into the new data.
     if (layout.files.size() > 1 && io::exists(path)) plan_.superseded.push_back(path);
-    for (const std::string& note : layout.notes) {
-      plan_.notes.push_back(graph.prefix.empty() ? note : printable(graph.info.part) + ": " + note);
-    }
+    plan_.notes.add_all(layout.notes, graph.prefix.empty() ? "" : printable(graph.info.part));
   }
 
   Model model_;

@@ -99,7 +99,7 @@ void plan_graph_data(const Origin& source, Plan& plan) {
     removed.push_back(path_text(data.filename()));
   }
   if (removed.empty()) return;
-  plan.notes.push_back(
+  plan.notes.add(
       fmt::format("only the old graph needs {}, which --force deletes", quote_some(removed)));
 }
 

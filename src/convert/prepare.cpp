@@ -101,12 +101,8 @@ class Preparer {
     Merged merged = merge(model(), options_.loras, options_.allow_unmatched, context_);
     edited_ = std::move(merged.model);
     conversion_.merges = std::move(merged.reports);
-    std::vector<std::string>& notes = conversion_.notes;
     for (const MergeReport& report : conversion_.merges) {
-      for (const std::string& note : report.notes) {
-        std::string text = fmt::format("{}: {}", lora_label(report), note);
-        if (std::ranges::count(notes, text) == 0) notes.push_back(std::move(text));
-      }
+      conversion_.notes.add_all(report.notes, lora_label(report));
     }
   }
 
@@ -142,9 +138,9 @@ class Preparer {
 
   /// Changes nothing if it throws.
   void arrange_in(Container container, bool to_folder) {
-    std::vector<std::string> notes;
+    Notes notes;
     Arranged arranged = arrange(model(), options_, container, to_folder, notes, context_);
-    conversion_.notes.insert(conversion_.notes.end(), notes.begin(), notes.end());
+    conversion_.notes.add_all(notes);
     conversion_.loader = arranged.loader;
     if (!arranged.model) return;
     conversion_.is_rearranged = !std::ranges::equal(arranged.model->tensors(), model().tensors(),
@@ -158,8 +154,7 @@ class Preparer {
       return !name.ends_with(".comfy_attention.config");
     };
     if (std::ranges::all_of(model().tensors(), is_weights, &NamedTensor::name)) return;
-    conversion_.notes.emplace_back(
-        "left out ComfyUI's choices of attention kernels, which are no weights");
+    conversion_.notes.add("left out ComfyUI's choices of attention kernels, which are no weights");
     edited_ = filter(model(), is_weights);
   }
 

@@ -25,7 +25,7 @@ struct Sink {
 /// apart from those that decide a type.
 struct Conversion {
   Retyped result;
-  std::vector<std::string> notes;
+  Notes notes;
   std::vector<MergeReport> merges{};
   /// The tensors that were left out of a model whose config still describes them.
   std::vector<std::string> gaps{};

@@ -57,8 +57,8 @@ void plan_replacing(const fs::path& folder, const FileName& name, bool is_sharde
     if (std::ranges::count(plan.files, path, &PlannedFile::path) == 0) removed.push_back(file);
   }
   if (!removed.empty()) {
-    plan.notes.push_back("the new weights take the place of " + quote_some(removed) +
-                         ", which --force deletes");
+    plan.notes.add("the new weights take the place of " + quote_some(removed) +
+                   ", which --force deletes");
   }
 }
 

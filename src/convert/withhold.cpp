@@ -96,8 +96,8 @@ class ModelCleaner {
     }
     redactor_.report(plan_.notes);
     if (const Redactor::Places& kept = spared_.findings().credentials; !kept.empty()) {
-      plan_.notes.push_back("kept the credentials in " + quote_places(kept) +
-                            "; only a conversion to another folder leaves them out");
+      plan_.notes.add("kept the credentials in " + quote_places(kept) +
+                      "; only a conversion to another folder leaves them out");
     }
   }
 
@@ -128,8 +128,8 @@ class ModelCleaner {
       return goes;
     });
     if (dropped.empty()) return;
-    plan_.notes.push_back("left out files that usually hold secrets or a run's logs: " +
-                          quote_some(dropped));
+    plan_.notes.add("left out files that usually hold secrets or a run's logs: " +
+                    quote_some(dropped));
   }
 
   Model& model_;
@@ -142,8 +142,8 @@ class ModelCleaner {
 
 }  // namespace
 
-void unset_keys(Model& model, const std::vector<std::string>& unset,
-                std::vector<std::string>& notes, const Context& context) {
+void unset_keys(Model& model, const std::vector<std::string>& unset, Notes& notes,
+                const Context& context) {
   const KeysForLoaders needed(model);
   Globs globs(unset);
   std::vector<std::string> kept;
@@ -165,7 +165,7 @@ void unset_keys(Model& model, const std::vector<std::string>& unset,
       return false;
     });
   }
-  if (!kept.empty()) notes.push_back("--unset spared what loaders need: " + quote_some(kept));
+  if (!kept.empty()) notes.add("--unset spared what loaders need: " + quote_some(kept));
   for (const std::string& glob : globs.unused()) {
     context.warn("--unset " + quote(glob) + " matches no key");
   }

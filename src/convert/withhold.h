@@ -12,8 +12,8 @@
 namespace weightcast {
 
 /// Leaves out the metadata whose keys match a glob, apart from what loaders need.
-void unset_keys(Model& model, const std::vector<std::string>& unset,
-                std::vector<std::string>& notes, const Context& context);
+void unset_keys(Model& model, const std::vector<std::string>& unset, Notes& notes,
+                const Context& context);
 
 /// Applies `unset_keys` and, unless the model is raw, leaves out credentials and local paths. For a
 /// single file, only the side files that it embeds are read. Files that `plan` would write over

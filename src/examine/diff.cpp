@@ -120,7 +120,7 @@ void note_lone_component(const Model& a, const Model& b, Diff& result, const Con
   if (std::ranges::count(of_a, of_b.front().family, &Part::family) != 1) return;
   const std::string component =
       printable(std::ranges::find(of_a, of_b.front().family, &Part::family)->component);
-  result.notes.push_back(
+  result.notes.add(
       fmt::format("B holds only the {0}; --component {0} compares that alone", component));
 }
 

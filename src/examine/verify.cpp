@@ -61,9 +61,9 @@ void check_for(const Target& target, const Model& model, const Context& context,
                         origin.files.size() > 1, origin.stored_shapes};
   const Verdict verdict = judge_for(target, model, storage, context);
   std::ranges::copy(verdict.obstacles, std::back_inserter(result.findings));
-  std::ranges::copy(verdict.cautions, std::back_inserter(result.notes));
+  for (const std::string& caution : verdict.cautions) result.notes.add(caution);
   if (!verdict.obstacles.empty() && !describe_lora(model, context)) {
-    result.notes.push_back(fmt::format(
+    result.notes.add(fmt::format(
         "convert with --for {} repairs what can be repaired, and keeps the values", target.name));
   }
 }

@@ -41,8 +41,7 @@ Model with_ema_weights(const Model& model) {
         "--ema found no EMA weights; if they are under some other name, pass it to --root");
   }
   result.origin.is_ema = true;
-  result.origin.notes.push_back(
-      fmt::format("took {} from 'model_ema'", counted(replaced, "EMA weight")));
+  result.origin.notes.add(fmt::format("took {} from 'model_ema'", counted(replaced, "EMA weight")));
   return result;
 }
 

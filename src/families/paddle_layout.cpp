@@ -106,21 +106,19 @@ class Transposer {
         undecided_.size() > 1 ? "are such" : "is one");
   }
 
-  void report(std::string_view direction, std::vector<std::string>& notes,
-              const Context& context) const {
+  void report(std::string_view direction, Notes& notes, const Context& context) const {
     if (transposed_ > 0) {
-      notes.push_back(
-          fmt::format("transposed {} {}", counted(transposed_, "Linear weight"), direction));
+      notes.add(fmt::format("transposed {} {}", counted(transposed_, "Linear weight"), direction));
     }
     if (renamed_ > 0) {
-      notes.push_back(
-          fmt::format("renamed {} {}", counted(renamed_, "BatchNorm statistic"), direction));
+      notes.add(fmt::format("renamed {} {}", counted(renamed_, "BatchNorm statistic"), direction));
     }
     for (const auto& [glob, is_linear] : guesses_) {
-      notes.push_back(fmt::format(
-          "guessed that {} is {}; if that is wrong, pass {}", quote(glob),
-          is_linear ? "a Linear weight, and transposed it" : "no Linear weight, and left it",
-          is_linear ? "--not-linear" : "--linear"));
+      notes.add(fmt::format("guessed that {} is {}; if that is wrong, pass {}", quote(glob),
+                            is_linear ? "a Linear weight, and transposed it"
+                                      : "no Linear weight, and left it",
+                            is_linear ? "--not-linear" : "--linear"),
+                Notes::Kind::guess);
     }
     for (const std::string& glob : linear_.unused()) {
       context.warn("--linear " + quote(glob) + " matches no matrix");
@@ -159,8 +157,8 @@ class Transposer {
 
 }  // namespace
 
-Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
-                         std::vector<std::string>& notes, const Context& context) {
+Model from_paddle_layout(const Model& model, const LinearOverrides& overrides, Notes& notes,
+                         const Context& context) {
   Transposer transposer(model, overrides, true);
   std::vector<NamedTensor> entries = model.tensors();
   std::vector<Tensor*> undecided;
@@ -179,15 +177,14 @@ Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
   Model result = model.without_tensors();
   for (NamedTensor& entry : entries) result.add(std::move(entry));
   if (bfloats > 0) {
-    notes.push_back(
-        fmt::format("read uint16 as BF16 in {}, as Paddle does", counted(bfloats, "tensor")));
+    notes.add(fmt::format("read uint16 as BF16 in {}, as Paddle does", counted(bfloats, "tensor")));
   }
   transposer.report("from Paddle's convention", notes, context);
   return result;
 }
 
-Model to_paddle_layout(const Model& model, const LinearOverrides& overrides,
-                       std::vector<std::string>& notes, const Context& context) {
+Model to_paddle_layout(const Model& model, const LinearOverrides& overrides, Notes& notes,
+                       const Context& context) {
   Transposer transposer(model, overrides, false);
   Model result = model.without_tensors();
   for (NamedTensor entry : model.tensors()) {

@@ -4,21 +4,19 @@
 // own names for BatchNorm's statistics. A Model is always in PyTorch's convention. The conversions
 // keep the tensors' order, and say in `notes` what they changed and what they had to guess.
 
-#include <string>
-#include <vector>
-
 #include "weightcast/context.h"
+#include "weightcast/notes.h"
 #include "weightcast/open.h"
 
 namespace weightcast {
 
 /// A square matrix whose orientation is unknown stays in the model, but throws when read.
-Model from_paddle_layout(const Model& model, const LinearOverrides& overrides,
-                         std::vector<std::string>& notes, const Context& context);
+Model from_paddle_layout(const Model& model, const LinearOverrides& overrides, Notes& notes,
+                         const Context& context);
 
 /// Throws `UnsupportedError` for a square matrix that may belong either way round.
-Model to_paddle_layout(const Model& model, const LinearOverrides& overrides,
-                       std::vector<std::string>& notes, const Context& context);
+Model to_paddle_layout(const Model& model, const LinearOverrides& overrides, Notes& notes,
+                       const Context& context);
 
 /// Makes the matrices that `from_paddle_layout` could not orient readable, as they are stored.
 Model with_stored_orientation(const Model& model);

@@ -38,7 +38,7 @@ struct Layout {
   /// One for each of the model's tensors.
   std::vector<Placement> places;
   std::uint64_t bytes = 0;
-  std::vector<std::string> notes;
+  Notes notes;
   /// The shapes under which tensors are stored, where the true shape is only in the metadata.
   std::map<std::string, Shape> stored_shapes;
 

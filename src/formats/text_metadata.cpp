@@ -19,7 +19,7 @@ bool is_all_utf8(std::string_view key, const Value& value) {
   return is_utf8(key) && std::visit(is_valid, value);
 }
 
-std::string metadata_as_json(const Metadata& metadata, std::vector<std::string>& notes) {
+std::string metadata_as_json(const Metadata& metadata, Notes& notes) {
   Json object = Json::object();
   std::vector<std::string> typed;
   std::vector<std::string> not_utf8;
@@ -29,11 +29,11 @@ std::string metadata_as_json(const Metadata& metadata, std::vector<std::string>&
     if (!is_all_utf8(key, value)) not_utf8.push_back(key);
   }
   if (!typed.empty()) {
-    notes.push_back("this format's metadata is text, so these values are stored as JSON: " +
-                    quote_some(typed));
+    notes.add("this format's metadata is text, so these values are stored as JSON: " +
+              quote_some(typed));
   }
   if (!not_utf8.empty()) {
-    notes.push_back("bytes that are not UTF-8 become U+FFFD in metadata " + quote_some(not_utf8));
+    notes.add("bytes that are not UTF-8 become U+FFFD in metadata " + quote_some(not_utf8));
   }
   return dump_json(object);
 }

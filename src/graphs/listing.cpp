@@ -107,14 +107,15 @@ class Lister {
   }
 
   void add_notes() {
-    std::vector<std::string>& notes = model_.origin.notes;
+    Notes& notes = model_.origin.notes;
     if (turned_ > 0) {
-      notes.push_back(
-          fmt::format("read {} transposed, as PyTorch has them", counted(turned_, "weight")));
+      notes.add(fmt::format("read {} transposed, as PyTorch has them", counted(turned_, "weight")),
+                Notes::Kind::listing);
     }
     if (has_parameters_ && !unnamed_.empty()) {
-      notes.push_back(fmt::format("found no PyTorch name for {}: {}",
-                                  counted(unnamed_.size(), "constant"), quote_some(unnamed_)));
+      notes.add(fmt::format("found no PyTorch name for {}: {}",
+                            counted(unnamed_.size(), "constant"), quote_some(unnamed_)),
+                Notes::Kind::listing);
     }
   }
 

@@ -89,17 +89,17 @@ class Storer {
     for (PlannedTensor& planned : layout.tensors) describe(planned);
     layout.patched = std::move(patched_);
     if (requantized_ > 0) {
-      layout.notes.push_back(fmt::format("quantized {} as the graph had them; --type f16 would not",
-                                         counted(requantized_, "new weight")));
+      layout.notes.add(fmt::format("quantized {} as the graph had them; --type f16 would not",
+                                   counted(requantized_, "new weight")));
     }
     if (!passed_over_.empty()) {
-      layout.notes.push_back(fmt::format(
+      layout.notes.add(fmt::format(
           "did not shrink {} that no product, convolution or embedding takes as its weight: {}",
           counted(passed_over_.size(), "constant"),
           quote_some(std::vector(passed_over_.begin(), passed_over_.end()))));
     }
     if (!only_halved_.empty()) {
-      layout.notes.push_back(
+      layout.notes.add(
           fmt::format("gave f16 to {} of an Einsum or on the left of a product, which have no "
                       "quantized form: {}",
                       counted(only_halved_.size(), "weight"),

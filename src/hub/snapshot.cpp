@@ -79,7 +79,7 @@ Snapshot find_snapshot(Repository& repository, const Context& context) {
     if (!is_pinned) {
       fail<HubError>("{}; --offline takes the cached copy, which may be older", error.what());
     }
-    cached->notes.push_back(fmt::format("took the cached copy, because {}", error.what()));
+    cached->notes.add(fmt::format("took the cached copy, because {}", error.what()));
     return *cached;
   }
   return snapshot_at(repository, commit_in(repository.json_of(response)), context);

@@ -3,10 +3,10 @@
 // Resolving a revision to a commit and its list of files, from the Hub or from the cache.
 
 #include <string>
-#include <vector>
 
 #include "hub/remote_file.h"
 #include "hub/repository.h"
+#include "weightcast/notes.h"
 
 namespace weightcast::hub {
 
@@ -16,7 +16,7 @@ struct Snapshot {
   Listing files;
   /// Whether the cache is all that there is to read from.
   bool is_offline = false;
-  std::vector<std::string> notes{};
+  Notes notes{};
 };
 
 /// Asks the Hub what the revision is now. The cache answers in offline mode, and where the revision

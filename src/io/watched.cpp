@@ -38,10 +38,10 @@ void WatchedFiles::require_unchanged() const {
   }
 }
 
-std::vector<std::string> WatchedFiles::notes() const {
-  std::vector<std::string> notes;
+Notes WatchedFiles::notes() const {
+  Notes notes;
   for (const fs::path& folder : unreadable_) {
-    notes.push_back(fmt::format("left out {}, which this user may not read", path_label(folder)));
+    notes.add(fmt::format("left out {}, which this user may not read", path_label(folder)));
   }
   return notes;
 }

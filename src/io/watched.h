@@ -10,6 +10,7 @@
 #include "io/disk.h"
 #include "io/file_source.h"
 #include "io/files.h"
+#include "weightcast/notes.h"
 
 namespace weightcast::io {
 
@@ -29,7 +30,7 @@ class WatchedFiles final : public FilesView {
   void require_unchanged() const;
 
   /// One sentence for each folder that counted as empty.
-  std::vector<std::string> notes() const;
+  Notes notes() const;
 
  private:
   SharedBytes watch(const std::filesystem::path& path, Opened opened) const;

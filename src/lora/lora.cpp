@@ -66,7 +66,7 @@ class Rewrite {
       Adapter& adapter = adapters[i];
       unmatched_.insert(unmatched_.end(), adapter.unknown.begin(), adapter.unknown.end());
       report_.skipped.insert(report_.skipped.end(), adapter.ignored.begin(), adapter.ignored.end());
-      report_.notes.insert(report_.notes.end(), adapter.notes.begin(), adapter.notes.end());
+      report_.notes.add_all(adapter.notes);
       if (alteration_.empty()) alteration_ = adapter.alteration;
       namer_.settle(adapter.patches, unmatched_);
       if (i < strengths.size()) {

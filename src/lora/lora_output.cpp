@@ -143,7 +143,7 @@ void write_lora_file(const Model& model, const LoraOutput& output, const LoraOpt
   report.output = output.path;
   report.dialect = output.dialect;
   report.bytes = planned.output_bytes();
-  report.notes.insert(report.notes.end(), planned.notes.begin(), planned.notes.end());
+  report.notes.add_all(planned.notes);
 }
 
 }  // namespace weightcast

@@ -79,7 +79,7 @@ Model under_root(const Model& model, std::string_view root) {
     fail<UsageError>("no tensor is under --root {}; inspect --raw lists them all", quote(root));
   }
   const std::size_t others = model.tensors().size() - result.tensors().size();
-  result.origin.notes.push_back(
+  result.origin.notes.add(
       fmt::format("took the weights under {}{}", quote(root),
                   others > 0 ? ", and left out " + counted(others, "tensor") : ""));
   return result;
@@ -94,7 +94,7 @@ Model interpret(Model model, const OpenOptions& options, const Context& context)
       options.paddle_layout ? true : has_paddle_layout(model);
   if (!in_paddle_layout) model = in_unknown_layout(model, options.overrides);
   if (in_paddle_layout == true) {
-    std::vector<std::string> notes = model.origin.notes;
+    Notes notes = model.origin.notes;
     model = from_paddle_layout(model, options.overrides, notes, context);
     model.origin.notes = notes;
     model.metadata.erase("format");
@@ -130,7 +130,7 @@ Model component_in_file(const Model& model, std::string_view component, const Co
   result.origin.pipeline = parts.front().family->name;
   result.origin.component = component;
   if (!found->prefix.empty()) {
-    result.origin.notes.push_back(
+    result.origin.notes.add(
         fmt::format("took the {} from under {}", component, quote(found->prefix)));
   }
   return result;

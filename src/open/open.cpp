@@ -38,7 +38,7 @@ Model open_local(const Opening& opening, const fs::path& path) {
   try {
     Model model = opening.among(files).at(path);
     files.require_unchanged();
-    std::ranges::move(files.notes(), std::back_inserter(model.origin.notes));
+    model.origin.notes.add_all(files.notes());
     return model;
   } catch (const Cancelled&) {
     throw;

@@ -119,7 +119,7 @@ class ExportReader {
       }
     }
     if (!others.empty()) {
-      notes_.push_back("left out other variants and formats: " + quote_some(others));
+      notes_.add("left out other variants and formats: " + quote_some(others));
     }
     return chosen;
   }
@@ -199,9 +199,7 @@ class ExportReader {
       origin.files.push_back(file);
       claimed_.insert(file.lexically_normal());
     }
-    for (const std::string& note : part.origin.notes) {
-      origin.notes.push_back(is_bundle ? printable(found.part) + ": " + note : note);
-    }
+    origin.notes.add_all(part.origin.notes, is_bundle ? printable(found.part) : "");
     origin.graphs.push_back(std::make_shared<Graph>(std::move(graph)));
   }
 
@@ -227,7 +225,7 @@ class ExportReader {
   bool has_other_weights_ = false;
   std::vector<Found> found_;
   std::set<fs::path> claimed_;
-  std::vector<std::string> notes_;
+  Notes notes_;
 };
 
 }  // namespace

@@ -20,14 +20,13 @@ namespace fs = std::filesystem;
 namespace {
 
 /// Everything in a folder but weights of any kind, which would go stale beside converted ones.
-std::vector<SideFile> side_files_in(const io::Files& files, const fs::path& folder,
-                                    std::vector<std::string>& notes) {
+std::vector<SideFile> side_files_in(const io::Files& files, const fs::path& folder, Notes& notes) {
   return side_files_under(files, folder, [&](const fs::path& place) {
     const std::string name = path_text(place.filename());
     if (parse_file_name(name)) return false;
     if (is_other_weights(name) || name.starts_with("openvino_")) {
       if (!place.has_parent_path()) {
-        notes.push_back("left out " + quote(name) + ", which holds weights of another kind");
+        notes.add("left out " + quote(name) + ", which holds weights of another kind");
       }
       return false;
     }
@@ -91,7 +90,7 @@ class FolderReader {
   /// A pipeline keeps a text encoder's tokenizer in a folder beside it.
   static void add_tokenizer(const io::Files& files, const fs::path& folder, Model& model) {
     if (!folder.has_filename() || !files.is_folder(folder)) return;
-    std::vector<std::string> unsaid;
+    Notes unsaid;
     for (const SideFile& file : side_files_in(files, folder, unsaid)) {
       if (file.path != "config.json" &&
           std::ranges::count(model.side_files, file.path, &SideFile::path) == 0) {
@@ -112,12 +111,12 @@ class FolderReader {
     std::vector<std::string> others;
     for (const WeightSet& other : std::span(sets).subspan(1)) others.push_back(other.file);
     if (!others.empty()) {
-      stored.origin.notes.push_back(
+      stored.origin.notes.add(
           fmt::format("read {}, and not {}", quote(sets.front().file), quote_some(others)));
     }
     if (const auto inner = folders_with_weights(files_, folder); !inner.empty()) {
-      stored.origin.notes.push_back("left out the folders with weights of their own: " +
-                                    quote_some(inner));
+      stored.origin.notes.add("left out the folders with weights of their own: " +
+                              quote_some(inner));
     }
     stored.side_files = side_files_in(around, folder, stored.origin.notes);
     std::erase_if(stored.side_files,
@@ -145,8 +144,8 @@ class FolderReader {
     }
     for (const WeightSet& set : weight_sets_in(files_, folder)) unlisted.push_back(set.file);
     if (!unlisted.empty()) {
-      bundle.origin.notes.push_back("left out what model_index.json does not list: " +
-                                    quote_some(unlisted));
+      bundle.origin.notes.add("left out what model_index.json does not list: " +
+                              quote_some(unlisted));
     }
     return bundle;
   }
@@ -166,9 +165,7 @@ class FolderReader {
         origin.format.empty() || origin.format == part.origin.format ? part.origin.format : "mixed";
     origin.files.insert(origin.files.end(), part.origin.files.begin(), part.origin.files.end());
     origin.globals.merge(part.origin.globals);
-    for (const std::string& note : part.origin.notes) {
-      origin.notes.push_back(printable(name) + ": " + note);
-    }
+    origin.notes.add_all(part.origin.notes, printable(name));
     bundle.components.push_back({name, std::move(part.metadata), std::move(part.config)});
   }
 

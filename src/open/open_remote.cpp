@@ -41,7 +41,7 @@ hub::Snapshot within_reach(const hub::Repository& repository, hub::Snapshot snap
   std::erase_if(absent, [&](const auto& path) { return explains_weights(path, cached_folders); });
   for (const std::string& path : absent) snapshot.files.erase(path);
   std::erase_if(absent, [&](const auto& path) { return !repository.address.contains(path); });
-  if (!absent.empty()) snapshot.notes.push_back("offline, and without " + quote_some(absent));
+  if (!absent.empty()) snapshot.notes.add("offline, and without " + quote_some(absent));
   return snapshot;
 }
 
@@ -92,9 +92,9 @@ Model open_remote(const Opening& opening, const fs::path& address) {
   Model model = opening.among(folder).at(folder.target());
   folder.set_access(bulk);
   if (opening.strict) folder.check_cached_copies(opening.context);
-  model.origin.notes.insert(model.origin.notes.end(), snapshot.notes.begin(), snapshot.notes.end());
+  model.origin.notes.add_all(snapshot.notes);
   if (options.no_cache) {
-    model.origin.notes.emplace_back(
+    model.origin.notes.add(
         "a streamed file is checked against its hash only if all of it is read, in order");
   }
   return model;

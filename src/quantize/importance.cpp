@@ -214,7 +214,7 @@ const std::vector<float>& Importance::of_rows(std::size_t tensor) const {
 }
 
 void Importance::report(const std::vector<TypeChoice>& choices, Metadata& metadata,
-                        std::vector<std::string>& notes) const {
+                        Notes& notes) const {
   if (path_.empty()) return;
   std::size_t weighted = 0;
   std::vector<std::string> absent;
@@ -242,7 +242,7 @@ void Importance::report(const std::vector<TypeChoice>& choices, Metadata& metada
     if (!matched.contains(&values)) unused.push_back(name);
   }
   if (!unused.empty()) note += "; left over are its " + quote_some(unused);
-  notes.push_back(note);
+  notes.add(note);
 
   if (weighted == 0) return;
   std::erase_if(metadata,

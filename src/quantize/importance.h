@@ -4,11 +4,11 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <string>
 #include <vector>
 
 #include "quantize/imatrix_file.h"
 #include "quantize/type_choice.h"
+#include "weightcast/notes.h"
 
 namespace weightcast {
 
@@ -31,8 +31,7 @@ class Importance {
   const std::vector<float>& of_rows(std::size_t tensor) const;
 
   /// Says what matched, in a note and in llama-quantize's metadata keys.
-  void report(const std::vector<TypeChoice>& choices, Metadata& metadata,
-              std::vector<std::string>& notes) const;
+  void report(const std::vector<TypeChoice>& choices, Metadata& metadata, Notes& notes) const;
 
  private:
   struct Match {

@@ -87,8 +87,7 @@ void check_held(const Model& model, const std::vector<TypeChoice>& choices, cons
 
 /// The gguf package reads BF16 as rows of bytes, and one BF16 scalar makes it refuse the whole
 /// file.
-void widen_bf16_scalars(const Model& model, std::vector<TypeChoice>& choices,
-                        std::vector<std::string>& notes) {
+void widen_bf16_scalars(const Model& model, std::vector<TypeChoice>& choices, Notes& notes) {
   std::vector<std::string> names;
   for (std::size_t i = 0; i < choices.size(); ++i) {
     const Tensor& tensor = model.tensors()[i].tensor;
@@ -99,8 +98,8 @@ void widen_bf16_scalars(const Model& model, std::vector<TypeChoice>& choices,
     names.push_back(model.tensors()[i].name);
   }
   if (names.empty()) return;
-  notes.push_back(fmt::format("wrote {} as F32, since the gguf package cannot read a BF16 scalar",
-                              quote_some(names)));
+  notes.add(fmt::format("wrote {} as F32, since the gguf package cannot read a BF16 scalar",
+                        quote_some(names)));
 }
 
 /// Whether every tensor goes to the output as it is, under its own name.
@@ -146,8 +145,7 @@ void record(Retyped& result, const Tensor& source, const Tensor& tensor, bool wa
 }  // namespace
 
 Retyped retype(const Model& model, const Format& format, const ConvertOptions& options,
-               const Loader* loader, SizeBudget* budget, std::vector<std::string>& notes,
-               const Context& context) {
+               const Loader* loader, SizeBudget* budget, Notes& notes, const Context& context) {
   if (only_copies(options) && format.writer->holds_encodings) {
     if (const std::optional<Model> stored = encodings::with_stored_codes(model)) {
       return retype(*stored, format, options, loader, budget, notes, context);

@@ -36,7 +36,6 @@ struct Retyped {
 /// Gives each tensor the type and orientation that it will have in `format`, lazily, and refuses
 /// any that the format cannot hold. `budget` is null unless the options have a size.
 Retyped retype(const Model& model, const Format& format, const ConvertOptions& options,
-               const Loader* loader, SizeBudget* budget, std::vector<std::string>& notes,
-               const Context& context);
+               const Loader* loader, SizeBudget* budget, Notes& notes, const Context& context);
 
 }  // namespace weightcast

@@ -147,7 +147,7 @@ std::vector<std::size_t> allocate(const std::vector<Item>& items, std::uint64_t 
 
 void SizeBudget::assign(const Model& model, std::vector<TypeChoice>& choices,
                         const TypeLimits& limits, const Importance& importance, bool is_thorough,
-                        std::vector<std::string>& notes, const Context& context) {
+                        Notes& notes, const Context& context) {
   if (!is_measured_) items_ = items_in(model, choices, limits, importance, context);
   if (spare && !is_measured_) {
     measure(items_, model, importance, is_thorough, context);
@@ -162,7 +162,7 @@ void SizeBudget::assign(const Model& model, std::vector<TypeChoice>& choices,
       if (is_quantized(tensor) && choices[i].dtype != tensor.dtype()) ++requantized;
     }
   }
-  if (requantized > 0) notes.push_back(requantizing_note(requantized));
+  if (requantized > 0) notes.add(requantizing_note(requantized));
 }
 
 Plan plan_to_size(

@@ -10,6 +10,7 @@
 
 #include "quantize/importance.h"
 #include "quantize/type_choice.h"
+#include "weightcast/notes.h"
 
 namespace weightcast {
 
@@ -25,8 +26,7 @@ class SizeBudget {
   std::optional<std::uint64_t> spare;
 
   void assign(const Model& model, std::vector<TypeChoice>& choices, const TypeLimits& limits,
-              const Importance& importance, bool is_thorough, std::vector<std::string>& notes,
-              const Context& context);
+              const Importance& importance, bool is_thorough, Notes& notes, const Context& context);
 
   struct Option {
     DType dtype;

@@ -81,31 +81,31 @@ class Chooser {
     return choice;
   }
 
-  void report(std::vector<std::string>& notes, const Context& context) const {
+  void report(Notes& notes, const Context& context) const {
     if (widened_vectors_ > 0) {
-      notes.push_back(fmt::format(
+      notes.add(fmt::format(
           "{} written as F32, which GGUF's consumers need for norms, biases and the like",
           counted(widened_vectors_, "tensor")));
     }
     if (unpacked_ > 0) {
-      notes.push_back(
+      notes.add(
           fmt::format("{} written as plain floats, as the file's programs would not unpack them",
                       counted(unpacked_, "tensor")));
     }
     if (fallbacks_ > 0) {
-      notes.push_back(fmt::format(
+      notes.add(fmt::format(
           "{} given a wider type, because rows do not fill the blocks of the one asked for",
           counted(fallbacks_, "tensor")));
     }
-    if (requantized_ > 0 && !is_sized_) notes.push_back(requantizing_note(requantized_));
+    if (requantized_ > 0 && !is_sized_) notes.add(requantizing_note(requantized_));
     if (unscaled_ > 0) {
-      notes.push_back(
+      notes.add(
           fmt::format("{} left unscaled, since ComfyUI ignores scales in CLIP, autoencoders and "
                       "other plain layers",
                       counted(unscaled_, "weight")));
     }
     if (spared_ > 0) {
-      notes.push_back(
+      notes.add(
           fmt::format("{} of the autoencoder and the sampler not cast, since eight bits would "
                       "spoil the picture",
                       counted(spared_, "tensor")));
@@ -317,7 +317,7 @@ std::string requantizing_note(std::size_t tensors) {
 }
 
 std::vector<TypeChoice> choose_types(const Model& model, const ConvertOptions& options,
-                                     const TypeLimits& limits, std::vector<std::string>& notes,
+                                     const TypeLimits& limits, Notes& notes,
                                      const Context& context) {
   Chooser chooser(model, options, limits, context);
   std::vector<TypeChoice> choices;

@@ -54,8 +54,8 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
   }
 }
 
-void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices,
-                           std::vector<std::string>& notes, const Context& context) {
+void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices, Notes& notes,
+                           const Context& context) {
   // Rounding alone costs at most an eighth, in the coarsest type.
   constexpr double most_error = 0.125;
   std::vector<std::size_t> doubtful;
@@ -90,8 +90,8 @@ void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices,
     names.push_back(model.tensors()[doubtful[k]].name);
   }
   if (names.empty()) return;
-  notes.push_back(fmt::format("gave BF16 to {}, whose values are too small for FP8 without a scale",
-                              quote_some(names)));
+  notes.add(fmt::format("gave BF16 to {}, whose values are too small for FP8 without a scale",
+                        quote_some(names)));
 }
 
 }  // namespace weightcast

@@ -2,10 +2,10 @@
 
 // The steps of a plan that read values, to give a wider type to tensors that do not fit theirs.
 
-#include <string>
 #include <vector>
 
 #include "quantize/type_choice.h"
+#include "weightcast/notes.h"
 
 namespace weightcast {
 
@@ -15,7 +15,7 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
 
 /// Plain FP8 has no scale, so a tensor of small values would turn to zeros. Tensors whose sample
 /// shows that get BF16, unless a rule names their type.
-void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices,
-                           std::vector<std::string>& notes, const Context& context);
+void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices, Notes& notes,
+                           const Context& context);
 
 }  // namespace weightcast

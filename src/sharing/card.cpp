@@ -74,18 +74,18 @@ bool is_license(std::string_view text) {
 }
 
 /// The Hub id in what --base-model gave; empty for a local path, which the Hub would refuse.
-std::string base_model_from(const std::string& given, std::vector<std::string>& notes) {
+std::string base_model_from(const std::string& given, Notes& notes) {
   if (hub::has_scheme(given)) return hub::parse_address(given).id();
   const std::optional<hub::Address> address = hub::parse_short_address(given);
   if (address) return address->id();
   if (given.empty() || (hub::is_name(given) && !io::exists(path_from_text(given)))) return given;
-  notes.push_back("left out the base model " + quote(given) + ", which is not an id on the Hub");
+  notes.add("left out the base model " + quote(given) + ", which is not an id on the Hub");
   return "";
 }
 
 /// PEFT and trainers write the path that they loaded from, as the base model and after a colon in
 /// a tag.
-void drop_local_paths(FrontMatter& front, const std::string& key, std::vector<std::string>& notes) {
+void drop_local_paths(FrontMatter& front, const std::string& key, Notes& notes) {
   static const Pattern labelled(R"(^((?:base_model:(?:\w\w+:)?)?)(.*)$)");
   const std::vector<std::string> written = front.list(key);
   std::vector<std::string> kept;
@@ -98,7 +98,7 @@ void drop_local_paths(FrontMatter& front, const std::string& key, std::vector<st
     }
   }
   if (kept == written) return;
-  notes.push_back("left out the local paths in the card's " + quote(key));
+  notes.add("left out the local paths in the card's " + quote(key));
   front.erase(key);
   if (kept.size() == 1 && key == "base_model") {
     front.set(key, kept.front());
@@ -124,7 +124,7 @@ bool is_ours_to_write(std::string_view body) {
 }  // namespace
 
 std::string card_text(CardFacts facts, const CardOptions& options, std::string_view readme,
-                      std::vector<std::string>& notes) {
+                      Notes& notes) {
   const std::string license = lowercase(options.license);
   if (!license.empty() && !is_license(license)) {
     fail<UsageError>("--license takes the Hub's name for one, such as apache-2.0, and not {}",
@@ -146,7 +146,7 @@ std::string card_text(CardFacts facts, const CardOptions& options, std::string_v
   // If the weights could not be read, what an earlier card says of them is kept.
   const bool is_informed = facts.parameters > 0;
   if (facts.base_model.empty()) {
-    notes.emplace_back("the card names no base model; --base-model gives it one");
+    notes.add("the card names no base model; --base-model gives it one");
   } else if (base.empty() && front.list("base_model").size() > 1 && !facts.is_lora) {
     settle("base_model_relation", "merge");
   } else {
@@ -161,10 +161,10 @@ std::string card_text(CardFacts facts, const CardOptions& options, std::string_v
   facts.license = settle("license", usable(facts.license), license);
   if (facts.license.empty() && facts.license_of && hub::parse_short_address(facts.base_model)) {
     facts.license = settle("license", usable(facts.license_of(facts.base_model)));
-    if (!facts.license.empty()) notes.push_back("took the base model's licence, " + facts.license);
+    if (!facts.license.empty()) notes.add("took the base model's licence, " + facts.license);
   }
   if (facts.license.empty()) {
-    notes.emplace_back("the card names no licence; --license gives it one");
+    notes.add("the card names no licence; --license gives it one");
   }
 
   const TaggedFamily family = family_of(facts);
@@ -174,7 +174,7 @@ std::string card_text(CardFacts facts, const CardOptions& options, std::string_v
   if (is_ours_to_write(readme) && (is_informed || is_blank(readme))) {
     return front.text() + sealed(card_body(facts, task));
   }
-  notes.emplace_back("kept the text of README.md, and only filled in its front matter");
+  notes.add("kept the text of README.md, and only filled in its front matter");
   return front.text().append(readme);
 }
 

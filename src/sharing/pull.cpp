@@ -85,8 +85,8 @@ class Puller {
       bring(data_of_graphs(brought_));
       if (!options_.to.empty()) plain_.release(brought_, stale);
       if (!stale.empty()) {
-        snapshot_.notes.push_back("removed what the repository has dropped or replaced: " +
-                                  quote_some(stale));
+        snapshot_.notes.add("removed what the repository has dropped or replaced: " +
+                            quote_some(stale));
       }
     });
     if (options_.to.empty() && !snapshot_.is_offline) cache_.remember(snapshot_.files, context_);

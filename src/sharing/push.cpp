@@ -33,8 +33,7 @@ class Pusher {
     if (is_online_) {
       find_owner();
     } else {
-      result_.notes.emplace_back(
-          "offline or without a token, the Hub was not asked what it has already");
+      result_.notes.add("offline or without a token, the Hub was not asked what it has already");
     }
     hub::Address& address = repository_.address;
     if (address.owner.empty()) address.owner = "YOUR_NAME";
@@ -137,8 +136,7 @@ class Pusher {
     } catch (const Cancelled&) {
       throw;
     } catch (const Error& error) {
-      result_.notes.push_back(
-          fmt::format("the card says nothing of the weights: {}", error.what()));
+      result_.notes.add(fmt::format("the card says nothing of the weights: {}", error.what()));
       if (given.base_model.empty() && given.prompt.empty() && given.license.empty()) return {};
     }
     facts.repository = repository_.address.id();
@@ -167,9 +165,9 @@ class Pusher {
     hub::compare(repository_, uploads_, context_);
     result_.deleted = stale_in_repository(repository_, uploads_, options_.rivals, context_);
     if (result_.deleted.empty()) return;
-    result_.notes.push_back(fmt::format("{} the old weights {}, which stay in the history",
-                                        options_.dry_run ? "would delete" : "deleted",
-                                        quote_some(result_.deleted)));
+    result_.notes.add(fmt::format("{} the old weights {}, which stay in the history",
+                                  options_.dry_run ? "would delete" : "deleted",
+                                  quote_some(result_.deleted)));
   }
 
   void send() {

@@ -40,7 +40,7 @@ class PushedFileChooser {
     if (chosen_.empty()) fail<UsageError>("{} has no file to upload", path_label(folder_));
     filter_.warn_of_unused(context);
     if (has_held_back_) {
-      result_.notes.emplace_back(
+      result_.notes.add(
           "hidden files, training state and files that usually hold secrets go only if --include "
           "names them");
     }

@@ -15,7 +15,6 @@ from weightcast.errors import Error, FormatError, IoError, UsageError
 from weightcast.model import Model, Source
 from weightcast.options import PathLike, for_another_file, log, run_of, without
 
-_ASSUMED = re.compile(r": assumed \S+ = ")
 _GENERATION = "generation_config.json"
 
 
@@ -82,7 +81,7 @@ class Config:
             if (beside := file.with_name(_GENERATION)).is_file():
                 generation = beside.read_bytes()
         _require_decoded_by(given, model)
-        guesses = [] if given is not None else list(filter(_ASSUMED.search, model.notes))
+        guesses = [] if given is not None else model.native.assumptions
         for guess in guesses:
             log.warning("%s; if the model differs, pass config=", guess)
         if given is None and model.config is None:

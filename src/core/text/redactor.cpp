@@ -157,10 +157,9 @@ std::string Redactor::clean_name(const std::string& name, const std::string& pla
       .first->second;
 }
 
-void Redactor::report(std::vector<std::string>& notes) const {
+void Redactor::report(Notes& notes) const {
   const auto add = [&](std::string_view words, const Places& places, std::string_view more = "") {
-    const std::string note = fmt::format("{} {}{}", words, quote_places(places), more);
-    if (!places.empty() && std::ranges::count(notes, note) == 0) notes.push_back(note);
+    if (!places.empty()) notes.add(fmt::format("{} {}{}", words, quote_places(places), more));
   };
   add("left out the credentials in", findings_.credentials);
   add("left out the local paths in", findings_.local_paths);

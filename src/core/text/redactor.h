@@ -7,9 +7,9 @@
 #include <set>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "weightcast/metadata.h"
+#include "weightcast/notes.h"
 
 namespace weightcast {
 
@@ -41,8 +41,8 @@ class Redactor {
 
   const Findings& findings() const { return findings_; }
 
-  /// Says what was left out and what was kept, unless `notes` says so already.
-  void report(std::vector<std::string>& notes) const;
+  /// Says what was left out and what was kept.
+  void report(Notes& notes) const;
 
  private:
   void clean_once(Metadata& metadata);

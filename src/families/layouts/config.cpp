@@ -75,16 +75,14 @@ std::string architecture_of(const Facts& facts) {
   return architecture.is_string() ? architecture.get<std::string>() : facts.family().name;
 }
 
-void note_guesses(const Config& config, std::string_view component,
-                  std::vector<std::string>& notes) {
+void note_guesses(const Config& config, std::string_view component, Notes& notes) {
   if (!config.assumed.empty()) {
-    notes.push_back(
-        fmt::format("{}: assumed {}", printable(component), fmt::join(config.assumed, ", ")));
+    notes.add(fmt::format("{}: assumed {}", printable(component), fmt::join(config.assumed, ", ")),
+              Notes::Kind::assumption);
   }
   if (!config.corrected.empty()) {
-    notes.push_back(
-        fmt::format("{}: set {} by the weights, which differ there from the given config",
-                    printable(component), fmt::join(config.corrected, ", ")));
+    notes.add(fmt::format("{}: set {} by the weights, which differ there from the given config",
+                          printable(component), fmt::join(config.corrected, ", ")));
   }
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "families/facts.h"
+#include "weightcast/notes.h"
 
 namespace weightcast {
 
@@ -34,7 +35,6 @@ bool shapes_agree(const Facts& facts);
 /// The family's general.architecture in a GGUF.
 std::string architecture_of(const Facts& facts);
 
-void note_guesses(const Config& config, std::string_view component,
-                  std::vector<std::string>& notes);
+void note_guesses(const Config& config, std::string_view component, Notes& notes);
 
 }  // namespace weightcast

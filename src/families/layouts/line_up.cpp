@@ -42,12 +42,12 @@ class Aligner {
   Aligner(const Model& a, const Model& b, const Context& context)
       : a_(located_in(a, context)), b_(located_in(b, context)) {}
 
-  std::pair<Model, Model> run(std::vector<std::string>& notes) {
+  std::pair<Model, Model> run(Notes& notes) {
     for (const Part& part : b_.parts) {
       if (const Part* twin = twin_of(part, b_, a_)) align(*twin, part, notes);
     }
     if (!skipped_.empty()) {
-      notes.push_back("did not compare what only one of the namings has: " + quote_some(skipped_));
+      notes.add("did not compare what only one of the namings has: " + quote_some(skipped_));
     }
     Model b = filter(b_.model, [&](const std::string& name) {
       return !aligned_.contains(owner_of(name, b_.parts)) && !renamed_.contains(name);
@@ -58,7 +58,7 @@ class Aligner {
   }
 
  private:
-  void align(const Part& in_a, const Part& in_b, std::vector<std::string>& notes) {
+  void align(const Part& in_a, const Part& in_b, Notes& notes) {
     const Family& family = *in_a.family;
     const bool crosses = in_a.side() != in_b.side();
     Model theirs = extract(b_.model, b_.parts, in_b);
@@ -66,7 +66,7 @@ class Aligner {
     if (known.is_null()) known = known_config(a_.model, in_a);
     const NameMap map(Facts(family, theirs, known));
     if (crosses && map.empty()) {
-      return notes.push_back(
+      return notes.add(
           fmt::format("weightcast has no table between the two namings of {}", family.title));
     }
     if (crosses) {
@@ -76,8 +76,8 @@ class Aligner {
       }
       skipped_.insert(skipped_.end(), translation.dropped.begin(), translation.dropped.end());
       theirs = std::move(translation.model);
-      notes.push_back(fmt::format("lined up {}'s {} names with the {} ones", family.title,
-                                  in_b.naming->name, in_a.naming->name));
+      notes.add(fmt::format("lined up {}'s {} names with the {} ones", family.title,
+                            in_b.naming->name, in_a.naming->name));
     }
     aligned_.insert(&in_b);
     const Pattern unnamed = any_of_globs(family["unnamed"]);
@@ -125,7 +125,7 @@ class Aligner {
 
 }  // namespace
 
-std::pair<Model, Model> line_up(const Model& a, const Model& b, std::vector<std::string>& notes,
+std::pair<Model, Model> line_up(const Model& a, const Model& b, Notes& notes,
                                 const Context& context) {
   return Aligner(a, b, context).run(notes);
 }

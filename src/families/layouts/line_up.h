@@ -2,9 +2,7 @@
 
 // Brings two models into one naming, so that their tensors can be compared by name.
 
-#include <string>
 #include <utility>
-#include <vector>
 
 #include "weightcast/context.h"
 #include "weightcast/model.h"
@@ -13,7 +11,7 @@ namespace weightcast {
 
 /// The two models with `b`'s tensors under `a`'s names, wherever both hold a model of one family.
 /// What only one of the two namings has a use for is left out of both, with a note.
-std::pair<Model, Model> line_up(const Model& a, const Model& b, std::vector<std::string>& notes,
+std::pair<Model, Model> line_up(const Model& a, const Model& b, Notes& notes,
                                 const Context& context);
 
 }  // namespace weightcast

@@ -30,12 +30,12 @@ const std::array config_markers{
 };
 
 void add_marker(const std::string& name, const std::vector<float>& values, Shape shape, Model& file,
-                std::vector<std::string>& notes) {
+                Notes& notes) {
   if (file.find(name) != nullptr) return;
   const auto bytes = std::as_bytes(std::span(values));
   file.add(name, Tensor::from_bytes(DType::F32, std::move(shape), {bytes.begin(), bytes.end()}));
-  notes.push_back(fmt::format("added the marker {}, from which programs learn how to run the model",
-                              quote(name)));
+  notes.add(fmt::format("added the marker {}, from which programs learn how to run the model",
+                        quote(name)));
 }
 
 std::vector<float> numbers_in(const Json& values, std::string_view key) {
@@ -53,8 +53,7 @@ std::vector<float> numbers_in(const Json& values, std::string_view key) {
 }
 
 /// CosXL is marked with its range of noise, and Playground with the statistics of its latents.
-void mark_edm(const Model& source, const Json& scheduler, Model& file,
-              std::vector<std::string>& notes) {
+void mark_edm(const Model& source, const Json& scheduler, Model& file, Notes& notes) {
   if (file.find("edm_mean") != nullptr) return;
   if (field_of(scheduler, prediction_setting) == predicts_v) {
     for (const std::string key : {"sigma_max", "sigma_min"}) {
@@ -70,8 +69,8 @@ void mark_edm(const Model& source, const Json& scheduler, Model& file,
   }
 }
 
-void carry_sampling(const Model& source, const Part& denoiser, Model& result,
-                    std::vector<std::string>& notes, const Context& context) {
+void carry_sampling(const Model& source, const Part& denoiser, Model& result, Notes& notes,
+                    const Context& context) {
   if (!can_predict_v(source, denoiser)) return;
   const Json stated = stated_sampling(source, denoiser);
   if (stated.empty()) return;
@@ -79,7 +78,7 @@ void carry_sampling(const Model& source, const Part& denoiser, Model& result,
   if (parts.empty()) return;
   const Json& prediction = field_of(stated, prediction_setting);
   if (parts.front().side() == Side::huggingface) {
-    if (prediction == predicts_v) notes.emplace_back("the model predicts v; so must its scheduler");
+    if (prediction == predicts_v) notes.add("the model predicts v; so must its scheduler");
   } else if (is_edm(stated)) {
     mark_edm(source, stated, result, notes);
   } else {
@@ -99,8 +98,8 @@ void carry_sampling(const Model& source, const Part& denoiser, Model& result,
   if (std::ranges::any_of(scheduler_markers, is_lost)) set_scheduler(result, stated, false);
 }
 
-void carry_config(const Marker& marker, bool to_folder, Model& result,
-                  std::vector<std::string>& notes, const Context& context) {
+void carry_config(const Marker& marker, bool to_folder, Model& result, Notes& notes,
+                  const Context& context) {
   if (!result.config) return;
   Json config = json_or_null(*result.config);
   if (to_folder && config.is_object() && result.find(marker.tensor) != nullptr) {
@@ -116,7 +115,7 @@ void carry_config(const Marker& marker, bool to_folder, Model& result,
 }  // namespace
 
 void carry_settings(const Model& source, const Part& denoiser, bool to_folder, Model& result,
-                    std::vector<std::string>& notes, const Context& context) {
+                    Notes& notes, const Context& context) {
   carry_sampling(source, denoiser, result, notes, context);
   for (const Marker& marker : config_markers) {
     carry_config(marker, to_folder, result, notes, context);

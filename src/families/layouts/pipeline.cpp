@@ -33,8 +33,7 @@ void note_left_out(const Rewriter& rewriter) {
     if (seen.insert(place).second) places.push_back(place);
   }
   if (!places.empty()) {
-    rewriter.notes.push_back("left out what has no place in the other layout: " +
-                             quote_some(places));
+    rewriter.notes.add("left out what has no place in the other layout: " + quote_some(places));
   }
 }
 
@@ -98,7 +97,7 @@ Model as_pipeline(const Rewriter& rewriter) {
     }
   }
   if (!absent.empty()) {
-    rewriter.notes.push_back(
+    rewriter.notes.add(
         fmt::format("the pipeline lacks {}; pass them to from_pretrained, or take tokenizers from "
                     "--like FOLDER",
                     fmt::join(absent, ", ")));

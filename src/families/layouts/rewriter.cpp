@@ -25,7 +25,7 @@ Tensor identity(std::uint64_t size, DType dtype) {
 
 /// Keeps a config's text as its author wrote it, unless the weights contradict it.
 void set_config(Model& model, const Config& config, const Part& part, bool is_borrowed,
-                std::vector<std::string>& notes) {
+                Notes& notes) {
   for (const std::string& key : strings_in((*part.family)["defining"])) {
     if (is_borrowed && std::ranges::count(config.corrected, key) > 0) {
       fail<UsageError>("the {} of --like is another kind of model: the weights contradict its {}",
@@ -56,7 +56,7 @@ Model Rewriter::taken(const Part& part) const {
   const std::size_t before = result.tensors().size();
   result = filter(result, [&](const std::string& name) { return !decoder.found_in(name); });
   if (result.tensors().size() < before) {
-    notes.emplace_back("left out the decoder, since a diffusion program runs only the encoder");
+    notes.add("left out the decoder, since a diffusion program runs only the encoder");
   }
   return result;
 }
@@ -78,12 +78,11 @@ Model Rewriter::translated(const Model& source, const Part& part, const Json& kn
         "with --exclude",
         family.title, naming, quote_some(result.unknown));
   }
-  notes.push_back(fmt::format("{}: changed {}'s {} names to the {} ones", printable(part.component),
-                              family.title, part.naming->name, naming));
   std::erase(result.dropped, llamacpp::rope_tensor);
-  if (!result.dropped.empty()) {
-    notes.back() += ", which have no use for " + quote_some(result.dropped);
-  }
+  notes.add(fmt::format(
+      "{}: changed {}'s {} names to the {} ones{}", printable(part.component), family.title,
+      part.naming->name, naming,
+      result.dropped.empty() ? "" : ", which have no use for " + quote_some(result.dropped)));
   return std::move(result.model);
 }
 
@@ -125,8 +124,8 @@ void Rewriter::fit_to_slot(Model& result, const Part& part) const {
     return !unused.found_in(name);
   });
   if (!left_out.empty()) {
-    notes.push_back(fmt::format("{}: left out what this pipeline never runs: {}", part.component,
-                                quote_some(left_out)));
+    notes.add(fmt::format("{}: left out what this pipeline never runs: {}", part.component,
+                          quote_some(left_out)));
   }
   for (const std::string& name : strings_in(field_of(part.slot->description, "identity"))) {
     constexpr std::uint64_t widest = 8192;
@@ -136,8 +135,8 @@ void Rewriter::fit_to_slot(Model& result, const Part& part) const {
       continue;
     }
     result.add(name, identity(embedding->shape()[1], embedding->dtype()));
-    notes.push_back(fmt::format("{}: assumed that {}, which the file lacks, is the identity",
-                                part.component, quote(name)));
+    notes.add(fmt::format("{}: assumed that {}, which the file lacks, is the identity",
+                          part.component, quote(name)));
   }
 }
 
@@ -153,7 +152,7 @@ void Rewriter::add_tokenizer_files(Model& result, const Part& part) const {
   try {
     add(llamacpp::tokenizer_files(result.metadata));
   } catch (const UnsupportedError& error) {
-    notes.push_back(
+    notes.add(
         fmt::format("left out the tokenizer, as {}; --like FOLDER supplies one", error.what()));
   }
 }
@@ -162,7 +161,7 @@ Model Rewriter::for_llamacpp(const Part& part) const {
   const bool crosses = part.side() == Side::huggingface;
   const Model source = taken(part);
   const Json given = known(part);
-  std::vector<std::string> unheard;
+  Notes unheard;
   const Model in_hub_names =
       Rewriter{model, parts, like, unheard}.translated(source, part, given, Side::huggingface);
   const Facts facts(*part.family, in_hub_names, given);
@@ -174,7 +173,7 @@ Model Rewriter::for_llamacpp(const Part& part) const {
         return name == llamacpp::rope_tensor || map.find(Side::native, name);
       });
   if (!crosses && result.tensors().size() < source.tensors().size()) {
-    notes.emplace_back("left out tensors that llama.cpp computes itself, and would refuse");
+    notes.add("left out tensors that llama.cpp computes itself, and would refuse");
   }
   if (folder_like(part)) result.config.reset();
   if (crosses || result.config) {
@@ -207,7 +206,7 @@ Model Rewriter::for_llamacpp(const Part& part) const {
       config.values);
   for (const auto& [key, value] : tokenizer) metadata[key] = value;
   if (!metadata.contains(llamacpp::tokenizer_key("model"))) {
-    notes.emplace_back("found no tokenizer to put in the file; --like FOLDER supplies one");
+    notes.add("found no tokenizer to put in the file; --like FOLDER supplies one");
   }
   return result;
 }

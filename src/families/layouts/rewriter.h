@@ -7,6 +7,7 @@
 
 #include "families/parts.h"
 #include "families/side_files.h"
+#include "weightcast/notes.h"
 
 namespace weightcast {
 
@@ -18,7 +19,7 @@ class Rewriter {
   const Model& model;
   const std::vector<Part>& parts;
   const SideFiles& like;
-  std::vector<std::string>& notes;
+  Notes& notes;
   /// Whether the result goes into a folder, and so needs a config.json and a tokenizer's files.
   bool for_folder = false;
   bool without_decoder = false;

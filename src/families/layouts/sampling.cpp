@@ -153,8 +153,7 @@ Model with_prediction(const Model& model, std::string_view prediction) {
   return result;
 }
 
-Json scheduler_for(const Model& model, const Part& denoiser, const Json& given,
-                   std::vector<std::string>& notes) {
+Json scheduler_for(const Model& model, const Part& denoiser, const Json& given, Notes& notes) {
   const Json stated = stated_sampling(model, denoiser);
   const bool is_assumed = !given.is_object() && !stated.contains("_class_name");
   if (is_assumed && has_edm_marker(model)) {
@@ -168,7 +167,7 @@ Json scheduler_for(const Model& model, const Part& denoiser, const Json& given,
   if (can_predict_v(model, denoiser) && field_of(scheduler, prediction_setting).is_null()) {
     fail_unknown_prediction(model, denoiser);
   }
-  notes.push_back("scheduler: assumed " + dump_json(scheduler));
+  notes.add("scheduler: assumed " + dump_json(scheduler));
   return scheduler;
 }
 
@@ -194,8 +193,8 @@ void follow_sampling(const Model& checkpoint, Model& exported, const Context& co
   apply_stated(stated, scheduler);
   if (scheduler == before) return;
   set_scheduler(exported, scheduler, true);
-  exported.origin.notes.push_back(fmt::format("scheduler: set to {}, as the checkpoint states",
-                                              dump_json(field_of(scheduler, prediction_setting))));
+  exported.origin.notes.add(fmt::format("scheduler: set to {}, as the checkpoint states",
+                                        dump_json(field_of(scheduler, prediction_setting))));
 }
 
 }  // namespace weightcast

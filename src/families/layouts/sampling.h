@@ -5,10 +5,10 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "families/parts.h"
 #include "families/side_files.h"
+#include "weightcast/notes.h"
 
 namespace weightcast {
 
@@ -42,8 +42,7 @@ Model with_prediction(const Model& model, std::string_view prediction);
 
 /// The scheduler for a pipeline of this model: `given` if it is not null, or else the model's own
 /// or the family's, set to what the model predicts. Throws `UsageError` if nothing tells that.
-Json scheduler_for(const Model& model, const Part& denoiser, const Json& given,
-                   std::vector<std::string>& notes);
+Json scheduler_for(const Model& model, const Part& denoiser, const Json& given, Notes& notes);
 
 /// Sets the scheduler of an exported pipeline for the checkpoint whose denoiser it now holds.
 void follow_sampling(const Model& checkpoint, Model& exported, const Context& context);

@@ -80,10 +80,10 @@ std::optional<std::uint32_t> file_type_of(const Model& model, std::string_view m
 }
 
 /// The model's metadata, with the keys that describe the file itself updated for the new file.
-Metadata metadata_for(const Model& model, std::string_view mix, std::vector<std::string>& notes) {
+Metadata metadata_for(const Model& model, std::string_view mix, Notes& notes) {
   Metadata metadata = model.metadata;
   if (metadata.erase("") > 0) {
-    notes.emplace_back("GGUF allows no empty metadata key, so it is dropped");
+    notes.add("GGUF allows no empty metadata key, so it is dropped");
   }
   std::erase_if(metadata, [&](const auto& entry) {
     const std::string& key = entry.first;
@@ -97,8 +97,7 @@ Metadata metadata_for(const Model& model, std::string_view mix, std::vector<std:
   }
   const auto alignment = model.metadata.find(alignment_key);
   if (alignment != model.metadata.end() && to_text(alignment->second) != "32") {
-    notes.emplace_back(
-        "general.alignment is dropped: weightcast aligns tensors to 32, the default");
+    notes.add("general.alignment is dropped: weightcast aligns tensors to 32, the default");
   }
   if (const auto file_type = file_type_of(model, mix)) metadata.emplace(file_type_key, *file_type);
   metadata["general.quantization_version"] = quantization_version;
@@ -133,7 +132,7 @@ Shape stored_shape(const NamedTensor& entry, bool folds_ranks, Metadata& metadat
   return {entry.tensor.elements() / row, row};
 }
 
-void note_ggml_limits(const Model& model, std::vector<std::string>& notes) {
+void note_ggml_limits(const Model& model, Notes& notes) {
   std::size_t long_names = 0;
   std::size_t high_ranks = 0;
   for (const NamedTensor& entry : model.tensors()) {
@@ -142,7 +141,7 @@ void note_ggml_limits(const Model& model, std::vector<std::string>& notes) {
   }
   const auto note = [&](std::size_t count, std::size_t limit, std::string_view what) {
     if (count == 0) return;
-    notes.push_back(
+    notes.add(
         fmt::format("{} with over {} {}: the gguf package reads this file, but llama.cpp will not",
                     counted(count, "tensor"), limit, what));
   };

@@ -75,7 +75,7 @@ struct GraphLayout {
   std::vector<PlannedFile> files;
   std::vector<PlannedTensor> tensors;
   std::vector<PatchedTensor> patched;
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 class GraphFile {

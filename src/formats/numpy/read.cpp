@@ -114,7 +114,7 @@ Model read_npz(const Input& input) {
               }));
   }
   if (!others.empty()) {
-    model.origin.notes.push_back("left out members that are not arrays: " + quote_some(others));
+    model.origin.notes.add("left out members that are not arrays: " + quote_some(others));
   }
   return model;
 }

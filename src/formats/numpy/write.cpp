@@ -41,17 +41,17 @@ Layout lay_out_npy(const Model& model, const ShardInfo& /*shard_info*/) {
   layout.append(header_for(entry.tensor));
   layout.places.push_back(layout.append(entry.tensor));
   if (!entry.name.empty() || !model.metadata.empty()) {
-    layout.notes.emplace_back(".npy keeps neither a name nor metadata");
+    layout.notes.add(".npy keeps neither a name nor metadata");
   }
   return layout;
 }
 
 /// The metadata as a zip comment. If it does not fit, the longest values are dropped first, so that
 /// a tokenizer or a thumbnail does not crowd out the rest.
-std::string comment_for(Metadata metadata, std::vector<std::string>& notes) {
+std::string comment_for(Metadata metadata, Notes& notes) {
   std::multimap<std::size_t, std::string> keys_by_size;
   for (const auto& [key, value] : metadata) {
-    std::vector<std::string> unsaid;
+    Notes unsaid;
     keys_by_size.emplace(metadata_as_json({{key, value}}, unsaid).size(), key);
   }
   std::size_t total = 0;
@@ -63,8 +63,7 @@ std::string comment_for(Metadata metadata, std::vector<std::string>& notes) {
     dropped.push_back(key);
   }
   if (!dropped.empty()) {
-    notes.push_back(".npz has room for 64 KiB of metadata, so this is dropped: " +
-                    quote_some(dropped));
+    notes.add(".npz has room for 64 KiB of metadata, so this is dropped: " + quote_some(dropped));
   }
   return metadata.empty() ? "" : metadata_as_json(metadata, notes);
 }
@@ -74,7 +73,7 @@ Layout lay_out_npz(const Model& model, const ShardInfo& /*shard_info*/) {
   for (const NamedTensor& entry : model.tensors()) {
     zip.add_tensor(entry.name + std::string(member_suffix), header_for(entry.tensor), entry.tensor);
   }
-  std::vector<std::string> notes;
+  Notes notes;
   Layout layout = zip.finish(comment_for(model.metadata, notes));
   layout.notes = notes;
   return layout;

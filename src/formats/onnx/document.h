@@ -13,7 +13,7 @@ class Document final : public graphs::GraphFile {
                               bool in_one_file) const override;
 
   /// A copy of the model with the edits made.
-  Field edited(const graphs::Edits& edits, std::vector<std::string>& changes) const;
+  Field edited(const graphs::Edits& edits, Notes& notes) const;
 
   Field model;
 };

@@ -65,7 +65,7 @@ class Editor {
     }
   }
 
-  void apply(Field& model, std::vector<std::string>& changes) {
+  void apply(Field& model, Notes& notes) {
     Field& graph = *std::ranges::find(model.fields, Kind::graph, &Field::kind);
     edit_graph(graph);
     for (const Field& initializer : initializers_) {
@@ -81,7 +81,7 @@ class Editor {
     if (!uses_microsoft_ || info_.opsets.contains(std::string(microsoft))) return;
     model.fields.push_back(flat_message(of_model::opset, {text_field(of_opset::domain, microsoft),
                                                           integer_field(of_opset::version, 1)}));
-    changes.push_back(fmt::format("added the operator set {}, for MatMulNBits", microsoft));
+    notes.add(fmt::format("added the operator set {}, for MatMulNBits", microsoft));
   }
 
  private:
@@ -251,11 +251,11 @@ class Editor {
 
 }  // namespace
 
-Field Document::edited(const graphs::Edits& edits, std::vector<std::string>& changes) const {
+Field Document::edited(const graphs::Edits& edits, Notes& notes) const {
   Field copy = model;
   if (edits.in_f32) widen(copy);
   if (edits.keep_text) filter_texts(copy, edits.keep_text);
-  Editor(*this, edits).apply(copy, changes);
+  Editor(*this, edits).apply(copy, notes);
   return copy;
 }
 

@@ -115,8 +115,8 @@ class Serializer {
 
 graphs::GraphLayout Document::lay_out(const graphs::Edits& edits, const std::string& file_name,
                                       bool in_one_file) const {
-  std::vector<std::string> changes;
-  const Field result = edited(edits, changes);
+  Notes notes;
+  const Field result = edited(edits, notes);
   // The data file is named as the exporter would have: torch's way, or else optimum's.
   const bool has_torch_suffix =
       !info.data_files.empty() && info.data_files.front().extension() == ".data";
@@ -129,15 +129,14 @@ graphs::GraphLayout Document::lay_out(const graphs::Edits& edits, const std::str
     serializer = Serializer(data_name);
     rope = serializer.content_of(result);
     if (!in_one_file) {
-      changes.push_back("an ONNX file must stay below 2 GiB, so the weights go in " +
-                        quote(data_name));
+      notes.add("an ONNX file must stay below 2 GiB, so the weights go in " + quote(data_name));
     }
   }
   if (rope.size() > largest_model) {
     throw UnsupportedError("even without its weights, the graph passes ONNX's limit of 2 GiB");
   }
   graphs::GraphLayout layout = std::move(serializer).finish(rope, file_name);
-  layout.notes = std::move(changes);
+  layout.notes = std::move(notes);
   return layout;
 }
 

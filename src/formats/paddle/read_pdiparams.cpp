@@ -124,7 +124,7 @@ Model read_pdiparams(const Input& input) {
   Model model;
   const std::optional<Variables> variables = read_program(input);
   if (!variables) {
-    model.origin.notes.emplace_back(
+    model.origin.notes.add(
         "no program (.pdmodel or .json) lies beside the file, so its tensors are numbered");
     for (std::size_t i = 0; i < records.size(); ++i) model.add(std::to_string(i), records[i]);
     return model;

@@ -164,7 +164,7 @@ void note_left_out(const std::map<std::string, std::size_t>& counts, Model& mode
     places.push_back(place);
     total += count;
   }
-  model.origin.notes.push_back(
+  model.origin.notes.add(
       fmt::format("left out {} under {}; --root chooses another part, and --raw takes all",
                   counted(total, "tensor"), quote_some(places)));
 }
@@ -198,10 +198,10 @@ void add_weights(const Tree& tree, const std::string& root, const TrainingState&
 
   model.origin.root = root.substr(0, root.size() - 1);
   if (!root.empty()) {
-    model.origin.notes.push_back("took the weights under " + quote(model.origin.root));
+    model.origin.notes.add("took the weights under " + quote(model.origin.root));
   }
   if (!prefix.empty()) {
-    model.origin.notes.push_back("dropped the prefix " + quote(prefix) + " from every name");
+    model.origin.notes.add("dropped the prefix " + quote(prefix) + " from every name");
   }
   note_left_out(left_out, model);
 }
@@ -217,7 +217,7 @@ Model assemble(const Pickle& pickle, const Tree& tree, const OpenOptions& option
     root = choose_root(tree, options.ema, model.origin.is_ema);
     if (!options.root && !model.origin.is_ema && has_layers_beside(tree, root, training)) {
       root.pop_back();
-      model.origin.notes.push_back(fmt::format(
+      model.origin.notes.add(fmt::format(
           "kept every part, since there are layers beside {0}; --root {0} takes that alone",
           printable(root)));
       root.clear();
@@ -233,7 +233,7 @@ Model assemble(const Pickle& pickle, const Tree& tree, const OpenOptions& option
       R"(^(torch\.(ao\.)?nn\..*quantized|__torch__\.torch\.classes\.(quantized|rnn)))");
   if (std::ranges::any_of(pickle.globals,
                           [](const auto& name) { return quantized_layer.found_in(name); })) {
-    model.origin.notes.emplace_back(
+    model.origin.notes.add(
         "quantized layers pickle themselves in their own ways, so names may differ from "
         "state_dict()'s and activation scales are missing; save the state_dict() to keep them");
   }

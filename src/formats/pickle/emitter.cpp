@@ -90,7 +90,7 @@ void Emitter::value(const std::vector<T>& list) {
   op(Op::APPENDS);
 }
 
-void Emitter::finish(const Metadata& metadata, std::vector<std::string>& notes) {
+void Emitter::finish(const Metadata& metadata, Notes& notes) {
   op(Op::SETITEMS);
   if (!metadata.empty()) {
     std::vector<std::string> dropped;
@@ -105,7 +105,7 @@ void Emitter::finish(const Metadata& metadata, std::vector<std::string>& notes) 
     }
     op(Op::SETITEMS).op(Op::SETITEM).op(Op::BUILD);
     if (!dropped.empty()) {
-      notes.push_back("dropped metadata that is not UTF-8: " + quote_some(dropped));
+      notes.add("dropped metadata that is not UTF-8: " + quote_some(dropped));
     }
   }
   op(Op::STOP);

@@ -10,6 +10,7 @@
 
 #include "formats/pickle/opcodes.h"
 #include "weightcast/metadata.h"
+#include "weightcast/notes.h"
 
 namespace weightcast::pickle {
 
@@ -31,7 +32,7 @@ class Emitter {
   Emitter& bytes_of_length(std::uint64_t length);
 
   /// Ends the dict and the pickle. Metadata that a pickle cannot hold is named in `notes`.
-  void finish(const Metadata& metadata, std::vector<std::string>& notes);
+  void finish(const Metadata& metadata, Notes& notes);
 
   /// What was written since the last call.
   std::string take();

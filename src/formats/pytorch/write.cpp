@@ -73,7 +73,7 @@ Layout lay_out(const Model& model, const ShardInfo& /*shard_info*/) {
       emit_tensor(out.text(entry.name), entry, key);
     }
   }
-  std::vector<std::string> notes;
+  Notes notes;
   out.finish(model.metadata, notes);
 
   ZipLayout zip;

@@ -35,7 +35,7 @@ Layout lay_out(const Model& model, const ShardInfo& /*shard_info*/) {
   static const Pattern frameworks("^(pt|tf|flax|mlx|np|pd)$");
   Value& framework = metadata.emplace("format", "pt").first->second;
   if (!frameworks.found_in(to_text(framework))) {
-    layout.notes.emplace_back(
+    layout.notes.add(
         "safetensors reserves the key 'format', so its value moves to 'original_format'");
     metadata.emplace("original_format", std::exchange(framework, "pt"));
   }

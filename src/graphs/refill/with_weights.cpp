@@ -237,8 +237,8 @@ class Refiller {
   }
 
   void note(const Graph& graph, const std::string& text) {
-    result_.origin.notes.push_back(graph.prefix.empty() ? text
-                                                        : printable(graph.info.part) + ": " + text);
+    result_.origin.notes.add(graph.prefix.empty() ? text
+                                                  : printable(graph.info.part) + ": " + text);
   }
 
   void note_unused() {
@@ -249,9 +249,8 @@ class Refiller {
       }
     }
     if (unused.empty()) return;
-    result_.origin.notes.push_back(
-        fmt::format("no graph uses {}: {}", counted(unused.size(), "tensor"),
-                    quote_some(std::vector(unused.begin(), unused.end()))));
+    result_.origin.notes.add(fmt::format("no graph uses {}: {}", counted(unused.size(), "tensor"),
+                                         quote_some(std::vector(unused.begin(), unused.end()))));
   }
 
   const Model& graphs_;

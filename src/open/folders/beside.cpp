@@ -104,7 +104,7 @@ Model with_yaml_beside(const Opening& opening, const fs::path& file, Model check
           stated_sampling(checkpoint, parts.front()).contains(prediction_setting);
       if (prediction != "v" && (prediction.empty() || is_stated)) continue;
       checkpoint = with_prediction(checkpoint, prediction);
-      checkpoint.origin.notes.push_back("took what the model predicts from " + path_label(yaml));
+      checkpoint.origin.notes.add("took what the model predicts from " + path_label(yaml));
       return checkpoint;
     }
   }
