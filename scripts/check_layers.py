@@ -36,6 +36,7 @@ PORTABLE_HEADERS = (
     "Eigen/",
     "fmt/",
     "hwy/",
+    "iconv.h",
     "nlohmann/",
     "openssl/",
     "png.h",

@@ -26,7 +26,7 @@ namespace {
 
 /// An XML graph that an editor saved as UTF-16 is given as UTF-8.
 SharedBytes narrowed(SharedBytes bytes, const fs::path& path) {
-  if (path.extension() != ".xml" || !is_wide_text(head_of(*bytes))) return bytes;
+  if (path.extension() != ".xml" || !is_utf16(head_of(*bytes))) return bytes;
   return memory_source(io::read_text(*bytes, path));
 }
 

@@ -28,11 +28,11 @@ std::optional<WeightMap> read_index(const io::Files& files, const fs::path& path
   const std::string head = head_of(*files.open(path));
   const auto name = parse_file_name(path_text(path.filename()));
   const bool named_as_one = name && name->is_index;
-  // Dropping the zeros of UTF-16 or UTF-32 text leaves enough ASCII for the pattern to match.
+  // Dropping the zeros of UTF-16 text leaves enough ASCII for the pattern to match.
   std::string narrow = head;
-  if (is_wide_text(head)) std::erase_if(narrow, [](char c) { return c == 0 || (c & 0x80) != 0; });
+  if (is_utf16(head)) std::erase_if(narrow, [](char c) { return c == 0 || (c & 0x80) != 0; });
   if (!json_start.found_in(narrow) && !named_as_one) return std::nullopt;
-  if (!is_wide_text(head) && format_by_content(head) != nullptr) return std::nullopt;
+  if (!is_utf16(head) && format_by_content(head) != nullptr) return std::nullopt;
 
   const std::string text = files.read_text(path);
   return located(path_label(path), [&] {

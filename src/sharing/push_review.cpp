@@ -6,7 +6,6 @@
 #include "core/limits.h"
 #include "core/text/private_data.h"
 #include "core/text/redactor.h"
-#include "core/text/unicode.h"
 #include "open/folders/file_names.h"
 #include "open/opening.h"
 #include "sharing/path_filter.h"
@@ -52,8 +51,8 @@ Redactor::Findings private_data_in(const FileToReview& file, const Context& cont
   const std::uint64_t size = file.bytes->size();
   const std::string head = file.bytes->read_string(0, std::min(size, bytes_at_each_end));
   Redactor redactor;
-  // The first bytes of weights can pass for UTF-16.
-  const bool may_be_weights = is_wide_text(head) && parse_file_name(file.name);
+  // The first bytes of weights can pass for wide text.
+  const bool may_be_weights = head.find('\0') != std::string::npos && parse_file_name(file.name);
   if (starts_as_text(head) && !may_be_weights && size <= limits::text_bytes) {
     redactor.clean_file(file.name, searchable_text(file.bytes->read_string(0, size)));
     return redactor.findings();

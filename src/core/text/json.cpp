@@ -82,14 +82,14 @@ class Builder final : public nlohmann::json_sax<Json> {
 void parse(std::string_view text, Builder& builder) {
   // The parser would take a NUL for the end of its input.
   if (const std::size_t at = text.find('\0'); at != std::string_view::npos) {
-    fail<FormatError>("invalid JSON at byte {} (a NUL byte)", at + 1);
+    fail<FormatError>("invalid JSON at byte {} (a NUL byte); save it as UTF-8", at + 1);
   }
   Json::sax_parse(text, &builder);
 }
 
 void parse_as_saved(std::string_view text, Builder& builder) {
   std::string narrow;
-  if (is_wide_text(text) && text.size() <= limits::text_bytes) {
+  if (is_utf16(text) && text.size() <= limits::text_bytes) {
     text = narrow = as_utf8(std::string(text));
   }
   check_json_limits(text);

@@ -170,19 +170,23 @@ void Redactor::report(Notes& notes) const {
 
 bool starts_as_text(std::string_view head) {
   // A log can have stray zeros further on.
-  constexpr std::size_t judged = 4096;
-  return is_wide_text(head) || head.substr(0, judged).find('\0') == std::string_view::npos;
+  head = head.substr(0, 4096);
+  const auto zeros = static_cast<std::size_t>(std::ranges::count(head, '\0'));
+  // A secret can also lie in wide text without a mark, which has zeros between its letters.
+  const bool is_padded =
+      zeros > head.size() / 3 && head.find(std::string(4, '\0')) == std::string_view::npos;
+  return zeros == 0 || is_utf16(head) || is_padded;
 }
 
 std::string searchable_text(std::string bytes) {
-  if (!is_wide_text(bytes)) return bytes;
+  // A log may be cut off within a character, and its ASCII is still there without the zeros.
   try {
-    return as_utf8(bytes);
+    if (is_utf16(bytes)) bytes = as_utf8(bytes);
   } catch (const FormatError&) {
-    // A log may be cut off within a character. Its ASCII is still there, padded with zeros.
-    std::erase(bytes, '\0');
-    return bytes;
+    bytes.erase(0, 2);
   }
+  std::erase(bytes, '\0');
+  return bytes;
 }
 
 std::string quote_places(const Redactor::Places& places) {

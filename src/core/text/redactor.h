@@ -62,7 +62,7 @@ class Redactor {
 /// Whether a file that starts with these bytes is text, in any encoding.
 bool starts_as_text(std::string_view head);
 
-/// A text file's bytes in the form that `Redactor` reads: UTF-16 and UTF-32 become UTF-8.
+/// A text file's bytes in the form that `Redactor` reads: UTF-8 without zeros.
 std::string searchable_text(std::string bytes);
 
 /// The first few places, as messages show them.

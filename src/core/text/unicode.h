@@ -1,6 +1,6 @@
 #pragma once
 
-// Decoding UTF-8, and converting UTF-16 and UTF-32 files to it.
+// Decoding UTF-8, and converting UTF-16 files to it.
 
 #include <cstddef>
 #include <cstdint>
@@ -20,11 +20,11 @@ struct CodePoint {
 /// Decodes the first character of `text`, which must not be empty.
 CodePoint first_code_point(std::string_view text);
 
-/// Whether a file that starts with these bytes is UTF-16 or UTF-32, if it is text at all.
-bool is_wide_text(std::string_view head);
+/// Whether a file starts with the byte-order mark of UTF-16.
+bool is_utf16(std::string_view head);
 
-/// A text file's contents as UTF-8 without a byte-order mark. UTF-16 needs no mark. Throws
-/// `FormatError` if wide text is damaged.
+/// A text file's contents as UTF-8 without a byte-order mark. Throws `FormatError` for damaged
+/// UTF-16.
 std::string as_utf8(std::string bytes);
 
 }  // namespace weightcast

@@ -212,15 +212,16 @@ def test_text_is_known_by_its_content():
     line = f"é {TOKEN} /home/jane/a"
     names = ["slurm-1.out", "nohup.out", "config.json.bak", "runs.tsv", "report.html"]
     texts = dict.fromkeys(names, line.encode())
-    texts |= {f"{code}.txt": line.encode(code) for code in ["utf-16", "utf-16-be", "utf-32"]}
+    texts |= {f"{code}.txt": line.encode(code) for code in ["utf-16", "utf-32"]}
     binaries = {"blob": b"\0\0\1" + line.encode(), "a.png": line.encode()}
     settings = json.dumps({"hub_token": TOKEN, "top_k": 5}).encode("utf-16")
-    cut_off = {"cut.log": f"{TOKEN} ab".encode("utf-16-le")[:-1]}
+    cut_off = {"cut.log": f"{TOKEN} ab".encode("utf-16")[:-1]}
+    cut_off["unmarked.log"] = f"{TOKEN} ab".encode("utf-16-be")
     folder_with(texts | binaries | cut_off | {"generation_config.json": settings})
     assert "left out the credentials in" in "".join(convert("m", "out/")["notes"])
     out = read_folder("out")
     assert {out[name].decode() for name in texts} == {"é REDACTED REDACTED"}
-    assert out["cut.log"] == b"REDACTED ab"
+    assert out["cut.log"] == out["unmarked.log"] == b"REDACTED ab"
     assert binaries.items() <= out.items()
     assert json.loads(out["generation_config.json"]) == {"top_k": 5}
     convert("m", "one.safetensors")

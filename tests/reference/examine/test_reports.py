@@ -119,6 +119,7 @@ def test_verify_finds_a_flipped_bit_by_its_crc(name):
         "ok": True,
         "findings": [],
         "notes": [],
+        "guesses": [],
         "tensors": 1,
         "bytes": 4000,
     }

@@ -23,9 +23,6 @@ FORMS = {
     "utf-8 with a mark": (codecs.BOM_UTF8, "utf-8"),
     "utf-16le with a mark": (codecs.BOM_UTF16_LE, "utf-16-le"),
     "utf-16be with a mark": (codecs.BOM_UTF16_BE, "utf-16-be"),
-    "utf-16le": (b"", "utf-16-le"),
-    "utf-16be": (b"", "utf-16-be"),
-    "utf-32 with a mark": (codecs.BOM_UTF32_LE, "utf-32-le"),
 }
 
 
