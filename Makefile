@@ -9,13 +9,15 @@ export WEIGHTCAST_CACHE := $(CACHE)
 PYTEST = $(CACHE)/python/tests/bin/python -m pytest
 # Each worker loads torch, so a few are enough. The tests of one file share their models.
 SIDE_BY_SIDE = --numprocesses $(JOBS) --maxprocesses 4 --dist loadfile
+WERROR = -DWEIGHTCAST_WERROR=$(if $(CI),ON,OFF)
+# The argument is the Python environment whose nanobind is used.
 EVERY_PART = -DWEIGHTCAST_TESTS=ON -DWEIGHTCAST_BENCHMARKS=ON -DWEIGHTCAST_PYTHON=ON \
-             -DPython_EXECUTABLE="$(CACHE)/python/tests/bin/python"
+             -DPython_EXECUTABLE="$(CACHE)/python/$(1)/bin/python"
 
-.PHONY: build install wheel demo test test-samples test-released test-ggml test-sanitized test-races \
-        test-slow fuzz lint format lock clean \
+.PHONY: build install wheel demo test test-all test-unit test-samples test-released test-ggml test-sanitized test-races \
+        test-slow fuzz lint typecheck format lock clean \
         bench bench-quality bench-hub bench-lora bench-run bench-python bench-generate bench-refusals \
-        build-all build-sanitized test-environment lint-environment llama-cpp
+        build-all build-sanitized test-environment other-environments lint-environment llama-cpp
 .NOTPARALLEL:
 
 build:
@@ -28,12 +30,20 @@ install: build
 demo: build
 	@scripts/demo.sh "$(MODEL)"
 
-test: build-all test-environment
+MAIN_SUITE = OMP_NUM_THREADS=1 $(PYTEST) $(SIDE_BY_SIDE) tests/reference tests/python
+test: test-unit build-all
+	$(MAIN_SUITE) -m "not other_environment"
+
+test-all: test-unit build-all other-environments
+	$(MAIN_SUITE)
+
+test-unit:
+	@scripts/install-packages.sh build test
+	@scripts/build.sh unit_tests $(JOBS) -DWEIGHTCAST_TESTS=ON $(WERROR)
 	build/tests/unit/unit_tests --gtest_brief=1
-	OMP_NUM_THREADS=1 $(PYTEST) $(SIDE_BY_SIDE) tests/reference tests/python
 
 SAMPLES ?= ../shared/samples
-test-samples: build test-environment
+test-samples: build other-environments
 	$(PYTEST) tests/samples --samples="$(SAMPLES)"
 
 RELEASED ?= ../shared/released
@@ -55,10 +65,10 @@ test-races: build-all
 	WEIGHTCAST_COMMAND=$(CURDIR)/build/tests/unit/raced_command \
 	  $(IN_PLACE) $(PYTEST) tests/reference/convert/test_properties.py
 
-fuzz: build build-sanitized test-environment
+fuzz: build build-sanitized other-environments
 	$(CACHE)/python/tests/bin/python fuzz/run.py $(FUZZ_OPTIONS)
 
-test-slow: build-all test-environment llama-cpp
+test-slow: build-all other-environments llama-cpp
 	@scripts/install-packages.sh slow
 	$(PYTEST) tests/slow
 
@@ -87,17 +97,22 @@ wheel:
 	@scripts/python-environment.sh wheel
 	@scripts/build-wheel.sh
 
-bench-generate: build test-environment
+bench-generate: build other-environments
 	$(CACHE)/python/tests/bin/python bench/generate_speed.py $(BENCH_OPTIONS)
 
 bench-refusals: build test-environment
 	PYTHONPATH=tests $(CACHE)/python/tests/bin/python bench/refusals.py
 
 # clang-tidy compiles each file by itself, which also shows an include that its group made up for.
-lint: test-environment lint-environment
+lint: lint-environment
 	@scripts/install-packages.sh build test
-	@cmake -S . -B build/lint -G Ninja --log-level=WARNING $(EVERY_PART) -DWEIGHTCAST_UNITY=OFF >/dev/null
+	@cmake -S . -B build/lint -G Ninja --log-level=WARNING $(call EVERY_PART,lint) -DWEIGHTCAST_UNITY=OFF >/dev/null
 	@scripts/lint.sh
+
+# mypy reads the types of torch and the other libraries, so it is apart from lint.
+typecheck: build-all lint-environment
+	$(CACHE)/python/lint/bin/mypy --cache-dir "$(CACHE)/mypy" \
+	  --python-executable "$(CACHE)/python/tests/bin/python"
 
 format: lint-environment
 	@scripts/lint.sh --fix
@@ -110,7 +125,7 @@ clean:
 
 build-all: test-environment
 	@scripts/install-packages.sh build test
-	@scripts/build.sh all $(JOBS) $(EVERY_PART) -DWEIGHTCAST_WERROR=$(if $(CI),ON,OFF)
+	@scripts/build.sh all $(JOBS) $(call EVERY_PART,tests) $(WERROR)
 
 build-sanitized:
 	@scripts/install-packages.sh build test sanitize
@@ -120,6 +135,8 @@ build-sanitized:
 test-environment:
 	@scripts/install-packages.sh test
 	@scripts/python-environment.sh tests
+
+other-environments: test-environment
 	@scripts/python-environment.sh paddle
 	@scripts/python-environment.sh optimum-onnx
 	@scripts/python-environment.sh optimum-intel

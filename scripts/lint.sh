@@ -15,7 +15,5 @@ fi
 "$clang/clang-format" --dry-run --Werror "${sources[@]}"
 "$python/ruff" format --check
 "$python/ruff" check
-"$python/mypy" --cache-dir "$WEIGHTCAST_CACHE/mypy" \
-  --python-executable "$WEIGHTCAST_CACHE/python/tests/bin/python"
 "$python/python" scripts/check_layers.py
 "$python/python" scripts/tidy.py "$clang/clang-tidy" "$WEIGHTCAST_CACHE/tidy"

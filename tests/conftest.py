@@ -9,10 +9,23 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["CI"] = "true"
 pytest.register_assert_rewrite("support")
 
+from support import environments  # noqa: E402
+
 
 def pytest_addoption(parser):
     parser.addoption("--samples", help="a folder of files by other tools, with its expected.json")
     parser.addoption("--released", help="a folder with the files and the names of each release")
+
+
+def pytest_itemcollected(item):
+    # A test of every format needs Paddle for that format alone.
+    if "pdparams" in item.name:
+        item.add_marker(environments.MARK)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    environments.running_test = item
 
 
 @pytest.fixture(autouse=True)

@@ -9,9 +9,12 @@ import torch
 from torch import nn
 
 import weightcast
-from support.command import CACHE, ROOT
+from support import environments
+from support.command import ROOT
 from support.libraries import assert_same, load, randn, save
 from support.models import randomised
+
+pytestmark = pytest.mark.other_environment
 
 NET = """
 import sys
@@ -36,7 +39,7 @@ def output(net):
 
 def in_paddle(script):
     environment = os.environ | {"PYTHONPATH": str(ROOT / "build/python")}
-    line = [CACHE / "python/paddle/bin/python", "-c", NET + script]
+    line = [environments.python_of("paddle"), "-c", NET + script]
     subprocess.run(line, env=environment, check=True)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
+from support import environments
 from support.command import CACHE, convert
 
 TORCH_TYPES = {
@@ -133,7 +134,7 @@ def _load_torch(path):
 def _paddle_process():
     script = Path(__file__).with_name("paddle_server.py")
     process = subprocess.Popen(
-        [CACHE / "python/paddle/bin/python", script],
+        [environments.python_of("paddle"), script],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         cwd=CACHE,
@@ -144,6 +145,7 @@ def _paddle_process():
 
 def paddle(function, path, *arguments):
     """Calls a function of paddle_server.py, in Paddle's own environment."""
+    environments.require_mark()
     process = _paddle_process()
     pickle.dump((function, (str(Path(path).resolve()), *arguments)), process.stdin)
     process.stdin.flush()

@@ -21,8 +21,8 @@ from diffusers.pipelines.stable_diffusion import StableDiffusionSafetyChecker
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from support import models
-from support.command import CACHE, ROOT, report
+from support import environments, models
+from support.command import ROOT, report
 
 PROMPTS = [
     "a photo of an astronaut riding a horse!",
@@ -188,7 +188,7 @@ def save_source(pipeline, folder):
 
 
 def export(exporter, *folders):
-    python = CACHE / f"python/optimum-{exporter}/bin/python"
+    python = environments.python_of(f"optimum-{exporter}")
     command = [python, "-I", ROOT / "tests/support/export_pipelines.py", exporter, *folders]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr[-3000:]
@@ -203,6 +203,7 @@ def _exports():
 
 def exported(family, exporter):
     """Made once in a session, so tests change a copy."""
+    environments.require_mark()
     _exports()[exporter].result()
     return Path(_made.name, f"{family}-{exporter}")
 

@@ -37,6 +37,8 @@ from support.pipelines import (
 )
 from support.running import runtimes_of_this_environment
 
+pytestmark = pytest.mark.other_environment
+
 __all__ = ["runtimes_of_this_environment"]
 
 

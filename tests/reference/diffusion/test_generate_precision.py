@@ -15,6 +15,8 @@ from support.graphs import RUNTIMES, run_in
 from support.pipelines import arguments, assert_same_pictures, copy_of, ours, theirs
 from support.running import runtimes_of_this_environment
 
+pytestmark = pytest.mark.other_environment
+
 __all__ = ["runtimes_of_this_environment"]
 
 LATENTS = torch.randn(1, 4, 8, 8, generator=torch.Generator().manual_seed(0)).half()

@@ -14,6 +14,8 @@ from support.libraries import load, randn
 from support.pipelines import EXPORTERS, arguments, assert_same_pictures, exported, ours, theirs
 from support.running import runtimes_of_this_environment
 
+pytestmark = pytest.mark.other_environment
+
 __all__ = ["runtimes_of_this_environment"]
 
 PROMPT = "a <toy> in the style of InkWash, <toy>!"

@@ -11,6 +11,8 @@ from support import graphs, models
 from support.command import convert, refused, report, tensors
 from support.libraries import assert_same, load, paddle, randn, read, save
 
+pytestmark = pytest.mark.other_environment
+
 
 class Twin(nn.Module):
     """The PyTorch twin of paddle_server.Network."""
