@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace weightcast {
 
@@ -41,6 +42,10 @@ struct ValueError : Error {
 /// An argument or option is wrong.
 struct UsageError : Error {
   using Error::Error;
+
+  /// If a name was refused as none of those that fit: that name, and those that do.
+  std::string refused;
+  std::vector<std::string> choices;
 };
 
 /// The operating system refused: a missing file, a full disk.
