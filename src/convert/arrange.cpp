@@ -179,7 +179,7 @@ class Arranger {
 /// apply it keep the old names and add a note.
 Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options, Notes& notes) {
   const std::string_view layout =
-      options.renames.empty() ? arranger.usual_layout(asks_for_scaled_fp8(options)) : "keep";
+      options.renames.empty() ? arranger.usual_layout(asks_for_a_scheme(options)) : "keep";
   if (layout == "keep") return arranger.model();
   try {
     Notes changes;

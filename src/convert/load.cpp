@@ -25,7 +25,7 @@ Model transform(const Model& model, const ConvertOptions& options, const Context
                     adapters::reasons_text(report.skipped));
     options.allow_unmatched ? context.warn(text) : notes.add(text);
   }
-  Model result = std::move(conversion.result.model);
+  Model result = std::move(conversion.model);
   if (!options.unset.empty()) unset_keys(result, options.unset, notes, context);
   set_metadata(result.metadata, options.set);
   result.origin.notes = std::move(notes);

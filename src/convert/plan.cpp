@@ -73,9 +73,15 @@ class Planner {
         prepare(source_, options_, {Sink::Kind::files, &format_, plan_.folder}, context_, budget);
     plan_.notes = std::move(conversion_.notes);
     plan_.merges = std::move(conversion_.merges);
-    plan_.patched = std::move(retyped_.patched);
-    Model& model = retyped_.model;
-    if (retyped_.decodes_encodings) drop_stale_quantization_files(model);
+    plan_.patched = patches_in(conversion_.records);
+    changes_values_ = !options_.loras.empty();
+    for (const TensorRecord& record : conversion_.records) {
+      changes_values_ |= record.is_recoded;
+      decodes_encodings_ |=
+          record.source.encoding() != nullptr && record.result.encoding() == nullptr;
+    }
+    Model& model = conversion_.model;
+    if (decodes_encodings_) drop_stale_quantization_files(model);
     withhold(model, options_.unset, plan_, context_);
     if (plan_.folder) {
       for (const SideFile& file : model.side_files) {
@@ -87,6 +93,7 @@ class Planner {
     } else {
       add_components(model);
     }
+    describe(plan_.tensors, conversion_.records);
     io::check(destination_of(plan_));
     const bool is_same_model = options_.loras.empty() && !selects_tensors(options_) &&
                                options_.renames.empty() && !conversion_.is_rearranged;
@@ -135,17 +142,17 @@ class Planner {
 
   /// `place` is the file to write or, if the plan is for a folder, the folder.
   void add_model(Model model, const fs::path& place) {
-    if (retyped_.changes_values) refresh_after_recoding(model);
+    if (changes_values_) refresh_after_recoding(model);
     const fs::path path = plan_.folder ? place / path_from_text(file_name_for(model)) : place;
     if (model.config && plan_.folder) {
-      if (retyped_.changes_values || conversion_.is_rearranged) {
-        check_config_explains(model, retyped_.decodes_encodings);
+      if (changes_values_ || conversion_.is_rearranged) {
+        check_config_explains(model, decodes_encodings_);
       }
       add_plain_file(plan_, place / "config.json", byte_tensor(*model.config));
       warn_of_gaps();
     }
     // A pipeline that is written whole brings its own scheduler.
-    if (retyped_.model.components.empty()) {
+    if (conversion_.model.components.empty()) {
       require_neighbours_agree(model, path, plan_.folder, context_);
     }
     std::optional<Model> grouped;
@@ -155,9 +162,10 @@ class Planner {
     if (model.find("") != nullptr && format_.name != "npy") {
       plan_.notes.add("the tensor has no name; --rename '^=NAME' gives it one");
     }
-    const Storage storage = add_weight_files(
-        plan_, path, model,
-        {source_.origin, writer_, options_.shard_size, retyped_, conversion_.loader});
+    const Storage storage =
+        add_weight_files(plan_, path, model,
+                         {source_.origin, writer_, options_.shard_size,
+                          mix_in(conversion_.records, options_.type), conversion_.loader});
     if (!grouped) return;
     grouped->metadata = model.metadata;
     check_against_targets(*grouped, storage);
@@ -182,7 +190,7 @@ class Planner {
       }
       for (const std::string& caution : verdict.cautions) plan_.notes.add(caution);
     }
-    if (storage.container() == Container::gguf && retyped_.model.components.empty()) {
+    if (storage.container() == Container::gguf && conversion_.model.components.empty()) {
       plan_.loads_in = targets_that_load(model, storage, context_);
     }
   }
@@ -215,7 +223,7 @@ class Planner {
   void drop_stale_hashes(Model& model) {
     const std::vector<std::string> keys = data_hash_keys(model.metadata);
     if (keys.empty()) return;
-    const bool same_tensors = !retyped_.changes_values && !conversion_.is_rearranged &&
+    const bool same_tensors = !changes_values_ && !conversion_.is_rearranged &&
                               !selects_tensors(options_) && options_.shard_size == 0 &&
                               source_.origin.notes.empty() && source_.origin.files.size() == 1;
     if (same_tensors && source_.origin.format == format_.name &&
@@ -232,7 +240,8 @@ class Planner {
   const Format& format_;
   const Writer& writer_;
   Conversion conversion_;
-  Retyped& retyped_ = conversion_.result;
+  bool changes_values_ = false;
+  bool decodes_encodings_ = false;
   Plan plan_;
 };
 

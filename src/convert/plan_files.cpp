@@ -50,12 +50,6 @@ std::string index_of(std::span<const Model> shards, const FileName& name) {
   return dump_json({{"metadata", {{"total_size", total}}}, {"weight_map", weight_map}}, 2) + "\n";
 }
 
-Lineage lineage_of(const Tensor& tensor, const Retyped& retyped) {
-  const auto found = retyped.lineage.find(&tensor.source());
-  if (found != retyped.lineage.end()) return found->second;
-  return {std::string(tensor.stored_type()), tensor.bytes()};
-}
-
 }  // namespace
 
 void add_plain_file(Plan& plan, const fs::path& path, const Tensor& bytes) {
@@ -81,7 +75,7 @@ Storage add_weight_files(Plan& plan, const fs::path& path, const Model& model,
     const ShardInfo shard_info{.whole = model,
                                .shard = i,
                                .shards = shards.size(),
-                               .mix = how.retyped.mix,
+                               .mix = how.mix,
                                .folds_ranks = how.loader != nullptr && how.loader->is_ggml,
                                .is_checked = how.loader != nullptr};
     if (shards[i].tensors().size() > limits::tensors) {
@@ -92,9 +86,8 @@ Storage add_weight_files(Plan& plan, const fs::path& path, const Model& model,
         located(path_label(file), [&] { return how.writer.lay_out(shards[i], shard_info); });
     for (std::size_t k = 0; k < layout.places.size(); ++k) {
       const NamedTensor& entry = shards[i].tensors()[k];
-      const Lineage lineage = lineage_of(entry.tensor, how.retyped);
-      plan.tensors.push_back({entry.name, entry.tensor, lineage.source_type, lineage.source_bytes,
-                              lineage.recoded, lineage.reason, plan.files.size(),
+      plan.tensors.push_back({entry.name, entry.tensor, std::string(entry.tensor.stored_type()),
+                              entry.tensor.bytes(), false, "", plan.files.size(),
                               std::move(layout.places[k])});
     }
     plan.files.push_back({file, layout.bytes, std::move(layout.pieces)});

@@ -7,7 +7,8 @@
 #include <string>
 
 #include "families/targets/check.h"
-#include "quantize/retype.h"
+#include "formats/format.h"
+#include "weightcast/plan.h"
 
 namespace weightcast {
 
@@ -18,7 +19,7 @@ struct WeightFiles {
   const Writer& writer;
   /// The most bytes of tensors in one shard; 0 writes a single file.
   std::uint64_t shard_size;
-  const Retyped& retyped;
+  std::string mix;
   /// Null if the files are for no program in particular.
   const Loader* loader;
 };

@@ -39,7 +39,7 @@ class GraphPlanner {
  public:
   GraphPlanner(Conversion conversion, const fs::path& output, const ConvertOptions& options,
                const Context& context)
-      : model_(std::move(conversion.result.model)),
+      : model_(std::move(conversion.model)),
         graph_name_(path_from_text(options.graph_name)),
         types_(options),
         unset_(Pattern::any_glob(options.unset)) {

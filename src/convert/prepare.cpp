@@ -164,14 +164,13 @@ class Preparer {
                                   .holds_encodings = true};
     static const Format memory{.name = "memory", .writer = &holds_all};
     const bool is_asked = !options_.type.empty() || !options_.rules.empty() || options_.clamp;
-    Retyped& result = conversion_.result;
     if (sink_.kind == Sink::Kind::files || (sink_.kind == Sink::Kind::memory && is_asked)) {
-      result = retype(model(), sink_.format != nullptr ? *sink_.format : memory, options_,
-                      conversion_.loader, budget, conversion_.notes, context_);
+      conversion_.model =
+          retype(model(), sink_.format != nullptr ? *sink_.format : memory, options_,
+                 conversion_.loader, budget, conversion_.records, conversion_.notes, context_);
     } else {
-      result.model = edited_ ? std::move(*edited_) : Model(source_);
+      conversion_.model = edited_ ? std::move(*edited_) : Model(source_);
     }
-    result.changes_values |= !options_.loras.empty();
   }
 
   const Model& source_;

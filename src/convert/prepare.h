@@ -24,7 +24,9 @@ struct Sink {
 /// A model that is ready to be laid out, and what was done to it. No weight has been read for it,
 /// apart from those that decide a type.
 struct Conversion {
-  Retyped result;
+  Model model;
+  /// Empty if no types were chosen.
+  std::vector<TensorRecord> records;
   Notes notes;
   std::vector<MergeReport> merges{};
   /// The tensors that were left out of a model whose config still describes them.

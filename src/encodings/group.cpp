@@ -13,12 +13,15 @@
 #include "encodings/grouping.h"
 #include "encodings/layer.h"
 #include "encodings/methods.h"
+#include "encodings/scheme.h"
 #include "encodings/undecoded.h"
 
 namespace weightcast::encodings {
 namespace {
 
-constexpr std::array schemes{decode_bitsandbytes, decode_sdnq, decode_scaled};
+// Scales of activations are kept with the weight, but do not affect its value.
+constexpr std::array activation_names{"scale_input",  "input_scale",      "input_zero_point",
+                                      "output_scale", "activation_scale", "input_scale_ub"};
 
 /// Schemes that store no tensor called "weight", by the name of the one that holds their codes.
 constexpr auto foreign_schemes = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -124,17 +127,16 @@ class Grouper {
   void visit_weight(const std::string& name) {
     const std::string prefix = name.substr(0, name.size() - std::string_view("weight").size());
     if (!prefix.empty() && !prefix.ends_with('.') && !prefix.ends_with('_')) return;
-    Layer layer(stored_, prefix);
-    if (layer.weight().encoding() != nullptr || !layer.weight().source().obstacle().empty()) return;
+    const Tensor& weight = stored_.at(name);
+    if (weight.encoding() != nullptr || !weight.source().obstacle().empty()) return;
     const Json description = description_of(prefix);
     const std::optional<Encoding::Part> marker = marker_over(prefix);
+    Layer layer(stored_, prefix, {description, config_, marker.has_value()});
     try {
-      const std::optional<Decoding> decoding =
-          unknown_.empty() ? decode(layer, {description, config_, marker.has_value()})
-                           : std::nullopt;
+      const std::optional<Decoding> decoding = unknown_.empty() ? decode(layer) : std::nullopt;
       check_nothing_is_left(layer, prefix, decoding.has_value());
       if (!decoding) return;
-      Encoding encoding{decoding->name, layer.parts()};
+      Encoding encoding{std::string(decoding->scheme->name), layer.parts()};
       if (!description.is_null()) encoding.description = dump_json(description);
       if (layer.has("scale_weight")) encoding.marker = marker;
       absorb(prefix, encoding);
@@ -144,12 +146,24 @@ class Grouper {
     }
   }
 
-  static std::optional<Decoding> decode(Layer& layer, const Hints& hints) {
+  struct Decoding {
+    const Scheme* scheme;
+    Tensor values;
+  };
+
+  static std::optional<Decoding> decode(Layer& layer) {
     try {
-      for (const auto scheme : schemes) {
-        if (std::optional<Decoding> decoding = scheme(layer, hints)) return decoding;
+      const std::string unknown = unknown_in_description(layer.take_settings());
+      for (const Scheme* scheme : schemes) {
+        const std::optional<Tensor> values = scheme->decode(layer);
+        if (!values) continue;
+        if (!unknown.empty()) throw UnsupportedError(unknown);
+        for (const char* name : activation_names) layer.take_any(name);
+        return Decoding{scheme, *values};
       }
-      return std::nullopt;
+      if (layer.format().empty()) return std::nullopt;
+      fail<UnsupportedError>("ComfyUI's format {} on {} codes", quote(layer.format()),
+                             name_of(layer.weight().dtype()));
     } catch (const Json::exception& error) {
       fail<FormatError>("its quantization settings are damaged ({})", printable(error.what()));
     }

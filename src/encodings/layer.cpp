@@ -7,9 +7,10 @@
 
 namespace weightcast::encodings {
 
-Layer::Layer(const Model& model, std::string prefix)
+Layer::Layer(const Model& model, std::string prefix, const Hints& hints)
     : model_(model),
       prefix_(std::move(prefix)),
+      hints_(hints),
       weight_(model.at(prefix_ + "weight")),
       parts_{{"weight", weight_}} {}
 
@@ -36,6 +37,17 @@ Json Layer::take_json(std::string_view name) {
   });
   if (!settings.is_object()) fail<FormatError>("its {} is not a JSON object", name);
   return settings;
+}
+
+const Json& Layer::take_settings() {
+  if (!hints_.description.is_null()) settings_ = hints_.description;
+  if (has("comfy_quant")) settings_ = take_json("comfy_quant");
+  return settings_;
+}
+
+const Json& Layer::setting(std::string_view name) const {
+  const Json& at_top = field_of(settings_, name);
+  return at_top.is_null() ? field_of(field_of(settings_, "params"), name) : at_top;
 }
 
 bool is_fp8(DType dtype) {

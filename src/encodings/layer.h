@@ -12,12 +12,20 @@
 
 namespace weightcast::encodings {
 
+/// What the file as a whole says about a layer's encoding.
+struct Hints {
+  const Json& description;  ///< The layer's entry in ComfyUI's metadata, or null.
+  const Json& config;       ///< The quantization_config of config.json, or null.
+  bool has_marker;          ///< Whether ComfyUI's scaled_fp8 marker covers the layer.
+};
+
 /// The tensors around one weight, from which a scheme takes those that it understands.
 class Layer {
  public:
   /// `prefix` is the weight's name without "weight".
-  Layer(const Model& model, std::string prefix);
+  Layer(const Model& model, std::string prefix, const Hints& hints);
 
+  const Hints& hints() const { return hints_; }
   const Tensor& weight() const { return weight_; }
   const Tensor* find(std::string_view name) const {
     return model_.find(prefix_ + std::string(name));
@@ -30,32 +38,25 @@ class Layer {
   Tensor take(std::string_view name);
   Json take_json(std::string_view name);
 
+  /// Takes the layer's settings in ComfyUI's terms, from the metadata or from a tensor of text.
+  const Json& take_settings();
+  /// One of those settings, or null. ComfyUI looks at their top first, and then under "params".
+  const Json& setting(std::string_view name) const;
+  std::string format() const { return settings_.value("format", ""); }
+  bool is_rotated() const {
+    return !setting("convrot").is_null() && setting("convrot").get<bool>();
+  }
+
   const std::vector<Encoding::Part>& parts() const { return parts_; }
 
  private:
   const Model& model_;
   std::string prefix_;
+  Hints hints_;
+  Json settings_ = Json::object();
   Tensor weight_;
   std::vector<Encoding::Part> parts_;
 };
-
-/// What the file as a whole says about a layer's encoding.
-struct Hints {
-  const Json& description;  ///< The layer's entry in ComfyUI's metadata, or null.
-  const Json& config;       ///< The quantization_config of config.json, or null.
-  bool has_marker;          ///< Whether ComfyUI's scaled_fp8 marker covers the layer.
-};
-
-struct Decoding {
-  std::string name;
-  Tensor values;
-};
-
-/// A scheme returns nothing for a layer that is not its own, and throws `UnsupportedError` for a
-/// variant that it does not know.
-std::optional<Decoding> decode_bitsandbytes(Layer& layer, const Hints& hints);
-std::optional<Decoding> decode_sdnq(Layer& layer, const Hints& hints);
-std::optional<Decoding> decode_scaled(Layer& layer, const Hints& hints);
 
 bool is_fp8(DType dtype);
 

@@ -21,7 +21,7 @@ constexpr auto named_recipes = std::to_array<Recipe>({
     {"Q4_K_M",     Q4_K,    Q6_K,  Q5_K, {},               Q6_K, Q6_K},
     {"Q5_K_S",     Q5_K,    {},    {},   {},               {},   Q6_K},
     {"Q5_K_M",     Q5_K,    Q6_K,  Q6_K, {},               Q6_K, Q6_K},
-    {.name = "FP8_SCALED", .base = F8_E4M3, .is_scaled = true},
+    {.name = "FP8_SCALED", .base = F8_E4M3, .scheme = &encodings::scaled_fp8},
 });
 // clang-format on
 

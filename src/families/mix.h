@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "encodings/scheme.h"
 #include "families/roles.h"
 #include "weightcast/dtype.h"
 
@@ -22,11 +23,11 @@ struct Recipe {
   std::optional<DType> attention_output{};
   std::optional<DType> down{};
   std::optional<DType> head{};
-  /// FP8 codes with a scale for each tensor.
-  bool is_scaled = false;
+  /// Set if `base` is only the type of a scheme's codes.
+  const encodings::Scheme* scheme = nullptr;
 
   bool is_mix() const { return head.has_value(); }
-  bool quantizes() const { return is_scaled || info(base).kind == Kind::quantized; }
+  bool quantizes() const { return scheme != nullptr || info(base).kind == Kind::quantized; }
   DType type_for(Role role) const;
 };
 

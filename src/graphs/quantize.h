@@ -12,6 +12,7 @@ namespace weightcast::graphs {
 struct Quantized {
   Tensor codes;
   Tensor scales;
+  Tensor values;  ///< What the codes and scales stand for.
 };
 
 /// I8 codes, and one scale for each index along `axis`.

@@ -7,12 +7,12 @@
 #include "core/derived_tensors.h"
 #include "core/fail.h"
 #include "core/text/text.h"
-#include "graphs/dequantize.h"
 #include "graphs/quantize.h"
 #include "graphs/refill/proof.h"
 #include "graphs/refill/provenance.h"
 #include "graphs/refill/samples.h"
 #include "transforms/amended.h"
+#include "transforms/record.h"
 #include "transforms/transpose.h"
 
 namespace weightcast::graphs {
@@ -86,8 +86,15 @@ class Storer {
       edits_.insertions.push_back(std::move(insertion));
     }
     GraphLayout layout = graph_.file->lay_out(edits_, saving.file_name, saving.in_one_file);
-    for (PlannedTensor& planned : layout.tensors) describe(planned);
-    layout.patched = std::move(patched_);
+    describe(layout.tensors, records_, true);
+    for (PlannedTensor& planned : layout.tensors) {
+      planned.name.insert(0, graph_.prefix);
+      if (!scales_.contains(&planned.tensor.source())) continue;
+      planned.source_type.clear();
+      planned.source_bytes = 0;
+      planned.reason = "scales";
+    }
+    layout.patched = patches_in(records_);
     if (requantized_ > 0) {
       layout.notes.add(fmt::format("quantized {} as the graph had them; --type f16 would not",
                                    counted(requantized_, "new weight")));
@@ -112,14 +119,6 @@ class Storer {
   struct Choice {
     Form form;
     std::string reason{};
-  };
-
-  struct Lineage {
-    std::string name;
-    std::string source_type;
-    std::uint64_t source_bytes;
-    bool is_recoded;
-    std::string reason;
   };
 
   /// The form nearest to `wanted` that the consumer can take.
@@ -198,12 +197,8 @@ class Storer {
         {&source.source(), is_turned, operand.value.shape(), operand.dtype, choice.form, axis},
         edits_.replacements.size());
     if (is_new) {
-      add(binding, fresh != nullptr ? binding.operand_from(source) : source, choice.form, half);
-      const Tensor& data = edits_.replacements.back().data;
       const Tensor& before = fresh != nullptr ? *fresh : binding.original.value_or(source);
-      lineage_[&data.source()] = {
-          binding.listed.name, std::string(before.stored_type()), before.stored_bytes(),
-          before.stored_type() != data.stored_type() || amendment_of(before), choice.reason};
+      add(binding, before, fresh != nullptr ? binding.operand_from(source) : source, choice, half);
       requantized_ += !wanted && choice.form >= Form::int8 ? 1 : 0;
     }
     edits_.replacements[entry->second].uses.push_back(binding.use);
@@ -214,7 +209,9 @@ class Storer {
     return is_ready ? tensor : recode(tensor, dtype, types_.clamp);
   }
 
-  void add(const Binding& binding, const Tensor& value, Form form, DType half) {
+  void add(const Binding& binding, const Tensor& before, const Tensor& value, const Choice& choice,
+           DType half) {
+    const Form form = choice.form;
     const Operand& operand = binding.operand;
     // A constant that is no known parameter keeps its name, and so must not pass for one later.
     const bool is_known = binding.is_proven || is_recorded_parameter(graph_.file->net, binding);
@@ -222,51 +219,28 @@ class Storer {
                              : operand.is_transposed ? operand.name + "::transposed"
                                                      : operand.name;
     NewWeight weight{{}, name, form, operand.dtype, value.shape(), value, {}, binding.purpose.axis};
+    const Tensor exact = form == Form::int4 && weight.axis != 0 ? transposed(value) : value;
+    std::optional<Quantized> quantized;
     if (form == Form::int8) {
-      const Quantized quantized = to_int8(value, weight.axis, operand.dtype);
-      weight.data = quantized.codes;
-      weight.scales = quantized.scales;
+      quantized = to_int8(exact, weight.axis, operand.dtype);
+      weight.scales = quantized->scales;
     } else if (form == Form::int4) {
-      const bool is_signed = graph_.format->has_signed_int4;
-      const Quantized quantized =
-          to_int4(weight.axis == 0 ? value : transposed(value), is_signed, types_.clamp);
-      weight.data = quantized.codes;
+      quantized = to_int4(exact, graph_.format->has_signed_int4, types_.clamp);
       weight.scales =
-          recode(quantized.scales, graph_.format->int4_scale_type.value_or(operand.dtype));
-    } else {
-      weight.data = cast(value, form == Form::half ? half : operand.dtype);
+          recode(quantized->scales, graph_.format->int4_scale_type.value_or(operand.dtype));
     }
-    if (weight.scales) lineage_[&weight.scales->source()] = {"", "", 0, false, "scales"};
-    record_change(value, weight);
+    weight.data =
+        quantized ? quantized->codes : cast(value, form == Form::half ? half : operand.dtype);
+    const bool is_recoded =
+        before.stored_type() != weight.data.stored_type() || amendment_of(before);
+    records_.push_back(
+        {binding.listed.name, before, weight.data, {.reason = choice.reason}, is_recoded});
+    if (const std::optional<Amendment> change = amendment_of(exact)) {
+      records_.back().patch = {name, decoded(change->original), change->values,
+                               quantized ? quantized->values : weight.data};
+    }
+    if (weight.scales) scales_.insert(&weight.scales->source());
     edits_.replacements.push_back(std::move(weight));
-  }
-
-  /// Records a LoRA's change, so that the summary can tell how much of it outlasts the rounding.
-  void record_change(const Tensor& value, const NewWeight& weight) {
-    const bool turns = weight.form == Form::int4 && weight.axis == 1;
-    const Tensor as_quantized = turns ? transposed(value) : value;
-    const std::optional<Amendment> change = amendment_of(as_quantized);
-    if (!change) return;
-    Tensor stored = weight.data;
-    if (weight.form == Form::int4) {
-      stored = recode(as_quantized, DType::Q4_0, types_.clamp);
-    } else if (weight.scales) {
-      const auto axis = static_cast<std::int64_t>(weight.axis);
-      stored = dequantize_linear(weight.data, *weight.scales, {}, axis, 0).value_or(stored);
-    }
-    patched_.push_back({weight.name, decoded(change->original), change->values, stored});
-  }
-
-  void describe(PlannedTensor& planned) const {
-    if (const auto found = lineage_.find(&planned.tensor.source()); found != lineage_.end()) {
-      const Lineage& lineage = found->second;
-      if (!lineage.name.empty()) planned.name = lineage.name;
-      planned.source_type = lineage.source_type;
-      planned.source_bytes = lineage.source_bytes;
-      planned.recoded = lineage.is_recoded;
-      planned.reason = lineage.reason;
-    }
-    planned.name.insert(0, graph_.prefix);
   }
 
   const Graph& graph_;
@@ -276,8 +250,8 @@ class Storer {
   /// Uses that take the same values in the same way share one constant.
   std::map<std::tuple<const TensorSource*, bool, Shape, DType, Form, std::size_t>, std::size_t>
       made_;
-  std::map<const TensorSource*, Lineage> lineage_;
-  std::vector<PatchedTensor> patched_;
+  std::vector<TensorRecord> records_;
+  std::set<const TensorSource*> scales_;
   std::uint64_t requantized_ = 0;
   std::set<std::string> passed_over_;
   std::set<std::string> only_halved_;

@@ -14,7 +14,7 @@
 #include "quantize/type_choice.h"
 #include "quantize/widen.h"
 #include "transforms/amended.h"
-#include "transforms/scaled_fp8.h"
+#include "transforms/encode.h"
 
 namespace weightcast {
 namespace {
@@ -26,10 +26,10 @@ bool holds(const Writer& writer, DType dtype, bool is_encoded) {
 void check_recipe(std::string_view name, const Format& format) {
   if (name.empty() || lowercase(name) == "keep") return;
   const Recipe recipe = find_recipe(name);
-  if (holds(*format.writer, recipe.base, recipe.is_scaled)) return;
+  if (holds(*format.writer, recipe.base, recipe.scheme != nullptr)) return;
   std::vector<std::string_view> others;
   for (const Format& other : formats()) {
-    if (other.writer != nullptr && holds(*other.writer, recipe.base, recipe.is_scaled)) {
+    if (other.writer != nullptr && holds(*other.writer, recipe.base, recipe.scheme != nullptr)) {
       others.push_back(other.name);
     }
   }
@@ -113,7 +113,7 @@ bool only_copies(const ConvertOptions& options) {
 std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
                               const TypeChoice& choice, std::optional<Clamp> clamp,
                               const Search& search) {
-  if (choice.is_scaled) return to_scaled_fp8(oriented, clamp);
+  if (choice.scheme != nullptr) return encode_as(oriented, *choice.scheme, clamp);
   const DTypeInfo& type = info(stored.dtype());
   const bool is_encoded = stored.encoding() != nullptr;
   if (choice.dtype && (*choice.dtype != type.dtype || is_encoded)) {
@@ -129,26 +129,14 @@ std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
   return std::nullopt;
 }
 
-void record(Retyped& result, const Tensor& source, const Tensor& tensor, bool was_recoded,
-            const std::string& reason) {
-  Lineage lineage{std::string(source.stored_type()), source.stored_bytes(), was_recoded, reason};
-  if (tensor.encoding() != nullptr && !was_recoded) {
-    return;  // Its parts are copied, each as itself.
-  }
-  const Tensor& stored =
-      tensor.encoding() == nullptr ? tensor : tensor.encoding()->parts.front().tensor;
-  result.lineage.emplace(&stored.source(), std::move(lineage));
-  result.changes_values |= was_recoded;
-  result.decodes_encodings |= source.encoding() != nullptr && tensor.encoding() == nullptr;
-}
-
 }  // namespace
 
-Retyped retype(const Model& model, const Format& format, const ConvertOptions& options,
-               const Loader* loader, SizeBudget* budget, Notes& notes, const Context& context) {
+Model retype(const Model& model, const Format& format, const ConvertOptions& options,
+             const Loader* loader, SizeBudget* budget, std::vector<TensorRecord>& records,
+             Notes& notes, const Context& context) {
   if (only_copies(options) && format.writer->holds_encodings) {
     if (const std::optional<Model> stored = encodings::with_stored_codes(model)) {
-      return retype(*stored, format, options, loader, budget, notes, context);
+      return retype(*stored, format, options, loader, budget, records, notes, context);
     }
   }
   if (options.clamp && !(options.clamp->limit > 0)) {
@@ -191,16 +179,10 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
     for_paddle = to_paddle_layout(model, options.overrides, notes, context);
   }
   const Model& oriented = for_paddle ? *for_paddle : model;
-  Retyped result{.model = model.without_tensors()};
-  importance.report(choices, result.model.metadata, notes);
-  if (!options.type.empty()) {
-    const Recipe recipe = find_recipe(options.type);
-    const auto follows_it = [](const TypeChoice& choice) {
-      return choice.dtype && info(*choice.dtype).kind == Kind::quantized && !choice.by_rule;
-    };
-    if (recipe.is_mix() && std::ranges::any_of(choices, follows_it)) result.mix = recipe.name;
-  }
-  std::map<std::tuple<std::string_view, DType, bool>, Tensor> made;  // Tied tensors stay tied.
+  Model result = model.without_tensors();
+  importance.report(choices, result.metadata, notes);
+  std::map<std::tuple<std::string_view, DType, const encodings::Scheme*>, Tensor>
+      made;  // Tied tensors stay tied.
   for (std::size_t i = 0; i < choices.size(); ++i) {
     const Tensor& source = model.tensors()[i].tensor;
     const NamedTensor& turned = oriented.tensors()[i];
@@ -211,21 +193,30 @@ Retyped retype(const Model& model, const Format& format, const ConvertOptions& o
     });
     if (changed) {
       const std::string_view first_name = turned.tied_to ? *turned.tied_to : turned.name;
-      entry.tensor =
-          made.try_emplace({first_name, changed->dtype(), choices[i].is_scaled}, *changed)
-              .first->second;
+      entry.tensor = made.try_emplace({first_name, changed->dtype(), choices[i].scheme}, *changed)
+                         .first->second;
     }
     const std::optional<Amendment> amendment = amendment_of(turned.tensor);
+    TensorRecord& record = records.emplace_back(TensorRecord{
+        entry.name, source, entry.tensor, std::move(choices[i]), changed || amendment});
     if (amendment) {
       if (model.origin.is_raw && encodings::holds_codes(amendment->original)) {
         fail<UsageError>("--raw parts codes from their scales, so no LoRA can be merged into them");
       }
-      result.patched.push_back({entry.name, amendment->original, amendment->values, entry.tensor});
+      record.patch = {entry.name, amendment->original, amendment->values, entry.tensor};
     }
-    record(result, source, entry.tensor, changed || amendment, choices[i].reason);
-    result.model.add(std::move(entry));
+    result.add(std::move(entry));
   }
   return result;
+}
+
+std::string mix_in(std::span<const TensorRecord> records, std::string_view type) {
+  const auto follows_it = [](const TypeChoice& choice) {
+    return choice.dtype && info(*choice.dtype).kind == Kind::quantized && !choice.by_rule;
+  };
+  if (type.empty() || std::ranges::none_of(records, follows_it, &TensorRecord::choice)) return {};
+  const Recipe recipe = find_recipe(type);
+  return std::string(recipe.is_mix() ? recipe.name : "");
 }
 
 }  // namespace weightcast

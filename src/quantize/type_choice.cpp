@@ -75,7 +75,8 @@ class Chooser {
     const Trait trait = traits_.of(entry);
     const std::optional<TypeChoice> ruled = by_rule(entry, trait);
     TypeChoice choice = ruled ? *ruled : within_limits(by_recipe(entry, trait), entry, trait);
-    if (choice.is_scaled || (names_a_layout_ && !choice.dtype && is_scaled_for_comfyui(tensor))) {
+    if (choice.scheme != nullptr ||
+        (names_a_layout_ && !choice.dtype && is_scaled_for_comfyui(tensor))) {
       check_scale_survives(entry, trait);
     }
     return choice;
@@ -225,10 +226,11 @@ class Chooser {
     if (!recipe.quantizes()) return std::nullopt;
     const Tensor& tensor = entry.tensor;
     const Role role = trait.role;
+    const bool is_scheme = recipe.scheme != nullptr;
     const auto* row = std::ranges::find(exemptions, role, &Exemption::role);
     const bool is_small = tensor.elements() <= largest_small_tensor || is_tiny_table(model_, entry);
     const bool is_overruled =
-        by_rule && !recipe.is_scaled && row != exemptions.end() && row->rule_overrides;
+        by_rule && !is_scheme && row != exemptions.end() && row->rule_overrides;
     TypeChoice choice;
     if (row != exemptions.end() && !is_overruled) {
       choice = floating(is_small ? DType::F32 : row->dtype, std::string(row->reason));
@@ -237,16 +239,16 @@ class Chooser {
     } else if (trait.care != Care::none && !by_rule) {
       const DType narrow = tensor.dtype() == DType::BF16 ? DType::BF16 : DType::F16;
       choice = floating(trait.care == Care::f32 ? DType::F32 : narrow, "sensitive");
-    } else if (recipe.is_scaled && (!is_linear(role) || !entry.name.ends_with(".weight"))) {
+    } else if (is_scheme && (!is_linear(role) || !entry.name.ends_with(".weight"))) {
       choice = floating(DType::F16, "not a Linear weight");
-    } else if (recipe.is_scaled && scale_reach_.of(entry, trait) == ScaleFate::ignored) {
+    } else if (is_scheme && scale_reach_.of(entry, trait) == ScaleFate::ignored) {
       choice = floating(DType::F16, std::string(scale_is_ignored));
     } else {
       return std::nullopt;
     }
     // Beside scaled FP8 any float type will do, and in GGUF unpacking a tensor gains nothing.
     const bool stays =
-        recipe.is_scaled ? !is_quantized(tensor) : info(tensor.dtype()).kind == Kind::quantized;
+        is_scheme ? !is_quantized(tensor) : info(tensor.dtype()).kind == Kind::quantized;
     return stays ? TypeChoice{.reason = choice.reason} : choice;
   }
 
@@ -254,8 +256,9 @@ class Chooser {
     if (!recipe.quantizes()) return {recipe.base};
     ++eligible_;
     if (trait.role == Role::token_embedding && !has_own_head_) trait.role = Role::head;
-    TypeChoice choice = recipe.is_scaled ? TypeChoice{.dtype = recipe.base, .is_scaled = true}
-                                         : down_the_ladder(recipe, tensor, trait);
+    TypeChoice choice = recipe.scheme != nullptr
+                            ? TypeChoice{.dtype = recipe.base, .scheme = recipe.scheme}
+                            : down_the_ladder(recipe, tensor, trait);
     if (is_quantized(tensor) && choice.dtype && choice.dtype != tensor.dtype() &&
         !choice.only_if_it_fits) {
       ++requantized_;
@@ -306,9 +309,9 @@ bool has_own_head(const Model& model) {
   });
 }
 
-bool asks_for_scaled_fp8(const ConvertOptions& options) {
-  const auto is_scaled = [](const std::string& type) { return lowercase(type) == "fp8_scaled"; };
-  return is_scaled(options.type) || std::ranges::any_of(options.rules, is_scaled, &Rule::type);
+bool asks_for_a_scheme(const ConvertOptions& options) {
+  const auto is_scheme = [](const std::string& type) { return lowercase(type) == "fp8_scaled"; };
+  return is_scheme(options.type) || std::ranges::any_of(options.rules, is_scheme, &Rule::type);
 }
 
 std::string requantizing_note(std::size_t tensors) {

@@ -2,29 +2,15 @@
 
 // Decides each tensor's type from --type, --rule, its role and what the output's programs can read.
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "families/targets/target.h"
+#include "transforms/record.h"
 #include "transforms/rows.h"
 #include "weightcast/convert.h"
 
 namespace weightcast {
-
-struct TypeChoice {
-  /// Without a value, the tensor stays as it is stored.
-  std::optional<DType> dtype{};
-  /// Why the type is not simply the one asked for.
-  std::string reason{};
-  bool is_scaled = false;
-  /// Whether a --rule made the choice. Not even --clamp touches a tensor that a rule keeps.
-  bool by_rule = false;
-  /// Set if weightcast chose F16 and the user did not, so that values too large for it get F32.
-  bool only_if_it_fits = false;
-  /// Set if no rule or exemption fixes the type, so that `--size` may choose it.
-  bool is_free = false;
-};
 
 /// What the output's format and its program ask of types.
 struct TypeLimits {
@@ -39,8 +25,8 @@ struct TypeLimits {
 /// embedding, or is an encoder.
 bool has_own_head(const Model& model);
 
-/// Whether `--type` or any rule names fp8_scaled.
-bool asks_for_scaled_fp8(const ConvertOptions& options);
+/// Whether `--type` or any rule names a scheme.
+bool asks_for_a_scheme(const ConvertOptions& options);
 
 std::string requantizing_note(std::size_t tensors);
 

@@ -62,8 +62,8 @@ void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices,
   for (std::size_t i = 0; i < choices.size(); ++i) {
     const TypeChoice& choice = choices[i];
     const Tensor& tensor = model.tensors()[i].tensor;
-    if (choice.dtype && encodings::is_fp8(*choice.dtype) && !choice.is_scaled && !choice.by_rule &&
-        choice.dtype != tensor.dtype() && tensor.elements() > 0) {
+    if (choice.dtype && encodings::is_fp8(*choice.dtype) && choice.scheme == nullptr &&
+        !choice.by_rule && choice.dtype != tensor.dtype() && tensor.elements() > 0) {
       doubtful.push_back(i);
     }
   }

@@ -9,7 +9,7 @@
 #include "core/text/pattern.h"
 #include "encodings/arithmetic.h"
 #include "kernels/numbers.h"
-#include "transforms/scaled_fp8.h"
+#include "transforms/encode.h"
 #include "weightcast/values.h"
 
 namespace weightcast {
@@ -73,11 +73,12 @@ std::optional<Tensor> rescaled(Encoding encoding, const Tensor& values) {
   Tensor& codes = encoding.parts.front().tensor;
   const bool is_shifted = std::ranges::any_of(
       encoding.parts, [](const Encoding::Part& part) { return part.name.ends_with("zero_point"); });
-  if (encoding.name != "FP8_SCALED" || is_shifted || codes.dtype() != DType::F8_E4M3 ||
-      scale == encoding.parts.end() || scale->tensor.elements() != 1 || is_rotated(encoding)) {
+  if (encoding.name != encodings::scaled_fp8.name || is_shifted ||
+      codes.dtype() != DType::F8_E4M3 || scale == encoding.parts.end() ||
+      scale->tensor.elements() != 1 || is_rotated(encoding)) {
     return std::nullopt;
   }
-  const Tensor fresh = to_scaled_fp8(values, std::nullopt);
+  const Tensor fresh = encode_as(values, encodings::scaled_fp8, std::nullopt);
   codes = fresh.encoding()->parts.front().tensor;
   scale->tensor = fresh.encoding()->parts.back().tensor.reshaped(scale->tensor.shape());
   return encodings::encoded(fresh, std::move(encoding));

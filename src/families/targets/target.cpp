@@ -90,13 +90,14 @@ bool decodes(const Loader& loader, const Encoding& encoding) {
   switch (loader.decodes) {
     case Decodes::comfyui_formats: return spelling != Spelling::none;
     case Decodes::comfyui_int8:
-      return spelling == Spelling::tensor && encoding.name == "INT8_SCALED" &&
+      return spelling == Spelling::tensor && encoding.name == encodings::scaled_int8.name &&
              std::ranges::any_of(encoding.parts, [&](const Encoding::Part& part) {
                const Shape& shape = encoding.parts.front().tensor.shape();
                return part.name == "weight_scale" && !shape.empty() &&
                       part.tensor.elements() == shape.front();
              });
-    case Decodes::bitsandbytes_4bit: return lists({"BNB_NF4", "BNB_FP4"}, encoding.name);
+    case Decodes::listed_schemes:
+      return std::ranges::count(loader.schemes, encoding.name, &encodings::Scheme::name) > 0;
     case Decodes::ggml_scales:
       return std::ranges::count(encoding.parts, "scale", &Encoding::Part::name) > 0;
     case Decodes::what_the_config_names: return spelling == Spelling::none;

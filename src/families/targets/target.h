@@ -25,7 +25,7 @@ enum class Decodes : std::uint8_t {
   nothing,
   comfyui_formats,
   comfyui_int8,
-  bitsandbytes_4bit,
+  listed_schemes,
   ggml_scales,
   what_the_config_names,
 };
@@ -50,6 +50,7 @@ struct Loader {
   bool takes_whole_pipelines = false;
   bool takes_shards = false;
   Decodes decodes = Decodes::nothing;
+  std::vector<const encodings::Scheme*> schemes{};
   bool runs_decoders = false;
 
   // The rest concerns GGUF.

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/text/text.h"
 #include "encodings/arithmetic.h"
 #include "encodings/layer.h"
+#include "encodings/scheme.h"
 
 namespace weightcast::encodings {
 namespace {
@@ -15,7 +15,9 @@ Scaling flat_blocks(const Tensor& codes, Tensor scales, const Json& length) {
   return {std::move(scales), codes.elements(), 1, length.get<std::uint64_t>()};
 }
 
-Tensor decode_four_bit(Layer& layer, std::string_view state_name) {
+std::optional<Tensor> decode_four_bit(Layer& layer, const std::string& kind) {
+  const std::string state_name = "weight.quant_state.bitsandbytes__" + kind;
+  if (!layer.has(state_name)) return std::nullopt;
   const Json state = layer.take_json(state_name);
   Tensor scales = layer.take("weight.absmax");
   if (state.contains("nested_blocksize") || layer.has("weight.nested_absmax")) {
@@ -33,7 +35,8 @@ Tensor decode_four_bit(Layer& layer, std::string_view state_name) {
   return scaled(codes, flat_blocks(codes, scales, state.at("blocksize")));
 }
 
-Tensor decode_eight_bit(Layer& layer) {
+std::optional<Tensor> decode_eight_bit(Layer& layer) {
+  if (!layer.has("SCB") || layer.weight().dtype() != DType::I8) return std::nullopt;
   if (const std::optional<Tensor> format = layer.take_any("weight_format")) {
     if (format->elements() != 1 || std::ranges::any_of(format->read_all(), [](std::byte byte) {
           return byte != std::byte{0};
@@ -49,17 +52,10 @@ Tensor decode_eight_bit(Layer& layer) {
 
 }  // namespace
 
-std::optional<Decoding> decode_bitsandbytes(Layer& layer, const Hints& /*hints*/) {
-  for (const char* kind : {"NF4", "FP4"}) {
-    const std::string state_name = "weight.quant_state.bitsandbytes__" + lowercase(kind);
-    if (layer.has(state_name)) {
-      return Decoding{fmt::format("BNB_{}", kind), decode_four_bit(layer, state_name)};
-    }
-  }
-  if (layer.has("SCB") && layer.weight().dtype() == DType::I8) {
-    return Decoding{"BNB_INT8", decode_eight_bit(layer)};
-  }
-  return std::nullopt;
-}
+constinit const Scheme bnb_nf4{"BNB_NF4",
+                               [](Layer& layer) { return decode_four_bit(layer, "nf4"); }};
+constinit const Scheme bnb_fp4{"BNB_FP4",
+                               [](Layer& layer) { return decode_four_bit(layer, "fp4"); }};
+constinit const Scheme bnb_int8{"BNB_INT8", decode_eight_bit};
 
 }  // namespace weightcast::encodings

@@ -9,6 +9,7 @@
 #include "encodings/arithmetic.h"
 #include "encodings/layer.h"
 #include "encodings/methods.h"
+#include "encodings/scheme.h"
 
 namespace weightcast::encodings {
 namespace {
@@ -49,25 +50,28 @@ Tensor scaled_codes(const Tensor& codes, const Tensor& scales, const Json& confi
                          shape_text(scales.shape()));
 }
 
-}  // namespace
-
-std::optional<Decoding> decode_sdnq(Layer& layer, const Hints& hints) {
+std::optional<Tensor> decode_sdnq(Layer& layer) {
+  const Json& config = layer.hints().config;
   if (!layer.has("scale")) return std::nullopt;
   const bool is_turned = is_stored_turned(layer.weight().shape(), layer.find("scale")->shape());
-  if (method_of(hints.config) != "sdnq") {
+  if (method_of(config) != "sdnq") {
     const bool looks_like_it = layer.has("svd_up") || (is_turned && holds_codes(layer.weight()));
     if (!looks_like_it) return std::nullopt;
     fail<UnsupportedError>("SDNQ without its config.json, which tells whether it is rotated");
   }
-  const Tensor values = scaled_codes(layer.weight(), layer.take("scale"), hints.config);
-  if (!layer.has("svd_up")) return Decoding{"SDNQ", values};
+  const Tensor values = scaled_codes(layer.weight(), layer.take("scale"), config);
+  if (!layer.has("svd_up")) return values;
   const Tensor up = layer.take("svd_up");
   const Tensor down = layer.take("svd_down");
   // The low-rank factors may be stored transposed even when grouped codes are not.
   if (is_turned || !is_product_for(values.shape(), up.shape(), down.shape())) {
-    return Decoding{"SDNQ", plus_product(values, turned(up), turned(down))};
+    return plus_product(values, turned(up), turned(down));
   }
-  return Decoding{"SDNQ", plus_product(values, up, down)};
+  return plus_product(values, up, down);
 }
+
+}  // namespace
+
+constinit const Scheme sdnq{"SDNQ", decode_sdnq};
 
 }  // namespace weightcast::encodings

@@ -1,0 +1,13 @@
+#pragma once
+
+// Quantizes a weight to a scheme, as `recode` does to a type.
+
+#include "encodings/scheme.h"
+#include "weightcast/values.h"
+
+namespace weightcast {
+
+/// `tensor` in the stored parts of a scheme that has an encoder and fits its shape, lazily.
+Tensor encode_as(const Tensor& tensor, const encodings::Scheme& scheme, std::optional<Clamp> clamp);
+
+}  // namespace weightcast
