@@ -18,8 +18,8 @@ def pytest_addoption(parser):
 
 
 def pytest_itemcollected(item):
-    # A test of every format needs Paddle for that format alone.
-    if "pdparams" in item.name:
+    # A test of every format needs Paddle for that format alone, which is in the test's name.
+    if "pdparams" in item.name or "paddle" in item.name:
         item.add_marker(environments.MARK)
 
 

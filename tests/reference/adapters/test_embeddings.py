@@ -39,6 +39,7 @@ def read_by_diffusers(state):
 
 
 @pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.other_environment
 def test_every_kind_becomes_every_other(source):
     SOURCES[source](source)
     for output, dialect in [("d.safetensors", "diffusers"), ("a.pt", "a1111")]:

@@ -46,12 +46,14 @@ def taken_for_granted(monkeypatch):
 
 
 @pytest.mark.parametrize("section", SECTIONS)
+@pytest.mark.other_environment
 def test_the_manual(section, hub, monkeypatch, request):
     is_of_fragments = section.startswith("python.md")
     names = request.getfixturevalue("taken_for_granted") if is_of_fragments else {}
     Reader(hub, monkeypatch, names).follow(SECTIONS[section])
 
 
+@pytest.mark.other_environment
 def test_every_help_has_examples_that_work(hub, monkeypatch, tmp_path):
     pages = help_pages()
     assert {"weightcast", "weightcast lora", "weightcast lora extract"} <= set(pages)

@@ -118,6 +118,7 @@ def test_an_old_checkpoint_becomes_a_pipeline_and_nothing_in_it_runs(reader):
     )
 
 
+@pytest.mark.other_environment
 def test_an_onnx_model_from_the_hub_is_saved_and_runs_on_both_runtimes(reader):
     reader.follow(ONNX)
 

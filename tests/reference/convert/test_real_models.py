@@ -8,6 +8,7 @@ TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json"]
 
 
 @pytest.mark.parametrize("repository", ["google/flan-t5-small", "microsoft/resnet-50"])
+@pytest.mark.other_environment
 def test_a_model_survives_the_tour_of_all_formats(repository):
     folder = download(repository)
     original = load(folder / "model.safetensors")
