@@ -131,7 +131,7 @@ void Namer::learn_families(std::span<const Patch* const> patches) {
       // A family without a table for whole models also matches its relatives, which its table for
       // adapters may not fit.
       const Family& family = *known->second.family;
-      if (family["names"].is_null() && rules_out(family, own)) known->second.map = nullptr;
+      if (family.names.is_null() && rules_out(family, own)) known->second.map = nullptr;
       continue;
     }
     const Family* family =
@@ -155,7 +155,7 @@ const Family* Namer::family(Owner owner) const {
 
 const Family* Namer::main_family() const {
   const Family* first = known_.empty() ? nullptr : known_.begin()->second.family;
-  return first != nullptr && is_true(adapter_field(*first, "is_vague")) ? nullptr : first;
+  return first != nullptr && first->adapters.is_vague ? nullptr : first;
 }
 
 void Namer::settle(std::vector<Patch>& patches, std::vector<Skipped>& unmatched) {
@@ -253,7 +253,7 @@ std::vector<Patch> Namer::in_naming(Side side, Owner owner, std::vector<Patch> p
   if (known == known_.end() || known->second.map == nullptr) return patches;
   const Family& family = *known->second.family;
   const NameMap& map = *known->second.map;
-  if (!adapter_field(family, "names").is_null()) {
+  if (!family.adapters.names.is_null()) {
     for (Patch& patch : patches) use_first_original_name(patch, family, map);
   }
   return translated(std::move(patches), map, side,

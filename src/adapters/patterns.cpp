@@ -38,7 +38,7 @@ class SignReader {
   }
 
   bool has_module(const Json& globs, const Json& condition) const {
-    const Pattern pattern = any_of_globs(globs);
+    const Pattern pattern = Pattern::any_glob(strings_in(globs));
     // kohya's dialect leaves out the prefix of a language model.
     const std::string& optional = family_.optional_prefix;
     return std::ranges::any_of(patches_, [&](const Patch* patch) {
@@ -55,13 +55,9 @@ class SignReader {
 
 }  // namespace
 
-const Json& adapter_field(const Family& family, std::string_view field) {
-  return field_of(family["adapters"], field);
-}
-
 std::unique_ptr<NameMap> adapter_map(const Facts& facts) {
-  const Json& own = adapter_field(facts.family(), "names");
-  return std::make_unique<NameMap>(facts, own.is_null() ? facts.family()["names"] : own);
+  const Json& own = facts.family().adapters.names;
+  return std::make_unique<NameMap>(facts, own.is_null() ? facts.family().names : own);
 }
 
 std::unique_ptr<NameMap> usual_map(const Family& family) {
@@ -87,7 +83,7 @@ std::optional<std::string> module_in(const Family& family, const NameMap& map, S
 
 bool rules_out(const Family& family, std::span<const Patch* const> patches) {
   const SignReader reader(family, patches);
-  return std::ranges::any_of(adapter_field(family, "unlike"),
+  return std::ranges::any_of(family.adapters.unlike,
                              [&](const Json& signs) { return reader.shows_any(signs); });
 }
 
@@ -97,7 +93,7 @@ const Family* family_of(std::span<const Patch* const> patches, Purpose purpose,
   std::size_t most = 0;
   for (const Family* family : families(context)) {
     if (family->purpose != purpose ||
-        !SignReader(*family, patches).shows_any(adapter_field(*family, "signs")) ||
+        !SignReader(*family, patches).shows_any(family->adapters.signs) ||
         rules_out(*family, patches)) {
       continue;
     }

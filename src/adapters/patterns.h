@@ -13,9 +13,6 @@
 
 namespace weightcast::adapters {
 
-/// A field of the family's `adapters`, or null.
-const Json& adapter_field(const Family& family, std::string_view field);
-
 /// The family's table of names for adapters if it has one, or else its table for whole models.
 std::unique_ptr<NameMap> adapter_map(const Facts& facts);
 

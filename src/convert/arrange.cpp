@@ -60,9 +60,8 @@ class Arranger {
   std::string_view layout_for(const Loader& loader) const {
     if (is_several() && loader.takes_whole_pipelines) return to_folder_ ? "diffusers" : "original";
     const Family& family = *main().family;
-    const bool is_taken = std::ranges::count(loader.in_either_naming, family.name) > 0;
-    return is_taken && family["names"].empty() ? std::string_view(main().naming->name)
-                                               : loader.layout;
+    const bool is_taken = loader.takes(family) == Takes::either;
+    return is_taken && family.names.empty() ? std::string_view(main().naming->name) : loader.layout;
   }
 
   Model in_layout(std::string_view layout, const Loader* loader, Notes& notes) const {
@@ -154,7 +153,7 @@ class Arranger {
         main().side() == side && !main().prefix.ends_with('/') && finds_prefix;
     const std::string prefix = !has_prefix    ? ""
                                : keeps_prefix ? main().prefix
-                                              : main().family->description.value("prefix", "");
+                                              : main().family->prefix;
     if (prefix != main().prefix && keeps_prefix) {
       notes.add("dropped the prefix " + quote(main().prefix));
     }

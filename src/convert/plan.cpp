@@ -191,7 +191,7 @@ class Planner {
       for (const std::string& caution : verdict.cautions) plan_.notes.add(caution);
     }
     if (storage.container() == Container::gguf && conversion_.model.components.empty()) {
-      plan_.loads_in = targets_that_load(model, storage, context_);
+      plan_.loads_in = targets_that_load({model, context_}, storage);
     }
   }
 

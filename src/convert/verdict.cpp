@@ -11,8 +11,9 @@ Verdict judge_for(const Target& target, const Model& model, const Storage& stora
     if (!lora->problem.empty()) return {{lora->problem}};
     return {adapters::obstacles_to_applying(target, model, storage.container(), context)};
   }
-  Verdict verdict{obstacles(target, model, storage, context)};
-  if (verdict.obstacles.empty()) verdict.cautions = cautions(target, model, storage, context);
+  const Recognition recognition(model, context);
+  Verdict verdict{obstacles(target, recognition, storage)};
+  if (verdict.obstacles.empty()) verdict.cautions = cautions(target, recognition, storage);
   return verdict;
 }
 

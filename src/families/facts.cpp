@@ -15,15 +15,13 @@ Facts::Facts(const Family& family, const Model& model, Json known, std::string p
       known_(std::move(known)),
       prefix_(std::move(prefix)),
       optional_prefix_(family.optional_prefix),
-      assumed_(family.description.value("assumed", Json::object())),
+      assumed_(family.assumed),
       is_in_pipeline_(slot != nullptr),
       scope_{[this](std::string_view name) { return variable(name); },
              [this](std::string_view name, const Json& arguments) {
                return function(name, arguments);
              }} {
-  if (slot != nullptr && field_of(slot->description, "assumed").is_object()) {
-    assumed_.update(slot->description["assumed"]);
-  }
+  if (slot != nullptr && slot->assumed.is_object()) assumed_.update(slot->assumed);
 }
 
 const Tensor* Facts::tensor(std::string_view name) const {
@@ -36,7 +34,7 @@ std::optional<Json> Facts::variable(std::string_view name) const {
   constexpr int deepest = 16;
   if (assumed_.contains(name) && !field_of(known_, name).is_null()) return field_of(known_, name);
   if (const auto found = values_.find(name); found != values_.end()) return found->second;
-  for (const Json* table : {&family_["let"], &assumed_, &family_["config"]}) {
+  for (const Json* table : {&family_.let, &assumed_, &family_.config}) {
     if (!table->contains(name)) continue;
     if (++depth_ > deepest) fail<FormatError>("the formula of {} uses itself", quote(name));
     Json value = evaluate(field_of(*table, name), scope_);

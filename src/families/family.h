@@ -1,19 +1,24 @@
 #pragma once
 
 // A family as its JSON description gives it; docs/families.md explains each field. The built-in
-// descriptions are in data/.
+// descriptions are in data/. A member that is still `Json` holds formulas or a table of names.
 
 #include <cstdint>
-#include <memory>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/text/json.h"
 #include "core/text/pattern.h"
+#include "families/roles.h"
 #include "weightcast/context.h"
 
 namespace weightcast {
+
+using Strings = std::vector<std::string>;
+template <typename T>
+using ByName = std::map<std::string, T, std::less<>>;
 
 enum class Purpose : std::uint8_t { denoiser, vae, text };
 
@@ -25,7 +30,9 @@ constexpr Side opposite(Side side) {
 }
 
 /// The side of the naming that a description calls so.
-Side side_of(std::string_view naming);
+constexpr Side side_of(std::string_view naming) {
+  return naming == "diffusers" || naming == "transformers" ? Side::huggingface : Side::native;
+}
 
 struct Naming {
   std::string name;
@@ -33,57 +40,100 @@ struct Naming {
   /// The tensor by which the family is found under any prefix.
   std::string anchor;
   /// Further tensors that must be there, and formulas that must be true.
-  std::vector<std::string> signs;
+  Strings signs;
 };
 
-/// The place of one model in a pipeline.
+/// The place of one model in a pipeline, with what that changes in its config and tensors.
 struct Slot {
   std::string component;
   std::string family;
   /// In a single file. The first is the one written.
-  std::vector<std::string> prefixes;
+  Strings prefixes{};
   Side side_in_file = Side::native;
-  /// The whole entry, with what it changes in the model's config and tensors.
-  Json description;
+  Json assumed{};
+  Strings unused{}, identity{};
+};
+
+struct PipelineLayout {
+  Json index, scheduler;
+  std::string doubt;
+  std::vector<Slot> slots;
+};
+
+struct AdapterRules {
+  Json signs, unlike, names;
+  Strings alike, unloaded, widen, comfyui_prefix;
+  Side kohya = Side::native;
+  bool replaces_norms = false;
+  bool is_vague = false;
+};
+
+/// How llama.cpp's metadata holds the values of a config.
+struct GgufMetadata {
+  struct Key {
+    std::string name, type, config_name;
+    Json usual;
+    bool is_required = false;
+  };
+  std::vector<Key> keys;
+  Strings implied;
+};
+
+/// In which of a family's namings a program loads it from one kind of container.
+enum class Takes : std::uint8_t { nothing, usual, either };
+
+struct Program {
+  Takes gguf{}, file{}, folder{};
+  Strings architectures;
+  bool needs_tokenizer = false;
+  ByName<Strings> lora, lora_misses;
+};
+
+struct HubEntry {
+  std::string pattern, tag, task;
+  std::uint64_t rank = 0;
 };
 
 struct Family {
-  std::string name;
-  std::string title;
+  std::string name, title, prefix, optional_prefix;
   Purpose purpose = Purpose::denoiser;
-  /// What transformers sometimes leaves out before each name.
-  std::string optional_prefix;
   std::vector<Naming> namings;
-  std::vector<Slot> slots;
-  bool is_built_in = false;
-  /// The JSON description, with the fields inherited from the family that this one extends.
-  Json description;
-
-  /// Null if the description lacks it.
-  const Json& operator[](std::string_view field) const { return field_of(description, field); }
+  Strings before, sensitive, f32, unnamed, decoder, needs, doubtful, defining;
+  Json variant, architecture, let, groups, names, config, assumed = Json::object();
+  std::vector<std::pair<Role, Strings>> roles;
+  ByName<std::vector<std::pair<Role, Json>>> mixes;
+  ByName<std::uint64_t> ranks;
+  PipelineLayout pipeline;
+  AdapterRules adapters;
+  GgufMetadata gguf;
+  /// By target. If it is empty, only a program's general rules can be checked.
+  ByName<Program> programs;
+  HubEntry hub;
+  /// The fields that a family inherits by extending this one.
+  Json heritage;
 
   /// Null if the family has no naming on that side.
   const Naming* naming(Side side) const;
   const Slot* slot(std::string_view component) const;
+  /// An empty entry if the program does not run the family.
+  const Program& program(std::string_view target) const;
 };
 
-/// In the order to try them: text models, autoencoders and then denoisers, each before the family
-/// that it extends and those that its `before` names.
-const std::vector<const Family*>& built_in_families();
-
-/// The user's families, last given first, and then the built-in ones, in the order to try them.
+/// All families in the order to try them: the user's, last given first, and then the built-in text
+/// models, autoencoders and denoisers. Each comes before those that it extends or its `before`
+/// names.
 std::vector<const Family*> families(const Context& context);
+
+/// Like `families`, but of the built-in ones only those whose anchor the model has are parsed.
+std::vector<const Family*> families_anchored_in(const Model& model, const Context& context);
 
 /// Null if there is none of that name.
 const Family* find_family(std::string_view name, const Context& context);
 
-/// Throws `FormatError` that names the faulty field.
-std::shared_ptr<const Family> parse_family(std::string_view text, const Context& context);
+/// Reads a description, which may extend a known family. `FormatError` names a faulty field.
+Family parse_family(Json description, const Context& context);
 
 /// The strings of a list, or the one string, or none.
-std::vector<std::string> strings_in(const Json& value);
-
-/// One pattern for a list of globs. It matches nothing if the list is empty.
-Pattern any_of_globs(const Json& globs);
+Strings strings_in(const Json& value);
 
 }  // namespace weightcast

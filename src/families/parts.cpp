@@ -89,7 +89,7 @@ void place(Part& part, const Family* pipeline, const Model& model) {
   part.component =
       given.empty() ? usual_names[static_cast<std::size_t>(part.family->purpose)] : given;
   if (pipeline == nullptr) return;
-  for (const Slot& slot : pipeline->slots) {
+  for (const Slot& slot : pipeline->pipeline.slots) {
     const bool is_there =
         part.family == pipeline || std::ranges::count(slot.prefixes, part.prefix) > 0;
     if (slot.family == part.family->name && (given.empty() ? is_there : slot.component == given)) {
@@ -118,7 +118,7 @@ void number_namesakes(std::vector<Part>& parts) {
 
 std::vector<Part> find_parts(const Model& model, const Context& context) {
   std::vector<Part> parts;
-  for (const Family* family : families(context)) {
+  for (const Family* family : families_anchored_in(model, context)) {
     for (const Naming& naming : family->namings) {
       for (Part& part : candidates_for(*family, naming, model)) {
         if (std::ranges::count(parts, part.prefix, &Part::prefix) == 0 &&

@@ -49,7 +49,7 @@ bool is_only_an_encoder(const Model& model) {
 
 }  // namespace
 
-Sensitivity::Sensitivity(const Model& model, const Traits& traits)
+Sensitivity::Sensitivity(const Model& model, const Recognition& traits)
     : traits_(traits),
       roles_(model),
       embedding_is_head_(!has_own_head(model) && traits.parts().size() < 2 &&

@@ -2,7 +2,7 @@
 
 // Weighs tensors by their role, so that --size spends its bytes where error does the most harm.
 
-#include "families/traits.h"
+#include "families/recognition.h"
 
 namespace weightcast {
 
@@ -10,7 +10,7 @@ namespace weightcast {
 /// layer.
 class Sensitivity {
  public:
-  Sensitivity(const Model& model, const Traits& traits);
+  Sensitivity(const Model& model, const Recognition& traits);
 
   /// `is_guided` says whether an importance matrix will guide the tensor's quantizer.
   double of(const NamedTensor& entry, bool is_guided) const;
@@ -20,7 +20,7 @@ class Sensitivity {
   /// rules.
   Role role_of(const NamedTensor& entry) const;
 
-  const Traits& traits_;
+  const Recognition& traits_;
   Roles roles_;
   bool embedding_is_head_;
   /// The sum of the layers' sensitivities, divided by the number of their weights.

@@ -54,7 +54,7 @@ std::vector<DType> types_for(const Tensor& tensor, const Trait& trait, const Typ
 std::vector<Item> items_in(const Model& model, const std::vector<TypeChoice>& choices,
                            const TypeLimits& limits, const Importance& importance,
                            const Context& context) {
-  const Traits traits(model, context);
+  const Recognition traits(model, context);
   const Sensitivity sensitivity(model, traits);
   std::vector<Item> items;
   std::map<std::string_view, std::size_t> by_first_name;

@@ -191,7 +191,7 @@ class Chooser {
 
   void check_scale_survives(const NamedTensor& entry, const Trait& trait) const {
     if (scale_reach_.of(entry, trait) != ScaleFate::lost) return;
-    const bool has_table = trait.part != nullptr && !(*trait.part->family)["names"].empty();
+    const bool has_table = trait.part != nullptr && !trait.part->family->names.empty();
     fail<UsageError>(
         "scaled weights are for ComfyUI, which applies the scales only under its own names, and "
         "{} has diffusers'; {}choose another --type, such as bf16",
@@ -281,7 +281,7 @@ class Chooser {
   }
 
   const Model& model_;
-  Traits traits_;
+  Recognition traits_;
   ScaleReach scale_reach_;
   TypeLimits limits_;
   bool is_sized_;

@@ -24,26 +24,21 @@ namespace weightcast {
 namespace fs = std::filesystem;
 namespace {
 
-struct TaggedFamily {
-  std::string tag;
-  std::string task;
-};
-
 /// Goes by the name of the architecture and of the base model, which each family's `hub` matches.
-TaggedFamily family_of(const CardFacts& facts) {
+HubEntry family_of(const CardFacts& facts, const Context& context) {
   if (facts.library == "transformers") return {};
   // An owner's name says nothing of a model.
   const std::string base = facts.base_model.substr(facts.base_model.find('/') + 1);
   const std::string words = lowercase(facts.architecture + " " + base);
-  const Json* best = nullptr;
-  for (const Family* family : built_in_families()) {
-    const Json& entry = (*family)["hub"];
-    if (entry.is_null() || (best != nullptr && best->at("rank") <= entry.at("rank"))) continue;
-    if (Pattern(entry.value("pattern", "")).found_in(words)) best = &entry;
+  const HubEntry* best = nullptr;
+  for (const Family* family : families(context)) {
+    const HubEntry& entry = family->hub;
+    if (entry.pattern.empty() || (best != nullptr && best->rank <= entry.rank)) continue;
+    if (Pattern(entry.pattern).found_in(words)) best = &entry;
   }
-  if (best != nullptr) return {best->value("tag", ""), best->value("task", "")};
+  if (best != nullptr) return *best;
   const bool draws = facts.library == "diffusers" && (facts.is_lora || !facts.prompt.empty());
-  return {"", draws ? "text-to-image" : ""};
+  return {"", "", draws ? "text-to-image" : ""};
 }
 
 const char* relation_of(const CardFacts& facts) {
@@ -52,7 +47,7 @@ const char* relation_of(const CardFacts& facts) {
 }
 
 std::vector<std::string> with_tags(std::vector<std::string> tags, const CardFacts& facts,
-                                   const TaggedFamily& family) {
+                                   const HubEntry& family) {
   const auto add = [&](const std::string& tag, bool applies = true) {
     if (applies && !tag.empty() && std::ranges::count(tags, tag) == 0) tags.push_back(tag);
   };
@@ -124,7 +119,7 @@ bool is_ours_to_write(std::string_view body) {
 }  // namespace
 
 std::string card_text(CardFacts facts, const CardOptions& options, std::string_view readme,
-                      Notes& notes) {
+                      Notes& notes, const Context& context) {
   const std::string license = lowercase(options.license);
   if (!license.empty() && !is_license(license)) {
     fail<UsageError>("--license takes the Hub's name for one, such as apache-2.0, and not {}",
@@ -167,7 +162,7 @@ std::string card_text(CardFacts facts, const CardOptions& options, std::string_v
     notes.add("the card names no licence; --license gives it one");
   }
 
-  const TaggedFamily family = family_of(facts);
+  const HubEntry family = family_of(facts, context);
   settle("library_name", facts.library);
   const std::string task = settle("pipeline_tag", family.task);
   front.set_list("tags", with_tags(front.list("tags"), facts, family));
@@ -183,8 +178,8 @@ Card make_card(const fs::path& model, const CardOptions& options, const Context&
   const CardFacts facts = facts_about(model, context);
   Card card{(io::is_folder(model) ? model : model.parent_path()) / card_name};
   const std::string old = io::exists(card.path) ? io::read_text(card.path) : "";
-  card.text =
-      located(path_label(card.path), [&] { return card_text(facts, options, old, card.notes); });
+  card.text = located(path_label(card.path),
+                      [&] { return card_text(facts, options, old, card.notes, context); });
   return card;
 }
 

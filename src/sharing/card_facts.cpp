@@ -114,7 +114,7 @@ void find_library(const Model& model, const Json& statements, bool is_whole, Car
 std::vector<std::string> programs_that_load(const Model& model, const Context& context) {
   const Origin& origin = model.origin;
   const Storage storage{origin.format, false, origin.files.size() > 1, origin.stored_shapes};
-  std::vector<std::string> programs = targets_that_load(model, storage, context);
+  std::vector<std::string> programs = targets_that_load({model, context}, storage);
   for (std::string& program : programs) program = find_target(program).title;
   return programs;
 }

@@ -52,7 +52,7 @@ CardFacts facts_about(const std::filesystem::path& path, const Context& context,
 
 /// The text of the card, as an update of the existing `readme`, which may be empty.
 std::string card_text(CardFacts facts, const CardOptions& options, std::string_view readme,
-                      Notes& notes);
+                      Notes& notes, const Context& context);
 
 /// The Markdown under the front matter.
 std::string card_body(const CardFacts& facts, std::string_view task);

@@ -118,7 +118,7 @@ class Pusher {
     }
     if (!old && is_online_) old = hub::read_text(repository_, std::string(card_name), context_);
     card_ = located(card_name, [&] {
-      return card_text(*facts, *options_.card, old.value_or(""), result_.notes);
+      return card_text(*facts, *options_.card, old.value_or(""), result_.notes, context_);
     });
     if (own != uploads_.end()) uploads_.erase(own);
     std::erase(result_.left_out, card_name);

@@ -158,7 +158,7 @@ std::vector<Location> Locator::locate(std::span<const Patch> patches) const {
 }
 
 bool may_widen(const Family& family, std::string_view module) {
-  return std::ranges::count(strings_in(field_of(family["adapters"], "widen")), module) > 0;
+  return std::ranges::count(family.adapters.widen, module) > 0;
 }
 
 }  // namespace weightcast::adapters

@@ -96,8 +96,7 @@ bool is_written(std::string_view dialect) {
 
 Side side_for(const Dialect& dialect, const Family& family) {
   if (family.purpose == Purpose::text || !dialect.has_lycoris) return Side::huggingface;
-  return dialect.is_flat && adapter_field(family, "kohya") == "diffusers" ? Side::huggingface
-                                                                          : Side::native;
+  return dialect.is_flat ? family.adapters.kohya : Side::native;
 }
 
 bool lacks_axes(const Patch& patch) {

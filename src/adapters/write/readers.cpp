@@ -57,17 +57,17 @@ std::vector<AdapterReader> make_adapter_readers() {
   };
 }
 
-/// A user's family that replaces a built-in one of its name has that one's forms.
+/// A user's family that names no programs has the forms of the built-in one that it replaces.
 std::vector<KeyForm> key_forms(const AdapterReader& reader, const Family& family) {
   std::vector<KeyForm> forms = reader.general_forms;
-  const Family* built_in = find_family(family.name, {});
-  if (built_in == nullptr) return forms;
-  const Json& entry = field_of((*built_in)["programs"], reader.target);
-  for (const auto& [naming, prefixes] : field_of(entry, "lora").items()) {
-    for (const std::string& prefix : strings_in(prefixes)) {
-      const Json& misses = field_of(field_of(entry, "lora_misses"), prefix);
+  const Family* source = family.programs.empty() ? find_family(family.name, {}) : &family;
+  if (source == nullptr) return forms;
+  const Program& program = source->program(reader.target);
+  for (const auto& [naming, prefixes] : program.lora) {
+    for (const std::string& prefix : prefixes) {
       forms.push_back({side_of(naming), prefix});
-      if (!misses.is_null()) forms.back().exceptions = any_of_globs(misses);
+      if (!program.lora_misses.contains(prefix)) continue;
+      forms.back().exceptions = Pattern::any_glob(program.lora_misses.at(prefix));
     }
   }
   return forms;
@@ -80,8 +80,8 @@ class ModuleNamings {
       : family_(family),
         namer_(namer),
         forms_(key_forms(reader, family)),
-        alike_(any_of_globs(adapter_field(family, "alike"))),
-        unloaded_(any_of_globs(adapter_field(family, "unloaded"))) {}
+        alike_(Pattern::any_glob(family.adapters.alike)),
+        unloaded_(Pattern::any_glob(family.adapters.unloaded)) {}
 
   bool has(const Patch& patch, Side side) const {
     const std::string module = flattened(patch.module);
@@ -89,7 +89,7 @@ class ModuleNamings {
     if (side == Side::native) return patch.side == side && !unloaded_.found_in(module);
     // Without a table, the family was told by signs in diffusers' names.
     return patch.side ? patch.side == side && namer_.has_row(patch, side)
-                      : !adapter_field(family_, "comfyui_prefix").is_null();
+                      : !family_.adapters.comfyui_prefix.empty();
   }
 
   bool is_found(const Patch& patch) const {

@@ -40,12 +40,12 @@ class NameJudge {
       : dialect_(dialect),
         namer_(namer),
         family_(namer.family(owner)),
-        alike_(any_of_globs(field("alike"))),
-        unloaded_(any_of_globs(field("unloaded"))) {}
+        alike_(Pattern::any_glob(rules().alike)),
+        unloaded_(Pattern::any_glob(rules().unloaded)) {}
 
-  const Json& field(std::string_view name) const {
-    static const Json nothing;
-    return family_ != nullptr ? adapter_field(*family_, name) : nothing;
+  const AdapterRules& rules() const {
+    static const AdapterRules nothing;
+    return family_ != nullptr ? family_->adapters : nothing;
   }
 
   /// Whether anything shows that the patch's name is one of that naming.
@@ -73,7 +73,7 @@ class NameJudge {
   std::string_view program() const { return dialect_.has_lycoris ? "ComfyUI" : "diffusers"; }
 
   std::string obstacle_in_denoiser(const Patch& patch) const {
-    if (dialect_.scales == Dialect::Scales::in_factors && !is_true(field("replaces_norms")) &&
+    if (dialect_.scales == Dialect::Scales::in_factors && !rules().replaces_norms &&
         std::holds_alternative<Replacement>(patch.change)) {
       return "the dialect cannot replace a layer";
     }
@@ -87,7 +87,7 @@ class NameJudge {
     if (is_in(naming_of_program(dialect_), patch)) return {};
     const std::string remedy =
         fmt::format("write it as {}", dialect_.has_lycoris ? "diffusers" : "comfyui or kohya");
-    if (family_ != nullptr && !is_true(field("is_vague"))) {
+    if (family_ != nullptr && !rules().is_vague) {
       return fmt::format("weightcast does not know what {} calls this layer of {}; {}", program(),
                          family_->title, remedy);
     }
@@ -147,7 +147,7 @@ Renaming renamed_for(const Dialect& dialect, const Namer& namer, std::vector<Pat
     return unchanged(std::move(patches), {.keeps_labels = true});
   }
 
-  const std::vector<std::string> prefix = strings_in(judge.field("comfyui_prefix"));
+  const Strings& prefix = judge.rules().comfyui_prefix;
   const auto is_diffusers_layer = [&](const Patch& patch) {
     return judge.is_in(Side::huggingface, patch) && !patch.is_flat && !patch.is_bias &&
            patch.is_layer;

@@ -76,8 +76,8 @@ class Writer {
     if (owner == Owner::denoiser) return is_unet_ ? "unet" : "transformer";
     if (owner == Owner::t5 && pipeline != nullptr) {
       const auto is_t5 = [](const Slot& slot) { return slot.family.ends_with("t5"); };
-      const auto slot = std::ranges::find_if(pipeline->slots, is_t5);
-      if (slot != pipeline->slots.end()) return slot->component;
+      const auto slot = std::ranges::find_if(pipeline->pipeline.slots, is_t5);
+      if (slot != pipeline->pipeline.slots.end()) return slot->component;
     }
     static constexpr std::array names{"", "", "text_encoder", "text_encoder_2", "text_encoder_2"};
     return owner == Owner::t5 && owners_.contains(Owner::clip_g)

@@ -19,7 +19,7 @@ Config known_with_shapes(const Facts& facts) {
     config.assumed.push_back(
         fmt::format("{} = {}", key, value.size() > 4 ? "the usual list" : dump_json(value)));
   }
-  for (const auto& [key, formula] : family["config"].items()) {
+  for (const auto& [key, formula] : family.config.items()) {
     Json value = facts(formula);
     const Json& before = field_of(values, key);
     if (value.is_null() && before.is_boolean()) value = false;
@@ -34,18 +34,18 @@ Config known_with_shapes(const Facts& facts) {
 
 Config derive_config(const Facts& facts, bool for_folder) {
   const Family& family = facts.family();
-  if (family["config"].is_null() && !facts.known().is_object()) {
+  if (family.config.is_null() && !facts.known().is_object()) {
     fail<UnsupportedError>(
         "weightcast cannot work out the config of {}; pass a folder that has one to --like",
         family.title);
   }
   Config config = known_with_shapes(facts);
-  std::vector<std::string> needed = strings_in(family["needs"]);
+  std::vector<std::string> needed = family.needs;
   std::erase_if(needed, [&](const auto& key) { return !field_of(config.values, key).is_null(); });
   // Doubtful values need no answer if there is a config, whose omissions mean the library's
   // defaults, or a pipeline, which settles them.
   if (for_folder && !facts.known().is_object() && !facts.is_in_pipeline()) {
-    for (const std::string& key : strings_in(family["doubtful"])) needed.push_back(key);
+    needed.insert(needed.end(), family.doubtful.begin(), family.doubtful.end());
   }
   if (!needed.empty()) {
     fail<UsageError>(
@@ -58,20 +58,20 @@ Config derive_config(const Facts& facts, bool for_folder) {
 bool shapes_agree(const Facts& facts) { return known_with_shapes(facts).corrected.empty(); }
 
 bool is_config_for(const Json& config, const Facts& facts) {
-  const Json& wanted = field_of(facts.family()["config"], "_class_name");
+  const Json& wanted = field_of(facts.family().config, "_class_name");
   return config.is_object() &&
          (wanted.is_null() || field_of(config, "_class_name") == facts(wanted));
 }
 
 bool is_config_of_kind(const Json& config, const Facts& facts) {
-  const Json wanted = Facts(facts.family(), facts.model(),
-                            config)(field_of(facts.family()["config"], "model_type"));
+  const Json wanted =
+      Facts(facts.family(), facts.model(), config)(field_of(facts.family().config, "model_type"));
   return is_config_for(config, facts) &&
          (wanted.is_null() || field_of(config, "model_type") == wanted);
 }
 
 std::string architecture_of(const Facts& facts) {
-  const Json architecture = facts(facts.family()["architecture"]);
+  const Json architecture = facts(facts.family().architecture);
   return architecture.is_string() ? architecture.get<std::string>() : facts.family().name;
 }
 

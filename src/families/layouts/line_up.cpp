@@ -80,7 +80,7 @@ class Aligner {
                             in_b.naming->name, in_a.naming->name));
     }
     aligned_.insert(&in_b);
-    const Pattern unnamed = any_of_globs(family["unnamed"]);
+    const Pattern unnamed = Pattern::any_glob(family.unnamed);
     std::set<std::string> matched;
     for (const NamedTensor& entry : a_.model.tensors()) {
       if (owner_of(entry.name, a_.parts) != &in_a) continue;

@@ -137,7 +137,7 @@ void NameMap::add_all(const Json& rules, const Rule& outer, const Family& family
     }
     return;
   }
-  const Json& group = field_of(family["groups"], rules.get<std::string>());
+  const Json& group = field_of(family.groups, rules.get<std::string>());
   if (group.is_null()) fail<FormatError>("there is no group of names {}", dump_json(rules));
   add_all(group, outer, family, scope, depth + 1);
 }

@@ -43,7 +43,7 @@ struct Correspondence {
 class NameMap {
  public:
   /// Where indices take arithmetic, `facts` supply the model's depths, or else the usual ones.
-  explicit NameMap(const Facts& facts) : NameMap(facts, facts.family()["names"]) {}
+  explicit NameMap(const Facts& facts) : NameMap(facts, facts.family().names) {}
   NameMap(const Facts& facts, const Json& rows);
 
   bool empty() const { return rules_.empty(); }

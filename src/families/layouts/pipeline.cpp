@@ -13,7 +13,7 @@ namespace {
 
 const Part& denoiser_of(const Rewriter& rewriter) {
   const Part& first = rewriter.parts.front();
-  if (first.family->slots.empty() || first.slot == nullptr) {
+  if (first.family->pipeline.slots.empty() || first.slot == nullptr) {
     fail<UnsupportedError>(
         "weightcast has no table of the whole pipeline of {}; convert one --component at a time",
         first.family->title);
@@ -65,8 +65,7 @@ void borrow_from_like(const SideFiles& like, Json& index, Model& bundle) {
 Model as_pipeline(const Rewriter& rewriter) {
   const Part& denoiser = denoiser_of(rewriter);
   const Family& family = *denoiser.family;
-  Json index =
-      Facts(family, rewriter.model, {}, denoiser.prefix)(field_of(family["pipeline"], "index"));
+  Json index = Facts(family, rewriter.model, {}, denoiser.prefix)(family.pipeline.index);
   Model bundle;
   bundle.origin = rewriter.model.origin;
   for (const Part& part : rewriter.parts) {
@@ -88,7 +87,7 @@ Model as_pipeline(const Rewriter& rewriter) {
   index["scheduler"] = Json::array({"diffusers", field_of(scheduler, "_class_name")});
   borrow_from_like(rewriter.like, index, bundle);
   std::vector<std::string> absent;
-  for (const Slot& slot : family.slots) {
+  for (const Slot& slot : family.pipeline.slots) {
     for (const std::string& name : {slot.component, tokenizer_of(slot.component)}) {
       if (name.empty()) continue;
       Json& entry = index[name];

@@ -26,7 +26,7 @@ Tensor identity(std::uint64_t size, DType dtype) {
 /// Keeps a config's text as its author wrote it, unless the weights contradict it.
 void set_config(Model& model, const Config& config, const Part& part, bool is_borrowed,
                 Notes& notes) {
-  for (const std::string& key : strings_in((*part.family)["defining"])) {
+  for (const std::string& key : part.family->defining) {
     if (is_borrowed && std::ranges::count(config.corrected, key) > 0) {
       fail<UsageError>("the {} of --like is another kind of model: the weights contradict its {}",
                        printable(part.component), key);
@@ -52,7 +52,7 @@ Model Rewriter::in_naming(const Part& part, Side side) const {
 Model Rewriter::taken(const Part& part) const {
   Model result = extract(model, parts, part);
   if (!without_decoder) return result;
-  const Pattern decoder = any_of_globs((*part.family)["decoder"]);
+  const Pattern decoder = Pattern::any_glob(part.family->decoder);
   const std::size_t before = result.tensors().size();
   result = filter(result, [&](const std::string& name) { return !decoder.found_in(name); });
   if (result.tensors().size() < before) {
@@ -102,7 +102,7 @@ Model Rewriter::for_hub(const Part& part) const {
 
   if (is_of_other_code) given = nullptr;
   if (folder_like(part)) result.config.reset();
-  if (!result.config || (!is_unchanged && !(*part.family)["config"].is_null())) {
+  if (!result.config || (!is_unchanged && !part.family->config.is_null())) {
     Config config = derive_config(Facts(*part.family, result, given, "", part.slot), true);
     if (is_llamacpp(part.naming) && !result.config && !folder_like(part)) {
       const Json scaling = llamacpp::read_rope_scaling(source, config.values);
@@ -117,7 +117,7 @@ Model Rewriter::for_hub(const Part& part) const {
 
 void Rewriter::fit_to_slot(Model& result, const Part& part) const {
   if (part.slot == nullptr || !for_folder) return;
-  const Pattern unused = any_of_globs(field_of(part.slot->description, "unused"));
+  const Pattern unused = Pattern::any_glob(part.slot->unused);
   std::vector<std::string> left_out;
   result = filter(result, [&](const std::string& name) {
     if (unused.found_in(name)) left_out.push_back(name);
@@ -127,7 +127,7 @@ void Rewriter::fit_to_slot(Model& result, const Part& part) const {
     notes.add(fmt::format("{}: left out what this pipeline never runs: {}", part.component,
                           quote_some(left_out)));
   }
-  for (const std::string& name : strings_in(field_of(part.slot->description, "identity"))) {
+  for (const std::string& name : part.slot->identity) {
     constexpr std::uint64_t widest = 8192;
     const Tensor* embedding = result.find(part.family->naming(Side::huggingface)->anchor);
     if (result.find(name) != nullptr || embedding == nullptr || embedding->shape().size() != 2 ||

@@ -66,13 +66,11 @@ bool has_edm_marker(const Model& model) {
 }
 
 [[noreturn]] void fail_unknown_prediction(const Model& model, const Part& denoiser) {
-  const std::vector<std::string> hints =
-      strings_in(field_of((*denoiser.family)["pipeline"], "doubt"));
+  const std::string& hint = denoiser.family->pipeline.doubt;
   fail<UsageError>(
       "nothing in {} says what this {} model predicts; pass --prediction epsilon or --prediction "
       "v{}",
-      path_label(model.origin.path), denoiser.family->title,
-      hints.empty() ? "" : " (" + hints.front() + ")");
+      path_label(model.origin.path), denoiser.family->title, hint.empty() ? "" : " (" + hint + ")");
 }
 
 }  // namespace
@@ -93,8 +91,7 @@ void set_scheduler(Model& model, const Json& scheduler, bool as_file) {
 }
 
 Json usual_scheduler(const Model& model, const Part& denoiser) {
-  return Facts(*denoiser.family, model, {},
-               denoiser.prefix)(field_of((*denoiser.family)["pipeline"], "scheduler"));
+  return Facts(*denoiser.family, model, {}, denoiser.prefix)(denoiser.family->pipeline.scheduler);
 }
 
 bool can_predict_v(const Model& model, const Part& denoiser) {

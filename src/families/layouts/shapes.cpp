@@ -29,10 +29,10 @@ std::optional<Shape> with_rank(std::size_t rank, const NamedTensor& entry, const
 std::map<std::string, Shape> lost_shapes(const Model& model, const std::vector<Part>& parts) {
   std::map<std::string, Shape> shapes;
   for (const Part& part : parts) {
-    for (const auto& [glob, rank] : (*part.family)["ranks"].items()) {
+    for (const auto& [glob, rank] : part.family->ranks) {
       const Pattern pattern = Pattern::glob(glob);
       for (const NamedTensor& entry : model.tensors()) {
-        if (!rank.is_number_unsigned() || rank > max_rank || entry.tensor.shape().size() >= rank ||
+        if (rank > max_rank || entry.tensor.shape().size() >= rank ||
             owner_of(entry.name, parts) != &part ||
             !pattern.found_in(name_in(part, model, entry.name))) {
           continue;

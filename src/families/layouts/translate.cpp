@@ -127,7 +127,7 @@ class Translator {
 }  // namespace
 
 Translation translate(const Model& model, const Family& family, const NameMap& map, Side to) {
-  const Pattern unnamed = any_of_globs(family["unnamed"]);
+  const Pattern unnamed = Pattern::any_glob(family.unnamed);
   Translator translator(model, to);
   for (const NamedTensor& entry : model.tensors()) {
     if (const auto names = map.find(opposite(to), entry.name)) {

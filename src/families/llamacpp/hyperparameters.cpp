@@ -1,7 +1,5 @@
 #include "families/llamacpp/hyperparameters.h"
 
-#include <algorithm>
-
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "core/text/value_types.h"
@@ -10,32 +8,19 @@
 namespace weightcast::llamacpp {
 namespace {
 
-struct Key {
-  std::string name;
-  std::string type;
-  std::string config_name;
-  Json usual;
-  bool is_required;
-};
+using Key = GgufMetadata::Key;
 
+/// The family's keys, each under its whole name.
 std::vector<Key> keys_of(const Family& family, std::string_view architecture) {
-  const std::vector<std::string> required = strings_in(field_of(family["gguf"], "required"));
-  std::vector<Key> keys;
-  for (const Json& row : field_of(family["gguf"], "keys")) {
-    if (!row.is_array() || row.size() < 3) {
-      fail<FormatError>("{} is not a key, its type and its name in the config", dump_json(row));
-    }
-    const std::vector<std::string> cells = strings_in({row[0], row[1], row[2]});
-    keys.push_back({fmt::format("{}.{}", architecture, cells[0]), cells[1], cells[2],
-                    row.size() > 3 ? row[3] : Json(), std::ranges::count(required, cells[0]) > 0});
-  }
+  std::vector<Key> keys = family.gguf.keys;
+  for (Key& key : keys) key.name = fmt::format("{}.{}", architecture, key.name);
   return keys;
 }
 
 /// Refuses an unusual value that GGUF has no key for, as llama.cpp would silently use the usual
 /// one.
 void check_implied(const Facts& facts, const Json& config) {
-  for (const std::string& key : strings_in(field_of(facts.family()["gguf"], "implied"))) {
+  for (const std::string& key : facts.family().gguf.implied) {
     const Json usual = facts(field_of(facts.assumed(), key));
     if (field_of(config, key) != usual) {
       fail<UnsupportedError>("the config's {} is {}, but llama.cpp's {} always has {}", key,

@@ -24,13 +24,13 @@ std::string_view name_of(Container container) {
 
 class Checker {
  public:
-  Checker(const Target& target, const Model& model, const Storage& storage, const Traits& traits)
+  Checker(const Target& target, const Recognition& recognition, const Storage& storage)
       : target_(target),
-        model_(model),
+        model_(recognition.model()),
         storage_(storage),
-        traits_(traits),
-        parts_(traits.parts()),
-        loader_(loader_for(target, storage.container(), model, parts_)) {}
+        recognition_(recognition),
+        parts_(recognition.parts()),
+        loader_(loader_for(target, storage.container(), model_, parts_)) {}
 
   std::vector<std::string> run() {
     if (loader_ == nullptr) return {refusal()};
@@ -106,7 +106,7 @@ class Checker {
     if (!model_.components.empty()) return true;
     if (loader_->layout == "llamacpp") {
       // `check_metadata` judges the architecture.
-      return loader_->needs_hyperparameters || !loader_->architectures.empty();
+      return loader_->needs_hyperparameters || loader_->checks_architecture;
     }
     if (loader_->layout == "original") return false;
     const bool is_for_transformers =
@@ -121,7 +121,7 @@ class Checker {
     const std::optional<Side> wanted = is_in_a_checkpoint && part.slot != nullptr
                                            ? part.slot->side_in_file
                                            : side_for(loader_->layout, family);
-    if (wanted && part.side() != wanted && !lists(loader_->in_either_naming, family.name)) {
+    if (wanted && part.side() != wanted && loader_->takes(family) != Takes::either) {
       find("{} needs {}'s {} names, and these are the {} ones", target_.title, family.title,
            family.naming(*wanted)->name, part.naming->name);
     }
@@ -160,7 +160,8 @@ class Checker {
                 fmt::format("does not know {}, so --type must replace it or --exclude leave it out",
                             tensor.stored_type()));
       }
-      if (const auto why = objection(*loader_, traits_.of(entry), tensor.dtype(), tensor.shape());
+      if (const auto why =
+              objection(*loader_, recognition_.of(entry), tensor.dtype(), tensor.shape());
           !why.empty()) {
         find_in(name, fmt::format("{}, but these are {}", why, tensor.stored_type()));
       }
@@ -191,7 +192,7 @@ class Checker {
     const ScaleReach reach(model_, parts_);
     for (const NamedTensor& entry : model_.tensors()) {
       if (entry.tensor.encoding() == nullptr) continue;
-      const ScaleFate fate = reach.of(entry, traits_.of(entry));
+      const ScaleFate fate = reach.of(entry, recognition_.of(entry));
       if (fate == ScaleFate::ignored) {
         find_in(entry.name, "holds these weights in plain layers, which ignore their scales");
       } else if (fate == ScaleFate::lost) {
@@ -234,9 +235,11 @@ class Checker {
     // ComfyUI tells image models by their names if the file does not say.
     const bool is_detected =
         !parts_.empty() && !loader_->is_for_text && lists({"", "pig", "cow"}, architecture);
-    const bool is_refused = loader_->architectures.empty()
-                                ? loader_->needs_hyperparameters && architecture.empty()
-                                : !lists(loader_->architectures, architecture) && !is_detected;
+    const bool is_refused =
+        loader_->checks_architecture
+            ? !is_detected && !loader_->knows_architecture(
+                                  architecture, parts_.empty() ? nullptr : parts_.front().family)
+            : loader_->needs_hyperparameters && architecture.empty();
     if (is_refused) {
       return find(
           "{} does not know the general.architecture {}{}", target_.title, quote(architecture),
@@ -248,7 +251,7 @@ class Checker {
       for (const std::string& fault : llamacpp::faulty_keys(family, metadata)) find("{}", fault);
     }
     if (target_.name == "transformers") check_transformers_reads_the_settings(family, architecture);
-    if (lists(loader_->needs_tokenizer_for, family.name)) check_tokenizer();
+    if (family.program(target_.name).needs_tokenizer) check_tokenizer();
     const Json config = llamacpp::config_from_metadata(family, model_);
     if (const auto heads = loader_->fixed_heads;
         heads && architecture == "llama" &&
@@ -293,37 +296,36 @@ class Checker {
   const Target& target_;
   const Model& model_;
   const Storage& storage_;
-  const Traits& traits_;
+  const Recognition& recognition_;
   const std::vector<Part>& parts_;
   const Loader* loader_;
   std::vector<std::string> findings_;
   std::map<std::string, std::vector<std::string>> by_tensor_;
 };
 
-}  // namespace
-
-std::vector<std::string> obstacles(const Target& target, const Model& model, const Storage& storage,
-                                   const Context& context) {
-  const Traits traits(model, context);
-  return Checker(target, model, storage, traits).run();
+/// Whether the model's family says which programs run it.
+bool names_its_programs(const Recognition& recognition) {
+  return !recognition.parts().empty() && !recognition.parts().front().family->programs.empty();
 }
 
-std::vector<std::string> targets_that_load(const Model& model, const Storage& storage,
-                                           const Context& context) {
-  const Traits traits(model, context);
-  std::vector<std::string> names;
-  if (traits.parts().empty() || !traits.parts().front().family->is_built_in) return names;
+}  // namespace
+
+Strings obstacles(const Target& target, const Recognition& recognition, const Storage& storage) {
+  return Checker(target, recognition, storage).run();
+}
+
+Strings targets_that_load(const Recognition& recognition, const Storage& storage) {
+  Strings names;
+  if (!names_its_programs(recognition)) return names;
   for (const Target& target : targets()) {
-    if (Checker(target, model, storage, traits).run().empty()) names.emplace_back(target.name);
+    if (obstacles(target, recognition, storage).empty()) names.emplace_back(target.name);
   }
   return names;
 }
 
-std::vector<std::string> cautions(const Target& target, const Model& model, const Storage& storage,
-                                  const Context& context) {
-  const std::vector<Part> parts = find_parts(model, context);
-  std::vector<std::string> found;
-  if (parts.empty() || !parts.front().family->is_built_in) {
+Strings cautions(const Target& target, const Recognition& recognition, const Storage& storage) {
+  Strings found;
+  if (!names_its_programs(recognition)) {
     found.push_back(fmt::format(
         "the family is not built in, so only the general rules of {} were checked", target.title));
   }

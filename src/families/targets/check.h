@@ -4,7 +4,6 @@
 
 #include <map>
 #include <string>
-#include <vector>
 
 #include "families/targets/target.h"
 
@@ -24,15 +23,12 @@ struct Storage {
 };
 
 /// Why the program would not load the model; empty if, as far as weightcast knows, it would.
-std::vector<std::string> obstacles(const Target& target, const Model& model, const Storage& storage,
-                                   const Context& context);
+Strings obstacles(const Target& target, const Recognition& recognition, const Storage& storage);
 
 /// The names of the programs that are known to run the model's family and that have no obstacle.
-std::vector<std::string> targets_that_load(const Model& model, const Storage& storage,
-                                           const Context& context);
+Strings targets_that_load(const Recognition& recognition, const Storage& storage);
 
 /// What was not checked, and what the program needs beside the file.
-std::vector<std::string> cautions(const Target& target, const Model& model, const Storage& storage,
-                                  const Context& context);
+Strings cautions(const Target& target, const Recognition& recognition, const Storage& storage);
 
 }  // namespace weightcast

@@ -22,7 +22,8 @@ ScaleReach::ScaleReach(const Model& model, const std::vector<Part>& parts)
   if (!parts.empty() && parts.front().family->purpose == Purpose::denoiser) {
     const Part& denoiser = parts.front();
     denoiser_prefix_ = denoiser.prefix;
-    if (denoiser.family->is_built_in && denoiser.side() != side_for("original", *denoiser.family)) {
+    if (!denoiser.family->programs.empty() &&
+        denoiser.side() != side_for("original", *denoiser.family)) {
       main_fate_ = ScaleFate::lost;
     }
   } else if (has_checkpoint_prefix(model)) {

@@ -25,13 +25,14 @@ std::vector<Target> make_targets() {
   constexpr std::size_t longest_sdcpp_name = 159;
   const KnownSigns& signs = known_signs();
 
-  return {
+  std::vector<Target> table{
       {"comfyui",
        "ComfyUI",
        {{.container = gguf,
          .layout = "original",
          .others = signs.comfyui_denoisers,
          .prefixes = usual_prefixes,
+         .checks_architecture = true,
          .unpacks = Unpacks::layers,
          .plain_layers = plain_layers_of_comfyui(),
          .bf16_is_packed = true,
@@ -40,6 +41,7 @@ std::vector<Target> make_targets() {
          .layout = "llamacpp",
          .is_for_text = true,
          .prefixes = {""},
+         .checks_architecture = true,
          .architectures = {"qwen2vl", "qwen3vl", "gemma3"},
          .unpacks = Unpacks::layers,
          .bf16_is_packed = true,
@@ -140,6 +142,10 @@ std::vector<Target> make_targets() {
          .longest_name = 63,
          .needs_hyperparameters = true}}},
   };
+  for (Target& target : table) {
+    for (Loader& loader : target.loaders) loader.target = &target;
+  }
+  return table;
 }
 
 }  // namespace

@@ -1,17 +1,38 @@
 #include "families/targets/target.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "encodings/spelling.h"
 #include "families/llamacpp/hyperparameters.h"
-#include "families/targets/enrol.h"
 
 namespace weightcast {
 
 bool lists(const Names& names, std::string_view name) {
   return std::ranges::count(names, name) > 0;
+}
+
+Takes Loader::takes(const Family& family) const {
+  // A program that has two loaders for one container keeps one of them for text models.
+  if (is_for_text != (family.purpose == Purpose::text) &&
+      std::ranges::count(target->loaders, container, &Loader::container) > 1) {
+    return Takes::nothing;
+  }
+  const Program& program = family.program(target->name);
+  return std::array{program.gguf, program.file,
+                    program.folder}[static_cast<std::size_t>(container)];
+}
+
+bool Loader::knows_architecture(std::string_view architecture, const Family* own) const {
+  const auto has_it = [&](const Family* family) {
+    return family != nullptr && takes(*family) != Takes::nothing &&
+           std::ranges::count(family->program(target->name).architectures, architecture) > 0;
+  };
+  return checks_architecture && !architecture.empty() &&
+         (lists(architectures, architecture) || has_it(own) ||
+          std::ranges::any_of(families({}), has_it));
 }
 
 const Target& find_target(std::string_view name) {
@@ -29,10 +50,10 @@ const Loader* loader_for(const Target& target, Container container, const Model&
   const Family* family = parts.empty() ? nullptr : parts.front().family;
   const std::string architecture = text_at(model.metadata, llamacpp::architecture_key);
   const Loader* best = nullptr;
-  for (const Loader& loader : enrolled_loaders(target)) {
+  for (const Loader& loader : target.loaders) {
     if (loader.container != container) continue;
-    if (family != nullptr && family->is_built_in) {
-      if (loader.runs_any_family || lists(loader.families, family->name) ||
+    if (family != nullptr && !family->programs.empty()) {
+      if (loader.runs_any_family || loader.takes(*family) != Takes::nothing ||
           (family->purpose == Purpose::denoiser && prefix_showing(model, loader.others))) {
         return &loader;
       }
@@ -40,7 +61,7 @@ const Loader* loader_for(const Target& target, Container container, const Model&
     }
     // Of any other family, only the general rules can be checked.
     const bool suits = family != nullptr ? loader.is_for_text == (family->purpose == Purpose::text)
-                                         : lists(loader.architectures, architecture);
+                                         : loader.knows_architecture(architecture, family);
     if (best == nullptr || suits) best = &loader;
   }
   return best;

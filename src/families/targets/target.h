@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "families/recognition.h"
 #include "families/targets/signs.h"
-#include "families/traits.h"
 
 namespace weightcast {
 
@@ -32,6 +32,8 @@ enum class Decodes : std::uint8_t {
 
 bool lists(const Names& names, std::string_view name);
 
+struct Target;
+
 /// One of a program's ways to load a model. An empty list allows anything.
 struct Loader {
   Container container;
@@ -39,10 +41,6 @@ struct Loader {
   std::string_view layout;
   bool is_for_text = false;
   bool runs_any_family = false;
-  /// The built-in families that the loader runs, and those that it also takes in their other
-  /// naming. Both come from the families' files, as does `needs_tokenizer_for`.
-  Names families{};
-  Names in_either_naming{};
   /// The signs of other models that the loader runs, which weightcast has no family for or takes
   /// for a relative of one.
   Signs others{};
@@ -54,7 +52,8 @@ struct Loader {
   bool runs_decoders = false;
 
   // The rest concerns GGUF.
-  /// The table gives those that have no family, and the families' files add theirs.
+  /// Whether the program refuses an architecture that is neither listed here nor by a family.
+  bool checks_architecture = false;
   Names architectures{};
   std::vector<DType> quantized_types{};
   Unpacks unpacks = Unpacks::everything;
@@ -71,16 +70,22 @@ struct Loader {
   bool is_ggml = false;
   std::size_t longest_name = SIZE_MAX;
   bool needs_hyperparameters = false;
-  Names needs_tokenizer_for{};
   /// The counts of heads and key heads by which the loader undoes Llama's row order, whatever the
   /// file says.
   std::optional<std::pair<int, int>> fixed_heads{};
+
+  /// Set by `targets`. A family's entry under this program's name says whether the loader runs it.
+  const Target* target = nullptr;
+
+  Takes takes(const Family& family) const;
+  /// `own` is the model's family, or null. It is asked first, which mostly spares parsing the rest.
+  bool knows_architecture(std::string_view architecture, const Family* own) const;
 };
 
 struct Target {
   std::string_view name;
   std::string_view title;
-  std::vector<Loader> loaders;  ///< Without their families, which `loader_for` gives them.
+  std::vector<Loader> loaders;
 };
 
 std::span<const Target> targets();

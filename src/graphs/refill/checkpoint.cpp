@@ -128,7 +128,7 @@ std::vector<Source> sources_in(const Model& checkpoint, const std::optional<std:
     Translation translation = translate(model, *part.family, map, Side::huggingface);
     for (const std::string& name : translation.unknown) translation.model.add(name, model.at(name));
     if (part.slot != nullptr) {
-      const Pattern unused = any_of_globs(field_of(part.slot->description, "unused"));
+      const Pattern unused = Pattern::any_glob(part.slot->unused);
       translation.model = filter(translation.model,
                                  [&](const std::string& name) { return !unused.found_in(name); });
     }

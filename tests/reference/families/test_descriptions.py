@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.command import ROOT, refused, run
+from support.command import ROOT, refused, report, run
 from support.libraries import randn, save
 
 FILES = sorted((ROOT / "src/families/data").glob("*.json"))
@@ -40,18 +40,31 @@ def test_the_families_can_be_put_in_order():
     assert set(TopologicalSorter(later).static_order()) == set(BUILT_IN)
 
 
-def test_programs_and_hub_entries_have_no_misspelt_key():
+def test_every_built_in_description_passes_the_checks_of_a_user_s():
     path = save({"weight": randn(2, 2)}, "in.safetensors")
-    targets = refused("verify", path, "--for", "nothing").partition("choose from")[2]
-    for name, each in BUILT_IN.items():
-        for program, entry in each.get("programs", {}).items():
-            assert program in re.findall(r"\w+", targets), name
-            assert set(entry) <= column("Field of a program's entry", 0), name
-            namings = {entry.get(form, "usual") for form in ["gguf", "file", "folder"]}
-            assert namings <= {"usual", "either"}, name
-            assert set(entry.get("lora", {})) <= {"original", "diffusers", "transformers"}, name
-        if "hub" in each:
-            assert set(each["hub"]) == {"pattern", "tag", "task", "rank"}, name
+    files = [file for file in FILES if "signs" in BUILT_IN[file.stem]]
+    run("inspect", path, *[word for file in files for word in ["--family", file]])
+
+
+def toy(**fields):
+    description = {"name": "toy", "signs": {"original": ["stem.weight"]}} | fields
+    Path("family.json").write_text(json.dumps(description))
+    return save({"stem.weight": randn(64, 64)}, "toy.safetensors"), "--family", "family.json"
+
+
+def test_a_user_s_family_says_which_programs_run_it():
+    model = toy(programs={"comfyui": {"gguf": "usual", "architectures": ["toy"]}})
+    assert report("convert", *model, "toy.gguf", "--for", "comfyui")["loads_in"] == ["comfyui"]
+    assert "Forge does not run toy" in refused("convert", *model, "x.gguf", "--for", "forge")
+    assert "'comfy' is no program" in refused("inspect", *toy(programs={"comfy": {}}))
+
+
+def test_a_user_s_family_gives_a_card_its_tag_and_task():
+    model = toy(hub={"pattern": "plaything", "tag": "toys", "task": "text-to-3d"})
+    run("card", *model, "--base-model", "someone/plaything")
+    card = Path("README.md").read_text()
+    assert 'pipeline_tag: "text-to-3d"' in card
+    assert '- "toys"' in card
 
 
 @pytest.mark.parametrize(("name", "is_found"), [("mine", False), ("wan", True)])

@@ -1,10 +1,9 @@
 #pragma once
 
-// Looks up each tensor's role and sensitivity in its family, from which its type is chosen.
+// `Recognition`: a model's parts, and what their families say of each tensor.
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,17 +30,16 @@ struct Trait {
 /// Whether the tensor belongs to an autoencoder, of a known family or by its place in a pipeline.
 bool is_autoencoders(std::string_view name, const Trait& trait);
 
-/// Throws unless each role and mix that the family names exists, and each type that is no formula.
-void check_roles_and_mixes(const Family& family);
-
-class Traits {
+/// A cheap handle, made once for each set of names and passed down. The model must outlive it.
+class Recognition {
  public:
-  Traits(const Model& model, const Context& context);
-  Traits(const Traits&) = delete;
-  Traits& operator=(const Traits&) = delete;
-  ~Traits();
+  Recognition(const Model& model, const Context& context)
+      : Recognition(model, find_parts(model, context)) {}
+  /// Takes the parts that were found in a model of the same names, such as before it was retyped.
+  Recognition(const Model& model, std::vector<Part> parts);
 
-  const std::vector<Part>& parts() const { return parts_; }
+  const Model& model() const;
+  const std::vector<Part>& parts() const;
 
   Trait of(const NamedTensor& entry) const;
 
@@ -49,13 +47,8 @@ class Traits {
   DType type_in(const Recipe& recipe, const Trait& trait) const;
 
  private:
-  struct Tables;
-  const Tables& tables_of(const Part& part) const;
-
-  const Model& model_;
-  Roles roles_;
-  std::vector<Part> parts_;
-  std::vector<std::unique_ptr<Tables>> tables_;
+  struct State;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace weightcast
