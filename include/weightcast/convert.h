@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -84,6 +85,10 @@ Plan plan(const Model& model, const std::filesystem::path& output,
 /// Carries a plan out on all threads, in a few MiB for each. The output appears whole or not at
 /// all.
 Summary execute(const Plan& plan, const Context& context = {});
+
+/// Carries out several plans of one model, and reads each weight that they share once. Their files
+/// must lie in one folder, and appear all together or not at all.
+std::vector<Summary> execute(std::span<const Plan> plans, const Context& context = {});
 
 /// `plan` and `execute` in one call.
 Summary convert(const Model& model, const std::filesystem::path& output,

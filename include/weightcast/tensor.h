@@ -26,6 +26,13 @@ struct Range {
 };
 
 struct Encoding;
+class Tensor;
+
+/// One element of a tensor, by its row-major index.
+struct Element {
+  const Tensor* tensor = nullptr;
+  std::uint64_t index = 0;
+};
 
 /// Where a tensor's bytes come from: a file, memory, or another tensor. Sources are immutable, and
 /// many threads read one at the same time.
@@ -37,14 +44,23 @@ class TensorSource {
   /// inside the tensor and covers whole blocks; `out` has exactly its size and any alignment.
   virtual void read(Range range, std::span<std::byte> out, Workspace& workspace) const = 0;
 
-  /// How many elements a read should ask for to be cheap per element; 0 if any number is.
-  virtual std::uint64_t grain() const { return 0; }
+  /// How many elements a read should ask for to be cheap per element; 0 if any number is. By
+  /// default, what suits the first input.
+  virtual std::uint64_t grain() const;
 
   /// Why the tensor can be listed but not read; empty if it can be read.
   virtual std::string_view obstacle() const { return {}; }
 
   /// How the values are stored, if not simply as the tensor's type.
   virtual const Encoding* encoding() const { return nullptr; }
+
+  /// For a cast, cut or join of other tensors, the element that this one comes from. Outputs that
+  /// lead back to one weight share its reads.
+  virtual Element made_from(std::uint64_t /*index*/) const { return {}; }
+
+  /// The tensors that a read reads in turn, by default the one that `made_from` names. Through
+  /// these, a job finds the first passes that it should run ahead.
+  virtual std::vector<Tensor> inputs() const;
 };
 
 /// A cheap, immutable handle on a tensor. No data is touched until it is read.

@@ -11,6 +11,8 @@
 
 namespace weightcast {
 
+class KeptBand;
+
 /// What one thread carries from read to read: buffers to reuse, and a tally of what was lost.
 class Workspace {
  public:
@@ -20,6 +22,8 @@ class Workspace {
  private:
   template <typename T>
   friend class Scratch;
+  friend class KeptBand;
+  friend class Tensor;
 
   struct Buffer {
     std::unique_ptr<std::byte[]> memory;
@@ -31,6 +35,7 @@ class Workspace {
 
   std::vector<Buffer> buffers_;
   std::size_t depth_ = 0;
+  const KeptBand* kept_ = nullptr;
 };
 
 /// Uninitialised, cache-line-aligned memory on loan from a workspace until the end of the scope.

@@ -2,21 +2,35 @@
 
 // Describes a plan's files in the form that `io::Output` takes.
 
+#include <algorithm>
+#include <span>
+
 #include "convert/replacing.h"
 #include "io/output/output.h"
 #include "weightcast/convert.h"
 
 namespace weightcast {
 
-/// The result holds a reference to `plan`, and must not outlive it.
-inline io::Destination destination_of(const Plan& plan) {
-  io::Destination destination{plan.folder ? plan.output : "",
+/// The result holds a reference to the plans, and must not outlive them.
+inline io::Destination destination_of(std::span<const Plan> plans) {
+  const auto superseded = [plans] {
+    std::vector<std::filesystem::path> paths;
+    for (const Plan& plan : plans)
+      std::ranges::copy(superseded_now(plan), std::back_inserter(paths));
+    return paths;
+  };
+  const Plan& first = plans.front();
+  io::Destination destination{first.folder ? first.output : "",
                               {},
-                              [&plan] { return superseded_now(plan); },
-                              plan.force,
-                              plan.input};
-  for (const PlannedFile& file : plan.files) destination.files.push_back({file.path, file.bytes});
+                              superseded,
+                              std::ranges::all_of(plans, &Plan::force),
+                              first.input};
+  for (const Plan& plan : plans) {
+    for (const PlannedFile& file : plan.files) destination.files.push_back({file.path, file.bytes});
+  }
   return destination;
 }
+
+inline io::Destination destination_of(const Plan& plan) { return destination_of({&plan, 1}); }
 
 }  // namespace weightcast

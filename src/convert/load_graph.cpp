@@ -40,18 +40,17 @@ std::vector<std::vector<std::byte>> in_memory(const graphs::GraphLayout& layout,
   }
   std::vector<ChunkedTensor> to_read;
   for (const PlannedTensor& planned : layout.tensors) {
-    to_read.push_back(chunked(planned.tensor));
+    to_read.push_back(chunked(planned.tensor, planned.name));
   }
-  chunk_pass<int>(
-      "loading", to_read, context, [&](std::size_t i, Range range, Workspace& workspace) {
-        const PlannedTensor& planned = layout.tensors[i];
-        const std::uint64_t offset =
-            planned.place.offset + byte_size(planned.tensor.dtype(), range.first);
-        on_tensor(source, planned.name, [&] {
-          planned.tensor.read(range, std::span(files[planned.file]).subspan(offset), workspace);
-        });
-        return 0;
-      });
+  const auto read = [&](std::size_t i, Range range, Workspace& workspace) {
+    const PlannedTensor& planned = layout.tensors[i];
+    const std::uint64_t offset =
+        planned.place.offset + byte_size(planned.tensor.dtype(), range.first);
+    on_tensor(source, planned.name, [&] {
+      planned.tensor.read(range, std::span(files[planned.file]).subspan(offset), workspace);
+    });
+  };
+  io::run(chunk_job("loading", to_read, read, source), context);
   return files;
 }
 

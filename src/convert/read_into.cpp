@@ -14,9 +14,6 @@ namespace weightcast {
 void read_into(std::span<const Delivery> deliveries, const Context& context) {
   // Threads that fill the same huge page would wait for each other while it is cleared.
   constexpr std::uint64_t least_bytes = std::uint64_t{4} << 20;
-  struct Nothing {
-    void operator+=(Nothing /*other*/) {}
-  };
   std::vector<ChunkedTensor> to_read;
   std::uint64_t elements = 0;
   Progress progress{"loading"};
@@ -28,7 +25,7 @@ void read_into(std::span<const Delivery> deliveries, const Context& context) {
                          destination.size());
       }
     });
-    ChunkedTensor& input = to_read.emplace_back(chunked(tensor));
+    ChunkedTensor& input = to_read.emplace_back(chunked(tensor, name));
     input.chunk_length *=
         std::max<std::uint64_t>(1, least_bytes / byte_size(tensor.dtype(), input.chunk_length));
     elements += input.elements;
@@ -44,11 +41,9 @@ void read_into(std::span<const Delivery> deliveries, const Context& context) {
                     workspace);
       });
     }
-    return Nothing();
   };
   if (elements * sizeof(float) > least_bytes) {
-    chunk_pass<Nothing>(progress.activity, to_read, context, read);
-    return;
+    return io::run(chunk_job(progress.activity, to_read, read), context);
   }
   // Starting threads would take longer than the work.
   const io::AmbientContext ambient(context);

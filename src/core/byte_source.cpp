@@ -30,6 +30,7 @@ class Slice final : public ByteSource {
       : whole_(std::move(whole)), offset_(offset), length_(length) {}
 
   std::uint64_t size() const override { return length_; }
+  std::vector<Tensor> passes() const override { return whole_->passes(); }
   Extent in_whole(std::uint64_t offset) const { return {whole_, offset_ + offset}; }
 
  private:

@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "weightcast/tensor.h"
+
 namespace weightcast {
 
 /// Bytes that can be read at any offset, by many threads at once. Formats read through this, and
@@ -22,6 +24,9 @@ class ByteSource {
 
   /// Whether even a small read costs a round trip, so that it is worth putting off.
   virtual bool is_remote() const { return false; }
+
+  /// The first passes that reading needs, such as inflating, in the form of `measured` tensors.
+  virtual std::vector<Tensor> passes() const { return {}; }
 
   /// Fills `out`, or throws. Reading past the end is reported as a cut-off file.
   void read(std::uint64_t offset, std::span<std::byte> out) const;

@@ -28,7 +28,7 @@ class Reinterpretation final : public TensorSource {
     std::memcpy(out.data(), wider.data() + lead, out.size());
   }
 
-  std::uint64_t grain() const override { return original_.source().grain(); }
+  std::vector<Tensor> inputs() const override { return {original_}; }
   std::string_view obstacle() const override { return original_.source().obstacle(); }
 
  private:
@@ -46,14 +46,20 @@ class Concatenation final : public TensorSource {
 
   void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
     while (range.count > 0) {
-      const auto end = std::ranges::upper_bound(ends_, range.first);
-      const Tensor& part = parts_[static_cast<std::size_t>(end - ends_.begin())];
-      const std::uint64_t count = std::min(range.count, *end - range.first);
-      part.read({range.first - (*end - part.elements()), count}, out, workspace);
-      out = out.subspan(byte_size(part.dtype(), count));
+      const auto [part, first] = made_from(range.first);
+      const std::uint64_t count = std::min(range.count, part->elements() - first);
+      part->read({first, count}, out, workspace);
+      out = out.subspan(byte_size(part->dtype(), count));
       range = {range.first + count, range.count - count};
     }
   }
+
+  Element made_from(std::uint64_t index) const override {
+    const auto end = std::ranges::upper_bound(ends_, index);
+    const Tensor& part = parts_[static_cast<std::size_t>(end - ends_.begin())];
+    return {&part, index - (*end - part.elements())};
+  }
+  std::vector<Tensor> inputs() const override { return parts_; }
 
  private:
   std::vector<Tensor> parts_;

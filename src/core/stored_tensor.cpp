@@ -49,6 +49,8 @@ class StoredSource final : public TensorSource {
     }
   }
 
+  std::vector<Tensor> inputs() const override { return bytes_->passes(); }
+
   std::optional<Extent> extent() const {
     if (!swaps_.offsets.empty()) return std::nullopt;
     return unsliced({bytes_, offset_});

@@ -90,6 +90,8 @@ class StridedSource final : public TensorSource {
     }
   }
 
+  std::vector<Tensor> inputs() const override { return {storage_}; }
+
   std::uint64_t grain() const override {
     std::uint64_t wanted = storage_.source().grain();
     if (!std::ranges::is_sorted(axes_, std::greater{}, &Axis::from)) {

@@ -7,11 +7,22 @@
 #include "core/byte_source.h"
 #include "core/chunks.h"
 #include "core/fail.h"
+#include "core/job/bands.h"
 #include "core/sizes.h"
 #include "core/stored_tensor.h"
 #include "core/text/text.h"
 
 namespace weightcast {
+
+std::uint64_t TensorSource::grain() const {
+  const std::vector<Tensor> read = inputs();
+  return read.empty() ? 0 : read.front().source().grain();
+}
+
+std::vector<Tensor> TensorSource::inputs() const {
+  const Tensor* input = made_from(0).tensor;
+  return input == nullptr ? std::vector<Tensor>() : std::vector{*input};
+}
 
 Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<const TensorSource> source)
     : dtype_(dtype),
@@ -58,7 +69,10 @@ void Tensor::read(Range range, std::span<std::byte> out, Workspace& workspace) c
   }
   const std::uint64_t size = byte_size(dtype_, range.count);
   if (out.size() < size) fail<UsageError>("{} bytes do not fit a buffer of {}", size, out.size());
-  if (size > 0) source_->read(range, out.first(size), workspace);
+  out = out.first(size);
+  if (size == 0 || (workspace.kept_ != nullptr && workspace.kept_->serve(*this, range, out)))
+    return;
+  source_->read(range, out, workspace);
 }
 
 std::vector<std::byte> Tensor::read_all() const {

@@ -7,13 +7,12 @@
 #include <optional>
 #include <string_view>
 
+#include "encodings/rounding.h"
 #include "weightcast/tensor.h"
 
 namespace weightcast::encodings {
 
 class Layer;
-
-enum class Rounding : std::uint8_t { nearest, unbiased };
 
 /// What an encoder may know besides the values.
 struct Guide {

@@ -93,9 +93,10 @@ std::vector<std::optional<Stats>> stats_of(std::span<const NamedTensor> tensors,
                                            const std::filesystem::path& model,
                                            const Context& context) {
   std::vector<ChunkedTensor> to_read;
-  for (const NamedTensor& entry : tensors) to_read.push_back(chunked(entry.tensor));
+  for (const NamedTensor& entry : tensors) to_read.push_back(chunked(entry.tensor, entry.name));
   const auto sums = chunk_pass<Moments>(
-      "reading", to_read, context, [&](std::size_t i, Range range, Workspace& workspace) {
+      "reading", to_read, context,
+      [&](std::size_t i, Range range, Workspace& workspace) {
         const DType dtype = tensors[i].tensor.dtype();
         const Scratch<std::byte> bytes(workspace, byte_size(dtype, range.count));
         on_tensor(model, tensors[i].name,
@@ -108,7 +109,8 @@ std::vector<std::optional<Stats>> stats_of(std::span<const NamedTensor> tensors,
           moments += moments_of(values.span());
         }
         return moments;
-      });
+      },
+      model);
   std::vector<std::optional<Stats>> stats(tensors.size());
   for (std::size_t i = 0; i < stats.size(); ++i) {
     if (kernels::is_decodable(tensors[i].tensor.dtype())) stats[i] = sums[i].stats();

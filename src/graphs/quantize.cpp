@@ -77,8 +77,7 @@ Quantized to_int8(const Tensor& weight, std::size_t axis, DType scale_type) {
     peaks = to_floats(recode(encodings::constants(peaks), scale_type));
   });
   const auto encode = [&](const Tensor& values, Rounding rounding) {
-    return encodings::channel_codes(decoded(values), scales, axis, DType::I8,
-                                    static_cast<encodings::Rounding>(rounding));
+    return encodings::channel_codes(decoded(values), scales, axis, DType::I8, rounding);
   };
   const auto values_of = [&](const Tensor& codes) {
     return encodings::scaled(codes, encodings::per_channel(codes, axis, scales));

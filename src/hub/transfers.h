@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <mutex>
 
-#include "core/parallel.h"
+#include "core/job/parallel.h"
 #include "hub/settings.h"
 #include "io/relay.h"
 #include "io/system.h"

@@ -2,7 +2,7 @@
 
 // Running jobs on the cores that the system allows.
 
-#include "core/parallel.h"
+#include "core/job/parallel.h"
 #include "io/os/os.h"
 
 namespace weightcast::io {

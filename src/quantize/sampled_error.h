@@ -9,6 +9,9 @@
 
 namespace weightcast {
 
+/// Rounding to a floating type costs at most an eighth, in the coarsest. More means underflow.
+inline constexpr double most_rounding_error = 0.125;
+
 /// For each type, the squared error that it would give a matrix, over the matrix's own squares.
 /// Both are partly weighted by the importance of each column (in `search`) or of each row, if there
 /// is any. Measured by quantizing runs that are spread over the matrix.

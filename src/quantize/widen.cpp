@@ -56,8 +56,6 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
 
 void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices, Notes& notes,
                            const Context& context) {
-  // Rounding alone costs at most an eighth, in the coarsest type.
-  constexpr double most_error = 0.125;
   std::vector<std::size_t> doubtful;
   for (std::size_t i = 0; i < choices.size(); ++i) {
     const TypeChoice& choice = choices[i];
@@ -83,7 +81,7 @@ void widen_what_underflows(const Model& model, std::vector<TypeChoice>& choices,
       });
   std::vector<std::string> names;
   for (std::size_t k = 0; k < doubtful.size(); ++k) {
-    if (squared_errors[k] <= most_error * most_error) continue;
+    if (squared_errors[k] <= most_rounding_error * most_rounding_error) continue;
     TypeChoice& choice = choices[doubtful[k]];
     choice = {DType::BF16,
               fmt::format("too small for {}", name_of(choice.dtype.value_or(DType::F8_E4M3)))};

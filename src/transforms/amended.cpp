@@ -25,7 +25,7 @@ class Amended final : public TensorSource {
   void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
     rounded_.read(range, out, workspace);
   }
-  std::uint64_t grain() const override { return rounded_.source().grain(); }
+  Element made_from(std::uint64_t index) const override { return {&rounded_, index}; }
   const Encoding* encoding() const override { return rounded_.encoding(); }
 
  private:
@@ -46,7 +46,7 @@ class Decoded final : public FloatSource {
     kernels::read_floats(stored_, first - lead, blocks.span(), workspace);
     std::copy_n(blocks.data() + lead, out.size(), out.data());
   }
-  std::uint64_t grain() const override { return stored_.source().grain(); }
+  Element made_from(std::uint64_t index) const override { return {&stored_, index}; }
 
  private:
   Tensor stored_;

@@ -10,8 +10,7 @@ Tensor encode_as(const Tensor& tensor, const encodings::Scheme& scheme,
                  std::optional<Clamp> clamp) {
   const Tensor peak = encodings::peaks_of(recode(tensor, DType::F32, clamp), std::nullopt);
   const auto encode = [&](const Tensor& values, Rounding rounding) {
-    return scheme.encode(recode(values, DType::F32, clamp),
-                         {peak, static_cast<encodings::Rounding>(rounding)});
+    return scheme.encode(recode(values, DType::F32, clamp), {peak, rounding});
   };
   Encoding encoding = *encode(tensor, Rounding::nearest).encoding();
   const auto values_of = [&](const Tensor& codes) {

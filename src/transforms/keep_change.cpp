@@ -5,9 +5,10 @@
 #include <utility>
 
 #include "core/chunks.h"
-#include "core/once.h"
+#include "core/job/first_pass.h"
 #include "kernels/numbers.h"
 #include "transforms/amended.h"
+#include "transforms/constant.h"
 
 namespace weightcast {
 namespace {
@@ -24,44 +25,49 @@ void read_difference(const Difference& difference, std::uint64_t first, std::spa
 
 class EitherRounding final : public TensorSource {
  public:
-  EitherRounding(Tensor nearest, Tensor unbiased, Difference meant, Difference made_by_nearest)
-      : nearest_(std::move(nearest)),
-        unbiased_(std::move(unbiased)),
-        meant_(std::move(meant)),
-        made_by_nearest_(std::move(made_by_nearest)) {}
+  EitherRounding(Tensor nearest, Tensor unbiased, Tensor choice)
+      : nearest_(std::move(nearest)), unbiased_(std::move(unbiased)), choice_(std::move(choice)) {}
 
   void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
-    const bool is_erased = is_erased_.get([&] {
-      Workspace own;  // So that the sample adds nothing to the caller's loss.
-      return sample_overlap(meant_, made_by_nearest_, usual_runs, own).loses(bearable_loss);
-    });
-    (is_erased ? unbiased_ : nearest_).read(range, out, workspace);
+    const bool is_nearest = rounding_in(choice_, workspace) == Rounding::nearest;
+    (is_nearest ? nearest_ : unbiased_).read(range, out, workspace);
   }
 
-  std::uint64_t grain() const override { return nearest_.source().grain(); }
+  Element made_from(std::uint64_t index) const override { return {&nearest_, index}; }
+  std::vector<Tensor> inputs() const override { return {nearest_, unbiased_, choice_}; }
 
  private:
   Tensor nearest_;
   Tensor unbiased_;
-  Difference meant_;
-  Difference made_by_nearest_;
-  Once<bool> is_erased_;
+  Tensor choice_;
 };
 
 }  // namespace
+
+Tensor choose_rounding(const Tensor& tensor,
+                       const std::function<Tensor(const Tensor& values)>& round_trip) {
+  const std::optional<Amendment> amendment = amendment_of(tensor);
+  if (!amendment) return zeros(DType::F32, {});
+  const Difference meant{decoded(amendment->original), amendment->values};
+  // Both sides are rounded, so that the type's own error cancels.
+  const Difference made{round_trip(meant.before), round_trip(meant.after)};
+  const auto sample = [=](std::size_t /*step*/, std::span<double> is_erased, Workspace& workspace) {
+    is_erased[0] = sample_overlap(meant, made, usual_runs, workspace).loses(bearable_loss) ? 1 : 0;
+  };
+  return measured({}, {{meant.before, meant.after, made.before, made.after}, sample});
+}
 
 Tensor keeping_change(const Tensor& tensor,
                       const std::function<Tensor(const Tensor& values, Rounding)>& encode,
                       const std::function<Tensor(const Tensor& codes)>& values_of) {
   const std::optional<Amendment> amendment = amendment_of(tensor);
   if (!amendment) return encode(tensor, Rounding::nearest);
-  const Difference meant{decoded(amendment->original), amendment->values};
-  const Tensor nearest = encode(meant.after, Rounding::nearest);
-  // Both sides are rounded, so that the type's own error cancels.
-  const Difference made{values_of(encode(meant.before, Rounding::nearest)), values_of(nearest)};
+  const Tensor nearest = encode(amendment->values, Rounding::nearest);
+  const Tensor choice = choose_rounding(
+      tensor, [&](const Tensor& values) { return values_of(encode(values, Rounding::nearest)); });
   return {nearest.dtype(), nearest.shape(),
-          std::make_shared<EitherRounding>(nearest, encode(meant.after, Rounding::unbiased), meant,
-                                           made)};
+          std::make_shared<EitherRounding>(nearest, encode(amendment->values, Rounding::unbiased),
+                                           choice)};
 }
 
 void Overlap::operator+=(const Overlap& other) {

@@ -6,15 +6,19 @@
 #include <cstdint>
 #include <functional>
 
+#include "encodings/rounding.h"
 #include "weightcast/tensor.h"
 
 namespace weightcast {
 
-enum class Rounding : std::uint8_t { nearest, unbiased };
+/// A scalar for `rounding_in`. It says `unbiased` if `tensor` is amended and a first pass over a
+/// sample shows that rounding to nearest would lose over a tenth of its change. `round_trip`
+/// encodes values to nearest and decodes them again.
+Tensor choose_rounding(const Tensor& tensor,
+                       const std::function<Tensor(const Tensor& values)>& round_trip);
 
-/// Encodes `tensor` by rounding to nearest. If it is amended and a sample shows that this would
-/// lose over a tenth of its change, rounds without bias instead. The sample is taken on the first
-/// read. `values_of` turns the result of `encode` into weights, if it is codes that need a scale.
+/// Encodes `tensor` with the rounding that `choose_rounding` finds. `values_of` turns the result of
+/// `encode` into weights, if it is codes that need a scale.
 Tensor keeping_change(
     const Tensor& tensor, const std::function<Tensor(const Tensor& values, Rounding)>& encode,
     const std::function<Tensor(const Tensor& codes)>& values_of = std::identity());

@@ -33,7 +33,8 @@ class MovedCodes final : public TensorSource {
     workspace.loss.clamped += clamped;
   }
 
-  std::uint64_t grain() const override { return change_.after.source().grain(); }
+  Element made_from(std::uint64_t index) const override { return {&change_.after, index}; }
+  std::vector<Tensor> inputs() const override { return {change_.after, change_.before, blocks_}; }
 
  private:
   Tensor blocks_;

@@ -96,7 +96,7 @@ class Recoder final : public TensorSource {
     }
   }
 
-  std::uint64_t grain() const override { return original_.source().grain(); }
+  Element made_from(std::uint64_t index) const override { return {&original_, index}; }
 
  private:
   void recode_tile(std::span<const T> values, std::uint64_t first, std::byte* out,

@@ -32,7 +32,10 @@ class Gather final : public TensorSource {
     }
   }
 
-  std::uint64_t grain() const override { return original_.source().grain(); }
+  Element made_from(std::uint64_t index) const override {
+    return {&original_, start_of_(index / run_) + index % run_};
+  }
+  std::vector<Tensor> inputs() const override { return {original_}; }
   std::string_view obstacle() const override { return original_.source().obstacle(); }
 
  private:

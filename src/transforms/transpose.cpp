@@ -25,7 +25,7 @@ class Transposition final : public TensorSource {
   void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
     view_.read(range, out, workspace);
   }
-  std::uint64_t grain() const override { return view_.source().grain(); }
+  std::vector<Tensor> inputs() const override { return {view_}; }
   std::string_view obstacle() const override { return original_.source().obstacle(); }
 
  private:

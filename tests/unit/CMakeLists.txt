@@ -18,7 +18,7 @@ target_link_libraries(kernel_digests PRIVATE weightcast weightcast_internals)
 
 # What runs on the executor's threads, again under ThreadSanitizer. These objects take the place of
 # their twins in the library, which saves compiling all of it twice.
-set(threaded core/* io/* encodings/* transforms/* adapters/merge/patched convert/execute)
+set(threaded core/* io/* encodings/* transforms/* adapters/merge/patched convert/execute/*)
 list(TRANSFORM threaded REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cpp")
 file(GLOB_RECURSE threaded CONFIGURE_DEPENDS ${threaded})
 add_library(raced OBJECT EXCLUDE_FROM_ALL ${threaded})
@@ -27,7 +27,7 @@ target_link_libraries(raced PUBLIC weightcast weightcast_internals)
 target_compile_options(raced PUBLIC -fsanitize=thread -O0 -g1)
 target_link_options(raced PUBLIC -fsanitize=thread)
 
-add_executable(raced_tests EXCLUDE_FROM_ALL execute_test.cpp)
+add_executable(raced_tests EXCLUDE_FROM_ALL execute_test.cpp shared_reads_test.cpp)
 target_link_libraries(raced_tests PRIVATE raced GTest::gmock GTest::gtest_main)
 add_executable(raced_command EXCLUDE_FROM_ALL $<TARGET_OBJECTS:weightcast_command>)
 target_link_libraries(raced_command PRIVATE raced)

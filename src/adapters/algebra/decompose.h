@@ -3,7 +3,7 @@
 // Low-rank approximation by singular values, for `lora resize` and `lora extract`.
 
 #include "adapters/change.h"
-#include "core/parallel.h"
+#include "core/job/parallel.h"
 #include "weightcast/lora.h"
 
 namespace weightcast::adapters {

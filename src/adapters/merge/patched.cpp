@@ -5,9 +5,8 @@
 #include <map>
 #include <utility>
 
-#include "core/chunks.h"
 #include "core/float_source.h"
-#include "core/once.h"
+#include "encodings/pass_over.h"
 #include "kernels/kernels.h"
 #include "kernels/numbers.h"
 #include "transforms/amended.h"
@@ -126,7 +125,7 @@ class Sum final : public FloatSource {
     std::visit(Adder{first, out, scale_, *cache_, workspace}, change_);
     require_finite_result(out);
   }
-  std::uint64_t grain() const override { return weight_.source().grain(); }
+  std::vector<Tensor> inputs() const override { return {weight_}; }
 
  private:
   Tensor weight_;
@@ -139,18 +138,19 @@ class Sum final : public FloatSource {
 /// that result by `strength`.
 class Renormed final : public FloatSource {
  public:
-  Renormed(Tensor weight, Tensor sum, Magnitude magnitude, double strength)
+  Renormed(Tensor weight, Tensor sum, const Magnitude& magnitude, double strength)
       : weight_(std::move(weight)),
         sum_(std::move(sum)),
-        magnitude_(std::move(magnitude)),
         strength_(static_cast<float>(strength)),
-        count_(magnitude_.lengths.elements()),
-        run_((magnitude_.is_per_input ? columns_of(sum_.shape()) : sum_.elements()) / count_) {}
+        count_(magnitude.lengths.elements()),
+        run_((magnitude.is_per_input ? columns_of(sum_.shape()) : sum_.elements()) / count_),
+        ratios_(ratios_to(magnitude.lengths)) {}
 
   void fill(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
-    const std::vector<float>& ratios = ratios_.get([&] { return measure(); });
+    const Scratch<float> ratios(workspace, count_);
+    kernels::read_floats(ratios_, 0, ratios.span(), workspace);
     kernels::read_floats(sum_, first, out, workspace);
-    for_each_value(first, out, [&](float& value, std::uint64_t k) { value *= ratios[k]; });
+    for_each_value(first, out, [&](float& value, std::uint64_t k) { value *= ratios.data()[k]; });
     if (strength_ != 1) {
       const Scratch<float> before(workspace, out.size());
       kernels::read_floats(weight_, first, before.span(), workspace);
@@ -160,44 +160,41 @@ class Renormed final : public FloatSource {
     }
     require_finite_result(out);
   }
-  std::uint64_t grain() const override { return weight_.source().grain(); }
+  std::vector<Tensor> inputs() const override { return {weight_, sum_, ratios_}; }
 
  private:
   /// `work` is also told which of the lengths the value counts towards.
-  template <typename Work>
-  void for_each_value(std::uint64_t first, std::span<float> values, const Work& work) const {
+  template <typename T, typename Work>
+  void for_each_value(std::uint64_t first, std::span<T> values, const Work& work) const {
     for (std::uint64_t k = first / run_ % count_, left = run_ - first % run_; !values.empty();) {
       const std::size_t count = std::min<std::uint64_t>(left, values.size());
-      for (float& value : values.first(count)) work(value, k);
+      for (T& value : values.first(count)) work(value, k);
       values = values.subspan(count);
       k = k + 1 == count_ ? 0 : k + 1;
       left = run_;
     }
   }
 
-  std::vector<float> measure() const {
-    Workspace workspace;
-    std::vector<double> squares(count_);
-    for (const Range range : chunks_of(sum_)) {
-      const Scratch<float> values(workspace, range.count);
-      kernels::read_floats(sum_, range.first, values.span(), workspace);
-      for_each_value(range.first, values.span(),
-                     [&](double value, std::uint64_t k) { squares[k] += value * value; });
-    }
-    std::vector<float> ratios = to_floats(magnitude_.lengths);
-    for (std::size_t k = 0; k < count_; ++k) {
-      ratios[k] = squares[k] == 0 ? 0 : static_cast<float>(ratios[k] / std::sqrt(squares[k]));
-    }
-    return ratios;
+  /// The stored lengths over those of the sum, which take a first pass.
+  Tensor ratios_to(const Tensor& lengths) const {
+    FirstPass pass = pass_over(sum_, [this](std::uint64_t first, auto values, auto squares) {
+      for_each_value(first, values, [&](double value, auto k) { squares[k] += value * value; });
+    });
+    pass.finish = [lengths](std::span<double> squares) {
+      std::ranges::transform(squares, to_floats(lengths), squares.begin(),
+                             [](double square, double length) {
+                               return square == 0 ? 0 : length / std::sqrt(square);
+                             });
+    };
+    return measured({count_}, std::move(pass));
   }
 
   Tensor weight_;
   Tensor sum_;
-  Magnitude magnitude_;
   float strength_;
   std::uint64_t count_;
   std::uint64_t run_;
-  Once<std::vector<float>> ratios_;
+  Tensor ratios_;
 };
 
 Tensor sum_of(const Tensor& weight, const Change& change, double scale,

@@ -58,7 +58,7 @@ class SignFlip final : public TensorSource {
     }
   }
 
-  std::uint64_t grain() const override { return original_.source().grain(); }
+  Element made_from(std::uint64_t index) const override { return {&original_, index}; }
 
  private:
   Tensor original_;

@@ -26,6 +26,7 @@ class CheckedBytes final : public ByteSource, public std::enable_shared_from_thi
   CheckedBytes(SharedBytes bytes, std::uint32_t crc, std::string label);
 
   std::uint64_t size() const override { return bytes_->size(); }
+  std::vector<Tensor> passes() const override { return bytes_->passes(); }
   const SharedBytes& unchecked() const { return bytes_; }
 
   /// Reads what is not yet counted in `range`. Throws if that completes a CRC that does not match.

@@ -10,10 +10,12 @@
 
 #include "core/chunks.h"
 #include "core/fail.h"
+#include "core/job/first_pass.h"
 #include "core/once.h"
 #include "core/text/text.h"
 #include "io/output/hidden.h"
 #include "io/output/staged_file.h"
+#include "io/relay.h"
 
 namespace weightcast::io {
 
@@ -90,11 +92,14 @@ class InflatedSource final : public ByteSource {
       : deflated_(std::move(deflated)), size_(size), spill_(std::move(spill)) {}
 
   std::uint64_t size() const override { return size_; }
+  std::vector<Tensor> passes() const override {
+    return size_ > step ? std::vector{inflation_} : std::vector<Tensor>();
+  }
 
  private:
   void read_inside(std::uint64_t offset, std::span<std::byte> out) const override {
     if (offset + out.size() > step) {
-      const std::uint64_t start = spilled_at_.get([&] { return inflate_all(); });
+      const std::uint64_t start = spilled_at();
       return spill_->file().read(start + offset, out);
     }
     std::vector<std::byte> head(offset + out.size());
@@ -102,11 +107,16 @@ class InflatedSource final : public ByteSource {
     std::ranges::copy(std::span(head).subspan(offset, out.size()), out.begin());
   }
 
+  std::uint64_t spilled_at() const {
+    return spilled_at_.get([&] { return inflate_all(); });
+  }
+
   std::uint64_t inflate_all() const {
     const std::uint64_t start = spill_->reserve(size_);
     Inflater inflater(*deflated_);
     std::vector<std::byte> buffer;
     for (const Range range : cut(size_, step)) {
+      AmbientContext::get().throw_if_cancelled();
       buffer.resize(range.count);
       inflater.fill(buffer);
       spill_->file().write(start + range.first, buffer);
@@ -118,6 +128,7 @@ class InflatedSource final : public ByteSource {
   std::uint64_t size_;
   std::shared_ptr<Spill> spill_;
   Once<std::uint64_t> spilled_at_;
+  Tensor inflation_ = measured({0}, {{}, [this](auto&&...) { spilled_at(); }});
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "convert/survival.h"
+#include "convert/execute/survival.h"
 
 #include <cmath>
 
@@ -10,15 +10,20 @@ namespace weightcast {
 namespace {
 
 std::vector<Overlap> overlaps_in(const Plan& plan, std::uint64_t runs, const Context& context) {
-  const std::vector<ChunkedTensor> to_read(plan.patched.size(), {1, 1, runs * run_length});
+  std::vector<ChunkedTensor> to_read;
+  for (const PatchedTensor& tensor : plan.patched) {
+    to_read.push_back({1, 1, runs * run_length, {tensor.exact, tensor.stored}, tensor.name});
+  }
   return chunk_pass<Overlap>(
-      "measuring", to_read, context, [&](std::size_t i, Range /*all*/, Workspace& workspace) {
+      "measuring", to_read, context,
+      [&](std::size_t i, Range /*all*/, Workspace& workspace) {
         const PatchedTensor& tensor = plan.patched[i];
         return on_tensor(plan.input, tensor.name, [&] {
           return sample_overlap({tensor.original, tensor.exact}, {tensor.original, tensor.stored},
                                 runs, workspace);
         });
-      });
+      },
+      plan.input);
 }
 
 Overlap total_of(const std::vector<Overlap>& overlaps) {
