@@ -12,6 +12,7 @@
 #include "families/layouts/sampling.h"
 #include "io/files.h"
 #include "io/input.h"
+#include "open/folders/beside.h"
 #include "open/folders/file_names.h"
 
 namespace weightcast {
@@ -78,14 +79,9 @@ void require_config_agrees(const Model& model, const fs::path& file) {
 
 /// The file that says what the weights at this path predict; empty if there is none.
 fs::path prediction_file_for(const fs::path& file) {
-  std::vector<fs::path> places{fs::path(file).replace_extension(".yaml"),
-                               fs::path(file).replace_extension(".yml")};
-  if (file.parent_path().filename() == "unet") {
-    places.push_back(file.parent_path().parent_path() / scheduler_path);
-  }
-  const auto found = std::ranges::find_if(
-      places, [](const fs::path& place) { return io::local_files().is_file(place); });
-  return found == places.end() ? fs::path() : *found;
+  const std::vector<fs::path> yamls = yamls_beside(io::local_files(), {file});
+  if (!yamls.empty()) return yamls.front();
+  return scheduler_beside(io::local_files(), file.parent_path()).value_or("");
 }
 
 Json prediction_in(const fs::path& path) {

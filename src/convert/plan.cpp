@@ -51,15 +51,32 @@ void embed_configs(Model& model) {
   for (const CarriedFile& file : carried_files) embed(file.name, file.key);
 }
 
+/// Refuses an output that cannot hold the model, whatever is done to it.
+Sink sink_for(const Model& model, const fs::path& output, const ConvertOptions& options) {
+  const Format& format = output_format(output, options.format);
+  if (output.empty()) fail<UsageError>("the output has no name");
+  const std::optional<FileName> name = parse_file_name(path_text(output.filename()));
+  if (name && name->shards > 1 && !model.origin.is_raw) {
+    fail<UsageError>(
+        "{} is named as one shard, but would get the whole model; write {}{} with --shard-size",
+        path_label(output), printable(name->base), name->extension);
+  }
+  if (options.shard_size > 0 && format.writer->sharding == Sharding::none) {
+    fail<UsageError>("{} cannot be sharded", format.name);
+  }
+  return {Sink::Kind::files, &format, !output.has_filename()};
+}
+
 class Planner {
  public:
-  Planner(const Model& model, const fs::path& output, const ConvertOptions& options,
-          const Context& context)
+  Planner(const Model& model, Conversion conversion, const fs::path& output,
+          const ConvertOptions& options, const Context& context)
       : source_(model),
         options_(options),
         context_(context),
         format_(output_format(output, options.format)),
-        writer_(*format_.writer) {
+        writer_(*format_.writer),
+        conversion_(std::move(conversion)) {
     plan_.input = model.origin.path;
     plan_.format = format_.name;
     plan_.folder = !output.has_filename();
@@ -67,10 +84,7 @@ class Planner {
     plan_.force = options.force;
   }
 
-  Plan run(SizeBudget* budget = nullptr) {
-    check_output_suits_model();
-    conversion_ =
-        prepare(source_, options_, {Sink::Kind::files, &format_, plan_.folder}, context_, budget);
+  Plan run() {
     plan_.notes = std::move(conversion_.notes);
     plan_.merges = std::move(conversion_.merges);
     plan_.patched = patches_in(conversion_.records);
@@ -102,20 +116,6 @@ class Planner {
   }
 
  private:
-  void check_output_suits_model() const {
-    if (plan_.output.empty()) fail<UsageError>("the output has no name");
-    const std::optional<FileName> name =
-        parse_file_name(plan_.folder ? "" : path_text(plan_.output.filename()));
-    if (name && name->shards > 1 && !source_.origin.is_raw) {
-      fail<UsageError>(
-          "{} is named as one shard, but would get the whole model; write {}{} with --shard-size",
-          path_label(plan_.output), printable(name->base), name->extension);
-    }
-    if (options_.shard_size > 0 && writer_.sharding == Sharding::none) {
-      fail<UsageError>("{} cannot be sharded", format_.name);
-    }
-  }
-
   void add_components(const Model& bundle) {
     std::size_t placed = 0;
     for (const Component& component : bundle.components) {
@@ -245,6 +245,43 @@ class Planner {
   Plan plan_;
 };
 
+/// Prepares once, and then chooses types and lays them out until the output, headers and padding
+/// included, is within `options.size`.
+Plan plan_to_size(const Model& model, const fs::path& output, ConvertOptions options,
+                  const Context& context) {
+  if (!options.type.empty()) {
+    fail<UsageError>("--size chooses the types, so leave out --type; --rule can still fix some");
+  }
+  options.type = SizeBudget::widest;
+  const Sink sink = sink_for(model, output, options);
+  Preparation preparation(model, options, sink, context);
+  preparation.arrange(options, sink);
+  SizeBudget budget;
+  const auto attempt = [&](const Context& told) {
+    return Planner(model, preparation.finish(options, told, &budget), output, options, told).run();
+  };
+  Context quiet = context;
+  quiet.on_warning = nullptr;
+  const std::uint64_t smallest = attempt(quiet).output_bytes();
+  if (smallest > options.size) {
+    fail<UsageError>("--size {} ({}) cannot be met; the smallest that can is --size {} ({})",
+                     options.size, size_text(options.size), smallest, size_text(smallest));
+  }
+  std::uint64_t spare = options.size - smallest;
+  // Wider types can take more shards, and so more headers, so a plan that is too large is made
+  // again with less to spare. With nothing to spare, the plan is the smallest one above.
+  for (std::uint64_t haste = 1;; haste *= 2) {
+    budget.spare = spare;
+    Plan plan = attempt(haste == 1 ? context : quiet);
+    if (plan.output_bytes() <= options.size) return plan;
+    if (spare == 0) {
+      fail<UsageError>("--size {} cannot be met; the smallest that can is --size {}", options.size,
+                       plan.output_bytes());
+    }
+    spare -= std::min(spare, haste * (plan.output_bytes() - options.size));
+  }
+}
+
 }  // namespace
 
 std::uint64_t Plan::input_bytes() const {
@@ -265,10 +302,9 @@ Plan plan(const Model& model, const fs::path& output, const ConvertOptions& opti
   for (const Lora& lora : options.loras) io::spare(lora.weights.origin.files);
   spare_like_folder(options.like, model.origin.path);
   if (writes_graphs(model, output, options)) return plan_graphs(model, output, options, context);
-  if (options.size == 0) return Planner(model, output, options, context).run();
-  return plan_to_size(options, context, [&](const auto& with_type, auto& budget, const auto& told) {
-    return Planner(model, output, with_type, told).run(&budget);
-  });
+  if (options.size > 0) return plan_to_size(model, output, options, context);
+  const Sink sink = sink_for(model, output, options);
+  return Planner(model, prepare(model, options, sink, context), output, options, context).run();
 }
 
 }  // namespace weightcast

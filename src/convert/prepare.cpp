@@ -71,125 +71,106 @@ void require_one_model(const Model& model) {
       path_label(model.origin.path), fmt::join(names, ", "));
 }
 
-class Preparer {
- public:
-  Preparer(const Model& model, const ConvertOptions& options, const Sink& sink,
-           const Context& context)
-      : source_(model), options_(options), sink_(sink), context_(context) {
-    conversion_.notes = model.origin.notes;
-  }
-
-  Conversion run(SizeBudget* budget) && {
-    require_options_apply(options_, sink_.kind);
-    if (!options_.loras.empty()) merge_loras();
-    if (selects_tensors(options_)) select_tensors();
-    if (sink_.kind == Sink::Kind::files) {
-      arrange_for_files();
-    } else if (!options_.layout.empty()) {
-      arrange_for_memory();
-    }
-    if (!options_.renames.empty()) edited_ = rename(model(), options_.renames, context_);
-    choose_types(budget);
-    return std::move(conversion_);
-  }
-
- private:
-  /// A model of many tensors is slow to copy, so the source stands in until a step changes it.
-  const Model& model() const { return edited_ ? *edited_ : source_; }
-
-  void merge_loras() {
-    Merged merged = merge(model(), options_.loras, options_.allow_unmatched, context_);
-    edited_ = std::move(merged.model);
-    conversion_.merges = std::move(merged.reports);
-    for (const MergeReport& report : conversion_.merges) {
-      conversion_.notes.add_all(report.notes, lora_label(report));
-    }
-  }
-
-  void select_tensors() {
-    Model selected = select(model(), options_.include, options_.exclude, context_);
-    if (sink_.is_folder) conversion_.gaps = gaps_in(selected, model(), context_);
-    edited_ = std::move(selected);
-  }
-
-  void arrange_for_files() {
-    const Container container =
-        Storage{std::string(sink_.format->name), sink_.is_folder}.container();
-    if (container == Container::gguf) leave_out_kernel_choices();
-    located(path_label(source_.origin.path), [&] { arrange_in(container, sink_.is_folder); });
-    if (!sink_.is_folder) require_one_model(model());
-  }
-
-  /// The layouts of Hugging Face's libraries come with the config of a folder, if that can be had.
-  void arrange_for_memory() {
-    const std::string layout = lowercase(options_.layout);
-    if (layout != "diffusers" && layout != "transformers") {
-      return arrange_in(Container::file, false);
-    }
-    try {
-      arrange_in(Container::folder, true);
-    } catch (const UsageError&) {
-      // A fault other than a missing config throws again.
-      arrange_in(Container::file, false);
-    } catch (const UnsupportedError&) {
-      arrange_in(Container::file, false);
-    }
-  }
-
-  /// Changes nothing if it throws.
-  void arrange_in(Container container, bool to_folder) {
-    Notes notes;
-    Arranged arranged = arrange(model(), options_, container, to_folder, notes, context_);
-    conversion_.notes.add_all(notes);
-    conversion_.loader = arranged.loader;
-    if (!arranged.model) return;
-    conversion_.is_rearranged = !std::ranges::equal(arranged.model->tensors(), model().tensors(),
-                                                    {}, &NamedTensor::name, &NamedTensor::name);
-    edited_ = std::move(arranged.model);
-  }
-
-  /// ComfyUI's newer files hold JSON that picks an attention kernel, as bytes that GGUF lacks.
-  void leave_out_kernel_choices() {
-    const auto is_weights = [](const std::string& name) {
-      return !name.ends_with(".comfy_attention.config");
-    };
-    if (std::ranges::all_of(model().tensors(), is_weights, &NamedTensor::name)) return;
-    conversion_.notes.add("left out ComfyUI's choices of attention kernels, which are no weights");
-    edited_ = filter(model(), is_weights);
-  }
-
-  /// A graph chooses its types as it is laid out, since they depend on the operators.
-  void choose_types(SizeBudget* budget) {
-    static const Writer holds_all{.holds = [](DType /*any*/) { return true; },
-                                  .holds_encodings = true};
-    static const Format memory{.name = "memory", .writer = &holds_all};
-    const bool is_asked = !options_.type.empty() || !options_.rules.empty() || options_.clamp;
-    if (sink_.kind == Sink::Kind::files || (sink_.kind == Sink::Kind::memory && is_asked)) {
-      conversion_.model =
-          retype(model(), sink_.format != nullptr ? *sink_.format : memory, options_,
-                 conversion_.loader, budget, conversion_.records, conversion_.notes, context_);
-    } else {
-      conversion_.model = edited_ ? std::move(*edited_) : Model(source_);
-    }
-  }
-
-  const Model& source_;
-  const ConvertOptions& options_;
-  const Sink& sink_;
-  const Context& context_;
-  std::optional<Model> edited_;
-  Conversion conversion_;
-};
-
 }  // namespace
 
 std::string lora_label(const MergeReport& report) {
   return report.lora.empty() ? "the LoRA" : path_label(report.lora);
 }
 
+Preparation::Preparation(const Model& model, const ConvertOptions& options, const Sink& sink,
+                         const Context& context)
+    : source_(model), context_(context), sink_(sink) {
+  require_options_apply(options, sink.kind);
+  so_far_.notes = model.origin.notes;
+  if (!options.loras.empty()) merge_loras(options);
+  if (!selects_tensors(options)) return;
+  Model selected = select(current(), options.include, options.exclude, context);
+  if (sink.is_folder) so_far_.gaps = gaps_in(selected, current(), context);
+  edited_ = std::move(selected);
+}
+
+void Preparation::merge_loras(const ConvertOptions& options) {
+  Merged merged = merge(current(), options.loras, options.allow_unmatched, context_);
+  edited_ = std::move(merged.model);
+  so_far_.merges = std::move(merged.reports);
+  for (const MergeReport& report : so_far_.merges) {
+    so_far_.notes.add_all(report.notes, lora_label(report));
+  }
+}
+
+void Preparation::arrange(const ConvertOptions& options, const Sink& sink) {
+  sink_ = sink;
+  if (sink.kind == Sink::Kind::files) {
+    const Container container = Storage{std::string(sink.format->name), sink.is_folder}.container();
+    if (container == Container::gguf) leave_out_kernel_choices();
+    located(path_label(source_.origin.path), [&] { arrange_in(container, sink.is_folder, options); });
+    if (!sink.is_folder) require_one_model(current());
+  } else if (!options.layout.empty()) {
+    arrange_for_memory(options);
+  }
+  if (!options.renames.empty()) edited_ = rename(current(), options.renames, context_);
+}
+
+/// The layouts of Hugging Face's libraries come with the config of a folder, if that can be had.
+void Preparation::arrange_for_memory(const ConvertOptions& options) {
+  const std::string layout = lowercase(options.layout);
+  if (layout != "diffusers" && layout != "transformers") {
+    return arrange_in(Container::file, false, options);
+  }
+  try {
+    arrange_in(Container::folder, true, options);
+  } catch (const UsageError&) {
+    // A fault other than a missing config throws again.
+    arrange_in(Container::file, false, options);
+  } catch (const UnsupportedError&) {
+    arrange_in(Container::file, false, options);
+  }
+}
+
+/// Changes nothing if it throws.
+void Preparation::arrange_in(Container container, bool to_folder, const ConvertOptions& options) {
+  Notes notes;
+  Arranged arranged = weightcast::arrange(current(), options, container, to_folder, notes, context_);
+  so_far_.notes.add_all(notes);
+  so_far_.loader = arranged.loader;
+  if (!arranged.model) return;
+  so_far_.is_rearranged = !std::ranges::equal(arranged.model->tensors(), current().tensors(), {},
+                                              &NamedTensor::name, &NamedTensor::name);
+  edited_ = std::move(arranged.model);
+}
+
+/// ComfyUI's newer files hold JSON that picks an attention kernel, as bytes that GGUF lacks.
+void Preparation::leave_out_kernel_choices() {
+  const auto is_weights = [](const std::string& name) {
+    return !name.ends_with(".comfy_attention.config");
+  };
+  if (std::ranges::all_of(current().tensors(), is_weights, &NamedTensor::name)) return;
+  so_far_.notes.add("left out ComfyUI's choices of attention kernels, which are no weights");
+  edited_ = filter(current(), is_weights);
+}
+
+/// A graph chooses its types as it is laid out, since they depend on the operators.
+Conversion Preparation::finish(const ConvertOptions& options, const Context& context,
+                               SizeBudget* budget) const {
+  static const Writer holds_all{.holds = [](DType /*any*/) { return true; },
+                                .holds_encodings = true};
+  static const Format memory{.name = "memory", .writer = &holds_all};
+  const bool is_asked = !options.type.empty() || !options.rules.empty() || options.clamp;
+  Conversion result = so_far_;
+  if (sink_.kind == Sink::Kind::files || (sink_.kind == Sink::Kind::memory && is_asked)) {
+    result.model = retype(current(), sink_.format != nullptr ? *sink_.format : memory, options,
+                          result.loader, budget, result.records, result.notes, context);
+  } else {
+    result.model = current();
+  }
+  return result;
+}
+
 Conversion prepare(const Model& model, const ConvertOptions& options, const Sink& sink,
-                   const Context& context, SizeBudget* budget) {
-  return Preparer(model, options, sink, context).run(budget);
+                   const Context& context) {
+  Preparation preparation(model, options, sink, context);
+  preparation.arrange(options, sink);
+  return preparation.finish(options, context);
 }
 
 }  // namespace weightcast

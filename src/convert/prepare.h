@@ -3,6 +3,7 @@
 // The steps that every conversion shares, whether it ends in weight files, a graph or memory.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -44,9 +45,40 @@ inline bool selects_tensors(const ConvertOptions& options) {
 /// How messages name the adapter, which has no path if it came from memory.
 std::string lora_label(const MergeReport& report);
 
-/// Merges, selects, arranges, renames and retypes. Throws `UsageError` for an option that the sink
-/// does not take. `budget` is null unless the options have a size.
+/// The steps of a conversion, in order. A copy goes on from where its original stands, so several
+/// outputs or several tries share the earlier steps.
+class Preparation {
+ public:
+  /// Merges and selects. Throws `UsageError` for an option that the sink does not take.
+  Preparation(const Model& model, const ConvertOptions& options, const Sink& sink,
+              const Context& context);
+
+  /// Arranges and renames.
+  void arrange(const ConvertOptions& options, const Sink& sink);
+
+  /// Chooses the types. `budget` is null unless the options have a size.
+  Conversion finish(const ConvertOptions& options, const Context& context,
+                    SizeBudget* budget = nullptr) const;
+
+ private:
+  /// A model of many tensors is slow to copy, so the source stands in until a step changes it.
+  const Model& current() const { return edited_ ? *edited_ : source_; }
+
+  void merge_loras(const ConvertOptions& options);
+  void arrange_for_memory(const ConvertOptions& options);
+  void arrange_in(Container container, bool to_folder, const ConvertOptions& options);
+  void leave_out_kernel_choices();
+
+  const Model& source_;
+  const Context& context_;
+  Sink sink_;
+  std::optional<Model> edited_;
+  /// All but the model and its records.
+  Conversion so_far_;
+};
+
+/// All the steps in one call.
 Conversion prepare(const Model& model, const ConvertOptions& options, const Sink& sink,
-                   const Context& context, SizeBudget* budget = nullptr);
+                   const Context& context);
 
 }  // namespace weightcast

@@ -165,36 +165,4 @@ void SizeBudget::assign(const Model& model, std::vector<TypeChoice>& choices,
   if (requantized > 0) notes.add(requantizing_note(requantized));
 }
 
-Plan plan_to_size(
-    const ConvertOptions& options, const Context& context,
-    const std::function<Plan(const ConvertOptions&, SizeBudget&, const Context&)>& make_plan) {
-  if (!options.type.empty()) {
-    fail<UsageError>("--size chooses the types, so leave out --type; --rule can still fix some");
-  }
-  ConvertOptions with_type = options;
-  with_type.type = SizeBudget::stand_in;
-  Context quiet = context;
-  quiet.on_warning = nullptr;
-
-  SizeBudget budget;
-  const std::uint64_t smallest = make_plan(with_type, budget, quiet).output_bytes();
-  if (smallest > options.size) {
-    fail<UsageError>("--size {} ({}) cannot be met; the smallest that can is --size {} ({})",
-                     options.size, size_text(options.size), smallest, size_text(smallest));
-  }
-  std::uint64_t spare = options.size - smallest;
-  // Wider types can take more shards, and so more headers, so a plan that is too large is made
-  // again with less to spare. With nothing to spare, the plan is the smallest one above.
-  for (std::uint64_t haste = 1;; haste *= 2) {
-    budget.spare = spare;
-    Plan plan = make_plan(with_type, budget, haste == 1 ? context : quiet);
-    if (plan.output_bytes() <= options.size) return plan;
-    if (spare == 0) {
-      fail<UsageError>("--size {} cannot be met; the smallest that can is --size {}", options.size,
-                       plan.output_bytes());
-    }
-    spare -= std::min(spare, haste * (plan.output_bytes() - options.size));
-  }
-}
-
 }  // namespace weightcast

@@ -3,7 +3,6 @@
 // --size: chooses each tensor's type so that the output fits a number of bytes.
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,8 +17,8 @@ namespace weightcast {
 /// that a conversion tries, and measures the errors only once.
 class SizeBudget {
  public:
-  /// The type to plan with. The tensors that it would quantize are those whose type is free.
-  static constexpr std::string_view stand_in = "q8_0";
+  /// The budget chooses the types of the tensors that this type would quantize.
+  static constexpr std::string_view widest = "q8_0";
 
   /// The bytes that the tensors may take beyond their smallest types. If this is not set, they get
   /// the smallest types and nothing is measured.
@@ -47,10 +46,5 @@ class SizeBudget {
   std::vector<Item> items_;
   bool is_measured_ = false;
 };
-
-/// Plans with a budget until the output, headers and padding included, is within `options.size`.
-Plan plan_to_size(
-    const ConvertOptions& options, const Context& context,
-    const std::function<Plan(const ConvertOptions&, SizeBudget&, const Context&)>& make_plan);
 
 }  // namespace weightcast

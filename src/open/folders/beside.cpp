@@ -78,35 +78,47 @@ void add_config_beside(const Opening& opening, const fs::path& file, Model& stor
   }
 }
 
-void add_scheduler_beside(const Opening& opening, const fs::path& folder, Model& unet) {
-  const io::Files& files = opening.files;
+std::optional<fs::path> scheduler_beside(const io::Files& files, const fs::path& folder) {
   const fs::path named = folder.has_filename() ? folder : folder.parent_path();
   const fs::path own = named.filename() == "unet" ? named : files.real_path(named / "");
-  const fs::path pipeline = own.parent_path();
-  if (own.filename() != "unet" || !files.exists(pipeline / scheduler_path)) return;
-  const io::ConfinedFiles around(files, pipeline, unet.origin.files.front());
-  unet.metadata[component_config_key("scheduler")] = around.read_text(pipeline / scheduler_path);
+  const fs::path scheduler = own.parent_path() / scheduler_path;
+  if (own.filename() != "unet" || !files.exists(scheduler)) return std::nullopt;
+  return scheduler;
+}
+
+std::vector<fs::path> yamls_beside(const io::Files& files, const std::vector<fs::path>& places) {
+  std::vector<fs::path> yamls;
+  for (fs::path yaml : places) {
+    for (const char* extension : {".yaml", ".yml"}) {
+      if (files.is_file(yaml.replace_extension(extension))) yamls.push_back(yaml);
+    }
+  }
+  return yamls;
+}
+
+void add_scheduler_beside(const Opening& opening, const fs::path& folder, Model& unet) {
+  const std::optional<fs::path> scheduler = scheduler_beside(opening.files, folder);
+  if (!scheduler) return;
+  const fs::path pipeline = scheduler->parent_path().parent_path();
+  const io::ConfinedFiles around(opening.files, pipeline, unet.origin.files.front());
+  unet.metadata[component_config_key("scheduler")] = around.read_text(*scheduler);
 }
 
 Model with_yaml_beside(const Opening& opening, const fs::path& file, Model checkpoint) {
-  for (fs::path yaml : io::places_linked_from(file)) {
-    for (const char* extension : {".yaml", ".yml"}) {
-      if (!opening.files.is_file(yaml.replace_extension(extension))) continue;
-      const std::vector<Part> parts = find_parts(checkpoint, opening.context);
-      if (parts.empty() || !can_predict_v(checkpoint, parts.front())) return checkpoint;
-      const std::string text =
-          io::ConfinedFiles(opening.files, yaml.parent_path(), file).read_text(yaml);
-      const std::string_view prediction =
-          located(path_label(yaml), [&] { return prediction_in_yaml(text); });
-      // A YAML that says epsilon is often a copy of the default one, so what the checkpoint itself
-      // states overrules it.
-      const bool is_stated =
-          stated_sampling(checkpoint, parts.front()).contains(prediction_setting);
-      if (prediction != "v" && (prediction.empty() || is_stated)) continue;
-      checkpoint = with_prediction(checkpoint, prediction);
-      checkpoint.origin.notes.add("took what the model predicts from " + path_label(yaml));
-      return checkpoint;
-    }
+  for (const fs::path& yaml : yamls_beside(opening.files, io::places_linked_from(file))) {
+    const std::vector<Part> parts = find_parts(checkpoint, opening.context);
+    if (parts.empty() || !can_predict_v(checkpoint, parts.front())) return checkpoint;
+    const std::string text =
+        io::ConfinedFiles(opening.files, yaml.parent_path(), file).read_text(yaml);
+    const std::string_view prediction =
+        located(path_label(yaml), [&] { return prediction_in_yaml(text); });
+    // A YAML that says epsilon is often a copy of the default one, so what the checkpoint itself
+    // states overrules it.
+    const bool is_stated = stated_sampling(checkpoint, parts.front()).contains(prediction_setting);
+    if (prediction != "v" && (prediction.empty() || is_stated)) continue;
+    checkpoint = with_prediction(checkpoint, prediction);
+    checkpoint.origin.notes.add("took what the model predicts from " + path_label(yaml));
+    break;
   }
   return checkpoint;
 }
