@@ -204,8 +204,7 @@ Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options, N
   }
 }
 
-void name_architecture(Model& model, bool replaces, const Context& context) {
-  const std::vector<Part> parts = find_parts(model, context);
+void name_architecture(Model& model, const std::vector<Part>& parts, bool replaces) {
   if (parts.empty() || parts.front().family->purpose != Purpose::denoiser ||
       !model.components.empty()) {
     return;
@@ -295,8 +294,9 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
   if (layout != "keep" && result.model->components.empty()) {
     carry_settings(arranger.model(), arranger.main(), to_folder, *result.model, notes, context);
   }
+  result.parts = find_parts(*result.model, context);
   if (container == Container::gguf) {
-    name_architecture(*result.model, has_target, context);
+    name_architecture(*result.model, result.parts, has_target);
     if (!has_target) result.loader = &portable_loader(arranger.main().family->purpose);
   }
   return result;

@@ -20,6 +20,8 @@ struct Arranged {
   std::optional<Model> model{};
   /// The rules that the types must keep to; null if there are none.
   const Loader* loader = nullptr;
+  /// What is recognised under the new names.
+  std::vector<Part> parts{};
 };
 
 /// Gives a model the names, shapes, config and metadata that the layout or the target asks for or,

@@ -90,13 +90,11 @@ Json prediction_in(const fs::path& path) {
   return prediction_in_yaml(io::read_text(path)) == "v" ? Json(predicts_v) : Json();
 }
 
-void require_prediction_agrees(const Model& model, const fs::path& file, const Context& context) {
+void require_prediction_agrees(const Model& model, const Part& main, const fs::path& file) {
   const fs::path source = prediction_file_for(file);
-  if (source.empty()) return;
-  const std::vector<Part> parts = find_parts(model, context);
-  if (parts.empty() || !can_predict_v(model, parts.front())) return;
+  if (source.empty() || !can_predict_v(model, main)) return;
   const Json around = located(path_label(source), [&] { return prediction_in(source); });
-  const Json stated = field_of(stated_sampling(model, parts.front()), prediction_setting);
+  const Json stated = field_of(stated_sampling(model, main), prediction_setting);
   if (around.is_null() || stated.is_null() || stated == around) return;
   fail<UsageError>("{} would stay, and says {} where the new weights predict {}; change it first",
                    path_label(source), dump_json(around), dump_json(stated));
@@ -104,11 +102,11 @@ void require_prediction_agrees(const Model& model, const fs::path& file, const C
 
 }  // namespace
 
-void require_neighbours_agree(const Model& model, const fs::path& file, bool to_folder,
-                              const Context& context) {
+void require_neighbours_agree(const Recognition& known, const fs::path& file, bool to_folder) {
+  const Model& model = known.model();
   const bool brings_config = to_folder && (model.config || file.stem() == "adapter_model");
   if (!brings_config) require_config_agrees(model, file);
-  require_prediction_agrees(model, file, context);
+  if (!known.parts().empty()) require_prediction_agrees(model, known.parts().front(), file);
 }
 
 }  // namespace weightcast

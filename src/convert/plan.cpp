@@ -153,7 +153,7 @@ class Planner {
     }
     // A pipeline that is written whole brings its own scheduler.
     if (conversion_.model.components.empty()) {
-      require_neighbours_agree(model, path, plan_.folder, context_);
+      require_neighbours_agree({model, conversion_.parts}, path, plan_.folder);
     }
     std::optional<Model> grouped;
     if (!options_.target.empty() || conversion_.loader != nullptr) grouped = model;
@@ -181,17 +181,20 @@ class Planner {
   }
 
   void check_against_targets(const Model& model, const Storage& storage) {
+    // A pipeline's parts were recognised with their components' names in front.
+    const bool is_whole = conversion_.model.components.empty();
+    const Recognition known(model, is_whole ? conversion_.parts : find_parts(model, context_));
     if (!options_.target.empty()) {
       const Target& target = find_target(options_.target);
-      const Verdict verdict = judge_for(target, model, storage, context_);
+      const Verdict verdict = judge_for(target, known, storage, context_);
       if (!verdict.obstacles.empty()) {
         fail<UnsupportedError>("{} would not load in {}:\n  {}", path_label(plan_.output),
                                target.title, fmt::join(verdict.obstacles, "\n  "));
       }
       for (const std::string& caution : verdict.cautions) plan_.notes.add(caution);
     }
-    if (storage.container() == Container::gguf && conversion_.model.components.empty()) {
-      plan_.loads_in = targets_that_load({model, context_}, storage);
+    if (storage.container() == Container::gguf && is_whole) {
+      plan_.loads_in = targets_that_load(known, storage);
     }
   }
 

@@ -71,6 +71,12 @@ void require_one_model(const Model& model) {
       path_label(model.origin.path), fmt::join(names, ", "));
 }
 
+/// A graph chooses its types as it is laid out, since they depend on the operators.
+bool chooses_types(const ConvertOptions& options, const Sink& sink) {
+  const bool is_asked = !options.type.empty() || !options.rules.empty() || options.clamp;
+  return sink.kind == Sink::Kind::files || (sink.kind == Sink::Kind::memory && is_asked);
+}
+
 }  // namespace
 
 std::string lora_label(const MergeReport& report) {
@@ -103,12 +109,19 @@ void Preparation::arrange(const ConvertOptions& options, const Sink& sink) {
   if (sink.kind == Sink::Kind::files) {
     const Container container = Storage{std::string(sink.format->name), sink.is_folder}.container();
     if (container == Container::gguf) leave_out_kernel_choices();
-    located(path_label(source_.origin.path), [&] { arrange_in(container, sink.is_folder, options); });
+    located(path_label(source_.origin.path),
+            [&] { arrange_in(container, sink.is_folder, options); });
     if (!sink.is_folder) require_one_model(current());
   } else if (!options.layout.empty()) {
     arrange_for_memory(options);
   }
   if (!options.renames.empty()) edited_ = rename(current(), options.renames, context_);
+  // Arranging has already recognised the names that it gave.
+  const bool is_arranged = sink.kind == Sink::Kind::files || !options.layout.empty();
+  if (chooses_types(options, sink) &&
+      (!is_arranged || !options.renames.empty() || source_.origin.is_raw)) {
+    so_far_.parts = find_parts(current(), context_);
+  }
 }
 
 /// The layouts of Hugging Face's libraries come with the config of a folder, if that can be had.
@@ -130,9 +143,11 @@ void Preparation::arrange_for_memory(const ConvertOptions& options) {
 /// Changes nothing if it throws.
 void Preparation::arrange_in(Container container, bool to_folder, const ConvertOptions& options) {
   Notes notes;
-  Arranged arranged = weightcast::arrange(current(), options, container, to_folder, notes, context_);
+  Arranged arranged =
+      weightcast::arrange(current(), options, container, to_folder, notes, context_);
   so_far_.notes.add_all(notes);
   so_far_.loader = arranged.loader;
+  so_far_.parts = std::move(arranged.parts);
   if (!arranged.model) return;
   so_far_.is_rearranged = !std::ranges::equal(arranged.model->tensors(), current().tensors(), {},
                                               &NamedTensor::name, &NamedTensor::name);
@@ -149,17 +164,16 @@ void Preparation::leave_out_kernel_choices() {
   edited_ = filter(current(), is_weights);
 }
 
-/// A graph chooses its types as it is laid out, since they depend on the operators.
 Conversion Preparation::finish(const ConvertOptions& options, const Context& context,
                                SizeBudget* budget) const {
   static const Writer holds_all{.holds = [](DType /*any*/) { return true; },
                                 .holds_encodings = true};
   static const Format memory{.name = "memory", .writer = &holds_all};
-  const bool is_asked = !options.type.empty() || !options.rules.empty() || options.clamp;
   Conversion result = so_far_;
-  if (sink_.kind == Sink::Kind::files || (sink_.kind == Sink::Kind::memory && is_asked)) {
-    result.model = retype(current(), sink_.format != nullptr ? *sink_.format : memory, options,
-                          result.loader, budget, result.records, result.notes, context);
+  if (chooses_types(options, sink_)) {
+    result.model =
+        retype({current(), result.parts}, sink_.format != nullptr ? *sink_.format : memory, options,
+               result.loader, budget, result.records, result.notes, context);
   } else {
     result.model = current();
   }

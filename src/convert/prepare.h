@@ -36,6 +36,8 @@ struct Conversion {
   const Loader* loader = nullptr;
   /// Whether the layout changed the names or their order.
   bool is_rearranged = false;
+  /// What is recognised under the final names.
+  std::vector<Part> parts{};
 };
 
 inline bool selects_tensors(const ConvertOptions& options) {

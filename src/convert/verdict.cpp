@@ -5,15 +5,15 @@
 
 namespace weightcast {
 
-Verdict judge_for(const Target& target, const Model& model, const Storage& storage,
+Verdict judge_for(const Target& target, const Recognition& known, const Storage& storage,
                   const Context& context) {
+  const Model& model = known.model();
   if (const std::optional<LoraDescription> lora = describe_lora(model, context)) {
     if (!lora->problem.empty()) return {{lora->problem}};
     return {adapters::obstacles_to_applying(target, model, storage.container(), context)};
   }
-  const Recognition recognition(model, context);
-  Verdict verdict{obstacles(target, recognition, storage)};
-  if (verdict.obstacles.empty()) verdict.cautions = cautions(target, recognition, storage);
+  Verdict verdict{obstacles(target, known, storage)};
+  if (verdict.obstacles.empty()) verdict.cautions = cautions(target, known, storage);
   return verdict;
 }
 

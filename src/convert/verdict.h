@@ -16,7 +16,7 @@ struct Verdict {
   std::vector<std::string> cautions{};
 };
 
-Verdict judge_for(const Target& target, const Model& model, const Storage& storage,
+Verdict judge_for(const Target& target, const Recognition& known, const Storage& storage,
                   const Context& context);
 
 }  // namespace weightcast

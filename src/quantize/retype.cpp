@@ -131,12 +131,13 @@ std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
 
 }  // namespace
 
-Model retype(const Model& model, const Format& format, const ConvertOptions& options,
+Model retype(const Recognition& known, const Format& format, const ConvertOptions& options,
              const Loader* loader, SizeBudget* budget, std::vector<TensorRecord>& records,
              Notes& notes, const Context& context) {
+  const Model& model = known.model();
   if (only_copies(options) && format.writer->holds_encodings) {
     if (const std::optional<Model> stored = encodings::with_stored_codes(model)) {
-      return retype(*stored, format, options, loader, budget, records, notes, context);
+      return retype({*stored, context}, format, options, loader, budget, records, notes, context);
     }
   }
   if (options.clamp && !(options.clamp->limit > 0)) {
@@ -154,7 +155,7 @@ Model retype(const Model& model, const Format& format, const ConvertOptions& opt
   const bool thorough = is_thorough(options.effort);
   for (const Rule& rule : options.rules) check_recipe(rule.type, format);
   const TypeLimits limits{format.writer->wants_f32_parameters, loader, !options.target.empty()};
-  std::vector<TypeChoice> choices = choose_types(model, options, limits, notes, context);
+  std::vector<TypeChoice> choices = choose_types(known, options, limits, notes, context);
   // A matrix of unknown orientation can still be written to Paddle, since it needs no transposing.
   std::optional<Model> as_stored;
   if (format.has_paddle_layout) as_stored = with_stored_orientation(model);
@@ -165,7 +166,7 @@ Model retype(const Model& model, const Format& format, const ConvertOptions& opt
   check_held(model, choices, format);
   const Importance importance(options.imatrix, model, choices, context);
   if (budget != nullptr) {
-    budget->assign(model, choices, limits, importance, thorough, notes, context);
+    budget->assign(known, choices, limits, importance, thorough, notes, context);
   }
   warn_of_idle_search(model, choices, options, context);
   if (!options.clamp || options.clamp->limit > info(DType::F16).largest) {

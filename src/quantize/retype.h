@@ -17,7 +17,7 @@ class SizeBudget;
 
 /// Gives each tensor the type and orientation that it will have in `format`, lazily, and refuses
 /// any that the format cannot hold. `budget` is null unless the options have a size.
-Model retype(const Model& model, const Format& format, const ConvertOptions& options,
+Model retype(const Recognition& known, const Format& format, const ConvertOptions& options,
              const Loader* loader, SizeBudget* budget, std::vector<TensorRecord>& records,
              Notes& notes, const Context& context);
 

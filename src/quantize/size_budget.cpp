@@ -51,17 +51,16 @@ std::vector<DType> types_for(const Tensor& tensor, const Trait& trait, const Typ
   return types;
 }
 
-std::vector<Item> items_in(const Model& model, const std::vector<TypeChoice>& choices,
-                           const TypeLimits& limits, const Importance& importance,
-                           const Context& context) {
-  const Recognition traits(model, context);
-  const Sensitivity sensitivity(model, traits);
+std::vector<Item> items_in(const Recognition& known, const std::vector<TypeChoice>& choices,
+                           const TypeLimits& limits, const Importance& importance) {
+  const Model& model = known.model();
+  const Sensitivity sensitivity(model, known);
   std::vector<Item> items;
   std::map<std::string_view, std::size_t> by_first_name;
   for (std::size_t i = 0; i < choices.size(); ++i) {
     if (!choices[i].is_free) continue;
     const NamedTensor& entry = model.tensors()[i];
-    const Trait trait = traits.of(entry);
+    const Trait trait = known.of(entry);
     const auto [place, is_new] =
         by_first_name.try_emplace(entry.tied_to ? *entry.tied_to : entry.name, items.size());
     if (is_new) {
@@ -145,10 +144,11 @@ std::vector<std::size_t> allocate(const std::vector<Item>& items, std::uint64_t 
 
 }  // namespace
 
-void SizeBudget::assign(const Model& model, std::vector<TypeChoice>& choices,
+void SizeBudget::assign(const Recognition& known, std::vector<TypeChoice>& choices,
                         const TypeLimits& limits, const Importance& importance, bool is_thorough,
                         Notes& notes, const Context& context) {
-  if (!is_measured_) items_ = items_in(model, choices, limits, importance, context);
+  const Model& model = known.model();
+  if (!is_measured_) items_ = items_in(known, choices, limits, importance);
   if (spare && !is_measured_) {
     measure(items_, model, importance, is_thorough, context);
     is_measured_ = true;

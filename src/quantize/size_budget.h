@@ -24,7 +24,7 @@ class SizeBudget {
   /// the smallest types and nothing is measured.
   std::optional<std::uint64_t> spare;
 
-  void assign(const Model& model, std::vector<TypeChoice>& choices, const TypeLimits& limits,
+  void assign(const Recognition& known, std::vector<TypeChoice>& choices, const TypeLimits& limits,
               const Importance& importance, bool is_thorough, Notes& notes, const Context& context);
 
   struct Option {

@@ -46,18 +46,18 @@ bool is_scaled_for_comfyui(const Tensor& tensor) {
 
 class Chooser {
  public:
-  Chooser(const Model& model, const ConvertOptions& options, const TypeLimits& limits,
-          const Context& context)
-      : model_(model),
-        traits_(model, context),
-        scale_reach_(model, traits_.parts()),
+  Chooser(const Recognition& known, const ConvertOptions& options, const TypeLimits& limits)
+      : model_(known.model()),
+        traits_(known),
+        scale_reach_(model_, traits_.parts()),
         limits_(limits),
         is_sized_(options.size > 0),
-        has_own_head_(has_own_head(model)),
+        has_own_head_(has_own_head(model_)),
         names_a_layout_(!options.layout.empty() && lowercase(options.layout) != "keep"),
-        is_only_an_autoencoder_(std::ranges::all_of(model.tensors(), [&](const NamedTensor& entry) {
-          return is_autoencoders(entry.name, traits_.of(entry));
-        })) {
+        is_only_an_autoencoder_(
+            std::ranges::all_of(model_.tensors(), [&](const NamedTensor& entry) {
+              return is_autoencoders(entry.name, traits_.of(entry));
+            })) {
     if (!options.type.empty()) recipe_ = find_recipe(options.type);
     for (const Rule& rule : options.rules) {
       const bool keeps = lowercase(rule.type) == "keep";
@@ -319,12 +319,12 @@ std::string requantizing_note(std::size_t tensors) {
                      counted(tensors, "tensor"));
 }
 
-std::vector<TypeChoice> choose_types(const Model& model, const ConvertOptions& options,
+std::vector<TypeChoice> choose_types(const Recognition& known, const ConvertOptions& options,
                                      const TypeLimits& limits, Notes& notes,
                                      const Context& context) {
-  Chooser chooser(model, options, limits, context);
+  Chooser chooser(known, options, limits);
   std::vector<TypeChoice> choices;
-  for (const NamedTensor& entry : model.tensors()) choices.push_back(chooser.choose(entry));
+  for (const NamedTensor& entry : known.model().tensors()) choices.push_back(chooser.choose(entry));
   chooser.report(notes, context);
   return choices;
 }

@@ -32,7 +32,7 @@ std::string requantizing_note(std::size_t tensors);
 
 /// One choice for each tensor, from names and shapes alone. Adds notes on the choices that differ
 /// from what the user asked for.
-std::vector<TypeChoice> choose_types(const Model& model, const ConvertOptions& options,
+std::vector<TypeChoice> choose_types(const Recognition& known, const ConvertOptions& options,
                                      const TypeLimits& limits, Notes& notes,
                                      const Context& context);
 

@@ -16,7 +16,8 @@ Outcomes outcomes_of(const std::map<std::string, Shape>& shapes, const ConvertOp
   Model model;
   for (const auto& [name, shape] : shapes) model.add(name, unreadable(DType::BF16, shape, "read"));
   Notes notes;
-  const std::vector<TypeChoice> choices = choose_types(model, options, limits, notes, {});
+  const std::vector<TypeChoice> choices =
+      choose_types({model, Context()}, options, limits, notes, {});
   Outcomes outcomes;
   for (std::size_t i = 0; i < choices.size(); ++i) {
     const TypeChoice& choice = choices[i];
