@@ -73,6 +73,8 @@ struct LoraDescription {
   std::vector<std::string> trigger_words;
   /// Why the adapter cannot be used; empty if it can.
   std::string problem;
+  /// The family of each of the `components` whose names and widths tell it.
+  std::map<std::string, std::string> families{};
 };
 
 /// Nothing unless the model is an adapter or a textual-inversion embedding.
@@ -96,6 +98,8 @@ struct LoraOptions {
   /// As in `Lora`, for the functions that take one adapter as a `Model`.
   std::optional<double> alpha{};
   bool altered_base = false;
+  /// The program that must load all of the result, such as "comfyui". It chooses the dialect.
+  std::string target{};
 };
 
 /// Each module gets the least rank that keeps `energy`, and at most `rank`.

@@ -22,6 +22,9 @@ struct Verification {
   /// What was read to the last byte.
   std::uint64_t tensors = 0;
   std::uint64_t bytes = 0;
+  /// From `verify_for` on an adapter: its modules, and those that the target would load.
+  std::uint64_t modules = 0;
+  std::uint64_t loaded_modules = 0;
 };
 
 /// Checks a model's structure strictly, its checksums, that no shard is missing, and every weight

@@ -58,7 +58,11 @@ void tally(const Model& model, LoraDescription& description, const Context& cont
   namer.settle(adapter.patches, adapter.unknown);
   if (const Family* family = namer.main_family()) description.family = family->name;
   for (const Patch& patch : adapter.patches) {
-    ++description.components[std::string(title_of(patch.owner))];
+    const std::string component(title_of(patch.owner));
+    ++description.components[component];
+    if (const Family* family = namer.certain_family(patch.owner)) {
+      description.families[component] = family->name;
+    }
     ++description.algorithms[algorithm_of(patch)];
     if (rank_of(patch.change) > 0) ++description.ranks[rank_of(patch.change)];
     if (is_factored(patch.change) && adapter.doubt.empty()) ++description.scales[patch.scale];

@@ -45,6 +45,7 @@ constexpr auto suffixes = std::to_array<Suffix>({
     {".lokr_w2_b", lokr_2b},
     {".lokr_t2", lokr_t2},
     {".dora_scale", lycoris_magnitude},
+    {".magnitude", bare_magnitude},
     {".diff", diff},
     {".diff_b", diff_bias},
     {".diff_m", diff_modulation},
@@ -254,6 +255,12 @@ ModuleName parse_address(std::string_view stem, bool has_peft_config) {
     address.owner = Owner::t5;
   }
   leave_processor(address);
+  static const Pattern leading_rows(R"(^single_blocks[._](\d+)[._]linear1_qkv$)");
+  if (const auto block = leading_rows.groups_in(address.module)) {
+    address.module = fmt::format("single_transformer_blocks.{}.attn", block->front());
+    address.is_flat = false;
+    address.is_fused_qkv = true;
+  }
   return address;
 }
 

@@ -37,6 +37,8 @@ enum class Piece : std::uint8_t {
   lokr_2b,
   lokr_t2,
   peft_magnitude,
+  /// ai-toolkit's, which means the same as PEFT's.
+  bare_magnitude,
   lycoris_magnitude,
   diff,
   diff_bias,
@@ -73,7 +75,7 @@ struct ModuleName {
   Owner owner = Owner::unknown;
   std::string module;
   bool is_flat = false;
-  /// XLabs has one pair of factors for the q, k and v of Flux's single blocks.
+  /// XLabs and ComfyUI have one pair of factors for the q, k and v of Flux's single blocks.
   bool is_fused_qkv = false;
 };
 

@@ -131,8 +131,9 @@ std::optional<Change> ModuleTensors::take_factors() {
 
 /// [1, C, 1, 1] is along the outputs for PEFT, and along the inputs for LyCORIS.
 std::optional<Magnitude> ModuleTensors::take_magnitude(const Shape& weight, bool is_embedding) {
-  const bool is_pefts = has(peft_magnitude);
-  const std::optional<Tensor> stored = take(is_pefts ? peft_magnitude : lycoris_magnitude);
+  std::optional<Tensor> stored = take(has(bare_magnitude) ? bare_magnitude : peft_magnitude);
+  const bool is_pefts = stored.has_value();
+  if (!is_pefts) stored = take(lycoris_magnitude);
   if (!stored) return std::nullopt;
   const std::uint64_t count = stored->elements();
   const bool is_per_input =

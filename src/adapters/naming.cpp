@@ -153,9 +153,13 @@ const Family* Namer::family(Owner owner) const {
   return found == known_.end() ? nullptr : found->second.family;
 }
 
+const Family* Namer::certain_family(Owner owner) const {
+  const Family* found = family(owner);
+  return found != nullptr && is_true(adapter_field(*found, "is_vague")) ? nullptr : found;
+}
+
 const Family* Namer::main_family() const {
-  const Family* first = known_.empty() ? nullptr : known_.begin()->second.family;
-  return first != nullptr && is_true(adapter_field(*first, "is_vague")) ? nullptr : first;
+  return known_.empty() ? nullptr : certain_family(known_.begin()->first);
 }
 
 void Namer::settle(std::vector<Patch>& patches, std::vector<Skipped>& unmatched) {
@@ -184,7 +188,11 @@ void Namer::settle_by_base(std::vector<Patch>& patches, std::vector<Skipped>& un
     }
     const Region& region = *site->region;
     if (patch.owner == Owner::unknown) patch.owner = owner_of(region);
-    if (patch.is_flat || region.part != nullptr) patch.module = module_of(site->name);
+    // In a model of no family, the site's name may have a wrapper that the adapter should not get.
+    const std::string layer = module_of(site->name);
+    if (patch.is_flat || region.part != nullptr || flattened(layer) == flattened(patch.module)) {
+      patch.module = layer;
+    }
     patch.is_flat = false;
     if (const std::size_t size = denoiser_prefix_size(patch.module)) {
       patch.module.erase(0, size);

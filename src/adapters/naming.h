@@ -26,6 +26,9 @@ class Namer {
   bool has(Owner owner) const { return owners_.contains(owner); }
   /// Null if unknown.
   const Family* family(Owner owner) const;
+  /// Also null if the names fit several families, which share the table of `family`.
+  const Family* certain_family(Owner owner) const;
+
   /// The denoiser's family, or else that of any owner; null if none is known.
   const Family* main_family() const;
 

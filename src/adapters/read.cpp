@@ -2,6 +2,7 @@
 // module's scale.
 
 #include <algorithm>
+#include <array>
 #include <cfloat>
 #include <map>
 #include <set>
@@ -310,8 +311,10 @@ bool looks_like_adapter(const Model& model) {
     const auto found = factor.groups_in(entry.name);
     if (!found) return false;
     const std::string layer(found->front());
-    return model.find(layer + ".weight") == nullptr &&
-           model.find(layer + ".base_layer.weight") == nullptr;
+    // SVDQuant keeps a low-rank branch beside each layer's codes.
+    constexpr std::array endings{".weight", ".base_layer.weight", ".qweight"};
+    return std::ranges::none_of(
+        endings, [&](const char* ending) { return model.find(layer + ending) != nullptr; });
   };
   return std::ranges::any_of(model.tensors(), lacks_its_weight) || is_nameless(model);
 }

@@ -9,7 +9,11 @@ Verdict judge_for(const Target& target, const Model& model, const Storage& stora
                   const Context& context) {
   if (const std::optional<LoraDescription> lora = describe_lora(model, context)) {
     if (!lora->problem.empty()) return {{lora->problem}};
-    return {adapters::obstacles_to_applying(target, model, storage.container(), context)};
+    const adapters::Uptake uptake =
+        adapters::uptake_by(target, model, storage.container(), context);
+    return {.obstacles = uptake.obstacles,
+            .modules = uptake.modules,
+            .loaded_modules = uptake.loaded_modules};
   }
   Verdict verdict{obstacles(target, model, storage, context)};
   if (verdict.obstacles.empty()) verdict.cautions = cautions(target, model, storage, context);

@@ -60,6 +60,8 @@ void check_for(const Target& target, const Model& model, const Context& context,
   const Storage storage{origin.format, is_from_folder(origin) || !model.components.empty(),
                         origin.files.size() > 1, origin.stored_shapes};
   const Verdict verdict = judge_for(target, model, storage, context);
+  result.modules = verdict.modules;
+  result.loaded_modules = verdict.loaded_modules;
   std::ranges::copy(verdict.obstacles, std::back_inserter(result.findings));
   for (const std::string& caution : verdict.cautions) result.notes.add(caution);
   if (!verdict.obstacles.empty() && !describe_lora(model, context)) {

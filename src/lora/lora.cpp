@@ -4,6 +4,8 @@
 #include "weightcast/lora.h"
 
 #include <algorithm>
+#include <exception>
+#include <functional>
 
 #include "adapters/algebra/combine.h"
 #include "adapters/algebra/decompose.h"
@@ -11,6 +13,7 @@
 #include "adapters/embedding.h"
 #include "adapters/usable.h"
 #include "adapters/write/dialects.h"
+#include "adapters/write/readers.h"
 #include "adapters/write/write.h"
 #include "convert/refresh_config.h"
 #include "core/fail.h"
@@ -39,17 +42,32 @@ Product in_type_of(const Product& product, DType dtype) {
   return {recode(product.up, dtype), recode(product.down, dtype)};
 }
 
-/// Keeps the output of a command from replacing the base, which was opened before it began.
-class LoraJob {
- public:
-  LoraJob(const LoraOptions& options, const Context& context) : ambient_(context) {
-    if (options.base) io::spare(options.base->origin.files);
-  }
+WrittenModule report_on(const Patch& patch, const Loss& loss = {}) {
+  return {patch.module + (patch.is_bias ? ".bias" : ""), algorithm_of(patch), rank_of(patch.change),
+          loss.relative_error()};
+}
 
- private:
-  io::AmbientContext ambient_;
-  io::JobInputs inputs_;
-};
+/// Runs one command. A target chooses the dialect: the first of its own that holds the adapter.
+LoraReport run_lora_job(LoraOptions options, const Context& context,
+                        const std::function<LoraReport(const LoraOptions&)>& work) {
+  const io::AmbientContext ambient(context);
+  const io::JobInputs inputs;
+  // The base was opened before the job began, so the job has not seen it read.
+  if (options.base) io::spare(options.base->origin.files);
+  if (options.target.empty() || !options.dialect.empty()) return work(options);
+  std::vector<std::exception_ptr> refusals;
+  for (const std::string_view dialect : dialects_of(find_target(options.target))) {
+    options.dialect = dialect;
+    try {
+      return work(options);
+    } catch (const UsageError&) {
+      refusals.push_back(std::current_exception());
+    } catch (const UnsupportedError&) {
+      refusals.push_back(std::current_exception());
+    }
+  }
+  std::rethrow_exception(refusals.front());
+}
 
 class Rewrite {
  public:
@@ -58,6 +76,7 @@ class Rewrite {
       : output_(std::move(output)),
         dialect_(find_dialect(output_.dialect)),
         namer_(adapters, base, context),
+        has_base_(base != nullptr),
         options_(options),
         context_(context),
         peft_config_(adapters.front().peft_config) {
@@ -119,8 +138,7 @@ class Rewrite {
         continue;
       }
       total_ += losses_[i];
-      report_.modules.push_back({patch.module + (patch.is_bias ? ".bias" : ""), algorithm_of(patch),
-                                 rank_of(patch.change), losses_[i].relative_error()});
+      report_.modules.push_back(report_on(patch, losses_[i]));
       held[patch.owner].push_back(patch);
     }
     if (held.empty() || (!unmatched_.empty() && !options_.allow_unmatched)) {
@@ -135,6 +153,7 @@ class Rewrite {
     Model model = dialect_.has_lycoris ? write_lycoris(held, dialect_, namer_, styles_)
                                        : write_peft(held, dialect_, namer_, peft_config_);
     carry_over(source, model);
+    if (!options_.target.empty()) require_loaded(model);
     model.origin.path = source.origin.path;
     write_lora_file(model, output_, options_, report_, context_);
     return std::move(report_);
@@ -154,6 +173,16 @@ class Rewrite {
       patch.scale *= strength;
     }
     std::erase_if(patches, [](const Patch& patch) { return patch.scale == 0; });
+  }
+
+  void require_loaded(const Model& model) const {
+    const Container container = output_.path.has_filename() ? Container::file : Container::folder;
+    const Uptake uptake =
+        uptake_by(find_target(options_.target), model, container, context_, has_base_);
+    if (uptake.obstacles.empty()) return;
+    fail<UsageError>("only {} of its {} would load as {}:\n  {}", uptake.loaded_modules,
+                     counted(uptake.modules, "module"), dialect_.name,
+                     fmt::join(uptake.obstacles, "\n  "));
   }
 
   /// Copies the trainer's metadata, except what the rewrite makes false, and bundled embeddings.
@@ -178,6 +207,7 @@ class Rewrite {
   LoraOutput output_;
   const Dialect& dialect_;
   Namer namer_;
+  bool has_base_;
   const LoraOptions& options_;
   const Context& context_;
   Json peft_config_;
@@ -192,10 +222,13 @@ class Rewrite {
   LoraReport report_;
 };
 
-Rewrite rewrite_of(const Model& lora, const fs::path& output, std::string_view label,
-                   const LoraOptions& options, const Context& context) {
-  Adapter adapter = rewritable_adapter(
+Adapter adapter_in(const Model& lora, const LoraOptions& options, const Context& context) {
+  return rewritable_adapter(
       {.weights = lora, .alpha = options.alpha, .altered_base = options.altered_base}, context);
+}
+
+Rewrite rewrite_of(Adapter adapter, const Model& lora, const fs::path& output,
+                   std::string_view label, const LoraOptions& options, const Context& context) {
   LoraOutput where = lora_output(lora.origin, adapter.dialect, output, options.dialect, label);
   return {{std::move(adapter)},
           std::move(where),
@@ -224,86 +257,104 @@ LoraReport convert_embedding(Embedding embedding, const Model& source, const fs:
   return report;
 }
 
+/// Writes the adapter's own tensors again, in another type or format.
+LoraReport copy_adapter(const Adapter& adapter, const Model& lora, const fs::path& output,
+                        const LoraOptions& options, const Context& context) {
+  LoraReport report{.family = describe_lora(lora, context).value_or(LoraDescription()).family};
+  for (const Patch& patch : adapter.patches) report.modules.push_back(report_on(patch));
+  write_lora_file(lora, {output, adapter.dialect}, options, report, context);
+  return report;
+}
+
 }  // namespace
 
-LoraReport convert_lora(const Model& lora, const fs::path& output, const LoraOptions& options,
+LoraReport convert_lora(const Model& lora, const fs::path& output, const LoraOptions& given,
                         const Context& context) {
-  const LoraJob job(options, context);
-  if (const auto embedding = read_embedding(lora); embedding && !looks_like_adapter(lora)) {
-    return convert_embedding(*embedding, lora, output, options, context);
-  }
-  return rewrite_of(lora, output, "", options, context).write(lora, false);
+  return run_lora_job(given, context, [&](const LoraOptions& options) {
+    if (const auto embedding = read_embedding(lora); embedding && !looks_like_adapter(lora)) {
+      return convert_embedding(*embedding, lora, output, options, context);
+    }
+    Adapter adapter = adapter_in(lora, options, context);
+    if (keeps_its_keys(lora, adapter.dialect, output, options)) {
+      return copy_adapter(adapter, lora, output, options, context);
+    }
+    return rewrite_of(std::move(adapter), lora, output, "", options, context).write(lora, false);
+  });
 }
 
 LoraReport combine_loras(std::span<const Lora> loras, const fs::path& output,
-                         const LoraOptions& options, const Context& context) {
+                         const LoraOptions& given, const Context& context) {
   if (loras.empty()) fail<UsageError>("there is no LoRA to combine");
-  const LoraJob job(options, context);
-  std::vector<Adapter> adapters;
-  for (const Lora& lora : loras) adapters.push_back(rewritable_adapter(lora, context));
-  LoraOutput where = lora_output(loras.front().weights.origin, adapters.front().dialect, output,
-                                 options.dialect, "combined");
-  Model source;
-  source.origin.path = loras.front().weights.origin.path;
-  return Rewrite(std::move(adapters), std::move(where), options.base ? &*options.base : nullptr,
-                 options, context, loras)
-      .write(source, false);
+  return run_lora_job(given, context, [&](const LoraOptions& options) {
+    std::vector<Adapter> adapters;
+    for (const Lora& lora : loras) adapters.push_back(rewritable_adapter(lora, context));
+    LoraOutput where = lora_output(loras.front().weights.origin, adapters.front().dialect, output,
+                                   options.dialect, "combined");
+    Model source;
+    source.origin.path = loras.front().weights.origin.path;
+    return Rewrite(std::move(adapters), std::move(where), options.base ? &*options.base : nullptr,
+                   options, context, loras)
+        .write(source, false);
+  });
 }
 
 LoraReport resize_lora(const Model& lora, const fs::path& output, const RankLimit& limit,
-                       const LoraOptions& options, const Context& context) {
+                       const LoraOptions& given, const Context& context) {
   check(limit);
   if (!limit.rank && !limit.energy) fail<UsageError>("give a --rank, an --energy or both");
-  const LoraJob job(options, context);
-  const auto is_factor = [](const NamedTensor& entry) { return entry.tensor.shape().size() > 1; };
-  const auto factor = std::ranges::find_if(lora.tensors(), is_factor);
-  const DType dtype =
-      options.type.empty() && factor != lora.tensors().end() ? factor->tensor.dtype() : DType::F32;
-  Rewrite rewrite = rewrite_of(lora, output, "resized", options, context);
-  rewrite.reduce_ranks(1, [&](Patch& patch, Worker& worker) {
-    if (!is_factored(patch.change)) return Loss();
-    if (lacks_axes(patch)) {
-      fail<UsageError>("the size of its kernel is not in the file; pass --base MODEL");
-    }
-    const Approximation best = truncated(as_product(patch.change), limit);
-    const Shape shape = shape_of(patch.change);
-    worker.advance(shape.front() * columns_of(shape) * sizeof(float));
-    patch.change = in_type_of(best.product, dtype);
-    return Loss{best.squared_signal * patch.scale * patch.scale,
-                best.squared_error * patch.scale * patch.scale};
+  return run_lora_job(given, context, [&](const LoraOptions& options) {
+    const auto is_factor = [](const NamedTensor& entry) { return entry.tensor.shape().size() > 1; };
+    const auto factor = std::ranges::find_if(lora.tensors(), is_factor);
+    const DType dtype = options.type.empty() && factor != lora.tensors().end()
+                            ? factor->tensor.dtype()
+                            : DType::F32;
+    Rewrite rewrite =
+        rewrite_of(adapter_in(lora, options, context), lora, output, "resized", options, context);
+    rewrite.reduce_ranks(1, [&](Patch& patch, Worker& worker) {
+      if (!is_factored(patch.change)) return Loss();
+      if (lacks_axes(patch)) {
+        fail<UsageError>("the size of its kernel is not in the file; pass --base MODEL");
+      }
+      const Approximation best = truncated(as_product(patch.change), limit);
+      const Shape shape = shape_of(patch.change);
+      worker.advance(shape.front() * columns_of(shape) * sizeof(float));
+      patch.change = in_type_of(best.product, dtype);
+      return Loss{best.squared_signal * patch.scale * patch.scale,
+                  best.squared_error * patch.scale * patch.scale};
+    });
+    return rewrite.write(lora, false);
   });
-  return rewrite.write(lora, false);
 }
 
 LoraReport extract_lora(const Model& base, const Model& tuned, const fs::path& output,
-                        const RankLimit& limit, const LoraOptions& options,
-                        const Context& context) {
+                        const RankLimit& limit, const LoraOptions& given, const Context& context) {
   constexpr std::uint64_t usual_rank = 32;
   constexpr std::uint64_t most_for_energy = 256;
   check(limit);
-  const LoraJob job(options, context);
-  io::spare(base.origin.files);
-  io::spare(tuned.origin.files);
-  const RankLimit capped{limit.rank.value_or(limit.energy ? most_for_energy : usual_rank),
-                         limit.energy};
-  LoraOutput where = lora_output(tuned.origin, "kohya", output, options.dialect, "lora");
-  Difference difference = difference_of(base, tuned, context);
-  const auto largest = std::ranges::max_element(
-      tuned.tensors(), {}, [](const NamedTensor& entry) { return entry.tensor.elements(); });
-  const DType dtype = options.type.empty() ? largest->tensor.dtype() : DType::F32;
-  Rewrite rewrite({std::move(difference.adapter)}, std::move(where), &base, options, context);
-  rewrite.count_as_lost(difference.squared_loss);
-  rewrite.reduce_ranks(passes_to_approximate, [&](Patch& patch, Worker& worker) {
-    const Tensor values = std::get<Dense>(patch.change).values;
-    if (!patch.is_layer || values.shape().size() < 2) {
-      return Loss{squared_norm(values, worker.workspace)};
-    }
-    const Approximation best = approximated(values, capped, worker);
-    patch.change = in_type_of(best.product, dtype);
-    if (patch.is_turned) patch.change = turned(patch.change);
-    return Loss{best.squared_signal, best.squared_error};
+  return run_lora_job(given, context, [&](const LoraOptions& options) {
+    io::spare(base.origin.files);
+    io::spare(tuned.origin.files);
+    const RankLimit capped{limit.rank.value_or(limit.energy ? most_for_energy : usual_rank),
+                           limit.energy};
+    LoraOutput where = lora_output(tuned.origin, "kohya", output, options.dialect, "lora");
+    Difference difference = difference_of(base, tuned, context);
+    const auto largest = std::ranges::max_element(
+        tuned.tensors(), {}, [](const NamedTensor& entry) { return entry.tensor.elements(); });
+    const DType dtype = options.type.empty() ? largest->tensor.dtype() : DType::F32;
+    Rewrite rewrite({std::move(difference.adapter)}, std::move(where), &base, options, context);
+    rewrite.count_as_lost(difference.squared_loss);
+    rewrite.reduce_ranks(passes_to_approximate, [&](Patch& patch, Worker& worker) {
+      const Tensor values = std::get<Dense>(patch.change).values;
+      if (!patch.is_layer || values.shape().size() < 2) {
+        return Loss{squared_norm(values, worker.workspace)};
+      }
+      const Approximation best = approximated(values, capped, worker);
+      patch.change = in_type_of(best.product, dtype);
+      if (patch.is_turned) patch.change = turned(patch.change);
+      return Loss{best.squared_signal, best.squared_error};
+    });
+    return rewrite.write(Model(), true);
   });
-  return rewrite.write(Model(), true);
 }
 
 }  // namespace weightcast

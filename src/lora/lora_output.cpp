@@ -91,6 +91,20 @@ LoraOutput lora_output(const Origin& input, std::string_view own, fs::path path,
   return {path, chosen};
 }
 
+bool keeps_its_keys(const Model& adapter, std::string_view own, const fs::path& path,
+                    const LoraOptions& options) {
+  const bool is_one_file = adapter.side_files.empty() && own != "ppdiffusers";
+  const bool implies_a_dialect = !path.has_filename() || is_paddle_file(path) ||
+                                 path.stem() == torch_stem ||
+                                 path.stem() == adapters::peft_weights_stem;
+  if (!is_one_file || implies_a_dialect || options.base || options.alpha ||
+      !options.target.empty()) {
+    return false;
+  }
+  if (options.dialect.empty()) return !options.type.empty();
+  return lowercase(options.dialect) == own && !adapters::is_written(own);
+}
+
 LoraOutput embedding_output(const Origin& input, std::string_view own, const fs::path& path,
                             std::string_view dialect) {
   if (path.empty() && dialect.empty()) fail<UsageError>("give an OUT or a --dialect");

@@ -20,6 +20,11 @@ struct LoraOutput {
 LoraOutput lora_output(const Origin& input, std::string_view own, std::filesystem::path path,
                        std::string_view dialect, std::string_view label);
 
+/// Whether the adapter, which is in the dialect `own`, is to be copied key for key. That is how a
+/// cast leaves any adapter, and how a dialect is written that weightcast translates nothing into.
+bool keeps_its_keys(const Model& adapter, std::string_view own, const std::filesystem::path& path,
+                    const LoraOptions& options);
+
 LoraOutput embedding_output(const Origin& input, std::string_view own,
                             const std::filesystem::path& path, std::string_view dialect);
 

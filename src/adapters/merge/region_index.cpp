@@ -116,19 +116,22 @@ std::vector<const Site*> RegionIndex::find(const Patch& patch, const Shift& shif
 }
 
 std::vector<const Site*> RegionIndex::find_as(const Patch& patch, const std::string& module) const {
-  std::vector<const Site*> found;
+  // Trainers mix dots and underscores freely, so the exact spelling only decides between layers.
+  std::vector<const Site*> alike;
   for (const std::string_view ending : endings_of(patch)) {
     const std::string name = module + std::string(ending);
     const auto [first, last] = sites_.equal_range(flattened(name));
+    const bool is_first_match = alike.empty();
+    std::vector<const Site*> exact;
     for (auto each = first; each != last; ++each) {
+      const Site& site = each->second;
       // OpenCLIP's in_proj_weight is the one name that ends in an underscore and not a dot.
-      const bool is_exact =
-          each->second.name == name || each->second.name.starts_with(module + "_");
-      if (patch.is_flat || is_exact) found.push_back(&each->second);
+      if (site.name == name || site.name.starts_with(module + "_")) exact.push_back(&site);
+      if (is_first_match) alike.push_back(&site);
     }
-    if (!found.empty()) break;
+    if (!patch.is_flat && !exact.empty()) return exact;
   }
-  return found;
+  return alike;
 }
 
 std::set<Shift> RegionIndex::shifts_for(std::span<const Patch* const> patches) const {

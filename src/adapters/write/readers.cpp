@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "adapters/keys.h"
 #include "adapters/naming.h"
@@ -22,8 +23,8 @@ struct KeyForm {
 
 struct AdapterReader {
   std::string_view target;
-  /// The dialect that comes nearest.
-  std::string_view dialect;
+  /// The best one first.
+  std::vector<std::string_view> dialects;
   std::vector<Piece> ignored_pieces{};
   /// Whether the program loads PEFT's folders, and takes a scale from a config.
   bool has_peft = false;
@@ -32,29 +33,40 @@ struct AdapterReader {
   std::vector<KeyForm> general_forms{};
   /// The adapters whose keys the program translates by a special rule.
   Signs special_cases{};
+  /// The modules that the program finds by a special rule.
+  std::optional<Pattern> special_modules{};
 };
 
 std::vector<AdapterReader> make_adapter_readers() {
   using enum Piece;
-  const std::vector<Piece> only_peft{peft_magnitude, embedding_down, up_bias,
+  const std::vector<Piece> only_peft{peft_magnitude, bare_magnitude, embedding_down, up_bias,
                                      new_weight,     new_bias,       new_parameter};
   const Names flux_control{"img_in.lora_A.weight", "single_blocks.0.norm.key_norm.scale"};
   return {
       {.target = "comfyui",
-       .dialect = "comfyui",
+       .dialects = {"comfyui", "kohya"},
        .ignored_pieces = only_peft,
-       .special_cases = {flux_control, {"lora_unet__blocks_0_cross_attn_k.lora_down.weight"}}},
-      {.target = "forge", .dialect = "kohya", .ignored_pieces = only_peft},
+       .special_cases = {flux_control, {"lora_unet__blocks_0_cross_attn_k.lora_down.weight"}},
+       .special_modules = Pattern(R"(^diffusion_model\.single_blocks\.\d+\.linear1_qkv$)")},
+      {.target = "forge", .dialects = {"kohya", "comfyui"}, .ignored_pieces = only_peft},
       {.target = "sdcpp",
-       .dialect = "kohya",
+       .dialects = {"kohya", "comfyui"},
        .ignored_pieces = only_peft + std::vector{lycoris_magnitude, set_weight}},
       {.target = "diffusers",
-       .dialect = "diffusers",
-       .ignored_pieces = {hada_1a, lokr_1, lokr_1a, mid, lycoris_magnitude, diff, set_weight},
+       .dialects = {"diffusers"},
+       .ignored_pieces = {hada_1a, lokr_1, lokr_1a, mid, lycoris_magnitude, bare_magnitude, diff,
+                          set_weight},
        .has_peft = true,
        .general_forms = {{Side::huggingface, "transformer."}}},
-      {.target = "transformers", .dialect = "peft", .has_peft = true, .reads_embeddings = false},
+      {.target = "transformers", .dialects = {"peft"}, .has_peft = true, .reads_embeddings = false},
   };
+}
+
+/// Null if the program reads no adapters.
+const AdapterReader* reader_of(const Target& target) {
+  static const std::vector<AdapterReader> readers = make_adapter_readers();
+  const auto found = std::ranges::find(readers, target.name, &AdapterReader::target);
+  return found == readers.end() ? nullptr : &*found;
 }
 
 /// A user's family that replaces a built-in one of its name has that one's forms.
@@ -108,37 +120,39 @@ class ModuleNamings {
   Pattern unloaded_;
 };
 
-/// Maps each thing that the program gets wrong to the modules or tensors that it affects.
-std::map<std::string_view, std::vector<std::string>> misreadings(const AdapterReader& reader,
-                                                                 const Model& model,
-                                                                 Adapter adapter,
-                                                                 const Context& context) {
-  std::map<std::string_view, std::vector<std::string>> faults;
+/// Each thing that a program gets wrong, with the modules that it affects.
+using Misreadings = std::map<std::string_view, std::set<std::string>>;
+
+constexpr std::string_view in_no_table =
+    "is not known to find these modules, as they are in no table of weightcast's";
+
+Misreadings misreadings(const AdapterReader& reader, const Model& model, Adapter adapter,
+                        const Context& context) {
+  Misreadings faults;
   Namer namer({&adapter, 1}, nullptr, context);
   namer.settle(adapter.patches, adapter.unknown);
-  constexpr std::string_view unknown =
-      "is not known to find these modules, as they are in no table of weightcast's";
-  for (const Skipped& skipped : adapter.unknown) faults[unknown].push_back(skipped.module);
+  for (const Skipped& skipped : adapter.unknown) faults[in_no_table].insert(skipped.module);
   std::map<Owner, ModuleNamings> namings;
   for (const Patch& patch : adapter.patches) {
     const Family* family = namer.family(patch.owner);
     const ModuleNamings* known =
         family != nullptr ? &namings.try_emplace(patch.owner, *family, namer, reader).first->second
                           : nullptr;
+    const bool is_special = reader.special_modules && reader.special_modules->found_in(patch.label);
     if (known == nullptr ||
         !(known->has(patch, Side::native) || known->has(patch, Side::huggingface))) {
-      faults[unknown].push_back(patch.label);
-    } else if (!known->is_found(patch)) {
-      faults["does not look for modules under these names"].push_back(patch.label);
+      faults[in_no_table].insert(patch.label);
+    } else if (!known->is_found(patch) && !is_special) {
+      faults["does not look for modules under these names"].insert(patch.label);
     } else if (!reader.has_peft && patch.scale != 1 &&
                model.find(patch.label + std::string(suffix_of(Piece::alpha))) == nullptr) {
-      faults["reads no scale from a config or a header"].push_back(patch.label);
+      faults["reads no scale from a config or a header"].insert(patch.label);
     }
   }
   for (const NamedTensor& entry : model.tensors()) {
     const std::optional<Key> key = parse_key(entry.name);
     if (key && std::ranges::count(reader.ignored_pieces, key->piece) > 0) {
-      faults["does not apply tensors of this kind"].push_back(entry.name);
+      faults["does not apply every kind of tensor that these modules have"].emplace(key->stem);
     }
   }
   return faults;
@@ -146,31 +160,42 @@ std::map<std::string_view, std::vector<std::string>> misreadings(const AdapterRe
 
 }  // namespace
 
-std::vector<std::string> obstacles_to_applying(const Target& target, const Model& adapter,
-                                               Container container, const Context& context) {
-  static const std::vector<AdapterReader> readers = make_adapter_readers();
-  const auto reader = std::ranges::find(readers, target.name, &AdapterReader::target);
+Uptake uptake_by(const Target& target, const Model& adapter, Container container,
+                 const Context& context, bool has_base_vouched) {
+  const AdapterReader* reader = reader_of(target);
   const bool is_embedding = !looks_like_adapter(adapter);
-  if (reader == readers.end() || (is_embedding && !reader->reads_embeddings)) {
-    return {fmt::format("{} does not read adapters in this form", target.title)};
+  if (reader == nullptr || (is_embedding && !reader->reads_embeddings)) {
+    return {{fmt::format("{} does not read adapters in this form", target.title)}};
   }
-  if (is_embedding || prefix_showing(adapter, reader->special_cases)) return {};
-  Adapter read = read_adapter(adapter);
-  if (container == Container::folder && reader->has_peft && read.dialect == "peft" &&
-      read.peft_config.is_object()) {
-    return {};
+  if (is_embedding) return {};
+  const Adapter read = read_adapter(adapter);
+  std::set<std::string> modules;
+  for (const Patch& patch : read.patches) modules.insert(patch.label);
+  Uptake uptake{.modules = modules.size(), .loaded_modules = modules.size()};
+  const bool is_peft_folder =
+      container == Container::folder && read.dialect == "peft" && read.peft_config.is_object();
+  if ((is_peft_folder && reader->has_peft) || prefix_showing(adapter, reader->special_cases)) {
+    return uptake;
   }
-  const bool is_in_its_dialect = read.dialect == reader->dialect;
-  std::vector<std::string> findings;
-  for (const auto& [fault, names] : misreadings(*reader, adapter, std::move(read), context)) {
-    findings.push_back(fmt::format("{} {}: {}", target.title, fault, quote_some(names)));
+  Misreadings faults = misreadings(*reader, adapter, read, context);
+  if (has_base_vouched) faults.erase(in_no_table);
+  for (const auto& [fault, names] : faults) {
+    uptake.obstacles.push_back(fmt::format("{} {}: {}", target.title, fault,
+                                           quote_some(std::vector(names.begin(), names.end()))));
+    for (const std::string& name : names) uptake.loaded_modules -= modules.erase(name);
   }
-  if (!findings.empty()) {
-    findings.back() += is_in_its_dialect
-                           ? "; describe its family with --family FILE, or leave out --for"
-                           : fmt::format("; try lora convert --dialect {}", reader->dialect);
+  if (!faults.empty()) {
+    uptake.obstacles.back() += faults.size() == faults.count(in_no_table)
+                                   ? "; describe its family with --family FILE, or leave out --for"
+                                   : fmt::format("; try lora convert --for {}", target.name);
   }
-  return findings;
+  return uptake;
+}
+
+std::span<const std::string_view> dialects_of(const Target& target) {
+  const AdapterReader* reader = reader_of(target);
+  if (reader == nullptr) fail<UsageError>("weightcast writes no adapter for {}", target.title);
+  return reader->dialects;
 }
 
 }  // namespace weightcast::adapters

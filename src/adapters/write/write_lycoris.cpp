@@ -135,10 +135,10 @@ class Stems {
     }
   }
 
-  /// ComfyUI has no flat key for a parameter, part of a layer, or CLIP's norms and tables.
+  /// ComfyUI has no flat key for a parameter, or for CLIP's norms and tables.
   bool has_flat_key(const std::string& name, const Patch& patch) const {
     static const Pattern clip_layer(R"(\.(self_attn\.\w+_proj|mlp\.fc[12])$)");
-    static const Pattern no_layer(R"((\.scale|\.modulation|scale_shift_table|\.linear1_qkv)$)");
+    static const Pattern no_layer(R"((\.scale|\.modulation|scale_shift_table)$)");
     if (is_clip_) {
       return clip_layer.found_in(name) || (name == "text_projection" && flat_ != "lora_te_");
     }
