@@ -19,7 +19,7 @@ struct Sweep {
   float last = -std::numeric_limits<float>::infinity();
 };
 
-struct Row {
+struct TypeEffort {
   std::vector<DType> types;
   std::vector<Trial> trials;
   /// With an offset, every low is tried with every high. Without one, these are the landings on the
@@ -32,7 +32,7 @@ struct Row {
   bool has_offset() const { return trials.front().high != 0; }
 };
 
-std::vector<Row> rows() {
+std::vector<TypeEffort> rows() {
   const std::vector<Slack> signed_retries{{1}, {4}, {3}, {2}, {5}, {1.75F}, {0.25F}, {-0.25F}};
   // clang-format off
   return {
@@ -72,7 +72,7 @@ std::vector<float> points(Sweep sweep, float step) {
   return values;
 }
 
-std::vector<Trial> swept(const Row& row, float step) {
+std::vector<Trial> swept(const TypeEffort& row, float step) {
   std::vector<Trial> trials = row.trials;
   if (row.has_offset()) {
     for (const float low : points(row.lows, step)) {
@@ -87,7 +87,7 @@ std::vector<Trial> swept(const Row& row, float step) {
 }
 
 /// In the order of `Level`.
-std::array<Effort, 3> efforts_of(const Row& row) {
+std::array<Effort, 3> efforts_of(const TypeEffort& row) {
   // With uneven importance a group's error hangs on few weights, so more trials pay.
   Effort weighted{swept(row, 2 * row.finest_step), 2, row.retries, true};
   weighted.retries.resize(std::min<std::size_t>(weighted.retries.size(), 1));
@@ -100,7 +100,7 @@ std::array<Effort, 3> efforts_of(const Row& row) {
 const Effort& effort_for(DType dtype, Level level) {
   static const auto efforts = [] {
     std::map<DType, std::array<Effort, 3>> all;
-    for (const Row& row : rows()) {
+    for (const TypeEffort& row : rows()) {
       for (const DType type : row.types) all.emplace(type, efforts_of(row));
     }
     return all;

@@ -9,6 +9,7 @@
 
 #include "kernels/effort.h"
 #include "kernels/low_rank.h"
+#include "kernels/rows/grid.h"
 #include "weightcast/dtype.h"
 #include "weightcast/loss.h"
 
@@ -37,6 +38,13 @@ struct KernelSet {
   float (*peak)(const float* values, std::size_t count);
   Loss (*compare)(const float* original, const float* other, std::size_t count);
   void (*add_product)(const LowRankUpdate& update);
+  /// Multiplies each run of `size` values, a power of 4, by ComfyUI's ConvRot matrix, which is its
+  /// own inverse. `in` may be `out`.
+  void (*rotate)(const float* in, float* out, std::size_t count, std::size_t size);
+  /// Gives the entries of a table of 16 that an even `count` of nibbles pick.
+  void (*look_up_nibbles)(const std::byte* in, const float* table, bool high_first, float* out,
+                          std::size_t count);
+  RowKernels (*row_kernels)(const RowGrid& grid);
 
   /// Null functions if the type has no codec.
   Codec codec(DType dtype) const;

@@ -6,9 +6,12 @@
 #include <cmath>
 #include <cstdio>
 #include <iostream>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "kernels/kernels.h"
+#include "kernels/rows/rows.h"
 
 namespace {
 
@@ -58,6 +61,39 @@ void run_codec(const kernels::KernelSet& set, DType dtype, std::vector<float> va
   report(set, name + "/thorough", bytes);
 }
 
+void run_row_codec(const kernels::KernelSet& set, const std::string& name,
+                   const kernels::RowFormat& format, std::vector<float> values,
+                   const std::vector<float>& importance) {
+  for (float& value : values) value = std::clamp(value, -1e6F, 1e6F);
+  const std::size_t rows = values.size() / format.columns;
+  std::vector<float> scales(rows * (1 + format.blocks_per_row()));
+  const kernels::RowScales both{scales.data(), scales.data() + rows};
+  std::vector<std::byte> codes(rows * format.bytes_per_row());
+  kernels::RowCodec codec(format, set);
+  const Loss loss = codec.encode(values, importance.data(), both, codes.data()).value_or(Loss{});
+  report(set, name + "/scales", scales);
+  report(set, name + "/encode", codes);
+  report(set, name + "/loss", std::vector{loss.squared_signal, loss.squared_error, loss.max_error});
+  codec.decode(codes.data(), both, values);
+  report(set, name + "/decode", values);
+}
+
+void run_row_codecs(const kernels::KernelSet& set, const std::vector<float>& values,
+                    const std::vector<float>& importance) {
+  using enum kernels::RowKind;
+  const std::map<std::string, kernels::RowFormat> formats{
+      {"int8", {int8, 256}},
+      {"int8_convrot", {int8, 256, 256}},
+      {"w4a4", {int4, 256, 64}},
+      {"w3a8", {grouped, 256, 16, 3, 16, kernels::usual_codebook_of_8}},
+      {"w4a8", {grouped, 256, 256, 4, 16, kernels::usual_codebook_of_16}},
+      {"w5a8", {grouped, 256, 256, 5}},
+      {"w6a8", {grouped, 256, 256, 6, 32}},
+      {"nvfp4", {.kind = nvfp4, .columns = 256, .tensor_scale = 0.003F}},
+      {"mxfp8", {mxfp8, 256}}};
+  for (const auto& [name, format] : formats) run_row_codec(set, name, format, values, importance);
+}
+
 }  // namespace
 
 int main() {
@@ -77,6 +113,7 @@ int main() {
         run_decoder(set, dtype);
       }
     }
+    run_row_codecs(set, values, importance);
     report(set, "peak", std::vector{set.peak(values.data(), values.size())});
   }
 }

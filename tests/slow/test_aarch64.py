@@ -10,7 +10,10 @@ from support.weights import distributions, edge_cases
 
 SOURCES = [
     ROOT / "tests/portable/kernel_digests.cpp",
-    *(ROOT / "src/core" / name for name in ("dtype.cpp", "loss.cpp", "text/text.cpp")),
+    *(
+        ROOT / "src/core" / name
+        for name in ("dtype.cpp", "loss.cpp", "workspace.cpp", "text/text.cpp")
+    ),
     *(ROOT / "src/kernels" / name for name in ("effort.cpp", "kernels.cpp")),
     *sorted((ROOT / "src/kernels").glob("*/*.cpp")),
 ]

@@ -10,6 +10,7 @@
 #include "kernels/loss_sums.h"
 #include "kernels/plain/encode_direct.h"
 #include "kernels/plain/group_search.h"
+#include "kernels/plain/rows.h"
 
 namespace weightcast::kernels {
 namespace {
@@ -88,8 +89,14 @@ float peak(const float* values, std::size_t count) {
 }  // namespace
 
 KernelSet plain_kernels() {
-  return {"plain", catalog<Casts, Blocks, LowBits>(), peak, compare_one_by_one<float>,
-          [](const LowRankUpdate& update) { update_one_by_one(update, 0); }};
+  return {"plain",
+          catalog<Casts, Blocks, LowBits>(),
+          peak,
+          compare_one_by_one<float>,
+          [](const LowRankUpdate& update) { update_one_by_one(update, 0); },
+          plain::rotate,
+          plain::look_up_nibbles,
+          plain::row_kernels};
 }
 
 }  // namespace weightcast::kernels

@@ -10,24 +10,6 @@
 namespace weightcast::kernels {
 namespace {
 
-/// Moves `code` by `distance`, in units of its group's scale, as far as there are codes.
-template <typename Block>
-std::uint8_t moved_code(std::uint8_t code, float distance, float chance) {
-  constexpr int top = static_cast<int>(Block::top_code);
-  const int direction = distance < 0 ? -1 : 1;
-  const int end = distance < 0 ? 0 : top;
-  // A code at either end loses all outward changes, so the inward ones count twice.
-  float left = std::abs(distance) * (code == 0 || code == top ? 2.0F : 1.0F);
-  while (code != end) {
-    const auto next = static_cast<std::uint8_t>(code + direction);
-    const float gap = std::abs(step_of<Block>(next) - step_of<Block>(code));
-    if (left <= chance * gap) break;
-    left -= gap;
-    code = next;
-  }
-  return code;
-}
-
 template <typename Block>
 void add_to_codes(std::uint64_t first, std::span<const float> changes, std::byte* blocks) {
   for (Block& block :
@@ -38,7 +20,10 @@ void add_to_codes(std::uint64_t first, std::span<const float> changes, std::byte
     for (std::size_t i = 0; i < Block::elements; ++i) {
       const float scale = grids[i / Block::group].scale;
       if (scale == 0) continue;
-      codes[i] = moved_code<Block>(codes[i], changes[i] / scale, draw(first + i, changes[i]));
+      const auto step = [](int code) { return step_of<Block>(static_cast<std::uint8_t>(code)); };
+      codes[i] = static_cast<std::uint8_t>(moved_rank(codes[i], static_cast<int>(Block::top_code),
+                                                      changes[i] / scale,
+                                                      draw(first + i, changes[i]), step));
     }
     put_codes(block, codes.data());
     first += Block::elements;

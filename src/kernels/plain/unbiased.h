@@ -4,6 +4,7 @@
 // on average. The draws are hashes, so threads and instruction sets leave no trace in the result.
 
 #include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -25,6 +26,22 @@ inline std::uint32_t draw_bits(std::uint64_t element, float value) {
 /// `draw_bits` as a number in [0, 1).
 inline float draw(std::uint64_t element, float value) {
   return static_cast<float>(draw_bits(element, value) >> 8) * 0x1p-24F;
+}
+
+/// Moves by `distance` along levels that are numbered from 0 to `top`, as far as there are any.
+/// `chance` is a draw, which decides the last step.
+template <typename LevelOf>
+int moved_rank(int rank, int top, float distance, float chance, const LevelOf& level_of) {
+  const int direction = distance < 0 ? -1 : 1;
+  const int end = distance < 0 ? 0 : top;
+  // A level at either end loses all outward changes, so the inward ones count twice.
+  float left = std::abs(distance) * (rank == 0 || rank == top ? 2.0F : 1.0F);
+  for (; rank != end; rank += direction) {
+    const float gap = std::abs(level_of(rank + direction) - level_of(rank));
+    if (left <= chance * gap) break;
+    left -= gap;
+  }
+  return rank;
 }
 
 /// Rounds each value to one that `dtype`, a float narrower than F32, holds exactly. Values out of

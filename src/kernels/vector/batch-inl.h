@@ -4,11 +4,11 @@
 
 constexpr std::size_t batch_elements = 1024;
 
-template <typename Block>
+template <typename Block, std::size_t Elements = batch_elements>
 class Batch {
  public:
-  static constexpr std::size_t blocks = batch_elements / Block::elements;
-  static constexpr std::size_t groups = batch_elements / Block::group;
+  static constexpr std::size_t blocks = Elements / Block::elements;
+  static constexpr std::size_t groups = Elements / Block::group;
 
   /// One number for each group.
   struct alignas(64) PerGroup : std::array<float, groups> {};

@@ -10,12 +10,16 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <optional>
 
 #include "core/text/text.h"
 #include "kernels/catalog.h"
 #include "kernels/loss_sums.h"
 #include "kernels/low_rank.h"
+#include "kernels/plain/rows.h"
+#include "kernels/rows/grid.h"
+#include "kernels/rows/planes.h"
 #include "kernels/search.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -47,11 +51,20 @@ std::optional<KernelSet> kernel_set() { return std::nullopt; }
 #include "kernels/vector/group_search-inl.h"
 #include "kernels/vector/decode-inl.h"
 #include "kernels/vector/blocks-inl.h"
+#include "kernels/vector/rotate-inl.h"
+#include "kernels/vector/row_levels-inl.h"
+#include "kernels/vector/rows-inl.h"
 // clang-format on
 
 std::optional<KernelSet> kernel_set() {
-  return KernelSet{lowercase(hwy::TargetName(HWY_TARGET)), catalog<Casts, Blocks, LowBits>(), peak,
-                   compare, add_product};
+  return KernelSet{lowercase(hwy::TargetName(HWY_TARGET)),
+                   catalog<Casts, Blocks, LowBits>(),
+                   peak,
+                   compare,
+                   add_product,
+                   rotate,
+                   look_up_nibbles,
+                   row_kernels};
 }
 
 #endif
