@@ -3,6 +3,7 @@
 // Recognising which models (SDXL, Flux, T5) a file holds, and loading descriptions of more.
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -19,6 +20,14 @@ struct Recognised {
   std::string title;      ///< For people, with the variant: "Flux dev".
   std::string naming;     ///< "original", "diffusers", "transformers", "llamacpp" or "openclip".
   std::string prefix;     ///< What stands before the names of its tensors.
+  /// If the model has weights that its nearest family lacks: that family, and their names. `family`
+  /// is then that name with "-like" after it.
+  std::string relative_of{};
+  std::vector<std::string> unknown_tensors{};
+  /// The folder under ComfyUI's `models` for a file of this model alone; empty if there is none.
+  std::string comfyui_folder{};
+  /// The text encoders, VAE and so on that a denoiser needs, by their folder in ComfyUI.
+  std::map<std::string, std::vector<std::string>> companions{};
 };
 
 /// Finds the known models by their tensors' names and shapes. The denoiser comes first.

@@ -66,6 +66,10 @@ struct Inspection {
   Tally tied;
   /// By `Tensor::stored_type`.
   std::map<std::string, Tally> types;
+  /// The first of `recognised`, unless that is only a piece of an unknown model.
+  std::optional<Recognised> main{};
+  /// The folder under ComfyUI's `models` that the file belongs in; empty if none is known.
+  std::string comfyui_folder{};
 };
 
 /// Describes a model. Weights are read only for hashes and statistics.

@@ -20,10 +20,10 @@ const Json& of_type(const Json& value, Type type) {
 std::string string_in(const Json& value) { return of_type(value, Type::string).get<std::string>(); }
 
 /// The value that `name` stands for among the pairs in `choices`, each of which is `what`.
-template <typename T, typename Pair = std::pair<std::string_view, T>>
-T chosen(std::string_view name, std::string_view what, std::initializer_list<Pair> choices) {
+template <typename T, typename Choices = std::initializer_list<std::pair<std::string_view, T>>>
+T chosen(std::string_view name, std::string_view what, const Choices& choices) {
   std::vector<std::string_view> names;
-  for (const Pair& choice : choices) {
+  for (const auto& choice : choices) {
     if (choice.first == name) return choice.second;
     names.push_back(choice.first);
   }
@@ -42,6 +42,8 @@ class DescriptionReader {
         {"before", family.before, array}, {"purpose", family.purpose}, {"signs", family.namings},
         {"architecture", family.architecture, string},
         {"prefix", family.prefix}, {"optional_prefix", family.optional_prefix},
+        {"modules", family.modules, array}, {"comfyui_folder", family.comfyui_folder},
+        {"companions", family.companions, object},
         {"sensitive", family.sensitive, array}, {"f32", family.f32, array},
         {"roles", family.roles}, {"mixes", family.mixes}, {"ranks", family.ranks},
         {"names", family.names, array}, {"groups", family.groups, object},
@@ -83,15 +85,20 @@ class DescriptionReader {
   }
 
   static void read(const Json& value, Purpose& purpose) {
-    using enum Purpose;
-    purpose = chosen<Purpose>(string_in(value), "purpose",
-                              {{"denoiser", denoiser}, {"vae", vae}, {"text", text}});
+    std::vector<std::pair<std::string_view, Purpose>> choices;
+    for (const PurposeNames& names : purpose_names) {
+      choices.emplace_back(names.in_description, static_cast<Purpose>(choices.size()));
+    }
+    purpose = chosen<Purpose>(string_in(value), "purpose", choices);
   }
 
   static void read(const Json& value, Takes& takes) {
     takes = chosen<Takes>(string_in(value), "choice of namings",
                           {{"usual", Takes::usual}, {"either", Takes::either}});
   }
+
+  template <typename T>
+  static void read(const Json& value, std::optional<T>& optional) { read(value, optional.emplace()); }
 
   template <typename T>
   static void read(const Json& object, ByName<T>& map) {
@@ -192,7 +199,8 @@ Family parse_family(Json description, const Context& context) {
   description.erase("extends");
   family.heritage.merge_patch(description);
   DescriptionReader::read(family.heritage, family);
-  for (const char* own : {"name", "title", "signs", "variant", "before", "programs", "hub"}) {
+  for (const char* own :
+       {"name", "title", "signs", "variant", "companions", "before", "programs", "hub"}) {
     family.heritage.erase(own);
   }
   if (family.name.empty()) fail<FormatError>("it has no name");

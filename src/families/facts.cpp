@@ -48,6 +48,7 @@ std::optional<Json> Facts::function(std::string_view name, const Json& arguments
   if (arguments.size() != 1 || !arguments[0].is_string()) return std::nullopt;
   const auto text = arguments[0].get<std::string>();
   if (name == "has") return tensor(text) != nullptr;
+  if (name == "beside") return model_.find(text) != nullptr;
   if (name == "shape") return tensor(text) == nullptr ? Json() : Json(tensor(text)->shape());
   if (name == "indices") return indices(text);
   if (name == "count") return indices(text + ".#").size();

@@ -3,8 +3,10 @@
 // A family as its JSON description gives it; docs/families.md explains each field. The built-in
 // descriptions are in data/. A member that is still `Json` holds formulas or a table of names.
 
+#include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,7 +22,29 @@ using Strings = std::vector<std::string>;
 template <typename T>
 using ByName = std::map<std::string, T, std::less<>>;
 
-enum class Purpose : std::uint8_t { denoiser, vae, text };
+/// A file's models are listed in this order, and families are tried in the opposite one.
+enum class Purpose : std::uint8_t { denoiser, vae, text, controlnet, ip_adapter, vision, other };
+
+struct PurposeNames {
+  std::string_view in_description;
+  /// What a diffusers pipeline usually calls such a model.
+  std::string_view component;
+  std::string_view comfyui_folder;
+};
+
+inline constexpr auto purpose_names = std::to_array<PurposeNames>({
+    {"denoiser", "transformer", "diffusion_models"},
+    {"vae", "vae", "vae"},
+    {"text", "text_encoder", "text_encoders"},
+    {"controlnet", "controlnet", "controlnet"},
+    {"ip-adapter", "ip_adapter", "ipadapter"},
+    {"vision", "image_encoder", "clip_vision"},
+    {"other", "model", ""},
+});
+
+constexpr const PurposeNames& names_of(Purpose purpose) {
+  return purpose_names[static_cast<std::size_t>(purpose)];
+}
 
 /// A family has at most two namings: that of Hugging Face's libraries, and one other.
 enum class Side : std::uint8_t { native, huggingface };
@@ -95,11 +119,13 @@ struct HubEntry {
 };
 
 struct Family {
-  std::string name, title, prefix, optional_prefix;
+  std::string name, title, prefix, optional_prefix, comfyui_folder;
   Purpose purpose = Purpose::denoiser;
   std::vector<Naming> namings;
-  Strings before, sensitive, f32, unnamed, decoder, needs, doubtful, defining;
-  Json variant, architecture, let, groups, names, config, assumed = Json::object();
+  /// Absent if the description leaves it to the model's structure.
+  std::optional<Strings> sensitive;
+  Strings before, modules, f32, unnamed, decoder, needs, doubtful, defining;
+  Json variant, companions, architecture, let, groups, names, config, assumed = Json::object();
   std::vector<std::pair<Role, Strings>> roles;
   ByName<std::vector<std::pair<Role, Json>>> mixes;
   ByName<std::uint64_t> ranks;

@@ -83,11 +83,9 @@ bool is_inside_multimodal_model(const Part& part, const Model& model) {
 /// Sets the part's component and slot. `pipeline` is the family of the denoiser that the part
 /// belongs or belonged with, or null.
 void place(Part& part, const Family* pipeline, const Model& model) {
-  constexpr std::array usual_names{"transformer", "vae", "text_encoder"};
   const Component* component = component_holding(model, part);
   const std::string& given = component != nullptr ? component->name : model.origin.component;
-  part.component =
-      given.empty() ? usual_names[static_cast<std::size_t>(part.family->purpose)] : given;
+  part.component = given.empty() ? names_of(part.family->purpose).component : given;
   if (pipeline == nullptr) return;
   for (const Slot& slot : pipeline->pipeline.slots) {
     const bool is_there =
@@ -115,6 +113,8 @@ void number_namesakes(std::vector<Part>& parts) {
 }
 
 }  // namespace
+
+std::string Part::title() const { return (is_relative() ? "Relative of " : "") + family->title; }
 
 std::vector<Part> find_parts(const Model& model, const Context& context) {
   std::vector<Part> parts;
@@ -148,6 +148,32 @@ const Part* owner_of(std::string_view name, const std::vector<Part>& parts) {
     }
   }
   return owner;
+}
+
+bool is_stray(const NamedTensor& entry, const std::vector<Part>& parts) {
+  return owner_of(entry.name, parts) == nullptr && !is_sampling_marker(entry.name) &&
+         !entry.name.starts_with("model_sampling.");
+}
+
+const NamedTensor* stray_weight(const Model& model, const std::vector<Part>& parts) {
+  const auto found = std::ranges::find_if(model.tensors(), [&](const NamedTensor& entry) {
+    return entry.tensor.shape().size() > 1 && is_stray(entry, parts) && is_weight(entry);
+  });
+  return found == model.tensors().end() ? nullptr : &*found;
+}
+
+void require_first_part_is_the_model(const Model& model, const std::vector<Part>& parts) {
+  const Part& first = parts.front();
+  // A checkpoint and a pipeline keep the whole of their denoiser in one place.
+  const bool is_set_apart =
+      first.prefix.ends_with("diffusion_model.") || first.prefix.ends_with('/');
+  if (first.family->purpose == Purpose::denoiser && is_set_apart) return;
+  if (const NamedTensor* stray = stray_weight(model, parts)) {
+    fail<UsageError>(
+        "only its {0} is of a known family, and weights such as {1} would be left out; "
+        "--component {0} writes that part alone, and --root any other",
+        printable(first.component), quote(stray->name));
+  }
 }
 
 std::string name_in(const Part& part, const Model& model, std::string_view name) {
@@ -184,10 +210,6 @@ Json known_config(const Model& model, const Part& part) {
 
 std::string component_config_key(std::string_view component) {
   return fmt::format("weightcast.config.{}", component);
-}
-
-bool is_sampling_marker(std::string_view name) {
-  return name == "v_pred" || name == "ztsnr" || name.starts_with("edm_");
 }
 
 }  // namespace weightcast

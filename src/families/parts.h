@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "families/extras.h"
 #include "families/facts.h"
 #include "weightcast/model.h"
 
@@ -19,8 +20,14 @@ struct Part {
   std::string component{};
   /// Null unless the pipeline's family has a place for it.
   const Slot* slot = nullptr;
+  /// The weights that the family does not account for, under their whole names.
+  Strings strangers{};
 
   Side side() const { return naming->side; }
+  /// A relative is never renamed, cut down or given a config as if it were of the family.
+  bool is_relative() const { return !strangers.empty(); }
+  /// The family's title, or "Relative of" that.
+  std::string title() const;
 };
 
 /// Recognises the models without reading any values. The denoiser comes first.
@@ -28,6 +35,15 @@ std::vector<Part> find_parts(const Model& model, const Context& context);
 
 /// The part with the longest prefix that the name starts with, or null.
 const Part* owner_of(std::string_view name, const std::vector<Part>& parts);
+
+/// Whether the tensor lies beside the parts, and is not one that ComfyUI saves beside any denoiser.
+bool is_stray(const NamedTensor& entry, const std::vector<Part>& parts);
+
+/// A matrix or a kernel that no part owns, or null if there is none.
+const NamedTensor* stray_weight(const Model& model, const std::vector<Part>& parts);
+
+/// Throws if the first part is only a piece of an unknown model, and so cannot stand in for it.
+void require_first_part_is_the_model(const Model& model, const std::vector<Part>& parts);
 
 /// A tensor's name as its family's tables have it: without the part's prefix, and with the
 /// family's optional one.
@@ -41,8 +57,5 @@ Json known_config(const Model& model, const Part& part);
 
 /// The metadata key under which a single file keeps the config of one of its components.
 std::string component_config_key(std::string_view component);
-
-/// Tensors that are no weights, but change by their presence how a model is sampled.
-bool is_sampling_marker(std::string_view name);
 
 }  // namespace weightcast

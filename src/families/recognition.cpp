@@ -17,7 +17,7 @@ struct PartTables {
   PartTables(const Part& part, const Model& model)
       : facts(*part.family, model, {}, part.prefix),
         names(facts),
-        sensitive(Pattern::any_glob(part.family->sensitive)),
+        sensitive(Pattern::any_glob(part.family->sensitive.value_or(Strings()))),
         f32(Pattern::any_glob(part.family->f32)) {
     for (const auto& [role, globs] : part.family->roles) {
       roles.emplace_back(role, Pattern::any_glob(globs));
