@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
-#include <numeric>
 #include <span>
 
 namespace weightcast::kernels::plain {
@@ -61,16 +60,10 @@ float error_at(const Row& row, const float* weights, const float* importance, st
   return importance == nullptr ? miss * miss : miss * miss * importance[column];
 }
 
-float error_of_row(const Row& row, const float* weights, const float* importance) {
-  ErrorSums sums{};
-  for (std::size_t i = 0; i < row.columns; ++i) {
-    sums[i % sums.size()] += error_at(row, weights, importance, i, 1);
-  }
-  return std::accumulate(sums.begin(), sums.end(), 0.0F);
-}
-
+/// Returns the error of the block that starts at `first`.
 float search_block_scale(const Row& row, const float* weights, const float* importance,
-                         float peak) {
+                         std::size_t first, float peak) {
+  const std::size_t block = row.grid.format.block();
   const int start = narrow<saturating_e4m3>(peak * (1 / row.scale) / row.grid.top);
   float best = 1;
   float least_error = std::numeric_limits<float>::infinity();
@@ -78,7 +71,7 @@ float search_block_scale(const Row& row, const float* weights, const float* impo
     const int code = std::clamp<int>(start + k, 1, saturating_e4m3.overflow());
     const float scale = widen<e4m3>(static_cast<std::uint8_t>(code));
     float error = 0;
-    for (std::size_t i = 0; i < row.grid.format.block(); ++i) {
+    for (std::size_t i = first; i < first + block; ++i) {
       error += error_at(row, weights, importance, i, scale);
     }
     if (error < least_error) {
@@ -86,20 +79,30 @@ float search_block_scale(const Row& row, const float* weights, const float* impo
       best = scale;
     }
   }
-  return best;
+  row.block_scales[first / block] = best;
+  return least_error;
 }
 
-void choose_block_scales(const Row& row, const float* weights, const float* importance) {
+float fit_row(const Row& row, const float* weights, const float* importance) {
   const std::size_t block = row.grid.format.block();
+  ErrorSums sums{};
+  if (block == 0) {
+    for (std::size_t i = 0; i < row.columns; ++i) {
+      sums[i % sums.size()] += error_at(row, weights, importance, i, 1);
+    }
+    return sums.total();
+  }
   for (std::size_t first = 0; first < row.columns; first += block) {
     float peak = 0;
     for (std::size_t i = first; i < first + block; ++i) peak = std::max(peak, std::abs(weights[i]));
-    row.block_scales[first / block] =
-        row.grid.format.kind == RowKind::mxfp8
-            ? mxfp8_scale(peak)
-            : search_block_scale(row, weights + first,
-                                 importance == nullptr ? nullptr : importance + first, peak);
+    if (row.grid.format.kind == RowKind::mxfp8) {
+      row.block_scales[first / block] = mxfp8_scale(peak);
+    } else {
+      sums[first / block % sums.size()] +=
+          search_block_scale(row, weights, importance, first, peak);
+    }
   }
+  return sums.total();
 }
 
 void round_row(const Row& row, const float* weights, std::uint8_t* codes) {
@@ -140,8 +143,6 @@ void look_up_nibbles(const std::byte* in, const float* table, bool high_first, f
   }
 }
 
-RowKernels row_kernels(const RowGrid& /*grid*/) {
-  return {error_of_row, choose_block_scales, round_row, decode_row};
-}
+RowKernels row_kernels(const RowGrid& /*grid*/) { return {fit_row, round_row, decode_row}; }
 
 }  // namespace weightcast::kernels::plain

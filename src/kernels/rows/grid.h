@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 
 #include "kernels/minifloat.h"
 #include "kernels/rows/format.h"
@@ -74,14 +75,17 @@ struct Row {
 /// These take rotated weights and a byte for each code, and `importance` may be null. A row has a
 /// multiple of 16 columns, and of 16 blocks if those are no longer than 32.
 struct RowKernels {
-  /// The squared error of a row without blocks, in units of its scale.
-  float (*error)(const Row& row, const float* weights, const float* importance);
-  void (*choose_block_scales)(const Row& row, const float* weights, const float* importance);
+  /// Chooses the scales of the row's blocks, if it has any, and returns the squared error in units
+  /// of the row's scale. MXFP8 has nothing to weigh, and returns 0.
+  float (*fit)(const Row& row, const float* weights, const float* importance);
   void (*round)(const Row& row, const float* weights, std::uint8_t* codes);
   void (*decode)(const Row& row, const std::uint8_t* codes, float* weights);
 };
 
-/// `RowKernels::error` adds column i to partial sum i % 16, which fixes the order of additions.
-using ErrorSums = std::array<float, 16>;
+/// `RowKernels::fit` adds the error of block i, or without blocks of column i, to partial sum
+/// i % 16, which fixes the order of additions.
+struct ErrorSums : std::array<float, 16> {
+  float total() const { return std::accumulate(begin(), end(), 0.0F); }
+};
 
 }  // namespace weightcast::kernels

@@ -19,13 +19,48 @@ std::size_t padded_columns(const RowFormat& format) {
   return (format.columns + step - 1) / step * step;
 }
 
+/// Whether most of a row's energy lies close to its peak, going by a sample. The rotation makes
+/// such a row of one huge weight, or of a large mean.
+bool is_flat(std::span<const float> row, float peak) {
+  const float inverse = 1 / std::max(peak, least_row_scale);
+  float near_peak = 0;
+  float all = 0;
+  for (std::size_t i = 0; i < row.size(); i += 13) {
+    const float energy = (row[i] * inverse) * (row[i] * inverse);
+    near_peak += energy > 0.6F ? energy : 0;
+    all += energy;
+  }
+  return near_peak > 0.7F * all;
+}
+
+/// The search for a row's scale clips from none to `most` of its peak in even steps. Then it
+/// halves the step a few times, and each time looks to either side of the best so far.
+struct Clipping {
+  float most = 0;
+  int steps = 0;
+  int halvings = 0;
+};
+
+Clipping clipping_to_try(const RowGrid& grid, std::span<const float> row, float peak) {
+  // Blocks have scales of their own, but in a flat row all need the same, and E4M3 is coarse.
+  if (grid.format.kind == RowKind::grouped) {
+    return is_flat(row, peak) ? Clipping{0.075F, 10, 6} : Clipping{};
+  }
+  // Clipping a share s costs (s * top)^2 squared steps at the peak, and saves 2s / 12 in each
+  // column. The search goes half as far again as the balance of the two.
+  const float most = 1.5F * static_cast<float>(row.size()) / (12 * grid.top * grid.top);
+  if (grid.format.kind == RowKind::int8) return {std::min(most, 0.09F), 3};
+  return {std::min(most, 0.65F), 6, 2};
+}
+
 /// The codes that encoders use, in the order of their levels.
 class CodeLadder {
  public:
   explicit CodeLadder(const RowGrid& grid) {
     for (unsigned code = 0; code < 1U << grid.format.bits(); ++code) {
-      if (std::abs(grid.levels[code]) <= grid.top)
+      if (std::abs(grid.levels[code]) <= grid.top) {
         codes_.push_back(static_cast<std::uint8_t>(code));
+      }
     }
     std::ranges::stable_sort(codes_, {}, [&](std::uint8_t code) { return grid.levels[code]; });
     for (int rank = 0; rank <= top(); ++rank) ranks_[codes_[rank]] = rank;
@@ -158,44 +193,44 @@ bool RowCodec::choose_row_scales(const float* importance, RowScales scales, std:
   const RowFormat& format = grid_.format;
   const float peak = kernels_.peak(rotated_.data(), padded_);
   if (std::isnan(peak) || peak > largest_row_weight) return false;
-  if (format.block() == 0) {
-    scales.of_rows[index] = search_row_scale(peak, importance);
-    return true;
-  }
   float scale = format.tensor_scale;
   if (format.has_row_scales()) {
-    scale = std::max(peak / largest_int8, least_row_scale);
+    scale = search_row_scale(peak, importance);
     scales.of_rows[index] = scale;
   }
-  row_kernels_.choose_block_scales({grid_, padded_, scale, block_scales_.data()}, rotated_.data(),
-                                   importance);
-  const std::size_t blocks = format.blocks_per_row();
-  std::copy_n(block_scales_.data(), blocks, scales.of_blocks + index * blocks);
+  if (const std::size_t blocks = format.blocks_per_row(); blocks != 0) {
+    fit_row(scale, importance);
+    std::copy_n(block_scales_.data(), blocks, scales.of_blocks + index * blocks);
+  }
   return true;
 }
 
-/// Clipping a share s of the peak costs (s * top)^2 squared steps, and saves 2s / 12 in each
-/// column. The search goes half as far again as the balance of the two, and starts with no
-/// clipping.
-float RowCodec::search_row_scale(float peak, const float* importance) const {
-  const bool is_int8 = grid_.format.kind == RowKind::int8;
-  const int tries = is_int8 ? 4 : 14;
-  const float balance = static_cast<float>(columns_) / (12 * grid_.top * grid_.top);
-  const float reach = std::min(1.5F * balance, is_int8 ? 0.09F : 0.65F);
-  float best = 0;
+float RowCodec::search_row_scale(float peak, const float* importance) {
+  const Clipping clipping = clipping_to_try(grid_, rotated_.span().first(columns_), peak);
+  const float top = grid_.format.kind == RowKind::grouped ? largest_int8 : grid_.top;
+  const auto scale_for = [&](float kept) { return std::max(peak * kept / top, least_row_scale); };
+  if (clipping.steps == 0) return scale_for(1);
+  float best = 1;
   float least_error = std::numeric_limits<float>::infinity();
-  for (int k = 0; k < tries; ++k) {
-    const float kept = 1 - reach * static_cast<float>(k) / static_cast<float>(tries - 1);
-    const float scale = std::max(peak * kept / grid_.top, least_row_scale);
-    const float error =
-        kept * kept *
-        row_kernels_.error({grid_, padded_, scale, nullptr}, rotated_.data(), importance);
+  const auto try_keeping = [&](float kept) {
+    const float error = kept * kept * fit_row(scale_for(kept), importance);
     if (error < least_error) {
       least_error = error;
-      best = scale;
+      best = kept;
     }
+  };
+  float step = clipping.most / static_cast<float>(clipping.steps);
+  for (int k = 0; k <= clipping.steps; ++k) try_keeping(1 - step * static_cast<float>(k));
+  for (int k = 0; k < clipping.halvings; ++k) {
+    step /= 2;
+    for (const float kept : {best - step, best + step}) try_keeping(kept);
   }
-  return best;
+  return scale_for(best);
+}
+
+float RowCodec::fit_row(float scale, const float* importance) {
+  return row_kernels_.fit({grid_, padded_, scale, block_scales_.data()}, rotated_.data(),
+                          importance);
 }
 
 Loss RowCodec::round_row(const Row& row, const float* original, std::byte* codes) {

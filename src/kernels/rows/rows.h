@@ -18,7 +18,7 @@
 
 namespace weightcast::kernels {
 
-/// The encoders refuse larger magnitudes, whose rotation or rounding could overflow.
+/// The encoders refuse a weight that is larger once it is rotated, since rounding could overflow.
 inline constexpr float largest_row_weight = 0x1p100F;
 
 /// NVFP4's scale for a tensor whose largest magnitude is `peak`.
@@ -55,10 +55,11 @@ class RowCodec {
   /// The scales of row `index` of a band, with those of its blocks copied to `block_scales_`.
   Row row_of(RowScales scales, std::size_t index);
   const float* padded_importance(const float* importance);
-  /// Leaves row `index` of `weights` in `rotated_`, on which the next three work.
+  /// Leaves row `index` of `weights` in `rotated_`, on which the functions below work.
   void rotate_row(std::span<const float> weights, std::size_t index);
   bool choose_row_scales(const float* importance, RowScales scales, std::size_t index);
-  float search_row_scale(float peak, const float* importance) const;
+  float search_row_scale(float peak, const float* importance);
+  float fit_row(float scale, const float* importance);
   Loss round_row(const Row& row, const float* original, std::byte* codes);
 
   const KernelSet& kernels_;

@@ -17,7 +17,7 @@ HWY_NOINLINE float error_of_row(const Row& row, const float* weights, const floa
   }
   ErrorSums sums;
   for (std::size_t k = 0; k < vectors; ++k) store_floats(partials[k], &sums[k * lanes]);
-  return std::accumulate(sums.begin(), sums.end(), 0.0F);
+  return sums.total();
 }
 
 template <std::size_t Size>
@@ -30,9 +30,10 @@ struct RowBlock {
 template <std::size_t Size>
 using RowBatch = Batch<RowBlock<Size>, Size * lanes>;
 
+/// Stores the best scale of each block, and returns its error.
 template <std::size_t Size, typename Levels>
-HWY_INLINE Floats best_scales(const RowGrid& grid, const RowBatch<Size>& weights,
-                              const RowBatch<Size>* importance, Floats peak) {
+HWY_INLINE Floats search_batch(const RowGrid& grid, const RowBatch<Size>& weights,
+                               const RowBatch<Size>* importance, Floats peak, float* scales) {
   const Levels levels(grid);
   const Ints start = narrow_lanes<saturating_e4m3>(peak / all(grid.top));
   Floats best = all(1);
@@ -49,26 +50,31 @@ HWY_INLINE Floats best_scales(const RowGrid& grid, const RowBatch<Size>& weights
     best = hn::IfThenElse(error < least_error, value, best);
     least_error = hn::Min(error, least_error);
   }
-  return best;
+  store_floats(best, scales);
+  return least_error;
 }
 
 template <std::size_t Size, typename Levels>
-HWY_NOINLINE void search_block_scales(const Row& row, const float* weights,
-                                      const float* importance) {
+HWY_NOINLINE float search_block_scales(const Row& row, const float* weights,
+                                       const float* importance) {
   const Floats inverse = all(1 / row.scale);
-  for (std::size_t first = 0; first < row.columns; first += Size * lanes) {
-    RowBatch<Size> batch(weights + first);
+  ErrorSums sums{};
+  for (std::size_t block = 0; block < row.columns / Size; block += lanes) {
+    RowBatch<Size> batch(weights + block * Size);
     RowBatch<Size> batch_importance;
-    if (importance != nullptr) batch_importance.load(importance + first);
+    if (importance != nullptr) batch_importance.load(importance + block * Size);
     Floats peak = hn::Zero(floats);
     for (std::size_t i = 0; i < Size; ++i) {
       batch.set(i, 0, batch.from(0)[i] * inverse);
       peak = hn::Max(peak, hn::Abs(batch.from(0)[i]));
     }
-    store_floats(best_scales<Size, Levels>(
-                     row.grid, batch, importance == nullptr ? nullptr : &batch_importance, peak),
-                 row.block_scales + first / Size);
+    const Floats errors = search_batch<Size, Levels>(
+        row.grid, batch, importance == nullptr ? nullptr : &batch_importance, peak,
+        row.block_scales + block);
+    float* partial = &sums[block % sums.size()];
+    store_floats(load_floats(partial) + errors, partial);
   }
+  return sums.total();
 }
 
 HWY_NOINLINE void choose_mxfp8_scales(const Row& row, const float* weights) {
@@ -88,11 +94,14 @@ template <std::size_t Size, typename Levels>
 struct Rows {
   static constexpr bool has_blocks = !std::same_as<Levels, IntegerLevels>;
 
-  static void choose(const Row& row, const float* weights, const float* importance) {
+  static float fit(const Row& row, const float* weights, const float* importance) {
     if constexpr (std::same_as<Levels, E4M3Levels>) {
       choose_mxfp8_scales(row, weights);
+      return 0;
     } else if constexpr (has_blocks) {
-      search_block_scales<Size, Levels>(row, weights, importance);
+      return search_block_scales<Size, Levels>(row, weights, importance);
+    } else {
+      return error_of_row(row, weights, importance);
     }
   }
 
@@ -122,7 +131,7 @@ struct Rows {
     }
   }
 
-  static constexpr RowKernels kernels{error_of_row, choose, round, decode};
+  static constexpr RowKernels kernels{fit, round, decode};
 };
 
 template <typename Steps>
