@@ -16,7 +16,7 @@ EVERY_PART = -DWEIGHTCAST_TESTS=ON -DWEIGHTCAST_BENCHMARKS=ON -DWEIGHTCAST_PYTHO
 
 .PHONY: build install wheel demo test test-all test-unit test-samples test-released test-ggml test-sanitized test-races \
         test-slow fuzz lint typecheck format lock clean \
-        bench bench-quality bench-hub bench-lora bench-run bench-python bench-generate bench-refusals \
+        bench bench-quality bench-hub bench-lora bench-native bench-run bench-python bench-generate bench-refusals \
         build-all build-sanitized test-environment other-environments lint-environment llama-cpp
 .NOTPARALLEL:
 
@@ -85,6 +85,9 @@ bench-hub: build test-environment
 
 bench-lora: build test-environment
 	$(CACHE)/python/tests/bin/python bench/lora_merge.py $(BENCH_OPTIONS)
+
+bench-native: build test-environment
+	$(CACHE)/python/tests/bin/python bench/native_formats.py $(BENCH_OPTIONS)
 
 bench-run: build test-environment
 	$(CACHE)/python/tests/bin/python bench/run_latency.py $(BENCH_OPTIONS)

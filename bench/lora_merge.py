@@ -11,12 +11,11 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 
+from models import STREAM_LAYERS
 from whole_process import WEIGHTCAST, Bench, gigabytes, print_row
 
 WIDTH = 3072
 RANK = 32
-# One of Flux's streams in a double block.
-LAYERS = {"qkv": (3, 1), "proj": (1, 1), "mlp_in": (4, 1), "mlp_out": (1, 4)}
 
 
 def merge_with_torch(base: str, lora: str, output: str) -> None:
@@ -30,7 +29,9 @@ def merge_with_torch(base: str, lora: str, output: str) -> None:
 
 
 def write_inputs(base: Path, lora: Path, size: float) -> None:
-    block = {name: 0.02 * torch.randn(a * WIDTH, b * WIDTH) for name, (a, b) in LAYERS.items()}
+    block = {
+        name: 0.02 * torch.randn(a * WIDTH, b * WIDTH) for name, (a, b) in STREAM_LAYERS.items()
+    }
     weights, factors = {}, {}
     for i in range(math.ceil(size / 2 / sum(each.numel() for each in block.values()))):
         for layer, weight in block.items():

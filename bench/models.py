@@ -14,6 +14,8 @@ WIDTH = 2048
 HIDDEN = 8192
 VOCABULARY = 8192
 LAYER_WEIGHTS = 4 * WIDTH * WIDTH + 3 * WIDTH * HIDDEN
+# One of Flux's streams in a double block, with each side in multiples of the width.
+STREAM_LAYERS = {"qkv": (3, 1), "proj": (1, 1), "mlp_in": (4, 1), "mlp_out": (1, 4)}
 
 Shapes = dict[str, tuple[int, ...]]
 
