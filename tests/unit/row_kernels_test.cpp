@@ -186,7 +186,7 @@ TEST(RowKernels, NibblesPickTheirEntries) {
 }
 
 TEST(RowKernels, SearchesBeatTheLargestMagnitude) {
-  // comfy-kitchen has 0.79% for rows of this length, 14.3%, 14.9%, 7.30%, 4.04%, 2.06% and 9.51%.
+  // comfy-kitchen has about 0.79%, 14%, 14.9%, 7.30%, 4.04%, 2.06%, 9.51% and 2.66%.
   const std::map<std::string, double> ceilings{
       {"int8_convrot", 0.00785}, {"w4a4", 0.115},  {"w3a8", 0.148},  {"w4a8", 0.072},
       {"w5a8", 0.0402},          {"w6a8", 0.0203}, {"nvfp4", 0.082}, {"mxfp8", 0.0267}};
@@ -195,6 +195,17 @@ TEST(RowKernels, SearchesBeatTheLargestMagnitude) {
     const EncodedBand band = encoded_band(format, gaussian_weights(400 * format.columns));
     EXPECT_THAT(band.loss.value_or(Loss{}).relative_error(),
                 testing::AllOf(testing::Gt(0.9 * ceiling), testing::Lt(ceiling)))
+        << name;
+  }
+}
+
+TEST(RowKernels, FlatRowsGetALevelAtTheirMean) {
+  // Rounding every weight to the mean would leave an error of 1%.
+  for (const char* name : {"w4a8", "w6a8"}) {
+    const RowFormat& format = row_formats.at(name);
+    Weights weights = gaussian_weights(8 * format.columns, 0.02F);
+    for (float& weight : weights) weight += 2;
+    EXPECT_LT(encoded_band(format, weights).loss.value_or(Loss{1, 1}).relative_error(), 0.0102)
         << name;
   }
 }
