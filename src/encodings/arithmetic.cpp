@@ -37,7 +37,7 @@ class Computed : public TensorSource {
     std::memcpy(out.data(), values.data() + lead, out.size());
   }
 
-  std::uint64_t grain() const final { return input_.source().grain(); }
+  std::vector<Tensor> inputs() const final { return {input_}; }
 
  protected:
   const Tensor& input() const { return input_; }
@@ -138,19 +138,6 @@ class Scaled final : public Computed {
   std::uint64_t blocks_across_;
 };
 
-class Mapped final : public Computed {
- public:
-  Mapped(const Tensor& values, float (*function)(float)) : Computed(values), function_(function) {}
-
- private:
-  void compute(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
-    read_floats(input(), first, out, workspace);
-    std::ranges::transform(out, out.begin(), function_);
-  }
-
-  float (*function_)(float);
-};
-
 class Rotated final : public Computed {
  public:
   using Computed::Computed;
@@ -203,7 +190,7 @@ class Encoded final : public TensorSource {
   void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
     values_.read(range, out, workspace);
   }
-  std::uint64_t grain() const override { return values_.source().grain(); }
+  Element made_from(std::uint64_t index) const override { return {&values_, index}; }
   const Encoding* encoding() const override { return &encoding_; }
 
  private:
@@ -262,10 +249,6 @@ Tensor scaled(const Tensor& codes, Scaling scaling) {
   if (scaling.zero_points) expect_numbers(*scaling.zero_points, blocks, "zero points");
   if (scaling.global_scale) expect_numbers(*scaling.global_scale, 1, "global scales");
   return {DType::F32, codes.shape(), std::make_shared<Scaled>(codes, std::move(scaling))};
-}
-
-Tensor mapped(const Tensor& values, float (*function)(float)) {
-  return {DType::F32, values.shape(), std::make_shared<Mapped>(values, function)};
 }
 
 Tensor rotated(const Tensor& weight, std::uint64_t group) {

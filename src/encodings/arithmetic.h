@@ -40,8 +40,6 @@ Scaling per_channel(const Tensor& codes, std::size_t axis, Tensor scales);
 
 Tensor scaled(const Tensor& codes, Scaling scaling);
 
-Tensor mapped(const Tensor& values, float (*function)(float));
-
 /// Multiplies each run of `group` weights by ComfyUI's "convrot" matrix, which is its own inverse.
 Tensor rotated(const Tensor& weight, std::uint64_t group);
 

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <utility>
 
-#include "core/chunks.h"
 #include "core/fail.h"
-#include "core/once.h"
+#include "core/sizes.h"
+#include "encodings/arithmetic.h"
+#include "encodings/pass_over.h"
+#include "encodings/rounding.h"
 #include "kernels/kernels.h"
 #include "kernels/numbers.h"
 #include "kernels/plain/unbiased.h"
@@ -36,52 +37,30 @@ struct Channels {
   }
 };
 
-class Peaks final : public TensorSource {
- public:
-  Peaks(Tensor values, Channels channels, std::function<void(std::vector<float>&)> finish)
-      : values_(std::move(values)), channels_(channels), finish_(std::move(finish)) {}
-
-  void read(Range range, std::span<std::byte> out, Workspace& /*workspace*/) const override {
-    std::memcpy(out.data(), &peaks_.get([&] { return measure(); })[range.first], out.size());
+void round_to_int8(std::uint64_t first, bool is_unbiased, std::span<float> codes, std::byte* out) {
+  for (float& code : codes) {
+    code = is_unbiased ? std::floor(code + kernels::draw(first++, code)) : std::rint(code);
+    code = std::clamp(code, -largest_int8, largest_int8);
+    *out++ = static_cast<std::byte>(static_cast<std::int8_t>(code));
   }
+}
 
- private:
-  std::vector<float> measure() const {
-    const auto peak_of = kernels::active_kernels().peak;
-    std::vector<float> peaks(channels_.count);
-    Workspace workspace;  // Separate, so that this pass adds nothing to the caller's loss.
-    for (const Range range : chunks_of(values_)) {
-      const Scratch<float> chunk(workspace, range.count);
-      kernels::read_floats(values_, range.first, chunk.span(), workspace);
-      channels_.for_each(range, [&](std::uint64_t i, std::uint64_t length, std::uint64_t channel) {
-        const float peak =
-            length == 1 ? std::abs(chunk.data()[i]) : peak_of(chunk.data() + i, length);
-        if (!std::isfinite(peak)) {
-          fail<ValueError>(
-              "it holds {}, which no scale can reach; keep it in floating point with --rule",
-              std::isnan(peak) ? "NaN" : "infinity");
-        }
-        peaks[channel] = std::max(peaks[channel], peak);
-      });
-    }
-    if (finish_) finish_(peaks);
-    return peaks;
-  }
-
-  Tensor values_;
-  Channels channels_;
-  std::function<void(std::vector<float>&)> finish_;
-  Once<std::vector<float>> peaks_;
-};
+void round_to_fp8(std::uint64_t first, bool is_unbiased, std::span<float> codes, std::byte* out) {
+  const kernels::Codec codec = kernels::active_kernels().codec(DType::F8_E4M3);
+  for (float& code : codes) code = std::clamp(code, -largest_fp8, largest_fp8);
+  if (is_unbiased) kernels::round_unbiased(DType::F8_E4M3, first, codes);
+  codec.encode(codes.data(), out, codes.size());
+  codec.decode(out, codes.data(), codes.size());
+}
 
 class ChannelCodes final : public TensorSource {
  public:
-  ChannelCodes(Tensor values, Tensor scales, Channels channels, DType dtype, Rounding rounding)
+  ChannelCodes(Tensor values, Tensor scales, Channels channels, DType dtype, Tensor rounding)
       : values_(std::move(values)),
         scales_(std::move(scales)),
         channels_(channels),
-        round_(dtype == DType::I8 ? &ChannelCodes::round_to_int8 : &ChannelCodes::round_to_fp8),
-        is_unbiased_(rounding == Rounding::unbiased) {}
+        dtype_(dtype),
+        rounding_(std::move(rounding)) {}
 
   void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
     const Scratch<float> scales(workspace, channels_.count);
@@ -98,7 +77,9 @@ class ChannelCodes final : public TensorSource {
       std::transform(values.data() + i, values.data() + i + length, codes.data() + i,
                      [=](float value) { return scale == 0 ? 0 : value / scale; });
     });
-    (this->*round_)(range.first, codes.span(), out.data());
+    const bool is_unbiased = rounding_in(rounding_, workspace) == Rounding::unbiased;
+    (dtype_ == DType::I8 ? round_to_int8 : round_to_fp8)(range.first, is_unbiased, codes.span(),
+                                                         out.data());
     channels_.for_each(range, [&](std::uint64_t i, std::uint64_t length, std::uint64_t channel) {
       const float scale = scales.data()[channel];
       for (float& code : codes.span().subspan(i, length)) code *= scale;
@@ -107,46 +88,51 @@ class ChannelCodes final : public TensorSource {
     workspace.loss.clamped += clamped;
   }
 
-  std::uint64_t grain() const override { return values_.source().grain(); }
+  Element made_from(std::uint64_t index) const override { return {&values_, index}; }
+  std::vector<Tensor> inputs() const override { return {values_, scales_, rounding_}; }
 
  private:
-  void round_to_int8(std::uint64_t first, std::span<float> codes, std::byte* out) const {
-    for (float& code : codes) {
-      code = is_unbiased_ ? std::floor(code + kernels::draw(first++, code)) : std::rint(code);
-      code = std::clamp(code, -largest_int8, largest_int8);
-      *out++ = static_cast<std::byte>(static_cast<std::int8_t>(code));
-    }
-  }
-
-  void round_to_fp8(std::uint64_t first, std::span<float> codes, std::byte* out) const {
-    const kernels::Codec codec = kernels::active_kernels().codec(DType::F8_E4M3);
-    for (float& code : codes) code = std::clamp(code, -largest_fp8, largest_fp8);
-    if (is_unbiased_) kernels::round_unbiased(DType::F8_E4M3, first, codes);
-    codec.encode(codes.data(), out, codes.size());
-    codec.decode(out, codes.data(), codes.size());
-  }
-
   Tensor values_;
   Tensor scales_;
   Channels channels_;
-  decltype(&ChannelCodes::round_to_fp8) round_;
-  bool is_unbiased_;
+  DType dtype_;
+  Tensor rounding_;
 };
 
 }  // namespace
 
-Tensor peaks_of(const Tensor& values, std::optional<std::size_t> axis,
-                std::function<void(std::vector<float>&)> finish) {
+FirstPass channel_peaks(const Tensor& values, std::size_t axis) {
   const Channels channels(values.shape(), axis);
-  return {DType::F32, axis ? Shape{channels.count} : Shape{},
-          std::make_shared<Peaks>(values, channels, std::move(finish))};
+  FirstPass pass = pass_over(
+      values, [=](std::uint64_t first, std::span<const float> chunk, std::span<double> peaks) {
+        if (!std::isfinite(kernels::active_kernels().peak(chunk.data(), chunk.size()))) {
+          fail<ValueError>("it holds NaN or infinity, which int8 cannot; keep it with --rule");
+        }
+        channels.for_each({first, chunk.size()},
+                          [&](std::uint64_t i, std::uint64_t length, std::uint64_t channel) {
+                            for (const float value : chunk.subspan(i, length))
+                              peaks[channel] = std::max<double>(peaks[channel], std::abs(value));
+                          });
+      });
+  pass.combine = [](double a, double b) { return std::max(a, b); };
+  return pass;
 }
 
-Tensor channel_codes(const Tensor& values, const Tensor& scales, std::optional<std::size_t> axis,
-                     DType dtype, Rounding rounding) {
-  const Channels channels(values.shape(), axis);
-  return {dtype, values.shape(),
-          std::make_shared<ChannelCodes>(values, scales, channels, dtype, rounding)};
+Tensor encode_channels(const Tensor& values, const Tensor& scales, std::optional<std::size_t> axis,
+                       DType dtype, const Guide& guide, Encoding encoding) {
+  const auto codes_of = [&](const Tensor& exact, const Tensor& rounding) {
+    return Tensor(dtype, exact.shape(),
+                  std::make_shared<ChannelCodes>(exact, scales, Channels(exact.shape(), axis),
+                                                 dtype, rounding));
+  };
+  const auto values_of = [&](const Tensor& codes) {
+    return scaled(codes, axis ? per_channel(codes, *axis, scales) : per_tensor(codes, scales));
+  };
+  const Tensor codes = codes_of(values, guide.choose_rounding([&](const Tensor& exact) {
+    return values_of(codes_of(exact, constants(std::array{0.0F})));
+  }));
+  encoding.parts.insert(encoding.parts.begin(), {"weight", codes});
+  return encoded(values_of(codes), std::move(encoding));
 }
 
 }  // namespace weightcast::encodings

@@ -4,10 +4,10 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string_view>
 
-#include "encodings/rounding.h"
 #include "weightcast/tensor.h"
 
 namespace weightcast::encodings {
@@ -16,9 +16,8 @@ class Layer;
 
 /// What an encoder may know besides the values.
 struct Guide {
-  /// The largest magnitude, as a scalar. Finding it takes a first pass, if an encoder reads it.
-  Tensor peak;
-  Rounding rounding = Rounding::nearest;
+  /// Given how values come back from rounding to nearest, makes the scalar for `rounding_in`.
+  std::function<Tensor(const std::function<Tensor(const Tensor&)>& round_trip)> choose_rounding;
 };
 
 struct Scheme {

@@ -122,8 +122,7 @@ class Matcher {
 };
 
 /// The matrices of each part, and those of no part.
-std::vector<std::vector<Seeker>> seekers_in(const Model& model, const Context& context) {
-  const std::vector<Part> parts = find_parts(model, context);
+std::vector<std::vector<Seeker>> seekers_in(const Model& model, const std::vector<Part>& parts) {
   std::vector<NameMap> maps;
   for (const Part& part : parts) maps.emplace_back(Facts(*part.family, model, {}, part.prefix));
   std::vector<std::vector<Seeker>> seekers(parts.size() + 1);
@@ -167,20 +166,20 @@ bool will_be_quantized(const Tensor& tensor, const TypeChoice& choice) {
   return info(dtype).kind == Kind::quantized && (dtype != tensor.dtype() || amendment_of(tensor));
 }
 
-Importance::Importance(const std::filesystem::path& path, const Model& model,
+Importance::Importance(const std::filesystem::path& path, const Recognition& recognition,
                        const std::vector<TypeChoice>& choices, const Context& context)
-    : path_(path), model_(model), matches_(model.tensors().size()) {
+    : path_(path), model_(recognition.model()), matches_(model_.tensors().size()) {
   if (path.empty()) return;
   file_ = read_imatrix(path, context);
-  const Matcher matcher(file_, model, context);
+  const Matcher matcher(file_, model_, context);
   std::map<std::size_t, const Entry*> found;
   for (std::size_t i = 0; i < matches_.size(); ++i) {
-    const auto same = file_.entries.find(model.tensors()[i].name);
-    if (same != file_.entries.end() && model.tensors()[i].tensor.shape().size() > 1) {
+    const auto same = file_.entries.find(model_.tensors()[i].name);
+    if (same != file_.entries.end() && model_.tensors()[i].tensor.shape().size() > 1) {
       found.emplace(i, &*same);
     }
   }
-  for (const std::vector<Seeker>& seekers : seekers_in(model, context)) {
+  for (const std::vector<Seeker>& seekers : seekers_in(model_, recognition.parts())) {
     found.merge(matcher.match(seekers));
   }
   if (found.empty()) {
@@ -189,11 +188,11 @@ Importance::Importance(const std::filesystem::path& path, const Model& model,
     fail<UsageError>(
         "--imatrix {} fits no tensor of {} by name and width; was it made for another model? It "
         "has {}",
-        path_label(path), path_label(model.origin.path), quote_some(names));
+        path_label(path), path_label(model_.origin.path), quote_some(names));
   }
-  lend_head_to_embedding(file_, model, matcher, found);
+  lend_head_to_embedding(file_, model_, matcher, found);
   for (const auto& [i, entry] : found) {
-    const NamedTensor& tensor = model.tensors()[i];
+    const NamedTensor& tensor = model_.tensors()[i];
     if (matcher.fits(tensor, entry->second.size())) {
       matches_[i] = {&entry->second, matcher.is_input_major(tensor)};
     } else if (will_be_quantized(tensor.tensor, choices[i]) && tensor.tensor.shape().size() < 4) {

@@ -17,7 +17,7 @@ namespace weightcast {
 class Importance {
  public:
   /// If `path` is empty, no tensor has any importance.
-  Importance(const std::filesystem::path& path, const Model& model,
+  Importance(const std::filesystem::path& path, const Recognition& recognition,
              const std::vector<TypeChoice>& choices, const Context& context);
 
   Importance(const Importance&) = delete;

@@ -164,7 +164,7 @@ Model retype(const Recognition& known, const Format& format, const ConvertOption
   }
   if (limits.f32_parameters) widen_bf16_scalars(model, choices, notes);
   check_held(model, choices, format);
-  const Importance importance(options.imatrix, model, choices, context);
+  const Importance importance(options.imatrix, known, choices, context);
   if (budget != nullptr) {
     budget->assign(known, choices, limits, importance, thorough, notes, context);
   }

@@ -83,34 +83,21 @@ class Chooser {
   }
 
   void report(Notes& notes, const Context& context) const {
-    if (widened_vectors_ > 0) {
-      notes.add(fmt::format(
-          "{} written as F32, which GGUF's consumers need for norms, biases and the like",
-          counted(widened_vectors_, "tensor")));
-    }
-    if (unpacked_ > 0) {
-      notes.add(
-          fmt::format("{} written as plain floats, as the file's programs would not unpack them",
-                      counted(unpacked_, "tensor")));
-    }
-    if (fallbacks_ > 0) {
-      notes.add(fmt::format(
-          "{} given a wider type, because rows do not fill the blocks of the one asked for",
-          counted(fallbacks_, "tensor")));
-    }
+    const auto tell = [&](std::size_t count, std::string_view noun, std::string_view fate) {
+      if (count > 0) notes.add(fmt::format("{} {}", counted(count, noun), fate));
+    };
+    tell(widened_vectors_, "tensor",
+         "written as F32, which GGUF's consumers need for norms, biases and the like");
+    tell(unpacked_, "tensor",
+         "written as plain floats, as the file's programs would not unpack them");
+    tell(fallbacks_, "tensor",
+         "given a wider type, because rows do not fill the blocks of the one asked for");
     if (requantized_ > 0 && !is_sized_) notes.add(requantizing_note(requantized_));
-    if (unscaled_ > 0) {
-      notes.add(
-          fmt::format("{} left unscaled, since ComfyUI ignores scales in CLIP, autoencoders and "
-                      "other plain layers",
-                      counted(unscaled_, "weight")));
-    }
-    if (spared_ > 0) {
-      notes.add(
-          fmt::format("{} of the autoencoder and the sampler not cast, since eight bits would "
-                      "spoil the picture",
-                      counted(spared_, "tensor")));
-    }
+    tell(
+        unscaled_, "weight",
+        "left unscaled, since ComfyUI ignores scales in CLIP, autoencoders and other plain layers");
+    tell(spared_, "tensor",
+         "of the autoencoder and the sampler not cast, since eight bits would spoil the picture");
     if (recipe_ && recipe_->quantizes() && eligible_ + unscaled_ == 0) {
       context.warn(
           "nothing is quantized: only matrices of more than 1,024 floats are, and --dry-run shows "

@@ -58,13 +58,12 @@ Tensor choose_rounding(const Tensor& tensor,
 }
 
 Tensor keeping_change(const Tensor& tensor,
-                      const std::function<Tensor(const Tensor& values, Rounding)>& encode,
-                      const std::function<Tensor(const Tensor& codes)>& values_of) {
+                      const std::function<Tensor(const Tensor& values, Rounding)>& encode) {
   const std::optional<Amendment> amendment = amendment_of(tensor);
   if (!amendment) return encode(tensor, Rounding::nearest);
   const Tensor nearest = encode(amendment->values, Rounding::nearest);
   const Tensor choice = choose_rounding(
-      tensor, [&](const Tensor& values) { return values_of(encode(values, Rounding::nearest)); });
+      tensor, [&](const Tensor& values) { return encode(values, Rounding::nearest); });
   return {nearest.dtype(), nearest.shape(),
           std::make_shared<EitherRounding>(nearest, encode(amendment->values, Rounding::unbiased),
                                            choice)};

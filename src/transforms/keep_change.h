@@ -17,11 +17,9 @@ namespace weightcast {
 Tensor choose_rounding(const Tensor& tensor,
                        const std::function<Tensor(const Tensor& values)>& round_trip);
 
-/// Encodes `tensor` with the rounding that `choose_rounding` finds. `values_of` turns the result of
-/// `encode` into weights, if it is codes that need a scale.
-Tensor keeping_change(
-    const Tensor& tensor, const std::function<Tensor(const Tensor& values, Rounding)>& encode,
-    const std::function<Tensor(const Tensor& codes)>& values_of = std::identity());
+/// Encodes `tensor` with the rounding that `choose_rounding` finds.
+Tensor keeping_change(const Tensor& tensor,
+                      const std::function<Tensor(const Tensor& values, Rounding)>& encode);
 
 struct Difference {
   Tensor before;

@@ -14,6 +14,7 @@
 #include "encodings/grouping.h"
 #include "encodings/layer.h"
 #include "encodings/methods.h"
+#include "encodings/pass_over.h"
 
 namespace weightcast::encodings {
 namespace {
@@ -119,16 +120,17 @@ std::optional<Tensor> decode_int8(Layer& layer) {
 
 /// One F32 scale takes the largest magnitude to 448. Every version of ComfyUI reads this spelling.
 Tensor encode_fp8(const Tensor& values, const Guide& guide) {
-  const Tensor scale = mapped(guide.peak, [](float peak) {
-    return peak == 0 ? 1 : std::max(peak / largest_fp8, std::numeric_limits<float>::min());
-  });
-  const Tensor codes = channel_codes(values, scale, std::nullopt, DType::F8_E4M3, guide.rounding);
+  FirstPass pass = peak_pass(values, "scaled FP8");
+  pass.finish = [](std::span<double> numbers) {
+    const auto peak = static_cast<float>(numbers[0]);
+    numbers[0] = peak == 0 ? 1 : std::max(peak / largest_fp8, std::numeric_limits<float>::min());
+  };
+  const Tensor scale = measured({}, std::move(pass));
   const Encoding::Part marker{std::string(marker_name),
                               Tensor::from_bytes(DType::F8_E4M3, {0}, {})};
-  return encoded(scaled(codes, per_tensor(codes, scale)),
-                 {.name = std::string(scaled_fp8.name),
-                  .parts = {{"weight", codes}, {"scale_weight", scale}},
-                  .marker = marker});
+  return encode_channels(
+      values, scale, std::nullopt, DType::F8_E4M3, guide,
+      {.name = std::string(scaled_fp8.name), .parts = {{"scale_weight", scale}}, .marker = marker});
 }
 
 }  // namespace
