@@ -1,4 +1,7 @@
-"""Fails if a file includes a header of a later layer, or a system header outside src/io/os."""
+"""Fails if a file includes a header of a later layer, or a system header outside src/io/os.
+
+The command and the Python module must also leave opening and converting to src/commands.
+"""
 
 import re
 import sys
@@ -28,6 +31,7 @@ LAYERS = (
     "commands",
     "cli",
 )
+FRONT_ENDS = (SOURCE / "cli", SOURCE.parent / "python" / "native")
 SYSTEM_FOLDER = SOURCE / "io" / "os"
 # Any other header in angle brackets that has a folder or an ending counts as the system's.
 PORTABLE_HEADERS = (
@@ -62,9 +66,18 @@ def faults_in(path: Path) -> Iterator[str]:
             yield f"{path} includes the system header {header}; go through io/os/os.h"
 
 
+def shortcuts_in(path: Path) -> Iterator[str]:
+    for layer in re.findall(r'^#include "(open|convert)/', path.read_text(), re.MULTILINE):
+        yield f"{path} includes a header of {layer}/; go through src/commands"
+
+
+def sources_in(*folders: Path) -> list[Path]:
+    return sorted(path for each in folders for path in (*each.rglob("*.h"), *each.rglob("*.cpp")))
+
+
 def main() -> int:
-    paths = sorted([*SOURCE.rglob("*.h"), *SOURCE.rglob("*.cpp")])
-    faults = [fault for path in paths for fault in faults_in(path)]
+    faults = [fault for path in sources_in(SOURCE) for fault in faults_in(path)]
+    faults += [fault for path in sources_in(*FRONT_ENDS) for fault in shortcuts_in(path)]
     print("\n".join(faults) or "layers: in order")
     return 1 if faults else 0
 

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "weightcast/card.h"
+#include "weightcast/commands.h"
 #include "weightcast/context.h"
 #include "weightcast/convert.h"
 #include "weightcast/diff.h"

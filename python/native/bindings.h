@@ -14,19 +14,20 @@
 
 #include <exception>
 
+#include "commands/option_table.h"
 #include "io/inputs.h"
 #include "weightcast/weightcast.h"
 
 namespace weightcast::python {
 
 namespace nb = nanobind;
+using commands::Job;
 
-/// How one call runs: Python's side of a `Context`.
+/// How one call runs: Python's side of a `Job`.
 struct Run {
-  unsigned threads = 0;
-  nb::object on_warning;
+  commands::CommonOptions common;
+  nb::object log;
   nb::object on_progress;
-  std::vector<std::filesystem::path> families;
 
   /// Does the work without the GIL. An exception from a callback or a signal handler cancels the
   /// work, and is raised again once the work has cleaned up.
@@ -36,7 +37,7 @@ struct Run {
     try {
       const nb::gil_scoped_release released;
       const io::JobInputs inputs;
-      auto result = work(context(raised));
+      auto result = work(job(raised));
       // The work may have ended before it next asked whether to stop.
       if (raised) throw Cancelled();
       return result;
@@ -47,7 +48,7 @@ struct Run {
   }
 
  private:
-  Context context(std::exception_ptr& raised) const;
+  Job job(std::exception_ptr& raised) const;
 };
 
 /// Text from a file, in which bytes that are not UTF-8 become U+FFFD.
@@ -57,8 +58,7 @@ void bind_run(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_mapping(nb::module_& module);
-void bind_options(nb::module_& module);
-void bind_operations(nb::module_& module);
+void bind_verbs(nb::module_& module);
 void bind_graphs(nb::module_& module);
 
 }  // namespace weightcast::python

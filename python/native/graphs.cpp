@@ -1,7 +1,7 @@
-// Binds exported graphs: opening and refilling them, sessions, and the text-to-image pipeline.
+// Binds exported graphs: sessions, and the text-to-image pipeline.
 
-#include "bindings.h"
-#include "convert/plan_graph.h"
+#include "commands/graph_inputs.h"
+#include "keywords.h"
 #include "weightcast/generate.h"
 #include "weightcast/session.h"
 
@@ -43,22 +43,27 @@ void bind_sessions(nb::module_& module) {
       .def("outputs", [](const Session& session) { return list_of(session.graph().outputs); })
       .def("properties", [](const Session& session) { return dict_of(session.properties()); })
       .def("run", &Session::run, nb::call_guard<nb::gil_scoped_release>());
-  module.def("compile", [](const Model& graphs, const SessionOptions& options, const Run& run) {
-    return run([&](const Context& context) { return Session(graphs, "", options, context); });
+  module.def("compile", [](const Path& path, const std::string& file,
+                           const std::map<std::string, Shape>& shapes, const Keywords& keywords,
+                           const Run& run) {
+    auto inputs = filled<commands::GraphInputs>(keywords);
+    inputs.session.shapes = shapes;
+    return run([&](const Job& job) {
+      const Model graphs = inputs.open(path, file, job);
+      return std::pair(graphs, Session(graphs, "", inputs.session, job));
+    });
   });
+  module.attr("graph_keys") = keys_of<commands::GraphInputs>();
 }
 
-nb::list generate(Pipeline& pipeline, GenerateOptions options, const Run& run) {
-  nb::list pictures;
-  for (Picture& picture : run([&](const Context& context) {
-         options.on_step = [&](std::size_t done, std::size_t total) {
-           context.on_progress({"denoising", done, total});
-         };
-         return pipeline.generate(options, context);
-       })) {
-    pictures.append(std::move(picture));
-  }
-  return pictures;
+std::vector<Picture> generate(Pipeline& pipeline, const Keywords& keywords, const Run& run) {
+  GenerateOptions options = filled(keywords, commands::describe_pictures);
+  return run([&](const Context& context) {
+    options.on_step = [&](std::size_t done, std::size_t total) {
+      context.on_progress({"denoising", done, total});
+    };
+    return pipeline.generate(options, context);
+  });
 }
 
 void bind_pipelines(nb::module_& module) {
@@ -75,40 +80,15 @@ void bind_pipelines(nb::module_& module) {
   nb::class_<Pipeline>(module, "Pipeline")
       .def("generate", generate)
       .def("tokenize", &Pipeline::tokenize);
-  module.def("pipeline", [](const Model& graphs, const SessionOptions& session, bool is_static,
-                            bool safety_checker, const HubOptions& hub,
-                            const std::vector<std::pair<Model, std::string>>& embeddings,
-                            const Run& run) {
-    PipelineOptions options{
-        .session = session, .is_static = is_static, .safety_checker = safety_checker, .hub = hub};
-    for (const auto& [model, token] : embeddings) {
-      const std::optional<Embedding> embedding = read_embedding(model);
-      if (!embedding) throw UsageError("one of the embeddings is no textual inversion");
-      options.embeddings.push_back(*embedding);
-      if (!token.empty()) options.embeddings.back().token = token;
-    }
-    return run([&](const Context& context) { return Pipeline(graphs, options, context); });
+  module.def("pipeline", [](const Path& path, const Keywords& keywords, const Run& run) {
+    const auto inputs = filled<commands::PipelineInputs>(keywords);
+    return run([&](const Job& job) { return inputs.open(path, job); });
   });
 }
 
 }  // namespace
 
 void bind_graphs(nb::module_& module) {
-  module.def("open_graphs", [](const Path& path, const std::string& file,
-                               const OpenOptions& options, const Run& run) {
-    return run([&](const Context& context) { return open_graphs(path, file, options, context); });
-  });
-  module.def(
-      "with_weights",
-      [](const Model& graphs, const Model& weights, const std::vector<std::string>& exclude,
-         const Run& run, const std::optional<Model>& exported_from) {
-        return run([&](const Context& context) {
-          return with_weights(graphs, weights, exclude, context, exported_from);
-        });
-      },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
-  module.def("with_not_folded", with_not_folded);
-  module.def("graph_format_asked", graph_format_asked);
   bind_sessions(module);
   bind_pipelines(module);
 }

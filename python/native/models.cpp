@@ -1,15 +1,14 @@
 // Binds `Model`, and the functions that open and transform one.
 
-#include "bindings.h"
+#include <algorithm>
 #include "core/text/value_types.h"
 #include "families/paddle_layout.h"
 #include "families/side_files.h"
 #include "formats/paddle/paddle.h"
 #include "io/relay.h"
-#include "open/interpret.h"
-#include "open/open_lora.h"
-#include "open/open_second.h"
-#include "open/pick_component.h"
+#include "keywords.h"
+
+#include "commands/verbs/convert.h"
 #include "weightcast/load.h"
 
 namespace weightcast::python {
@@ -23,14 +22,14 @@ nb::object object_of(Number number) {
 }
 
 template <typename T>
-nb::object object_of(const std::vector<T>& items) {
+nb::list object_of(const std::vector<T>& items) {
   nb::list list;
   for (const T& item : items) list.append(object_of(item));
   return list;
 }
 
 template <Notes::Kind kind>
-nb::object notes_of(const Model& model) {
+nb::list notes_of(const Model& model) {
   return object_of(model.origin.notes.of_kind(kind));
 }
 
@@ -38,7 +37,8 @@ nb::dict metadata_of(const Model& model) {
   nb::dict metadata;
   for (const auto& [key, value] : model.metadata) {
     metadata[text_of(key)] = nb::make_tuple(
-        type_name(value), std::visit([](const auto& held) { return object_of(held); }, value));
+        type_name(value),
+        std::visit([](const auto& held) -> nb::object { return object_of(held); }, value));
   }
   return metadata;
 }
@@ -70,11 +70,6 @@ void add(Model& model, const std::string& name, const Tensor& tensor, std::strin
                  in_paddle.empty() ? std::nullopt : paddle::is_linear_by_internal_name(in_paddle)});
 }
 
-Model interpreted(Model model, const OpenOptions& options, const Run& run) {
-  model.origin.is_raw = options.raw;
-  return run([&](const Context& context) { return interpret(model, options, context); });
-}
-
 std::optional<std::string> side_file(const Model& model, const std::filesystem::path& path,
                                      const Run& run) {
   return run([&](const Context& context) {
@@ -83,12 +78,30 @@ std::optional<std::string> side_file(const Model& model, const std::filesystem::
   });
 }
 
-Model for_paddle(const Model& model, const LinearOverrides& overrides, const Run& run) {
-  if (model.origin.is_raw) return model;
-  return run([&](const Context& context) {
-    Notes notes = model.origin.notes;
-    Model result = to_paddle_layout(model, overrides, notes, context);
-    result.origin.notes = std::move(notes);
+struct OpenRequest {
+  commands::Source source;
+  OpenOptions reading;
+
+  void describe(commands::Fields& fields) {
+    fields.option({"source", "MODEL"}, commands::model_help, source);
+    describe_reading(fields, reading);
+  }
+};
+
+Model transformed(const Model& model, const Keywords& keywords, bool for_paddle, const Run& run) {
+  const auto request = filled<commands::ConvertRequest>(keywords);
+  return run([&](const Job& job) {
+    Model result = transform(model, request.all_options(job), job);
+    if (for_paddle && !result.origin.is_raw) {
+      Notes notes = result.origin.notes;
+      result = to_paddle_layout(result, request.reading.overrides, notes, job);
+      result.origin.notes = std::move(notes);
+    }
+    Notes added = result.origin.notes;
+    std::erase_if(static_cast<commands::Words&>(added), [&](const std::string& note) {
+      return std::ranges::count(model.origin.notes, note) > 0;
+    });
+    job.tell(added);
     return result;
   });
 }
@@ -96,25 +109,18 @@ Model for_paddle(const Model& model, const LinearOverrides& overrides, const Run
 }  // namespace
 
 void bind_models(nb::module_& module) {
+  using commands::Source;
   using Path = std::filesystem::path;
   nb::class_<Model>(module, "Model")
       .def(nb::init())
       .def("add", add)
       .def("copy", [](const Model& model) { return model; })
-      .def("interpreted", interpreted)
-      .def("for_paddle", for_paddle)
-      .def("component",
-           [](const Model& model, const std::string& name, const Run& run) {
-             return run(
-                 [&](const Context& context) { return pick_component(model, name, context); });
-           })
       .def("entries", entries_of)
       .def("metadata", metadata_of)
       .def("recognised", recognised_in)
       .def("side_file", side_file)
       .def_rw("config", &Model::config)
       .def_prop_ro("format", [](const Model& model) { return model.origin.format; })
-      .def_prop_ro("files", [](const Model& model) { return model.origin.files; })
       .def_prop_ro("notes",
                    [](const Model& model) { return object_of<std::string>(model.origin.notes); })
       .def_prop_ro("guesses", notes_of<Notes::Kind::guess>)
@@ -124,15 +130,24 @@ void bind_models(nb::module_& module) {
         for (const Component& component : model.components) names.append(text_of(component.name));
         return names;
       });
-  module.def("open", [](const Path& path, const OpenOptions& options, const Run& run) {
-    return run([&](const Context& context) { return open_any(path, options, context); });
+  nb::class_<Source>(module, "Source")
+      .def_static("of_model", [](const Model& model) { return Source{model.origin.path, model}; })
+      .def_static(
+          "of_arrays",
+          [](const Model& model, std::optional<bool> is_paddles) {
+            return Source{{}, model, true, is_paddles};
+          },
+          nb::arg(), nb::arg().none());
+  module.def("open", [](const Keywords& keywords, const Run& run) {
+    const auto request = filled<OpenRequest>(keywords);
+    return run([&](const Job& job) { return open_source(request.source, request.reading, job); });
   });
-  module.def("open_counterpart", [](const Path& path, const OpenOptions& options, const Run& run) {
-    return run([&](const Context& context) { return open_counterpart(path, options, context); });
+  module.def("fetch_configs", [](const Path& place, const Keywords& keywords, const Run& run) {
+    const HubOptions hub = filled(keywords, commands::describe_downloading);
+    return run([&](const Job& job) { return commands::fetch_configs(place, hub, job); });
   });
-  module.def("transform", [](const Model& model, const ConvertOptions& options, const Run& run) {
-    return run([&](const Context& context) { return transform(model, options, context); });
-  });
+  module.attr("open_keys") = keys_of<OpenRequest>();
+  module.def("transform", transformed);
 }
 
 }  // namespace weightcast::python

@@ -9,8 +9,7 @@ NB_MODULE(_core, module) {
   bind_run(module);
   bind_tensors(module);
   bind_models(module);
-  bind_options(module);
   bind_mapping(module);
-  bind_operations(module);
+  bind_verbs(module);
   bind_graphs(module);
 }

@@ -22,6 +22,8 @@ const char* class_of(const Error& error) {
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const commands::WrongType& error) {
+    PyErr_SetObject(PyExc_TypeError, text_of(error.what()).ptr());
   } catch (const Error& error) {
     const nb::object kind = nb::module_::import_("weightcast.errors").attr(class_of(error));
     PyErr_SetObject(kind.ptr(), text_of(error.what()).ptr());
@@ -34,7 +36,7 @@ nb::str text_of(std::string_view text) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 
-Context Run::context(std::exception_ptr& raised) const {
+Job Run::job(std::exception_ptr& raised) const {
   const auto in_python = [&raised](const auto& call) {
     const nb::gil_scoped_acquire held;
     try {
@@ -43,33 +45,38 @@ Context Run::context(std::exception_ptr& raised) const {
       raised = std::current_exception();
     }
   };
-  Context context{.threads = threads};
-  context.on_warning = [=, this](const std::string& message) {
-    in_python([&] { on_warning(text_of(message)); });
+  const auto logging = [=, this](const char* level) {
+    return
+        [=, this](const std::string& text) { in_python([&] { log.attr(level)(text_of(text)); }); };
   };
-  context.on_progress = [=, this](const Progress& progress) {
+  Job job;
+  job.on_warning = logging("warning");
+  job.on_note = logging("info");
+  job.on_progress = [=, this](const Progress& progress) {
     in_python([&] {
       if (!on_progress.is_none()) on_progress(progress.activity, progress.done, progress.total);
     });
   };
-  context.cancelled = [=, &raised] {
+  job.cancelled = [=, &raised] {
     in_python([] {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
     });
     return raised != nullptr;
   };
-  for (const std::filesystem::path& file : families) {
-    context.families.push_back(load_family(file, context));
-  }
-  return context;
+  common.apply_to(job);
+  return job;
 }
 
 void bind_run(nb::module_& module) {
   nb::register_exception_translator(translate);
   nb::class_<Run>(module, "Run")
-      .def(nb::init<unsigned, nb::object, nb::object, std::vector<std::filesystem::path>>(),
-           nb::arg("threads"), nb::arg("on_warning"), nb::arg("on_progress").none(),
-           nb::arg("families"));
+      .def(
+          "__init__",
+          [](Run* self, unsigned threads, std::vector<std::filesystem::path> families,
+             nb::object log, nb::object on_progress) {
+            new (self) Run{{threads, std::move(families)}, std::move(log), std::move(on_progress)};
+          },
+          nb::arg("threads"), nb::arg("families"), nb::arg("log"), nb::arg("on_progress").none());
 }
 
 }  // namespace weightcast::python

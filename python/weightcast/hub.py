@@ -1,21 +1,9 @@
-"""Whole files to and from the Hugging Face Hub.
-
-The library picks its options from each function's parameters by name, through `locals()`.
-"""
+"""Whole files to and from the Hugging Face Hub."""
 
 from typing import Literal, Unpack
 
-from weightcast import _core
-from weightcast.options import (
-    Globs,
-    PathLike,
-    Reaching,
-    Report,
-    Running,
-    check_names,
-    report_of,
-    run_of,
-)
+from weightcast.operations import run_verb
+from weightcast.options import Globs, PathLike, Reaching, Report, Running
 
 
 def pull(
@@ -30,9 +18,7 @@ def pull(
     **options: Unpack[Reaching],
 ) -> Report:
     """Downloads into the cache that huggingface_hub shares, or to a folder; "path" says where."""
-    check_names(options, Reaching)
-    native = _core.PullOptions({**locals(), **options})
-    return report_of(_core.pull(repository, native, run_of(options)))
+    return run_verb("pull", locals())
 
 
 def push(
@@ -53,11 +39,7 @@ def push(
     **options: Unpack[Reaching],
 ) -> Report:
     """Uploads a file or a folder in one commit, with a model card."""
-    check_names(options, Reaching)
-    keywords = {**locals(), **options}
-    native = _core.PushOptions(keywords)
-    native.card = None if no_card else _core.CardOptions(keywords)
-    return report_of(_core.push(path, repository, native, run_of(options)))
+    return run_verb("push", locals())
 
 
 def card(
@@ -70,6 +52,4 @@ def card(
     **options: Unpack[Running],
 ) -> Report:
     """Writes the README.md for a model."""
-    check_names(options, Running)
-    facts = _core.CardOptions(locals())
-    return report_of(_core.card(path, facts, dry_run, run_of(options)))
+    return run_verb("card", locals())

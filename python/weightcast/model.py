@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,9 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from weightcast import _core, arrays
-from weightcast.errors import Error, UsageError
+from weightcast.errors import Error
 from weightcast.metadata import remembering
-from weightcast.options import PathLike, Reading, check_names, run_of, tell
+from weightcast.options import PathLike, Reading, Running, check_names, run_of
 
 
 class Tensor:
@@ -153,29 +152,20 @@ def open(source: PathLike, **options: Unpack[Reading]) -> Model:
 
     Only headers are read, and nothing in the file is ever executed.
     """
-    check_names(options, Reading)
+    check_names(options, Running, _core.open_keys)
     return Model(native_model(source, options))
 
 
 def native_model(source: Source, options: Reading) -> _core.Model:
     """`source` may also be an open model, or a mapping of arrays."""
-    if isinstance(source, str | os.PathLike):
-        native = _core.open(source, _core.OpenOptions(options), run_of(options))
-        tell(native.notes, native.guesses)
-        return native
-    is_open = isinstance(source, Model)
-    for name in ("variant", "root", "ema", *(["paddle_layout"] if is_open else [])):
-        if options.get(name):
-            raise UsageError(f"{name} applies when a path is opened, so pass it to open")
-    native = source.native if isinstance(source, Model) else _model_of_arrays(source, options)
-    component = options.get("component")
-    return native.component(component, run_of(options)) if component else native
+    return _core.open({**options, "source": source}, run_of(options))
 
 
-def _model_of_arrays(source: Mapping[str, Any], options: Reading) -> _core.Model:
-    if not isinstance(source, Mapping):
-        raise TypeError(f"expected a path or a mapping of tensors, not {type(source).__name__}")
-    native, reading = _core.Model(), _core.OpenOptions(options)
+def source_of(source: Mapping[str, Any]) -> _core.Source:
+    """The extension module calls this for a mapping that is passed in place of a path."""
+    if isinstance(source, Model):
+        return _core.Source.of_model(source.native)
+    native = _core.Model()
     # Arrays that are the same memory stay one tensor, and so tied. All are held at once, or one
     # that a lazy mapping makes could get the address of an earlier one.
     seen: dict[object, _core.Tensor] = {}
@@ -187,22 +177,14 @@ def _model_of_arrays(source: Mapping[str, Any], options: Reading) -> _core.Model
                 is_ours = isinstance(array, Tensor)
                 seen[identity] = array.native if is_ours else arrays.tensor_of(array)
         native.add(name, seen[identity], array.name if arrays.is_paddles(array) else "")
-    if not reading.paddle_layout and not options.get("raw"):
-        reading.paddle_layout = _are_paddles([array for _, array in items])
-    native = native.interpreted(reading, run_of(options))
-    tell(native.notes, native.guesses)
-    return native
+    return _core.Source.of_arrays(native, _are_paddles([array for _, array in items]))
 
 
-def _are_paddles(values: list[Any]) -> bool:
+def _are_paddles(values: list[Any]) -> bool | None:
+    """None if only some of the matrices are."""
     matrices = [each for each in values if len(getattr(each, "shape", ())) == 2]
     answers = set(map(arrays.is_paddles, matrices or values))
-    if matrices and len(answers) > 1:
-        raise UsageError(
-            "the matrices are of Paddle and of another framework, whose layouts differ; pass "
-            "paddle_layout=True if all are in Paddle's"
-        )
-    return answers == {True}
+    return None if matrices and len(answers) > 1 else answers == {True}
 
 
 @contextmanager

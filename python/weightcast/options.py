@@ -1,11 +1,10 @@
 """The keyword arguments that many functions share. They have the command's names."""
 
 import difflib
-import json
 import logging
 import math
 import os
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict
 
 from weightcast import _core
@@ -47,9 +46,9 @@ class Reading(Reaching, total=False):
     no_cache: bool
 
 
-def check_names(options: Mapping[str, object], kind: type) -> None:
-    """Refuses unknown options, since Python does not check keywords against a TypedDict."""
-    known = list(kind.__annotations__)
+def check_names(options: Mapping[str, object], kind: type, keys: Iterable[str] = ()) -> None:
+    """Refuses what is neither in the TypedDict nor in `keys`, since Python checks no keywords."""
+    known = [*kind.__annotations__, *keys]
     for name in options:
         if name not in known:
             hint = "".join(f"; try {each!r}" for each in difflib.get_close_matches(name, known, 1))
@@ -80,20 +79,8 @@ def run_of(options: Running) -> _core.Run:
     threads = options.get("threads") or 0
     if not 0 <= threads <= 1024:
         raise UsageError(f"threads must be from 1 to 1024, not {threads}")
-    return _core.Run(threads, log.warning, options.get("progress"), listed(options.get("family")))
+    return _core.Run(threads, listed(options.get("family")), log, options.get("progress"))
 
 
 def limit_of(clamp: bool | float | None) -> float | None:
     return math.inf if clamp is True else clamp or None
-
-
-def tell(notes: Iterable[str], guesses: Container[str]) -> None:
-    """Logs notes. A guess is a warning."""
-    for note in notes:
-        log.log(logging.WARNING if note in guesses else logging.INFO, "%s", note)
-
-
-def report_of(document: str) -> Report:
-    report: Report = json.loads(document)
-    tell(report.get("notes", []), report.get("guesses", []))
-    return report

@@ -10,16 +10,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from weightcast import _core
 from weightcast.errors import UsageError
-from weightcast.model import Source, native_model
-from weightcast.options import (
-    PathLike,
-    Running,
-    for_another_file,
-    listed,
-    only,
-    run_of,
-)
-from weightcast.session import Compiling, compiling_of, graphs_of
+from weightcast.model import Source
+from weightcast.options import PathLike, Running, only, run_of
+from weightcast.session import Compiling, compiling_of
 
 NumpyGenerator = np.random.Generator | np.random.RandomState
 Generators = NumpyGenerator | Sequence["Generators"] | Mapping[str, "Generators"]
@@ -83,16 +76,12 @@ class Pipeline:
         **options: Unpack[Compiling],
     ) -> Self:
         """`embeddings` are textual inversions; in a dict, each is under its token."""
-        graphs, others = graphs_of(source, None, options), for_another_file(options)
-        named = (
-            embeddings.items()
-            if isinstance(embeddings, Mapping)
-            else [("", each) for each in listed(embeddings)]
-        )
-        opened = [(native_model(each, others), word) for word, each in named]
-        session, hub, run = compiling_of(options), _core.HubOptions(options), run_of(options)
-        native = _core.pipeline(graphs, session, static, safety_checker, hub, opened, run)
-        return cls(native, only(options, Running))
+        request = compiling_of(options) | {
+            "embeddings": embeddings.items() if isinstance(embeddings, Mapping) else embeddings,
+            "static": static,
+            "no_safety_checker": not safety_checker,
+        }
+        return cls(_core.pipeline(source, request, run_of(options)), only(options, Running))
 
     def __call__(
         self,
@@ -112,18 +101,8 @@ class Pipeline:
         """`seed` is that of torch's CPU generator, and so gives the picture that diffusers does."""
         if seed is not None and generator is not None:
             raise UsageError("pass a seed or a generator, and not both")
-        given = {
-            "prompts": listed(prompt),
-            "negative_prompts": listed(negative_prompt),
-            "images_per_prompt": images_per_prompt,
-            "width": width,
-            "height": height,
-            "steps": steps,
-            "guidance": guidance,
-            "scheduler": scheduler,
-            "seed": seed if generator is None else seed_from(generator),
-        }
-        request = _core.GenerateOptions(given)
+        seed = seed if generator is None else seed_from(generator)
+        request = dict(locals())
         run = run_of(self._running | Running(progress=progress or self._running.get("progress")))
         with self._lock:
             return [Picture(each) for each in self._native.generate(request, run)]

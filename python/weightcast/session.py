@@ -10,21 +10,11 @@ from typing import Any, NamedTuple, Self, Unpack
 from numpy.typing import NDArray
 
 from weightcast import _core
-from weightcast.converting import Converting, Merging, merged
-from weightcast.errors import UsageError
+from weightcast.converting import Converting, Merging, request_of
 from weightcast.loading import load
 from weightcast.model import Model, Source, native_model
-from weightcast.operations import convert, refilled
-from weightcast.options import (
-    Globs,
-    PathLike,
-    Reaching,
-    Report,
-    check_names,
-    only,
-    run_of,
-    without,
-)
+from weightcast.operations import convert
+from weightcast.options import Globs, PathLike, Reaching, Report, Running, check_names, run_of
 
 # For each runtime: the environment variable that names its library, and its wheel's folder for it.
 _WHEELS = {
@@ -56,25 +46,15 @@ class Port(NamedTuple):
     """A dynamic dimension is its name, or None."""
 
 
-def graphs_of(source: PathLike, file_name: str | None, options: Compiling) -> _core.Model:
-    check_names(options, Compiling)
-    if options.get("weights") is None and any(map(options.get, ("ema", "prediction", "exclude"))):
-        raise UsageError("ema, prediction and exclude go with weights")
-    # As in the command, a variant is the checkpoint's if there is one.
-    has_weights = options.get("weights") is not None
-    reading = _core.OpenOptions(without(options, "ema", "prediction", *["variant"] * has_weights))
-    graphs = _core.open_graphs(source, file_name or "", reading, run_of(options))
-    return merged(refilled(graphs, only(options, Converting), options.get("variant")), options)
-
-
-def compiling_of(options: Compiling) -> _core.SessionOptions:
-    """Builds a session's options, and points the library at this interpreter's runtimes."""
+def compiling_of(options: Compiling) -> dict[str, Any]:
+    """Makes the request for a session, and points the library at this interpreter's runtimes."""
+    check_names(options, Running, _core.graph_keys)
     for package, (variable, folder) in _WHEELS.items():
         spec = importlib.util.find_spec(package)
         if spec and spec.origin and (libraries := Path(spec.origin).with_name(folder)).is_dir():
             os.environ.setdefault(variable, str(libraries))
     settings = {key: str(value) for key, value in (options.get("options") or {}).items()}
-    return _core.SessionOptions({**options, "options": settings})
+    return request_of({**options, "options": settings})
 
 
 class Session:
@@ -96,9 +76,9 @@ class Session:
     ) -> Self:
         """From a file, an exported folder or the Hub. `file_name` picks one graph of several, and
         `shapes` makes inputs static. `weights` and `loras` are applied in memory."""
-        graphs, compiling = graphs_of(source, file_name, options), compiling_of(options)
-        compiling.shapes = {name: list(shape) for name, shape in (shapes or {}).items()}
-        return cls(graphs, _core.compile(graphs, compiling, run_of(options)))
+        static = {name: list(shape) for name, shape in (shapes or {}).items()}
+        request, run = compiling_of(options), run_of(options)
+        return cls(*_core.compile(source, file_name or "", static, request, run))
 
     @property
     def inputs(self) -> list[Port]:

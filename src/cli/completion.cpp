@@ -6,8 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cli/commands.h"
-#include "cli/suggestions.h"
+#include "cli/completion.h"
 #include "core/fail.h"
 #include "core/text/text.h"
 
@@ -202,35 +201,33 @@ struct Shell {
 constexpr auto shells =
     std::to_array<Shell>({{"bash", bash_script}, {"zsh", zsh_script}, {"fish", fish_script}});
 
-class Completion final : public Command {
- public:
-  void describe(Parser& parser) override {
-    for (const Shell& shell : shells) names_.emplace_back(shell.name);
-    parser.argument("SHELL", "One of", names_, shell_);
-    parser.examples({"completion bash > weightcast.bash", "completion zsh > _weightcast",
-                     "completion fish > weightcast.fish"});
-    syntax_ = &parser.syntax();
+struct CompletionRequest final : commands::Request {
+  explicit CompletionRequest(const Syntax& all) : syntax(all) {}
+
+  const Syntax& syntax;
+  Words names;
+  std::string chosen;
+
+  void describe(commands::Fields& fields) override {
+    for (const Shell& shell : shells) names.emplace_back(shell.name);
+    fields.option({"shell", "SHELL"}, "One of", chosen, names);
+    fields.examples = {"completion bash > weightcast.bash", "completion zsh > _weightcast",
+                       "completion fish > weightcast.fish"};
   }
 
-  ExitStatus run(Console& console) override {
+  commands::Outcome run(const commands::Job& /*job*/) override {
     for (const Shell& shell : shells) {
-      if (lowercase(shell_) != shell.name) continue;
-      console.print(shell.script(*syntax_));
-      return done;
+      if (lowercase(chosen) == shell.name) return {shell.script(syntax)};
     }
-    throw UsageError(with_advice(fmt::format("there is no completion for {}; there is for {}",
-                                             quote(shell_), fmt::join(names_, ", ")),
-                                 did_you_mean(shell_, names_)));
+    fail_choice(chosen, names, "there is no completion for {}; there is for {}", quote(chosen),
+                fmt::join(names, ", "));
   }
-
- private:
-  Words names_;
-  std::string shell_;
-  const Syntax* syntax_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<Command> completion_command() { return std::make_unique<Completion>(); }
+std::unique_ptr<commands::Request> completion_request(const Syntax& syntax) {
+  return std::make_unique<CompletionRequest>(syntax);
+}
 
 }  // namespace weightcast::cli

@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <functional>
 
+#include "commands/reports/text.h"
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "core/text/unicode.h"
 #include "hub/settings.h"
 #include "io/descriptor.h"
-#include "io/output/outcome.h"
 #include "io/process.h"
 #include "io/system.h"
 
 namespace weightcast::cli {
 namespace {
+
+using commands::duration_text;
 
 // Work that is over sooner shows no bar at all.
 constexpr double seconds_before_progress = 0.1;
@@ -53,14 +56,14 @@ Console::Console()
     : columns_(io::environment("TERM") == "dumb" ? std::nullopt : io::terminal_columns(stderr)),
       has_colour_(columns_ && io::environment("NO_COLOR").empty()) {}
 
-Context Console::context(unsigned threads, bool quiet) {
-  Context result{.threads = threads,
-                 .on_warning = [this](const std::string& text) { warn(text); },
-                 .cancelled = io::interrupted};
-  if (columns_ && !quiet && !hub::is_switched_on("HF_HUB_DISABLE_PROGRESS_BARS")) {
-    result.on_progress = [this](const Progress& progress) { show(progress); };
+void Console::attach(commands::Job& job) {
+  job.on_note = [this](const std::string& text) { say("note", "36", text); };
+  job.on_warning = [this](const std::string& text) { warn(text); };
+  job.cancelled = io::interrupted;
+  if (columns_ && !job.is_quiet && !hub::is_switched_on("HF_HUB_DISABLE_PROGRESS_BARS")) {
+    job.on_progress = std::bind_front(&Console::show, this);
+    job.on_step = std::bind_front(&Console::show_steps, this);
   }
-  return result;
 }
 
 void Console::print(std::string_view text) {
@@ -70,10 +73,10 @@ void Console::print(std::string_view text) {
   if (std::ferror(stdout) != 0 && output_error_ == 0) output_error_ = errno;
 }
 
-void Console::finish() {
+void Console::finish(bool has_delivered) {
   print("");  // Checks that the help, which CLI11 prints itself, was written too.
   if (output_error_ == 0) return;
-  if (io::has_delivered) {
+  if (has_delivered) {
     return warn("the work is done, but its report could not be written to standard output");
   }
   if (output_error_ == EPIPE) io::end_as_on_closed_pipe();
@@ -128,13 +131,6 @@ void Console::draw(double share, const std::string& figures) {
 void Console::clear_progress() {
   if (showing_progress_) write(stderr, fmt::format("\r{:{}}\r", "", columns_.value_or(80) - 1));
   showing_progress_ = false;
-}
-
-std::string duration_text(double seconds) {
-  if (seconds < 60) return fmt::format("{:.3g} s", std::round(seconds * 100) / 100);
-  const auto whole = static_cast<long long>(seconds);
-  if (whole < 3600) return fmt::format("{} min {} s", whole / 60, whole % 60);
-  return fmt::format("{} h {} min", whole / 3600, whole / 60 % 60);
 }
 
 }  // namespace weightcast::cli

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "weightcast/context.h"
+#include "commands/job.h"
 
 namespace weightcast::cli {
 
@@ -16,26 +16,23 @@ class Console {
  public:
   Console();
 
-  /// A context that reports here and stops on Ctrl-C.
-  Context context(unsigned threads, bool quiet);
+  /// Makes the job report here, and stop on Ctrl-C.
+  void attach(commands::Job& job);
 
   void print(std::string_view text);
-  void print_line(std::string_view text) { print(std::string(text) + "\n"); }
-  void note(std::string_view text) { say("note", "36", text); }
   void warn(std::string_view text) { say("warning", "33", text); }
   void error(std::string_view text) { say("error", "31", text); }
 
-  /// Shows progress that is counted in steps and not in bytes. Call this only for a terminal.
-  void show_steps(std::size_t done, std::size_t total, double seconds);
-
-  /// Clears the progress bar, and throws if standard output could not be written.
-  void finish();
+  /// Clears the progress bar, and throws if standard output could not be written. That is only a
+  /// warning if the work has delivered its result.
+  void finish(bool has_delivered);
 
  private:
   using Clock = std::chrono::steady_clock;
 
   void say(std::string_view label, std::string_view colour, std::string_view text);
   void show(const Progress& progress);
+  void show_steps(std::size_t done, std::size_t total, double seconds);
   void draw(double share, const std::string& figures);
   void clear_progress();
 
@@ -47,8 +44,5 @@ class Console {
   std::string activity_;
   Clock::time_point activity_start_;
 };
-
-/// "1.25 s", "3 min 20 s".
-std::string duration_text(double seconds);
 
 }  // namespace weightcast::cli

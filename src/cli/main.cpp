@@ -5,36 +5,66 @@
 #include <map>
 #include <new>
 
-#include "cli/commands.h"
+#include "cli/completion.h"
+#include "cli/console.h"
+#include "cli/parser.h"
 #include "cli/suggestions.h"
+#include "commands/option_table.h"
+#include "commands/verb_table.h"
 #include "io/inputs.h"
 #include "io/system.h"
 
 namespace weightcast::cli {
 namespace {
 
-ExitStatus run(std::span<const char* const> line, Console& console) {
-  Syntax syntax;
-  std::map<std::string, std::unique_ptr<Command>> by_name;
-  const Parsed parsed = parse_line(line, syntax, [&](Parser& program) {
-    program.examples(first_examples());
-    for (const auto& [name, summary, make, examples] : commands()) {
-      Parser parser = program.subcommand(name, summary);
-      if (make == nullptr) {
-        parser.examples(examples);
-      } else {
-        by_name.emplace(name, make()).first->second->describe(parser);
+enum ExitStatus : std::uint8_t { done = 0, found_something = 1, failed = 2 };
+
+class Program {
+ public:
+  Program() {
+    for (const auto& [name, summary, make, examples] : commands::verbs()) {
+      commands::Fields fields;
+      fields.examples = examples;
+      if (make != nullptr) {
+        (requests_[name] = make())->describe(fields);
+        describe_common(fields);
       }
+      parser_.add(name, summary, fields);
     }
-  });
-  if (parsed.command == nullptr) return parsed.is_incomplete ? failed : done;
-  try {
-    return by_name.at(parsed.command->name)->run(console);
-  } catch (const UsageError& error) {
-    throw UsageError(
-        with_advice(error.what(), advice_on_refusal(error.what(), line, *parsed.command)));
+    commands::Fields fields;
+    (requests_["completion"] = completion_request(parser_.syntax()))->describe(fields);
+    parser_.add("completion", "Print a shell's script for completing these commands", fields);
   }
-}
+
+  ExitStatus run(std::span<const char* const> line, Console& console) {
+    const Parsed parsed = parser_.parse(line);
+    commands::Outcome outcome;
+    if (parsed.command != nullptr) {
+      console.attach(job_);
+      common_.apply_to(job_);
+      outcome = requests_.at(parsed.command->name)->run(job_);
+      console.print(outcome.report);
+      if (job_.wants_json) console.print("\n");
+    }
+    console.finish(outcome.has_delivered);
+    if (parsed.is_incomplete) return failed;
+    return outcome.has_findings ? found_something : done;
+  }
+
+ private:
+  void describe_common(commands::Fields& fields) {
+    fields.group("");
+    fields.option("--json", "Print one JSON document", job_.wants_json);
+    fields.option("-q,--quiet", "Show no progress and no summary", job_.is_quiet);
+    commands::describe_common(fields, common_);
+  }
+
+  Parser parser_{{"inspect model.safetensors", "convert model.safetensors model.gguf --type q4_k_m",
+                  "diff model.safetensors model.gguf --top 10", "convert --help"}};
+  std::map<std::string, std::unique_ptr<commands::Request>> requests_;
+  commands::CommonOptions common_;
+  commands::Job job_{{}, /*is_typed=*/true, /*wants_json=*/false};
+};
 
 }  // namespace
 }  // namespace weightcast::cli
@@ -48,11 +78,13 @@ int main(int count, char** arguments) {
     io::catch_interrupts();
     io::allow_many_open_files();
     const io::JobInputs inputs;
-    const cli::ExitStatus status = cli::run(line.words(), console);
-    console.finish();
-    return status;
+    return cli::Program().run(line.words(), console);
   } catch (const Cancelled&) {
     console.error("interrupted; nothing was written");
+  } catch (const UsageError& error) {
+    // The advice goes on a line of its own, since a list of choices can be long.
+    const std::string advice = cli::did_you_mean(error.refused, error.choices);
+    console.error(error.what() + (advice.empty() ? "" : "\n  " + advice));
   } catch (const std::bad_alloc&) {
     console.error("out of memory; fewer --threads need less");
   } catch (const std::exception& error) {

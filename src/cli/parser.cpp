@@ -1,7 +1,6 @@
 #include "cli/parser.h"
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 
 #include "cli/suggestions.h"
 #include "commands/option_values.h"
@@ -12,6 +11,9 @@
 namespace weightcast::cli {
 namespace {
 
+using commands::Field;
+using commands::Given;
+
 /// Splits "-q,--quiet" into its two names.
 Words names_in(const std::string& names) {
   const std::size_t comma = names.find(',');
@@ -19,19 +21,47 @@ Words names_in(const std::string& names) {
   return {names.substr(0, comma), names.substr(comma + 1)};
 }
 
-template <typename T>
-CLI::Option* add_option(CLI::App& app, CommandSyntax& command, const OptionName& name,
-                        const std::string& help, const Fields::Take<T>& take) {
-  const std::string value = name.usage().substr(name.flag().size() + 1);
-  command.options.push_back({names_in(name.flag()), value, help});
-  return app.add_option_function<T>(name.flag(), take, help)->type_name(value);
-}
-
 std::string help_with(const std::string& help, const Words& choices) {
   constexpr std::size_t most_listed = 8;
   return choices.empty() || choices.size() > most_listed
              ? help
              : fmt::format("{}: {}", help, fmt::join(choices, ", "));
+}
+
+CLI::Option* option_for(const Field& field, CLI::App& app) {
+  std::string name = field.name.flag();
+  std::erase_if(name, [](char c) { return c == '[' || c == ']'; });
+  if (field.type == Field::Type::boolean) {
+    return app.add_flag_function(name, [name, take = field.take](std::int64_t count) {
+      take({name, Given::Type::boolean, count > 0 ? "true" : "false"});
+    });
+  }
+  const auto take_text = [name, take = field.take](const std::string& text) {
+    take({name, Given::Type::text, text});
+  };
+  if (!field.is_repeated) return app.add_option_function<std::string>(name, take_text);
+  return app
+      .add_option_function<Words>(
+          name, [take_text](const Words& texts) { std::ranges::for_each(texts, take_text); })
+      ->allow_extra_args(field.name.is_argument());
+}
+
+void declare(const Field& field, CLI::App& app, CommandSyntax& command) {
+  const std::size_t space = field.name.usage.find(' ');
+  const std::string value = space == std::string::npos ? "" : field.name.usage.substr(space + 1);
+  CLI::Option& option = *option_for(field, app);
+  option.description(help_with(field.help, field.choices));
+  option.type_name(value)->required(field.name.is_required());
+  if (!field.group.empty()) option.group(field.group);
+  if (field.name.is_argument()) {
+    command.choices = field.choices;
+  } else {
+    command.options.push_back({names_in(field.name.flag()), value, field.help, field.choices});
+  }
+}
+
+std::string footer_with(const Words& examples) {
+  return fmt::format("Examples:\n  weightcast {}\n", fmt::join(examples, "\n  weightcast "));
 }
 
 /// The arguments in reverse order, as CLI11 wants them. A bare --clamp gets its value here, because
@@ -42,7 +72,7 @@ Words prepare(std::span<const char* const> line) {
   if (asks_for_help) reversed.emplace_back("--help");
   for (std::size_t i = line.size(); i-- > (asks_for_help ? 2 : 1);) {
     const bool is_bare = std::string_view(line[i]) == "--clamp" &&
-                         (reversed.empty() || !parse_number(reversed.back()));
+                         (reversed.empty() || !commands::parse_number(reversed.back()));
     reversed.emplace_back(is_bare ? "--clamp=inf" : line[i]);
   }
   return reversed;
@@ -94,113 +124,46 @@ std::string complaint(const CLI::App& program, const Syntax& syntax, const CLI::
 
 }  // namespace
 
-Parser Parser::subcommand(const std::string& name, const std::string& summary) {
+Parser::Parser(const Words& examples)
+    : syntax_{{"", "Opens model weights safely, and converts and quantizes them in one pass."}},
+      program_(std::make_unique<CLI::App>(syntax_.front().summary, "weightcast")) {
+  std::vector<OptionSyntax>& options = syntax_.front().options;
+  program_->set_help_flag("-h,--help", options.front().help);
+  options.push_back({{"--version"}, "", "Print the version and the instruction set in use"});
+  program_->set_version_flag(
+      "--version", [] { return fmt::format("weightcast {} ({})", version(), instruction_set()); },
+      options.back().help);
+  program_->require_subcommand(0, 1)->footer(footer_with(examples));
+}
+
+Parser::~Parser() = default;
+
+void Parser::add(const std::string& name, const std::string& summary,
+                 const commands::Fields& fields) {
   const std::size_t space = name.find(' ');
   CLI::App& parent =
-      space == std::string::npos ? app_ : *app_.get_subcommand(name.substr(0, space));
-  CLI::App& command = *parent.add_subcommand(name.substr(space + 1), summary);
-  command.require_subcommand(0, 1);
+      space == std::string::npos ? *program_ : *program_->get_subcommand(name.substr(0, space));
+  CLI::App& app = *parent.add_subcommand(name.substr(space + 1), summary);
+  app.require_subcommand(0, 1)->footer(footer_with(fields.examples));
   syntax_.push_back({name, summary});
-  return {command, syntax_};
+  for (const Field& field : fields.rows) {
+    if (field.reach != Field::Reach::keys) declare(field, app, syntax_.back());
+  }
 }
 
-void Parser::examples(const Words& lines) {
-  app_.footer(fmt::format("Examples:\n  weightcast {}\n", fmt::join(lines, "\n  weightcast ")));
-}
-
-void Parser::group(const std::string& heading) { app_.option_defaults()->group(heading); }
-
-void Parser::argument(const std::string& name, const std::string& help, std::string& value) {
-  app_.add_option(name, value, help)->required()->type_name("");
-}
-
-void Parser::argument(const std::string& name, const std::string& help, const Words& choices,
-                      std::string& value) {
-  argument(name, help_with(help, choices), value);
-  command_.choices = choices;
-}
-
-void Parser::optional_argument(const std::string& name, const std::string& help,
-                               std::string& value) {
-  app_.add_option(name, value, help)->type_name("");
-}
-
-void Parser::arguments(const std::string& name, const std::string& help, Words& values) {
-  app_.add_option(name, values, help)->required()->type_name("");
-}
-
-void Parser::flag(const Name& name, const std::string& help, bool& value) {
-  command_.options.push_back({names_in(name.flag()), "", help});
-  app_.add_flag(name.flag(), value, help);
-}
-
-void Parser::text(const Name& name, const std::string& help, const Words& choices,
-                  const Take<std::string>& take) {
-  add_option(app_, command_, name, help, take)->description(help_with(help, choices));
-  command_.options.back().choices = choices;
-}
-
-void Parser::path(const Name& name, const std::string& help, std::filesystem::path& value) {
-  text(name, help, {}, [&value](const std::string& given) { value = path_from_text(given); });
-}
-
-void Parser::number(const Name& name, const std::string& help, const Take<double>& take) {
-  text(name, help, {}, [name, take](const std::string& given) {
-    const std::optional<double> number = parse_number(given);
-    if (!number) fail<UsageError>("{} takes a number, not {}", name.flag(), quote(given));
-    take(*number);
-  });
-}
-
-void Parser::whole_number(const Name& name, const std::string& help,
-                          const Take<std::uint64_t>& take) {
-  text(name, help, {}, [name, take](const std::string& given) {
-    std::uint64_t number = 0;
-    const char* end = given.data() + given.size();
-    const auto [stop, error] = std::from_chars(given.data(), end, number);
-    if (stop != end || error != std::errc{}) {
-      fail<UsageError>("{} takes a whole number, not {}", name.flag(), quote(given));
-    }
-    take(number);
-  });
-}
-
-void Parser::count(const Name& name, const std::string& help, unsigned most, unsigned& value) {
-  whole_number(name, help, [name, most, &value](std::uint64_t number) {
-    if (number < 1 || number > most) {
-      fail<UsageError>("{} is from 1 to {}, not {}", name.flag(), with_commas(most), number);
-    }
-    value = static_cast<unsigned>(number);
-  });
-}
-
-void Parser::size(const Name& name, const std::string& help, std::uint64_t& value) {
-  text(name, help, {},
-       [name, &value](const std::string& given) { value = parse_size(name.flag(), given); });
-}
-
-void Parser::token(const Name& name, const std::string& help, HubOptions& hub) {
-  option(name, help, hub.token);
-}
-
-void Parser::texts(const Name& name, const std::string& help, const Take<std::string>& take) {
-  add_option<Words>(app_, command_, name, help, [take](const Words& given) {
-    std::ranges::for_each(given, take);
-  })->allow_extra_args(false);
-}
-
-void Parser::pairs(const Name& name, const std::string& help, const Words& choices, Split split,
-                   const Take<Pair>& take) {
-  texts(name, help,
-        [name, split, take](const std::string& given) { take(split(name.usage(), given)); });
-  command_.options.back().choices = choices;
-}
-
-void Parser::metadata(const Name& name, const std::string& help, Metadata& values) {
-  texts(name, help, [&values](const std::string& given) {
-    auto [key, value] = parse_set(given);
-    values.insert_or_assign(std::move(key), std::move(value));
-  });
+Parsed Parser::parse(std::span<const char* const> line) {
+  try {
+    program_->parse(prepare(line));
+  } catch (const CLI::Success& request) {
+    program_->exit(request);
+    return {};
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(complaint(*program_, syntax_, error));
+  }
+  const CommandSyntax& command = chosen_in(*program_, syntax_);
+  if (!is_a_group(command, syntax_)) return {&command};
+  std::cerr << program_->help();
+  return {.is_incomplete = true};
 }
 
 CommandLine::CommandLine(std::span<char*> arguments) : copies_(arguments.begin(), arguments.end()) {
@@ -214,33 +177,6 @@ CommandLine::CommandLine(std::span<char*> arguments) : copies_(arguments.begin()
       std::ranges::fill(original.subspan(joined.size()), '*');
     }
   }
-}
-
-Parsed parse_line(std::span<const char* const> line, Syntax& syntax,
-                  const std::function<void(Parser&)>& declare) {
-  CommandSyntax& root = syntax.emplace_back(CommandSyntax{
-      "", "Opens model weights safely, and converts and quantizes them in one pass."});
-  CLI::App program(root.summary, "weightcast");
-  program.set_help_flag("-h,--help", root.options.front().help);
-  root.options.push_back({{"--version"}, "", "Print the version and the instruction set in use"});
-  program.set_version_flag(
-      "--version", [] { return fmt::format("weightcast {} ({})", version(), instruction_set()); },
-      root.options.back().help);
-  program.require_subcommand(0, 1);
-  Parser parser(program, syntax);
-  declare(parser);
-  try {
-    program.parse(prepare(line));
-  } catch (const CLI::Success& request) {
-    program.exit(request);
-    return {};
-  } catch (const CLI::ParseError& error) {
-    throw UsageError(complaint(program, syntax, error));
-  }
-  const CommandSyntax& command = chosen_in(program, syntax);
-  if (!is_a_group(command, syntax)) return {&command};
-  std::cerr << program.help();
-  return {.is_incomplete = true};
 }
 
 }  // namespace weightcast::cli

@@ -99,10 +99,6 @@ std::string did_you_mean(std::string_view typed, const Words& candidates) {
   return question(nearest(typed, candidates));
 }
 
-std::string with_advice(const std::string& problem, const std::string& advice) {
-  return advice.empty() ? problem : problem + "\n  " + advice;
-}
-
 std::string advice_on_command(std::string_view typed, const CommandSyntax& group,
                               const Syntax& syntax) {
   Words words;
@@ -130,29 +126,6 @@ std::string advice_on_option(std::string_view typed, const CommandSyntax& comman
   if (owners.empty()) return "";
   return command.name.empty() ? "options go after the command"
                               : fmt::format("it goes with {}", fmt::join(owners, ", "));
-}
-
-std::string advice_on_refusal(std::string refusal, std::span<const char* const> line,
-                              const CommandSyntax& command) {
-  for (std::size_t i = 1; i < line.size(); ++i) {
-    std::string_view word = line[i];
-    const std::string_view name = word.substr(0, word.find('='));
-    const OptionSyntax* option = find_option(name, command);
-    if (option == nullptr || option->choices.empty()) continue;
-    if (name == word && i + 1 < line.size()) word = line[i + 1];
-    const std::string_view value = word.substr(word.rfind('=') + 1);
-    const std::size_t quoted = refusal.find(quote(value));
-    if (quoted == std::string::npos || std::ranges::count(option->choices, lowercase(value)) > 0) {
-      continue;
-    }
-    refusal.erase(quoted, quote(value).size());
-    Words listed = option->choices;
-    std::erase_if(listed, [&](const std::string& choice) {
-      return refusal.find(choice) == std::string::npos;
-    });
-    return did_you_mean(value, listed);
-  }
-  return "";
 }
 
 }  // namespace weightcast::cli

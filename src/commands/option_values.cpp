@@ -10,7 +10,7 @@
 #include "core/text/value_types.h"
 #include "transforms/edit.h"
 
-namespace weightcast {
+namespace weightcast::commands {
 namespace {
 
 std::pair<std::string, std::string> split_at(std::size_t equals, std::string_view text,
@@ -68,12 +68,11 @@ std::pair<std::string, std::string> parse_rule(std::string_view usage, std::stri
   return rule;
 }
 
-std::pair<std::string, Value> parse_set(std::string_view text) {
-  const auto [left, value] = parse_pair("--set KEY=VALUE", text);
+std::pair<std::string, Value> parse_set(const std::string& left, const std::string& value) {
   const std::size_t colon = left.rfind(':');
   const std::string type = colon == std::string::npos ? "" : lowercase(left.substr(colon + 1));
   if (!is_type_name(type)) return {left, value};
   return {left.substr(0, colon), parse_setting(left.substr(0, colon), type, value)};
 }
 
-}  // namespace weightcast
+}  // namespace weightcast::commands

@@ -11,7 +11,7 @@
 
 #include "weightcast/convert.h"
 
-namespace weightcast {
+namespace weightcast::commands {
 
 std::optional<double> parse_number(std::string_view text);
 
@@ -27,7 +27,7 @@ std::pair<std::string, std::string> parse_pair(std::string_view usage, std::stri
 /// REGEX=TYPE, cut at the last "=", since a pattern may have its own.
 std::pair<std::string, std::string> parse_rule(std::string_view usage, std::string_view text);
 
-/// KEY=TEXT, or KEY:TYPE=VALUE
-std::pair<std::string, Value> parse_set(std::string_view text);
+/// The key and the value of metadata, from the two sides of KEY=TEXT or KEY:TYPE=VALUE.
+std::pair<std::string, Value> parse_set(const std::string& left, const std::string& value);
 
-}  // namespace weightcast
+}  // namespace weightcast::commands

@@ -86,8 +86,9 @@ class Arranger {
     if (const std::optional<Side> side = side_for(layout, *main().family)) return *side;
     std::vector<std::string> layouts;
     for (const Naming& naming : main().family->namings) layouts.push_back(printable(naming.name));
-    fail<UsageError>("{} has no layout {}; choose from {}, keep", main().family->title,
-                     quote(layout), fmt::join(layouts, ", "));
+    layouts.emplace_back("keep");
+    fail_choice(layout, layouts, "{} has no layout {}; choose from {}", main().family->title,
+                quote(layout), fmt::join(layouts, ", "));
   }
 
   bool is_stray(const NamedTensor& entry) const {
@@ -222,8 +223,8 @@ std::string checked_layout(std::string_view layout, const std::vector<Part>& par
   if (name.empty() || std::ranges::count(layouts, name) > 0 || std::ranges::any_of(parts, has_it)) {
     return name;
   }
-  fail<UsageError>("there is no layout {}; choose from {}", quote(layout),
-                   fmt::join(layouts, ", "));
+  fail_choice(layout, layouts, "there is no layout {}; choose from {}", quote(layout),
+              fmt::join(layouts, ", "));
 }
 
 bool takes_whole_pipeline(const Model& model, const std::vector<Part>& parts,

@@ -29,17 +29,26 @@ std::string written_formats() {
 
 }  // namespace
 
+std::vector<std::string> written_format_names() {
+  std::vector<std::string> names;
+  for (const Format& format : formats()) {
+    if (format.writer != nullptr) names.emplace_back(format.name);
+  }
+  for (const graphs::GraphFormat& format : graphs::graph_formats()) names.emplace_back(format.name);
+  return names;
+}
+
 const Format& output_format(const std::filesystem::path& output, std::string_view name) {
   const Format* format = !name.empty() ? format_by_name(name)
                          : output.has_filename()
                              ? format_by_extension(path_text(output.extension()))
                              : &formats().front();
   if (format != nullptr && format->writer != nullptr) return *format;
-  fail<UsageError>("{}; weightcast writes {}, and a folder if the name ends in /",
-                   name.empty()
-                       ? "cannot tell a format to write from the name " + path_label(output)
-                       : "cannot write the format " + quote(name),
-                   written_formats());
+  fail_choice(name, written_format_names(),
+              "{}; weightcast writes {}, and a folder if the name ends in /",
+              name.empty() ? "cannot tell a format to write from the name " + path_label(output)
+                           : "cannot write the format " + quote(name),
+              written_formats());
 }
 
 }  // namespace weightcast

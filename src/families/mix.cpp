@@ -53,8 +53,8 @@ Recipe find_recipe(std::string_view name) {
     if (lowercase(recipe.name) == lowercase(name)) return recipe;
     known.push_back(lowercase(recipe.name));
   }
-  fail<UsageError>("{} is not a type that weightcast converts to; choose from {}", quote(name),
-                   fmt::join(known, ", "));
+  fail_choice(name, known, "{} is not a type that weightcast converts to; choose from {}",
+              quote(name), fmt::join(known, ", "));
 }
 
 std::optional<DType> fallback_for(DType dtype) {

@@ -29,7 +29,8 @@ std::optional<Form> form_named(std::string_view text) {
   if (dtype == DType::F16 || dtype == DType::F32) {
     return dtype == DType::F16 ? Form::half : Form::plain;
   }
-  fail<UsageError>("a graph's weights can be f32, f16, int8 or int4, but not {}", quote(text));
+  fail_choice(text, {"f32", "f16", "int8", "int4"},
+              "a graph's weights can be f32, f16, int8 or int4, but not {}", quote(text));
 }
 
 /// The model's tensor for the binding, or null if that is still the one read from the graph.

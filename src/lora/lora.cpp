@@ -209,8 +209,9 @@ LoraReport convert_embedding(Embedding embedding, const Model& source, const fs:
   if (!options.word.empty()) embedding.token = options.word;
   if (!options.component.empty() && embedding.vectors.size() > 1) {
     if (options.component != "text_encoder" && options.component != "text_encoder_2") {
-      fail<UsageError>("an embedding has no component {}; it has text_encoder and text_encoder_2",
-                       quote(options.component));
+      fail_choice(options.component, {"text_encoder", "text_encoder_2"},
+                  "an embedding has no component {}; it has text_encoder and text_encoder_2",
+                  quote(options.component));
     }
     embedding.vectors = {options.component == "text_encoder" ? embedding.vectors.front()
                                                              : embedding.vectors.back()};

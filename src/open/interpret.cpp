@@ -119,7 +119,8 @@ Model component_in_file(const Model& model, std::string_view component, const Co
           "--component needs a pipeline of a known family; for any other part of a file, use "
           "--root");
     }
-    fail<UsageError>("it has no component {}; it has {}", quote(component), fmt::join(names, ", "));
+    fail_choice(component, names, "it has no component {}; it has {}", quote(component),
+                fmt::join(names, ", "));
   }
   Model result = extract(model, parts, *found);
   for (const NamedTensor& entry : model.tensors()) {

@@ -140,8 +140,8 @@ class ExportReader {
     if (io::stays_in_folder(path_text(place)) && files_.is_file(root_ / place)) {
       return {place, graphs::parse_graph_name(place).stem, "", nullptr};
     }
-    fail<UsageError>("{} has no graph {}; it has {}", path_label(root_), quote(wanted),
-                     parts.empty() ? "none" : printable(fmt::to_string(fmt::join(parts, ", "))));
+    fail_choice(wanted, parts, "{} has no graph {}; it has {}", path_label(root_), quote(wanted),
+                parts.empty() ? "none" : printable(fmt::to_string(fmt::join(parts, ", "))));
   }
 
   Model assemble(const std::vector<Found>& chosen, bool is_picked) {

@@ -46,8 +46,8 @@ class FolderReader {
     } else if (!component.empty()) {
       const std::vector<std::string> names = folders_with_weights(files_, folder);
       if (std::ranges::count(names, component) == 0) {
-        fail<UsageError>(
-            "{} has no component {}{}", path_label(folder), quote(component),
+        fail_choice(
+            component, names, "{} has no component {}{}", path_label(folder), quote(component),
             names.empty()
                 ? ""
                 : fmt::format("; it has {}", printable(fmt::to_string(fmt::join(names, ", ")))));

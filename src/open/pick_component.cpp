@@ -46,8 +46,8 @@ Model pick_component(const Model& model, const std::string& name, const Context&
     if (component.name == name) return out_of_pipeline(model, component);
     names.push_back(printable(component.name));
   }
-  fail<UsageError>("{} has no component {}; it has {}", path_label(model.origin.path), quote(name),
-                   fmt::join(names, ", "));
+  fail_choice(name, names, "{} has no component {}; it has {}", path_label(model.origin.path),
+              quote(name), fmt::join(names, ", "));
 }
 
 }  // namespace weightcast

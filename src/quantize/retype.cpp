@@ -40,7 +40,7 @@ void check_recipe(std::string_view name, const Format& format) {
 bool is_thorough(std::string_view effort) {
   const std::string name = lowercase(effort);
   if (!name.empty() && name != "default" && name != "best") {
-    fail<UsageError>("--effort is default or best, not {}", quote(effort));
+    fail_choice(effort, {"default", "best"}, "--effort is default or best, not {}", quote(effort));
   }
   return name == "best";
 }

@@ -39,7 +39,8 @@ const Runtime& find_runtime(const std::string& name, const GraphInfo& graph) {
   for (const Runtime& each : runtimes) {
     if (name.empty() ? each.own_format == graph.format : each.name == lowercase(name)) return each;
   }
-  fail<UsageError>("there is no runtime {}; use onnxruntime or openvino", quote(name));
+  fail_choice(name, {"onnxruntime", "openvino"},
+              "there is no runtime {}; use onnxruntime or openvino", quote(name));
 }
 
 std::string checked_precision(const std::string& text) {
@@ -48,7 +49,8 @@ std::string checked_precision(const std::string& text) {
   for (const std::string_view known : {"", "f32", "f16", "bf16", "native"}) {
     if (name == known) return name;
   }
-  fail<UsageError>("there is no precision {}; use f32, f16, bf16 or native", quote(text));
+  fail_choice(text, {"f32", "f16", "bf16", "native"},
+              "there is no precision {}; use f32, f16, bf16 or native", quote(text));
 }
 
 fs::path take_cache_root(const SessionOptions& options, runtime::Compilation& job) {

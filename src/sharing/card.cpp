@@ -14,7 +14,6 @@
 #include "io/disk.h"
 #include "io/input.h"
 #include "io/output/hidden.h"
-#include "io/output/outcome.h"
 #include "io/zip/crc.h"
 #include "open/open_remote.h"
 #include "sharing/card_facts.h"
@@ -186,7 +185,6 @@ Card make_card(const fs::path& model, const CardOptions& options, const Context&
 void write(const Card& card) {
   io::sweep(io::parent_of(card.path));
   io::write_text(card.path, card.text);
-  io::has_delivered = true;
 }
 
 }  // namespace weightcast

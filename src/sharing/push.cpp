@@ -7,7 +7,6 @@
 #include "io/disk.h"
 #include "io/input.h"
 #include "io/output/file_swap.h"
-#include "io/output/outcome.h"
 #include "open/open_remote.h"
 #include "sharing/card_facts.h"
 #include "sharing/hub_rivals.h"
@@ -184,7 +183,6 @@ class Pusher {
     const std::string message =
         options_.message.empty() ? "Upload with weightcast" : options_.message;
     result_.commit = hub::commit(repository_, uploads_, result_.deleted, message, context_);
-    io::has_delivered = true;
   }
 
   const fs::path& source_;
@@ -205,7 +203,8 @@ Pushed push(const fs::path& path, std::string_view address, const PushOptions& o
             const Context& context) {
   require_local(path, "push");
   if (!options.rivals.empty() && options.rivals != "delete" && options.rivals != "keep") {
-    fail<UsageError>("--rivals is delete or keep, not {}", quote(options.rivals));
+    fail_choice(options.rivals, {"delete", "keep"}, "--rivals is delete or keep, not {}",
+                quote(options.rivals));
   }
   return Pusher(path, hub::parse_address(address, options.hub.revision), options, context).run();
 }

@@ -1,54 +1,57 @@
 """Python's keywords against the table of options that it shares with the command."""
 
 import inspect
+import json
+import pkgutil
+import typing
 
 import numpy as np
 import pytest
 
 import weightcast
 from weightcast import _core
-from weightcast.converting import Converting
-from weightcast.lora import Writing
-from weightcast.options import Reaching, Reading, Running
+from weightcast.converting import Transforming
+from weightcast.options import Reading, Running
 from weightcast.session import Compiling
 
-LORAS = {"loras", "lora_alpha", "altered_base"}
-WEIGHTS = {"weights", "exported_from", "not_folded"}
-CHECKPOINT = {"variant", "ema", "prediction", "exclude"}
+SCHEMA = json.loads(_core.commands_json())
+# For each type of the schema, a type that its annotation must allow.
+ALLOWED = {"boolean": "bool", "text": "str", "path": "PathLike", "model": "Mapping"}
+ALLOWED |= {"number": "float", "integer": "int", "size": "int", "lora": "tuple", "pair": "Mapping"}
+
+
+@pytest.mark.parametrize("verb", sorted(SCHEMA.keys() - {"run", "generate"}))
+def test_each_typed_keyword_is_an_option_of_that_type(verb):
+    function = pkgutil.resolve_name("weightcast:" + verb.replace(" ", "."))
+    typed = {k: v.annotation for k, v in inspect.signature(function).parameters.items()}
+    (more,) = typing.get_args(typed.pop("options"))
+    typed |= more.__annotations__
+    del typed["progress"]
+    options = {each["key"]: each for each in SCHEMA[verb]["options"]}
+    assert {key for key, each in options.items() if each["required"]} <= typed.keys()
+    assert typed.keys() <= options.keys()
+    for key, annotation in typed.items():
+        option = options[key]
+        assert ALLOWED[option["type"]] in str(annotation) or "Literal" in str(annotation), key
 
 
 @pytest.mark.parametrize(
-    ("kind", "structs", "read_elsewhere"),
+    ("kind", "keys"),
     [
-        (Reaching, [_core.HubOptions], set()),
-        (Reading, [_core.OpenOptions], set()),
-        (Converting, [_core.OpenOptions, _core.ConvertOptions], LORAS | WEIGHTS),
-        (
-            Compiling,
-            [_core.HubOptions, _core.SessionOptions],
-            LORAS | WEIGHTS | CHECKPOINT | {"allow_unmatched"},
-        ),
+        (Reading, _core.open_keys),
+        (Transforming, _core.verb_keys("convert")),
+        (Compiling, _core.graph_keys),
     ],
 )
-def test_typed_dicts_have_the_tables_keys(kind, structs, read_elsewhere):
-    keys = {key for struct in structs for key in struct.keys}
-    assert set(kind.__annotations__) == keys | read_elsewhere | set(Running.__annotations__)
+def test_the_other_typed_dicts_name_only_options(kind, keys):
+    assert kind.__annotations__.keys() - set(keys) == Running.__annotations__.keys()
 
 
-@pytest.mark.parametrize(
-    ("function", "kind", "structs", "read_elsewhere"),
-    [
-        (weightcast.pull, Reaching, [_core.PullOptions], set()),
-        (weightcast.push, Reaching, [_core.PushOptions, _core.CardOptions], {"no_card"}),
-        (weightcast.card, Running, [_core.CardOptions], {"dry_run"}),
-        (weightcast.lora.convert, Writing, [_core.OpenOptions, _core.LoraOptions], {"base"}),
-    ],
-)
-def test_signatures_have_the_tables_keys(function, kind, structs, read_elsewhere):
-    parameters = inspect.signature(function).parameters.values()
-    taken = {each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
-    keys = {key for struct in structs for key in struct.keys}
-    assert taken | set(kind.__annotations__) == keys | read_elsewhere | set(Running.__annotations__)
+def test_an_option_needs_no_line_in_a_typed_dict(monkeypatch):
+    monkeypatch.delitem(Reading.__annotations__, "raw")
+    weightcast.save({"w": np.ones(2, np.float32)}, "w.npz")
+    assert list(weightcast.open("w.npz", raw=True)) == ["w"]
+    assert weightcast.verify("w.npz", raw=True)["ok"]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +63,8 @@ def test_signatures_have_the_tables_keys(function, kind, structs, read_elsewhere
         ({"token": 3}, TypeError, "token cannot be 3"),
         ({"include": ["w", 3]}, TypeError, "include cannot be 3"),
         ({"rules": {"w": 16}}, TypeError, "rules cannot be 16"),
-        ({"rules": ["w=f16"]}, ValueError, "rules takes a dict, or pairs"),
+        ({"rules": [("w", "f16", "f32")]}, TypeError, "rules cannot be this list"),
+        ({"top": 3}, TypeError, "unexpected keyword argument 'top'"),
         ({"size": "big"}, weightcast.UsageError, "^size .big. is not a size"),
     ],
 )

@@ -26,7 +26,7 @@ def _folder_at(place: PathLike, source: Source, options: Converting) -> Path:
     # A revision is the source's, and so counts for a config only in the same repository.
     is_same = isinstance(source, str) and _repository_of(source) == _repository_of(place)
     hub = options if is_same else for_another_file(options)
-    return _core.fetch_like_folder(place, _core.HubOptions(hub), run_of(hub))
+    return _core.fetch_configs(place, hub, run_of(hub))
 
 
 def _repository_of(address: str) -> list[str]:

@@ -86,8 +86,8 @@ const Dialect& find_dialect(std::string_view name) {
   if (found != dialects.end()) return *found;
   std::vector<std::string_view> names;
   for (const Dialect& dialect : dialects) names.push_back(dialect.name);
-  fail<UsageError>("{} is no dialect that weightcast writes; those are {}", quote(name),
-                   fmt::join(names, ", "));
+  fail_choice(name, names, "{} is no dialect that weightcast writes; those are {}", quote(name),
+              fmt::join(names, ", "));
 }
 
 bool is_written(std::string_view dialect) {

@@ -126,7 +126,8 @@ Model with_prediction(const Model& model, std::string_view prediction) {
     return each.key == prediction_key && each.value == word;
   });
   if (chosen == statements.end()) {
-    fail<UsageError>("--prediction is epsilon or v, not {}", quote(prediction));
+    fail_choice(prediction, {"epsilon", "v"}, "--prediction is epsilon or v, not {}",
+                quote(prediction));
   }
   const bool is_v = chosen->prediction == predicts_v;
   Model result = filter(model, [&](const std::string& name) {

@@ -41,8 +41,8 @@ const Target& find_target(std::string_view name) {
     if (lowercase(name) == target.name || lowercase(name) == lowercase(target.title)) return target;
     names.push_back(target.name);
   }
-  fail<UsageError>("--for {} is no program that weightcast knows; choose from {}", quote(name),
-                   fmt::join(names, ", "));
+  fail_choice(name, names, "--for {} is no program that weightcast knows; choose from {}",
+              quote(name), fmt::join(names, ", "));
 }
 
 const Loader* loader_for(const Target& target, Container container, const Model& model,

@@ -12,7 +12,6 @@
 #include "io/inputs.h"
 #include "io/output/file_swap.h"
 #include "io/output/lock.h"
-#include "io/output/outcome.h"
 
 namespace weightcast::io {
 namespace fs = std::filesystem;
@@ -107,7 +106,6 @@ void Output::sync() {
 
 void Output::publish() {
   if (!makes_folder(destination_) || !publish_new_folder()) publish_among_others();
-  has_delivered = true;
 }
 
 /// False if another job has made the folder meanwhile.

@@ -1,0 +1,156 @@
+// `weightcast convert`: its options, the plan that --dry-run prints, and the closing summary.
+
+#include "commands/verbs/convert.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "commands/option_table.h"
+#include "commands/reports/plan_tally.h"
+#include "commands/reports/text.h"
+#include "commands/verb_table.h"
+#include "convert/plan_graph.h"
+#include "core/text/text.h"
+#include "formats/graph/graph_file.h"
+#include "open/open_remote.h"
+#include "weightcast/graph.h"
+
+namespace weightcast::commands {
+namespace {
+
+/// One line on the output. A set of shards is named by its last file, which opens the whole set.
+std::string output_text(const Plan& plan) {
+  const std::string name =
+      plan.folder ? path_label(plan.output) + "/" : path_label(plan.files.back().path);
+  const std::string files =
+      plan.files.size() > 1 ? " in " + counted(plan.files.size(), "file") : "";
+  std::string text =
+      fmt::format("{}: {}, {}{}", name, plan.format, size_text(plan.output_bytes()), files);
+  std::uint64_t elements = 0;
+  for (const PlannedTensor& planned : plan.tensors) elements += planned.tensor.elements();
+  const bool is_recoded = std::ranges::any_of(plan.tensors, &PlannedTensor::recoded);
+  // A graph's 4-bit codes are planned as bytes, so its elements are not its weights.
+  if (is_recoded && graphs::graph_format_by_name(plan.format) != nullptr) {
+    text += fmt::format(" (from {})", size_text(plan.input_bytes()));
+  } else if (is_recoded && elements > 0) {
+    text +=
+        fmt::format(" (from {}), {:.2f} bits per weight", size_text(plan.input_bytes()),
+                    8 * static_cast<double>(plan.output_bytes()) / static_cast<double>(elements));
+  }
+  return text;
+}
+
+std::string plan_text(const Plan& plan) {
+  Table table("<<<<><");
+  table.add({"name", "shape", "from", "to", "size", "why"});
+  for (const PlannedTensor& planned : plan.tensors) {
+    table.add({planned.name, shape_text(planned.tensor.shape()), planned.source_type,
+               std::string(planned.tensor.stored_type()), size_text(planned.tensor.bytes()),
+               planned.reason});
+  }
+  std::string text = table.text() + "\n" + type_table(types_in(plan)) + "\n";
+  Table merges("<<");
+  add_merges(plan.merges, merges);
+  text += merges.text();
+  for (const auto& path : plan.superseded) {
+    text += fmt::format("would replace {}\n", path_label(path));
+  }
+  if (!plan.loads_in.empty()) {
+    text += fmt::format("would load in {}\n", fmt::join(plan.loads_in, ", "));
+  }
+  return text + fmt::format("would write {}\n", output_text(plan));
+}
+
+std::string summary_text(const Plan& plan, const Summary& summary) {
+  const auto rate = static_cast<std::uint64_t>(static_cast<double>(plan.input_bytes()) /
+                                               std::max(summary.seconds, 1e-6));
+  Table table("<<");
+  table.add({"wrote", output_text(plan)});
+  if (!plan.loads_in.empty()) {
+    table.add({"loads in", fmt::to_string(fmt::join(plan.loads_in, ", "))});
+  }
+  add_merges(plan.merges, table);
+  if (summary.survived) {
+    table.add({"survived", percent_text(*summary.survived) + " of the change, after rounding"});
+  }
+  table.add({"time", fmt::format("{}, {}/s", duration_text(summary.seconds), size_text(rate))});
+  if (summary.total.max_error == 0 && summary.total.clamped == 0) {
+    table.add({"error", "none: every value is exact"});
+  } else {
+    const auto worst = std::ranges::max_element(summary.losses, {}, &Loss::relative_error);
+    table.add(
+        {"error",
+         fmt::format("{} RMS; worst {} in {}", percent_text(summary.total.relative_error()),
+                     percent_text(worst->relative_error()),
+                     plan.tensors[static_cast<std::size_t>(worst - summary.losses.begin())].name)});
+  }
+  return type_table(types_in(plan)) + "\n" + table.text();
+}
+
+}  // namespace
+
+void ConvertRequest::describe(Fields& fields) {
+  fields.option({"source", "MODEL"}, model_help, source);
+  fields.option({"out", "OUT"}, "Its extension picks the format; a trailing / makes a folder", out);
+  describe_types(fields, options);
+  weights.describe(fields);
+  describe_layout(fields, options);
+  loras.describe(fields);
+  describe_output(fields, options);
+  fields.option("--dry-run", "Print the plan and write nothing", dry_run);
+  describe_force(fields, options.force);
+  fields.option("--graph-name NAME", "Of a folder's only graph", options.graph_name).reach =
+      Field::Reach::keys;
+  fields.examples = {"convert flux1-dev.safetensors flux1-dev.gguf --type q4_k_m --for comfyui",
+                     "convert sdxl.safetensors merged.safetensors --lora style.safetensors:0.8",
+                     "convert sdxl.safetensors sdxl/ --layout diffusers --like sdxl-base/",
+                     "convert old.ckpt safe.safetensors --type f16 --ema",
+                     "convert t5/ t5.gguf --type q5_k --rule 'embd=q8_0' --dry-run"};
+  describe_reading(fields, reading);
+}
+
+Outcome ConvertRequest::run(const Job& job) {
+  const Model model = open_input(job);
+  const Plan planned = plan(model, out, all_options(job), job);
+  job.tell(planned.notes);
+  if (dry_run) return {job.wants_json ? to_json(planned) : plan_text(planned)};
+  const Summary summary = execute(planned, job);
+  return {.report = job.wants_json ? to_json(planned, summary)
+                                   : job.unless_quiet(summary_text(planned, summary)),
+          .has_delivered = true};
+}
+
+ConvertOptions ConvertRequest::all_options(const Job& job) const {
+  const OpenOptions others = for_another_file(reading);
+  // A revision is MODEL's. Only the command line gives it to --like, if MODEL cannot take it.
+  const bool is_likes_revision = job.is_typed && !is_address(source.path);
+  ConvertOptions all = options;
+  all.like = fetch_configs(options.like, is_likes_revision ? reading.hub : others.hub, job);
+  all.loras = loras.open(others, job);
+  all.allow_unmatched = loras.allow_unmatched;
+  all.overrides = reading.overrides;
+  // With new weights, --exclude has named those that the graph keeps.
+  if (!weights.checkpoint.empty()) all.exclude.clear();
+  return all;
+}
+
+Model ConvertRequest::open_input(const Job& job) const {
+  // A folder can hold a checkpoint beside its exports, and then the output tells which is meant.
+  const std::string format = graph_format_asked(out, options);
+  const bool wants_graphs = !source.model && (!format.empty() || !weights.checkpoint.empty());
+  Model model = wants_graphs ? open_graphs(source.path, format, reading, job)
+                             : open_source(source, reading, job);
+  OpenOptions of_checkpoint = for_another_file(reading);
+  of_checkpoint.ema = reading.ema;
+  of_checkpoint.prediction = reading.prediction;
+  of_checkpoint.no_cache = reading.no_cache;
+  of_checkpoint.overrides = reading.overrides;
+  return weights.put_into(std::move(model), of_checkpoint, options.exclude, job);
+}
+
+std::unique_ptr<Request> convert_request() { return std::make_unique<ConvertRequest>(); }
+
+}  // namespace weightcast::commands
