@@ -52,7 +52,8 @@ class Arranger {
     // A GGUF has a config only if weightcast gave it llama.cpp's names, so those are undone.
     if (has_llamacpp_names && (to_folder_ || model_.config)) return "transformers";
     const bool was_a_folder = is_from_folder(origin) || origin.files.size() > 1;
-    return to_folder_ && !was_a_folder ? "diffusers" : "keep";
+    return to_folder_ && !was_a_folder && side_for("diffusers", *main().family) ? "diffusers"
+                                                                                : "keep";
   }
 
   /// The layout that a program needs. If it takes a family in either naming, and the family has no
@@ -72,7 +73,7 @@ class Arranger {
     }
     const Side side = side_of(layout);
     if (is_several()) {
-      check_main_is_the_model();
+      require_first_part_is_the_model(model_, parts_);
       notes.add(
           fmt::format("wrote only the {}, as the program loads one model from a file; --component "
                       "picks another",
@@ -87,30 +88,14 @@ class Arranger {
     std::vector<std::string> layouts;
     for (const Naming& naming : main().family->namings) layouts.push_back(printable(naming.name));
     layouts.emplace_back("keep");
-    fail_choice(layout, layouts, "{} has no layout {}; choose from {}", main().family->title,
+    fail_choice(layout, layouts, "{} has no layout {}; choose from {}", main().title(),
                 quote(layout), fmt::join(layouts, ", "));
-  }
-
-  bool is_stray(const NamedTensor& entry) const {
-    return owner_of(entry.name, parts_) == nullptr && !is_sampling_marker(entry.name);
-  }
-
-  /// A text encoder or an autoencoder must not stand in for the unknown model that it lies in.
-  void check_main_is_the_model() const {
-    if (main().family->purpose == Purpose::denoiser) return;
-    for (const NamedTensor& entry : model_.tensors()) {
-      if (!is_stray(entry) || entry.tensor.shape().size() < 2) continue;
-      fail<UsageError>(
-          "only its {0} is of a known family, and weights such as {1} would be left out; "
-          "--component {0} writes that part alone",
-          printable(main().component), quote(entry.name));
-    }
   }
 
   bool is_several() const {
     return parts_.size() > 1 || !model_.components.empty() ||
            std::ranges::any_of(model_.tensors(),
-                               [&](const NamedTensor& entry) { return is_stray(entry); });
+                               [&](const NamedTensor& entry) { return is_stray(entry, parts_); });
   }
 
   Model whole(std::string_view layout, const Rewriter& rewriter) const {
@@ -118,13 +103,13 @@ class Arranger {
     const bool wants_hub = layout == "diffusers" || layout == "transformers";
     if (!is_pipeline && parts_.size() == 1 &&
         (wants_hub || side_for(layout, *main().family) != main().side())) {
-      check_main_is_the_model();
+      require_first_part_is_the_model(model_, parts_);
       std::vector<std::string> strays;
       for (const NamedTensor& entry : model_.tensors()) {
-        if (is_stray(entry)) strays.push_back(entry.name);
+        if (is_stray(entry, parts_)) strays.push_back(entry.name);
       }
-      rewriter.notes.add(fmt::format("left out what is no part of {}: {}", main().family->title,
-                                     quote_some(strays)));
+      rewriter.notes.add(
+          fmt::format("left out what is no part of {}: {}", main().title(), quote_some(strays)));
       return alone(rewriter, wants_hub ? side_for(layout, *main().family).value_or(main().side())
                                        : side_of(layout));
     }
@@ -242,7 +227,7 @@ Arranged without_a_family(const Model& model, const ConvertOptions& options, Con
         "with --family FILE");
   }
   if (container == Container::gguf && (!options.type.empty() || model.origin.format != "gguf")) {
-    notes.add("the family is not known, so names are kept and types follow the general rules");
+    notes.add("the family is not known, so names are kept and types follow the model's structure");
   }
   if (options.target.empty()) return {};
   return {.loader = loader_for(find_target(options.target), container, model, {})};

@@ -4,6 +4,7 @@
 
 #include "core/text/text.h"
 #include "examine/measure.h"
+#include "examine/recognise.h"
 
 namespace weightcast {
 
@@ -18,9 +19,9 @@ Inspection inspect(const Model& model, const InspectOptions& options, const Cont
                     .metadata = model.metadata,
                     .config = model.config,
                     .components = model.components,
-                    .recognised = recognise(model, context),
                     .exported = describe_export(model),
                     .lora = describe_lora(model, context)};
+  add_identity(model, result, context);
   std::vector<NamedTensor> readable;
   std::vector<std::size_t> positions;
   for (const NamedTensor& entry : model.tensors()) {

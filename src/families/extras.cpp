@@ -10,7 +10,7 @@ namespace {
 // clang-format off
 constexpr auto words_of_extras = std::to_array<std::string_view>({
     "model_ema", "model_sampling", "comfy_attention", "scaled_fp8",
-    "sigmas", "betas", "lvlb_weights",
+    "sigmas", "lvlb_weights",
     "position_ids", "_extra_state", "num_batches_tracked",
     "spiece_model", "tekken_model", "tokenizer_json"});
 // clang-format on
@@ -31,9 +31,9 @@ bool is_sampling_marker(std::string_view name) {
 bool is_weight(const NamedTensor& entry) {
   const std::string_view name = entry.name;
   if (entry.tensor.elements() == 0 || is_sampling_marker(name)) return false;
-  // These names are also given to layers, whose tensors have a further word.
-  if (name == "logvar" || (name.starts_with("posterior_") && name.find('.') == name.npos))
-    return false;
+  // Inside a module, these could be the names of weights.
+  const bool is_schedule = name == "betas" || name == "logvar" || name.starts_with("posterior_");
+  if (is_schedule && name.find('.') == name.npos) return false;
   for (std::size_t start = 0; start < name.size();) {
     const std::size_t end = std::min(name.find_first_of("./", start), name.size());
     if (names_an_extra(name.substr(start, end - start))) return false;

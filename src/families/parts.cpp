@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "core/text/text.h"
+#include "families/accounting.h"
 #include "families/llamacpp/hyperparameters.h"
 #include "families/side_files.h"
 #include "transforms/edit.h"
@@ -117,17 +118,17 @@ void number_namesakes(std::vector<Part>& parts) {
 std::string Part::title() const { return (is_relative() ? "Relative of " : "") + family->title; }
 
 std::vector<Part> find_parts(const Model& model, const Context& context) {
-  std::vector<Part> parts;
+  Rivals rivals;
   for (const Family* family : families_anchored_in(model, context)) {
     for (const Naming& naming : family->namings) {
-      for (Part& part : candidates_for(*family, naming, model)) {
-        if (std::ranges::count(parts, part.prefix, &Part::prefix) == 0 &&
-            shows_signs(part, model) && !is_inside_multimodal_model(part, model)) {
-          parts.push_back(std::move(part));
+      for (const Part& part : candidates_for(*family, naming, model)) {
+        if (shows_signs(part, model) && !is_inside_multimodal_model(part, model)) {
+          rivals[part.prefix].push_back(part);
         }
       }
     }
   }
+  std::vector<Part> parts = accounted_parts(model, rivals);
   std::ranges::sort(parts, {}, [](const Part& part) {
     return std::pair(part.family->purpose, std::string_view(part.prefix));
   });

@@ -1,8 +1,10 @@
 #include "families/recognition.h"
 
 #include <map>
+#include <optional>
 
 #include "families/layouts/name_map.h"
+#include "families/structure.h"
 
 namespace weightcast {
 
@@ -36,10 +38,22 @@ struct Recognition::State {
   std::vector<Part> parts;
   Roles roles;
   std::map<const Part*, PartTables> tables{};
+  std::optional<Structure> structure{};
 
   /// Compiles them on first use, since many jobs ask only for the parts.
   const PartTables& tables_of(const Part& part) {
     return tables.try_emplace(&part, part, model).first->second;
+  }
+
+  /// The structure speaks wherever no family does. Language models have llama.cpp's mixes instead.
+  Care care_by_structure(const NamedTensor& entry, const Trait& trait) {
+    const Part* part = trait.part;
+    if (part != nullptr && !part->is_relative() &&
+        (part->family->sensitive || part->family->purpose == Purpose::text)) {
+      return Care::none;
+    }
+    if (!structure) structure.emplace(model);
+    return structure->is_sensitive(entry, trait.role) ? Care::sensitive : Care::none;
   }
 };
 
@@ -52,6 +66,7 @@ const std::vector<Part>& Recognition::parts() const { return state_->parts; }
 Trait Recognition::of(const NamedTensor& entry) const {
   Trait trait{
       .role = state_->roles.of(entry), .part = owner_of(entry.name, parts()), .name = entry.name};
+  trait.care = state_->care_by_structure(entry, trait);
   if (trait.part == nullptr) return trait;
   const PartTables& tables = state_->tables_of(*trait.part);
   std::string& name = trait.name;

@@ -109,5 +109,98 @@ TEST(Recognition, GivesATensorTheSameTraitInEitherNaming) {
   }
 }
 
+constexpr const char* toy = R"({"name": "toy", "title": "Toy", "modules": ["stem", "blocks.*.mlp"],
+                                "signs": {"original": ["stem.weight"]}})";
+
+TEST(Accounting, EveryBuiltInFamilyListsItsTensors) {
+  for (const Family* family : families({})) {
+    const bool lists_them = !family->names.empty() || !family->modules.empty();
+    EXPECT_TRUE(family->namings.empty() || lists_them) << family->name;
+  }
+}
+
+TEST(Accounting, AFurtherWeightMakesARelative) {
+  const Model model =
+      with_matrices({"x.stem.weight", "x.blocks.0.mlp.weight", "x.blocks.0.ip.weight"});
+  const Recognised found = recognise(model, describing({toy})).at(0);
+  EXPECT_EQ(found.family, "toy-like");
+  EXPECT_EQ(found.title, "Relative of Toy");
+  EXPECT_EQ(found.relative_of, "toy");
+  EXPECT_THAT(found.unknown_tensors, ElementsAre("x.blocks.0.ip.weight"));
+}
+
+TEST(Accounting, WhatIsNoWeightMakesNone) {
+  const Model model = with_matrices(
+      {"stem.weight", "model_ema.stemweight", "betas", "sqrt_alphas_cumprod", "posterior_variance",
+       "model_sampling.sigmas", "a.comfy_attention.config", "a.position_ids", "__x0__", "v_pred"});
+  EXPECT_THAT(families_in(model, describing({toy})), ElementsAre("toy"));
+}
+
+TEST(Accounting, AModelOfMostlyOtherWeightsIsUnknown) {
+  EXPECT_THAT(families_in(with_matrices({"stem.weight", "stems.weight", "posterior_net.weight"}),
+                          describing({toy})),
+              IsEmpty());
+}
+
+TEST(Accounting, TheFamilyThatKnowsTheMostWinsOverAnEarlierOne) {
+  const Context context = describing(
+      {R"({"name": "more", "modules": ["stem", "audio"], "signs": {"original": ["audio.weight"]}})",
+       toy});
+  EXPECT_THAT(families_in(with_matrices({"stem.weight", "audio.weight"}), context),
+              ElementsAre("more"));
+  EXPECT_THAT(families_in(with_matrices({"stem.weight", "audio.weight", "new.weight"}), context),
+              ElementsAre("more-like"));
+}
+
+TEST(Accounting, AModuleOfAnotherFamilyIsNoPartOfItsOwn) {
+  const Context context = describing(
+      {toy,
+       R"({"name": "host", "modules": ["head", "trunk"], "signs": {"original": ["head.weight"]}})"});
+  EXPECT_THAT(families_in(with_matrices({"head.weight", "trunk.stem.weight"}), context),
+              ElementsAre("host"));
+  EXPECT_THAT(families_in(with_matrices({"head.weight", "other.stem.weight"}), context),
+              ElementsAre("host", "toy"));
+}
+
+/// The layers that are sensitive, in a model of no family whose matrices have these rows.
+Strings sensitive_among(std::initializer_list<std::pair<const char*, std::uint64_t>> layers) {
+  Model model;
+  for (const auto& [name, rows] : layers) {
+    model.add(std::string(name) + ".weight", test_support::random_tensor({rows, 64}));
+  }
+  const Recognition recognition(model, Context());
+  Strings names;
+  for (const NamedTensor& entry : model.tensors()) {
+    if (recognition.of(entry).care == Care::none) continue;
+    names.push_back(entry.name.substr(0, entry.name.rfind('.')));
+  }
+  return names;
+}
+
+TEST(Structure, KeepsWhatLiesAroundTheBlocksAndWhatIsNarrow) {
+  EXPECT_THAT(
+      sensitive_among({{"first", 64},
+                       {"time.mlp.0", 64},
+                       {"text_refiner.0.attn", 64},
+                       {"blocks.0.attn", 192},
+                       {"blocks.0.kv", 16},
+                       {"blocks.0.choose", 8},
+                       {"blocks.0.modulation.1", 384},
+                       {"single_blocks.3.mlp", 64},
+                       {"embed_tokens", 100},
+                       {"lm_head", 100},
+                       {"last.linear", 64}}),
+      ElementsAre("first", "time.mlp.0", "text_refiner.0.attn", "blocks.0.choose", "last.linear"));
+}
+
+TEST(Structure, QuantizesTheMainStackWhateverItIsCalled) {
+  EXPECT_THAT(sensitive_among({{"refiner.blocks.0.attn", 64}, {"refiner.out", 64}}),
+              ElementsAre("refiner.out"));
+}
+
+TEST(Structure, ShowsNothingWithoutBlocks) {
+  EXPECT_THAT(sensitive_among({{"first", 64}, {"layers.0", 64}}), IsEmpty());
+}
+
 }  // namespace
 }  // namespace weightcast

@@ -37,6 +37,18 @@ void note_left_out(const Rewriter& rewriter) {
   }
 }
 
+/// Unknown weights in a checkpoint that lacks a component are likely to be that component.
+void require_no_unknown_component(const Rewriter& rewriter, const Family& family) {
+  const NamedTensor* stray = stray_weight(rewriter.model, rewriter.parts);
+  for (const Slot& slot : family.pipeline.slots) {
+    if (stray == nullptr || std::ranges::count(rewriter.parts, &slot, &Part::slot) > 0) continue;
+    fail<UnsupportedError>(
+        "its {} was not recognised, and weights such as {} would be left out; convert one "
+        "--component at a time",
+        slot.component, quote(stray->name));
+  }
+}
+
 /// How model_index.json names a model's class.
 Json entry_for(const std::optional<std::string>& config_text) {
   const Json config = parse_python_json(config_text.value_or("{}"));
@@ -65,6 +77,7 @@ void borrow_from_like(const SideFiles& like, Json& index, Model& bundle) {
 Model as_pipeline(const Rewriter& rewriter) {
   const Part& denoiser = denoiser_of(rewriter);
   const Family& family = *denoiser.family;
+  require_no_unknown_component(rewriter, family);
   Json index = Facts(family, rewriter.model, {}, denoiser.prefix)(family.pipeline.index);
   Model bundle;
   bundle.origin = rewriter.model.origin;

@@ -40,6 +40,7 @@ void set_config(Model& model, const Config& config, const Part& part, bool is_bo
 }  // namespace
 
 Model Rewriter::in_naming(const Part& part, Side side) const {
+  if (part.is_relative()) return unchanged_relative(part, side);
   if (side == Side::huggingface) return for_hub(part);
   if (is_llamacpp(part.family->naming(side))) return for_llamacpp(part);
   Model result = translated(taken(part), part, known(part), side);
@@ -47,6 +48,17 @@ Model Rewriter::in_naming(const Part& part, Side side) const {
   // weights.
   if (for_folder && part.side() != side) result.config.reset();
   return result;
+}
+
+Model Rewriter::unchanged_relative(const Part& part, Side side) const {
+  Model result = extract(model, parts, part);
+  const bool lacks_config = for_folder && side == Side::huggingface && !result.config;
+  if (side == part.side() && !lacks_config) return result;
+  fail<UnsupportedError>(
+      "the {} is a relative of {} with further weights, such as {}, so weightcast cannot {}; "
+      "describe it with --family FILE, or pass --layout keep",
+      printable(part.component), part.family->title, quote(part.strangers.front()),
+      side == part.side() ? "work out its config" : "rename it");
 }
 
 Model Rewriter::taken(const Part& part) const {
@@ -72,11 +84,15 @@ Model Rewriter::translated(const Model& source, const Part& part, const Json& kn
                            part.naming->name, family.title, naming);
   }
   Translation result = translate(source, family, map, to);
-  if (!result.unknown.empty()) {
+  Strings weights;
+  for (const std::string& name : result.unknown) {
+    (is_weight({name, source.at(name)}) ? weights : result.dropped).push_back(name);
+  }
+  if (!weights.empty()) {
     fail<UnsupportedError>(
-        "the table for {} has no {} name for {}; if the model does without them, leave them out "
-        "with --exclude",
-        family.title, naming, quote_some(result.unknown));
+        "the table for {} has no {} name for {}; extend it with --family FILE, or pass --layout "
+        "keep",
+        family.title, naming, quote_some(weights));
   }
   std::erase(result.dropped, llamacpp::rope_tensor);
   notes.add(fmt::format(

@@ -12,7 +12,7 @@
 namespace weightcast {
 
 /// Takes one part out of a model and puts it in either of its family's namings, with the config
-/// and the metadata that go with that naming. Throws if a tensor has no name there.
+/// and the metadata that go with that naming. Throws if a weight has no name there.
 class Rewriter {
  public:
   /// `like` is a folder of the same kind of model, whose configs and tokenizers are taken.
@@ -27,6 +27,7 @@ class Rewriter {
   Model in_naming(const Part& part, Side side) const;
 
  private:
+  Model unchanged_relative(const Part& part, Side side) const;
   Model taken(const Part& part) const;
   Model translated(const Model& source, const Part& part, const Json& known, Side to) const;
   Model for_hub(const Part& part) const;

@@ -227,7 +227,9 @@ def described(description):
 def test_an_unknown_family_converts_by_the_general_rules_and_says_so():
     notes = convert(toy_model(), "out.gguf", "--type", "q4_k_m")["notes"]
     assert any("family is not known" in note for note in notes)
-    assert set(dtypes("out.gguf").values()) == {"Q4_K"}
+    types = dtypes("out.gguf")
+    assert types.pop("stem.weight") == "F16"
+    assert set(types.values()) == {"Q4_K"}
     assert "--family" in refused("convert", "toy.safetensors", "x.gguf", "--layout", "diffusers")
 
 
