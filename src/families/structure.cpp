@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
+#include <utility>
 
 #include "core/text/pattern.h"
 #include "families/extras.h"
@@ -10,12 +12,17 @@
 namespace weightcast {
 namespace {
 
-/// The name of the stack that holds a tensor's block. In "mlp.0.weight" the number is that of a
-/// layer, and so there is none.
-std::optional<std::string_view> stack_of(std::string_view name) {
-  static const Pattern block(R"(^(|.*?[./_]|block|layer)\d+\.[^.]+\.)");
+struct BlockPlace {
+  std::string_view stack;
+  std::string_view number;
+};
+
+/// The block that holds a tensor. In "mlp.0.weight" the number is a layer's, so there is none.
+std::optional<BlockPlace> block_of(std::string_view name) {
+  static const Pattern block(R"(^(|.*?(?:[./_]|block|layer))(\d+)\.[^.]+\.)");
   const auto groups = block.groups_in(name);
-  return groups ? std::optional(groups->front()) : std::nullopt;
+  if (!groups) return std::nullopt;
+  return BlockPlace{groups->front(), groups->back()};
 }
 
 std::uint64_t shorter_side(const Tensor& tensor) {
@@ -26,24 +33,26 @@ std::uint64_t shorter_side(const Tensor& tensor) {
 
 Structure::Structure(const Model& model) {
   std::map<std::string_view, std::uint64_t> weights;
+  std::set<std::pair<std::string_view, std::string_view>> blocks;
   for (const NamedTensor& entry : model.tensors()) {
-    const auto stack = shorter_side(entry.tensor) > 0 ? stack_of(entry.name) : std::nullopt;
-    if (!stack) continue;
+    const auto block = shorter_side(entry.tensor) > 0 ? block_of(entry.name) : std::nullopt;
+    if (!block) continue;
+    has_blocks_ |= !blocks.emplace(block->stack, block->number).second;
     width_ = std::max(width_, shorter_side(entry.tensor));
-    weights[*stack] += entry.tensor.elements();
-    if (weights[*stack] > weights[main_stack_]) main_stack_ = *stack;
+    weights[block->stack] += entry.tensor.elements();
+    if (weights[block->stack] > weights[main_stack_]) main_stack_ = block->stack;
   }
 }
 
 bool Structure::is_sensitive(const NamedTensor& entry, Role role) const {
   // A vocabulary is a large part of a language model, and each of its rows serves one token only.
-  if (width_ == 0 || role == Role::token_embedding || role == Role::head || !is_weight(entry)) {
+  if (!has_blocks_ || role == Role::token_embedding || role == Role::head || !is_weight(entry)) {
     return false;
   }
-  const std::optional<std::string_view> stack = stack_of(entry.name);
-  if (!stack) return true;
+  const std::optional<BlockPlace> block = block_of(entry.name);
+  if (!block) return true;
   static const Pattern side_module("(?i)embed|refiner|adapter|connector|router|guidance");
-  const std::size_t start = stack == main_stack_ ? main_stack_.size() : 0;
+  const std::size_t start = block->stack == main_stack_ ? main_stack_.size() : 0;
   constexpr std::uint64_t narrow = 256;
   const std::uint64_t side = shorter_side(entry.tensor);
   return side_module.found_in(std::string_view(entry.name).substr(start)) ||

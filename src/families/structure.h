@@ -21,9 +21,11 @@ class Structure {
   bool is_sensitive(const NamedTensor& entry, Role role) const;
 
  private:
+  /// Whether some numbered module has several matrices.
+  bool has_blocks_ = false;
   /// What stands before the block's number in the names of the stack with the most weights.
   std::string_view main_stack_;
-  /// The longest that the shorter side of a matrix in a block gets; 0 without blocks.
+  /// The longest that the shorter side of a matrix in a block gets.
   std::uint64_t width_ = 0;
 };
 

@@ -194,12 +194,14 @@ TEST(Structure, KeepsWhatLiesAroundTheBlocksAndWhatIsNarrow) {
 }
 
 TEST(Structure, QuantizesTheMainStackWhateverItIsCalled) {
-  EXPECT_THAT(sensitive_among({{"refiner.blocks.0.attn", 64}, {"refiner.out", 64}}),
-              ElementsAre("refiner.out"));
+  EXPECT_THAT(
+      sensitive_among(
+          {{"refiner.blocks.0.attn", 64}, {"refiner.blocks.0.mlp", 64}, {"refiner.out", 64}}),
+      ElementsAre("refiner.out"));
 }
 
 TEST(Structure, ShowsNothingWithoutBlocks) {
-  EXPECT_THAT(sensitive_among({{"first", 64}, {"layers.0", 64}}), IsEmpty());
+  EXPECT_THAT(sensitive_among({{"first", 64}, {"layers.0", 64}, {"layers.1.fc", 64}}), IsEmpty());
 }
 
 }  // namespace

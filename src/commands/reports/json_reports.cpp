@@ -177,28 +177,31 @@ std::string to_json(const Inspection& inspection) {
                 {"family", each.family},
                 {"title", each.title},
                 {"naming", each.naming},
-                {"prefix", each.prefix}};
+                {"prefix", each.prefix},
+                {"relative_of", or_null(each.relative_of)},
+                {"unknown_tensors", each.unknown_tensors},
+                {"comfyui_folder", or_null(each.comfyui_folder)},
+                {"companions", each.companions}};
   };
-  return dump_json(
-      {{"format", inspection.origin.format},
-       {"files", list_of(inspection.origin.files, path_text)},
-       {"notes", inspection.origin.notes},
-       {"guesses", inspection.origin.notes.of_kind(Notes::Kind::guess)},
-       {"globals", list_of(inspection.origin.globals, global)},
-       {"parameters", inspection.total.parameters},
-       {"tied_parameters", inspection.tied.parameters},
-       {"bytes", inspection.total.bytes},
-       {"metadata", describe(inspection.metadata)},
-       {"config", describe(inspection.config)},
-       {"components", list_of(inspection.components, component)},
-       {"family",
-        inspection.recognised.empty() ? Json() : Json(inspection.recognised.front().family)},
-       {"recognised", list_of(inspection.recognised, recognised)},
-       {"export", describe(inspection.exported)},
-       {"lora", inspection.lora ? describe(*inspection.lora) : Json()},
-       {"types", describe(inspection.types)},
-       {"tensors", list_of(inspection.tensors, describe_inspected)}},
-      report_indent);
+  return dump_json({{"format", inspection.origin.format},
+                    {"files", list_of(inspection.origin.files, path_text)},
+                    {"notes", inspection.origin.notes},
+                    {"guesses", inspection.origin.notes.of_kind(Notes::Kind::guess)},
+                    {"globals", list_of(inspection.origin.globals, global)},
+                    {"parameters", inspection.total.parameters},
+                    {"tied_parameters", inspection.tied.parameters},
+                    {"bytes", inspection.total.bytes},
+                    {"metadata", describe(inspection.metadata)},
+                    {"config", describe(inspection.config)},
+                    {"components", list_of(inspection.components, component)},
+                    {"family", inspection.main ? Json(inspection.main->family) : Json()},
+                    {"comfyui_folder", or_null(inspection.comfyui_folder)},
+                    {"recognised", list_of(inspection.recognised, recognised)},
+                    {"export", describe(inspection.exported)},
+                    {"lora", inspection.lora ? describe(*inspection.lora) : Json()},
+                    {"types", describe(inspection.types)},
+                    {"tensors", list_of(inspection.tensors, describe_inspected)}},
+                   report_indent);
 }
 
 std::string to_json(const Plan& plan) { return dump_json(describe(plan), report_indent); }

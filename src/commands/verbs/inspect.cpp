@@ -34,8 +34,29 @@ void add_components(const Inspection& inspection, Table& table) {
   for (const Component& component : inspection.components) {
     add(component.name, component.name + "/");
   }
-  if (!inspection.components.empty() || inspection.recognised.size() < 2) return;
+  const bool is_one_model = inspection.main && inspection.recognised.size() == 1;
+  if (!inspection.components.empty() || is_one_model) return;
   for (const Recognised& model : inspection.recognised) add(model.component, model.prefix);
+}
+
+/// Adds what the file is, where ComfyUI looks for it, and which other models it needs.
+void add_family(const Inspection& inspection, Table& table) {
+  if (inspection.lora) {
+    add_description(*inspection.lora, table);
+  } else {
+    table.add({"family", inspection.main ? family_text(*inspection.main) : "unknown"});
+  }
+  for (const Recognised& model : inspection.recognised) {
+    if (model.unknown_tensors.empty()) continue;
+    table.add({"unlike " + model.relative_of, "it has " + quote_some(model.unknown_tensors)});
+  }
+  if (!inspection.comfyui_folder.empty()) {
+    table.add({"ComfyUI", "models/" + inspection.comfyui_folder});
+  }
+  if (!inspection.main) return;
+  for (const auto& [folder, models] : inspection.main->companions) {
+    table.add({"runs with", fmt::format("{} (models/{})", fmt::join(models, ", "), folder)});
+  }
 }
 
 std::string overview(const Inspection& inspection) {
@@ -43,13 +64,7 @@ std::string overview(const Inspection& inspection) {
   const std::size_t files = inspection.origin.files.size();
   table.add(
       {"format", inspection.origin.format + (files > 1 ? ", in " + counted(files, "file") : "")});
-  if (inspection.lora) {
-    add_description(*inspection.lora, table);
-  } else {
-    table.add({"family", inspection.recognised.empty()
-                             ? "unknown"
-                             : family_text(inspection.recognised.front())});
-  }
+  add_family(inspection, table);
   const Export& exported = inspection.exported;
   if (!exported.task.empty()) table.add({"task", exported.task});
   if (!exported.optimum_class.empty()) table.add({"optimum", exported.optimum_class});

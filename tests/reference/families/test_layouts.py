@@ -211,7 +211,7 @@ def test_a_tensor_that_the_table_lacks_is_refused_by_name():
     source = save(tensors | {"extra.weight": randn(4, 4)}, "in.safetensors")
     error = refused("convert", source, "out.safetensors", "--layout", "original")
     assert "'extra.weight'" in error
-    assert "--exclude" in error
+    assert "--exclude" not in error
     convert(source, "out.safetensors", "--layout", "original", "--exclude", "extra.*")
 
     del tensors["transformer_blocks.0.attn.to_k.weight"]

@@ -92,3 +92,28 @@ def test_a_checkpoint_does_not_lose_a_component_that_is_unknown(flux):
     # A GGUF for ComfyUI holds the denoiser alone, whatever lies beside it.
     convert(path, "out.gguf", "--for", "comfyui")
     assert set(dtypes("out.gguf")) == set(flux)
+
+
+def test_an_unknown_checkpoint_is_not_called_by_the_name_of_its_autoencoder():
+    tensors = under("vae.", weights_of(models.vae())) | {f"{PREFIX}new.weight": randn(8, 8)}
+    found = report("inspect", save(tensors, "in.safetensors"))
+    assert (found["family"], found["comfyui_folder"]) == (None, "checkpoints")
+    assert [each["family"] for each in found["recognised"]] == ["vae"]
+
+
+def test_inspect_says_where_a_file_belongs_and_what_it_runs_with(flux):
+    def folder_of(tensors):
+        return report("inspect", save(tensors, "in.safetensors"))["comfyui_folder"]
+
+    vae, module = weights_of(models.vae()), "diffusion_model.double_blocks.0.img_attn.proj"
+    lora = {f"{module}.lora_A.weight": randn(2, 64), f"{module}.lora_B.weight": randn(64, 2)}
+    assert folder_of(vae) == "vae"
+    assert folder_of(weights_of(models.clip())) == "text_encoders"
+    assert folder_of(lora) == "loras"
+    assert folder_of({"clip_l": randn(2, 768), "clip_g": randn(2, 1280)}) == "embeddings"
+    assert folder_of({"other.weight": randn(8, 8)}) is None
+    assert folder_of(under(PREFIX, flux) | under("vae.", vae)) == "checkpoints"
+    assert folder_of(flux) == "diffusion_models"
+    text = run("inspect", "in.safetensors").stdout
+    assert "models/diffusion_models" in text
+    assert "CLIP-L, T5-XXL (models/text_encoders)" in text
