@@ -18,8 +18,9 @@ Words type_names() {
   for (const DTypeInfo& type : dtypes()) {
     if (type.largest > 0) names.push_back(lowercase(type.name));
   }
-  names.insert(names.end(), {"q3_k_s", "q3_k_m", "q3_k_l", "q4_k_s", "q4_k_m", "q5_k_s", "q5_k_m",
-                             "fp8_scaled", "int8", "int4"});
+  names.insert(names.end(),
+               {"q3_k_s", "q3_k_m", "q3_k_l", "q4_k_s", "q4_k_m", "q5_k_s", "q5_k_m", "fp8_scaled",
+                "fp8", "mxfp8", "nvfp4", "int8_convrot", "w6a8", "w4a8", "int8", "int4"});
   return names;
 }
 

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
 #include "core/derived_tensors.h"
 #include "core/fail.h"
 #include "core/sizes.h"
+#include "core/strided_view.h"
 #include "core/text/text.h"
 #include "kernels/kernels.h"
 #include "kernels/numbers.h"
@@ -68,11 +70,15 @@ class Lookup final : public Computed {
     read_floats(table_, 0, table.span(), workspace);
     const Scratch<std::byte> bytes(workspace, out.size() / unit());
     input().read({first / unit(), bytes.span().size()}, bytes.span(), workspace);
+    if (unit() == 2) {
+      return kernels::active_kernels().look_up_nibbles(bytes.data(), table.data(), high_first_,
+                                                       out.data(), out.size());
+    }
     const std::uint64_t width = 8 / unit();
     float* next = out.data();
     for (const std::byte byte : bytes.span()) {
       for (std::uint64_t shift = 0; shift < 8; shift += width) {
-        const auto code = std::to_integer<std::size_t>(byte >> (high_first_ ? 4 - shift : shift));
+        const auto code = std::to_integer<std::size_t>(byte >> shift);
         *next++ = table.data()[code & (table_.elements() - 1)];
       }
     }
@@ -109,17 +115,19 @@ class Scaled final : public Computed {
     const Range blocks = blocks_of(first, first + out.size() - 1);
     const Scratch<float> scales(workspace, blocks.count);
     const Scratch<float> zeros(workspace, blocks.count);
+    const Scratch<float> offsets(workspace, blocks.count);
     float global = 1;
     read_floats(scaling_.scales, blocks.first, scales.span(), workspace);
     std::ranges::fill(zeros.span(), 0.0F);
     if (scaling_.zero_points) {
       read_floats(*scaling_.zero_points, blocks.first, zeros.span(), workspace);
     }
+    // Adding -0 changes nothing.
+    std::ranges::fill(offsets.span(), scaling_.offset == 0 ? -0.0F : scaling_.offset);
+    if (scaling_.offsets) read_floats(*scaling_.offsets, blocks.first, offsets.span(), workspace);
     if (scaling_.global_scale) read_floats(*scaling_.global_scale, 0, {&global, 1}, workspace);
 
     const float factor = scaling_.factor;
-    const float offset =
-        scaling_.offset == 0 ? -0.0F : scaling_.offset;  // Adding -0 changes nothing.
     while (!out.empty()) {
       const std::uint64_t column = first % scaling_.columns;
       const std::uint64_t run =
@@ -127,6 +135,7 @@ class Scaled final : public Computed {
                                    scaling_.block_columns - column % scaling_.block_columns});
       const std::uint64_t block = block_of(first) - blocks.first;
       const float scale = scales.data()[block] * global;
+      const float offset = offsets.data()[block];
       const float zero = zeros.data()[block];
       for (float& value : out.first(run)) value = (value - zero) * scale * factor + offset;
       first += run;
@@ -138,31 +147,59 @@ class Scaled final : public Computed {
   std::uint64_t blocks_across_;
 };
 
-class Rotated final : public Computed {
+class ColumnScaled final : public Computed {
  public:
-  using Computed::Computed;
+  ColumnScaled(const Tensor& matrix, Tensor factors, bool divides)
+      : Computed(matrix, matrix_shape(matrix)[1]), factors_(std::move(factors)), divides_(divides) {
+    expect_numbers(factors_, unit(), "scales of inputs");
+  }
 
  private:
-  /// The matrix is a Kronecker power of the 4 x 4 one that has -1/2 on its anti-diagonal and 1/2
-  /// elsewhere, so it can be applied one factor at a time.
+  void compute(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
+    const Scratch<float> factors(workspace, unit());
+    read_floats(input(), first, out, workspace);
+    read_floats(factors_, 0, factors.span(), workspace);
+    for (float& factor : factors.span()) factor = divides_ && factor != 0 ? 1 / factor : factor;
+    for (float* row = out.data(); row < out.data() + out.size(); row += unit()) {
+      std::ranges::transform(factors.span(), std::span(row, unit()), row, std::multiplies());
+    }
+  }
+
+  Tensor factors_;
+  bool divides_;
+};
+
+class Rotated final : public Computed {
+ public:
+  Rotated(const Tensor& weight, Rotation rotation)
+      : Computed(weight, rotation.size), is_sylvesters_(rotation.is_sylvesters) {}
+
+ private:
   void compute(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
     read_floats(input(), first, out, workspace);
-    for (std::size_t stride = 1; stride < unit(); stride *= 4) {
-      for (std::size_t start = 0; start < out.size(); start += 4 * stride) {
+    if (!is_sylvesters_)
+      return kernels::active_kernels().rotate(out.data(), out.data(), out.size(), unit());
+    for (std::size_t stride = 1; stride < unit(); stride *= 2) {
+      for (std::size_t start = 0; start < out.size(); start += 2 * stride) {
         for (float* x = &out[start]; x < &out[start] + stride; ++x) {
-          const std::array four{x[0], x[stride], x[2 * stride], x[3 * stride]};
-          const float half_sum = (four[0] + four[1] + four[2] + four[3]) / 2;
-          for (std::size_t k = 0; k < 4; ++k) x[k * stride] = half_sum - four[3 - k];
+          x[stride] = std::exchange(x[0], x[0] + x[stride]) - x[stride];
         }
       }
     }
+    const float norm = 1 / std::sqrt(static_cast<float>(unit()));
+    for (float& value : out) value *= norm;
   }
+
+  bool is_sylvesters_;
 };
 
 class PlusProduct final : public Computed {
  public:
-  PlusProduct(const Tensor& weight, Tensor up, Tensor down)
-      : Computed(weight, weight.shape()[1]), up_(std::move(up)), down_(std::move(down)) {}
+  PlusProduct(const Tensor& weight, Tensor up, Tensor down, float factor)
+      : Computed(weight, weight.shape()[1]),
+        up_(std::move(up)),
+        down_(std::move(down)),
+        factor_(factor) {}
 
  private:
   void compute(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
@@ -173,6 +210,7 @@ class PlusProduct final : public Computed {
     const Scratch<float> down(workspace, rank * columns);
     read_floats(input(), first, out, workspace);
     read_floats(up_, first / columns * rank, up.span(), workspace);
+    for (float& value : up.span()) value *= factor_;
     read_floats(down_, 0, down.span(), workspace);
     kernels::active_kernels().add_product(
         {up.data(), rank, down.data(), columns, out.data(), columns, rows, rank, columns});
@@ -180,32 +218,8 @@ class PlusProduct final : public Computed {
 
   Tensor up_;
   Tensor down_;
+  float factor_;
 };
-
-class Encoded final : public TensorSource {
- public:
-  Encoded(Tensor values, Encoding encoding)
-      : values_(std::move(values)), encoding_(std::move(encoding)) {}
-
-  void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {
-    values_.read(range, out, workspace);
-  }
-  Element made_from(std::uint64_t index) const override { return {&values_, index}; }
-  const Encoding* encoding() const override { return &encoding_; }
-
- private:
-  Tensor values_;
-  Encoding encoding_;
-};
-
-void expect_numbers(const Tensor& tensor, std::uint64_t count, std::string_view what) {
-  kernels::require_decodable(tensor);
-  const DTypeInfo& type = info(tensor.dtype());
-  if (tensor.elements() != count || type.block_elements != 1 || type.kind == Kind::complex) {
-    fail<FormatError>("its {} should be {}, but are {} {}", what, counted(count, "number"),
-                      type.name, shape_text(tensor.shape()));
-  }
-}
 
 }  // namespace
 
@@ -247,35 +261,76 @@ Tensor scaled(const Tensor& codes, Scaling scaling) {
   if (info(codes.dtype()).kind != Kind::quantized) expect_numbers(codes, codes.elements(), "codes");
   expect_numbers(scaling.scales, blocks, "scales");
   if (scaling.zero_points) expect_numbers(*scaling.zero_points, blocks, "zero points");
+  if (scaling.offsets) expect_numbers(*scaling.offsets, blocks, "offsets");
   if (scaling.global_scale) expect_numbers(*scaling.global_scale, 1, "global scales");
   return {DType::F32, codes.shape(), std::make_shared<Scaled>(codes, std::move(scaling))};
 }
 
-Tensor rotated(const Tensor& weight, std::uint64_t group) {
-  const bool is_power_of_four = std::has_single_bit(group) && std::countr_zero(group) % 2 == 0;
-  if (!is_power_of_four || group > largest_rotation || weight.shape().empty() ||
-      weight.shape().back() % group != 0) {
-    fail<FormatError>("rotations of {} do not fit shape {}", group, shape_text(weight.shape()));
+Tensor times_columns(const Tensor& matrix, const Tensor& factors) {
+  return {DType::F32, matrix.shape(), std::make_shared<ColumnScaled>(matrix, factors, false)};
+}
+
+Tensor over_columns(const Tensor& matrix, const Tensor& factors) {
+  return {DType::F32, matrix.shape(), std::make_shared<ColumnScaled>(matrix, factors, true)};
+}
+
+void check_rotation(Rotation rotation, const Shape& shape) {
+  const std::uint64_t size = rotation.size;
+  const bool exists =
+      std::has_single_bit(size) && (rotation.is_sylvesters || std::countr_zero(size) % 2 == 0);
+  if (!exists || size > largest_rotation || shape.empty() || shape.back() % size != 0) {
+    fail<FormatError>("rotations of {} do not fit shape {}", size, shape_text(shape));
   }
-  return {DType::F32, weight.shape(), std::make_shared<Rotated>(weight, group)};
+}
+
+Decoding rotated(const Decoding& weight, Rotation rotation) {
+  if (rotation.size == 1) return weight;
+  check_rotation(rotation, weight.values.shape());
+  const auto rotate = [=](const Tensor& values) {
+    return Tensor(DType::F32, values.shape(), std::make_shared<Rotated>(values, rotation));
+  };
+  return followed_by(weight, rotate, rotate);
+}
+
+Decoding reshaped(const Decoding& weight, const Shape& shape) {
+  if (weight.values.shape() == shape) return weight;
+  return followed_by(
+      weight, [=](const Tensor& values) { return values.reshaped(shape); },
+      [former = weight.values.shape()](const Tensor& values) { return values.reshaped(former); });
+}
+
+Tensor turned(const Tensor& matrix) {
+  const Shape& shape = matrix_shape(matrix);
+  return strided_view(matrix, {0, {shape[1], shape[0]}, {1, shape[1]}});
 }
 
 bool is_product_for(const Shape& weight, const Shape& up, const Shape& down) {
   return up.size() == 2 && down.size() == 2 && up[1] == down[0] && weight == Shape{up[0], down[1]};
 }
 
-Tensor plus_product(const Tensor& weight, const Tensor& up, const Tensor& down) {
+Tensor plus_product(const Tensor& weight, const Tensor& up, const Tensor& down, float factor) {
   if (!is_product_for(weight.shape(), up.shape(), down.shape())) {
     fail<FormatError>("factors of {} and {} do not make shape {}", shape_text(up.shape()),
                       shape_text(down.shape()), shape_text(weight.shape()));
   }
   if (up.elements() == 0 || down.elements() == 0) return weight;
-  for (const Tensor* factor : {&up, &down}) expect_numbers(*factor, factor->elements(), "factors");
-  return {DType::F32, weight.shape(), std::make_shared<PlusProduct>(weight, up, down)};
+  for (const Tensor* each : {&up, &down}) expect_numbers(*each, each->elements(), "factors");
+  return {DType::F32, weight.shape(), std::make_shared<PlusProduct>(weight, up, down, factor)};
 }
 
-Tensor encoded(const Tensor& values, Encoding encoding) {
-  return {DType::F32, values.shape(), std::make_shared<Encoded>(values, std::move(encoding))};
+const Shape& matrix_shape(const Tensor& tensor) {
+  if (tensor.shape().size() != 2)
+    fail<FormatError>("{} is not a matrix", shape_text(tensor.shape()));
+  return tensor.shape();
+}
+
+void expect_numbers(const Tensor& tensor, std::uint64_t count, std::string_view what) {
+  kernels::require_decodable(tensor);
+  const DTypeInfo& type = info(tensor.dtype());
+  if (tensor.elements() != count || type.block_elements != 1 || type.kind == Kind::complex) {
+    fail<FormatError>("its {} should be {}, but are {} {}", what, counted(count, "number"),
+                      type.name, shape_text(tensor.shape()));
+  }
 }
 
 }  // namespace weightcast::encodings

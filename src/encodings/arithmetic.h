@@ -5,8 +5,9 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 
-#include "weightcast/tensor.h"
+#include "encodings/decoding.h"
 
 namespace weightcast::encodings {
 
@@ -30,6 +31,7 @@ struct Scaling {
   std::optional<Tensor> global_scale{};
   float factor = 1;
   float offset = 0;
+  std::optional<Tensor> offsets{};  ///< One for each block, in place of `offset`.
 };
 
 /// One block that covers all of `codes`.
@@ -40,16 +42,34 @@ Scaling per_channel(const Tensor& codes, std::size_t axis, Tensor scales);
 
 Tensor scaled(const Tensor& codes, Scaling scaling);
 
-/// Multiplies each run of `group` weights by ComfyUI's "convrot" matrix, which is its own inverse.
-Tensor rotated(const Tensor& weight, std::uint64_t group);
+/// Each column of a matrix times its factor, or divided by it. Division by 0 gives 0.
+Tensor times_columns(const Tensor& matrix, const Tensor& factors);
+Tensor over_columns(const Tensor& matrix, const Tensor& factors);
+
+/// A Hadamard matrix for each run of `size` weights, which is its own inverse. ComfyUI's "convrot"
+/// is the regular one, whose size is a power of 4. Sylvester's takes any power of 2.
+struct Rotation {
+  std::uint64_t size = 1;
+  bool is_sylvesters = false;
+};
+
+/// Throws `FormatError` unless the rotation exists and divides the rows.
+void check_rotation(Rotation rotation, const Shape& shape);
+
+Decoding rotated(const Decoding& weight, Rotation rotation);
+Decoding reshaped(const Decoding& weight, const Shape& shape);
+
+/// The transpose of a matrix.
+Tensor turned(const Tensor& matrix);
 
 /// Whether matrices of the shapes `up` and `down` multiply to one of the shape `weight`.
 bool is_product_for(const Shape& weight, const Shape& up, const Shape& down);
 
-/// weight + up · down.
-Tensor plus_product(const Tensor& weight, const Tensor& up, const Tensor& down);
+/// weight + factor * up · down.
+Tensor plus_product(const Tensor& weight, const Tensor& up, const Tensor& down, float factor = 1);
 
-/// A tensor that reads as `values`, and reports `encoding` as its stored form.
-Tensor encoded(const Tensor& values, Encoding encoding);
+/// These throw `FormatError` if a stored tensor is no matrix, or is not `count` real numbers.
+const Shape& matrix_shape(const Tensor& tensor);
+void expect_numbers(const Tensor& tensor, std::uint64_t count, std::string_view what);
 
 }  // namespace weightcast::encodings

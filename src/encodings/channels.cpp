@@ -8,6 +8,7 @@
 #include "core/sizes.h"
 #include "encodings/arithmetic.h"
 #include "encodings/pass_over.h"
+#include "encodings/reading.h"
 #include "encodings/rounding.h"
 #include "kernels/kernels.h"
 #include "kernels/numbers.h"
@@ -67,10 +68,7 @@ class ChannelCodes final : public TensorSource {
     const Scratch<float> values(workspace, range.count);
     const Scratch<float> codes(workspace, range.count);
     kernels::read_floats(scales_, 0, scales.span(), workspace);
-    // Discard the error of the cast to F32, but keep its count of clamped values.
-    const Loss before = std::exchange(workspace.loss, {});
-    kernels::read_floats(values_, range.first, values.span(), workspace);
-    const std::uint64_t clamped = std::exchange(workspace.loss, before).clamped;
+    const std::uint64_t clamped = read_exact(values_, range.first, values.span(), workspace);
 
     channels_.for_each(range, [&](std::uint64_t i, std::uint64_t length, std::uint64_t channel) {
       const float scale = scales.data()[channel];
@@ -118,8 +116,8 @@ FirstPass channel_peaks(const Tensor& values, std::size_t axis) {
   return pass;
 }
 
-Tensor encode_channels(const Tensor& values, const Tensor& scales, std::optional<std::size_t> axis,
-                       DType dtype, const Guide& guide, Encoding encoding) {
+Rewritten encode_channels(const Tensor& values, const Tensor& scales,
+                          std::optional<std::size_t> axis, DType dtype, const Guide& guide) {
   const auto codes_of = [&](const Tensor& exact, const Tensor& rounding) {
     return Tensor(dtype, exact.shape(),
                   std::make_shared<ChannelCodes>(exact, scales, Channels(exact.shape(), axis),
@@ -131,8 +129,7 @@ Tensor encode_channels(const Tensor& values, const Tensor& scales, std::optional
   const Tensor codes = codes_of(values, guide.choose_rounding([&](const Tensor& exact) {
     return values_of(codes_of(exact, constants(std::array{0.0F})));
   }));
-  encoding.parts.insert(encoding.parts.begin(), {"weight", codes});
-  return encoded(values_of(codes), std::move(encoding));
+  return {values_of(codes), {{"weight", codes}}};
 }
 
 }  // namespace weightcast::encodings

@@ -3,7 +3,7 @@
 // Symmetric 8-bit quantization, with a scale for each index along an axis or one for all weights.
 
 #include "core/job/first_pass.h"
-#include "encodings/scheme.h"
+#include "encodings/decoding.h"
 
 namespace weightcast::encodings {
 
@@ -14,9 +14,8 @@ inline constexpr float largest_fp8 = 448;
 /// infinity.
 FirstPass channel_peaks(const Tensor& values, std::size_t axis);
 
-/// F32 `values` as I8 or F8_E4M3 codes under `scales`. The codes become the first part of
-/// `encoding`, and reading them measures the loss.
-Tensor encode_channels(const Tensor& values, const Tensor& scales, std::optional<std::size_t> axis,
-                       DType dtype, const Guide& guide, Encoding encoding);
+/// F32 `values` as I8 or F8_E4M3 codes under `scales`. Reading the codes measures the loss.
+Rewritten encode_channels(const Tensor& values, const Tensor& scales,
+                          std::optional<std::size_t> axis, DType dtype, const Guide& guide);
 
 }  // namespace weightcast::encodings

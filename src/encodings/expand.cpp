@@ -6,6 +6,7 @@
 #include "core/text/json.h"
 #include "core/text/text.h"
 #include "encodings/grouping.h"
+#include "encodings/scheme.h"
 #include "encodings/spelling.h"
 
 namespace weightcast::encodings {
@@ -27,6 +28,12 @@ Model expand(Model model) {
     }
     Encoding encoding = *entry.tensor.encoding();
     if (!has_markers && encoding.marker) encoding = respelled(std::move(encoding), spelling);
+    if (!has_markers && encoding.name == bfl_nvfp4.name) {
+      fail<UnsupportedError>(
+          "{}: ComfyUI and diffusers would each misread one of the layouts in this file; give "
+          "every quantized weight a new type with --type",
+          tensor_label(entry.name));
+    }
     if (!entry.name.ends_with("weight")) {
       fail<UnsupportedError>(
           "{}: the name of a {} weight must end in 'weight', or its scale is lost",

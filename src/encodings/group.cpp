@@ -58,6 +58,7 @@ class Grouper {
   explicit Grouper(const Model& stored) : stored_(stored) {
     for (const NamedTensor& entry : stored.tensors()) {
       names_.insert(entry.name);
+      has_settings_ = has_settings_ || entry.name.ends_with(settings_name);
       if (entry.name.ends_with(marker_name) && entry.tensor.elements() <= 2) {
         markers_.push_back({entry.name, entry.tensor});
       }
@@ -131,35 +132,38 @@ class Grouper {
     if (weight.encoding() != nullptr || !weight.source().obstacle().empty()) return;
     const Json description = description_of(prefix);
     const std::optional<Encoding::Part> marker = marker_over(prefix);
-    Layer layer(stored_, prefix, {description, config_, marker.has_value()});
+    Layer layer(
+        stored_, prefix,
+        {description, config_, marker.has_value(), has_settings_ || !descriptions_.empty()});
     try {
-      const std::optional<Decoding> decoding = unknown_.empty() ? decode(layer) : std::nullopt;
-      check_nothing_is_left(layer, prefix, decoding.has_value());
-      if (!decoding) return;
-      Encoding encoding{std::string(decoding->scheme->name), layer.parts()};
+      const std::optional<Match> match = unknown_.empty() ? decode(layer) : std::nullopt;
+      check_nothing_is_left(layer, prefix, match.has_value());
+      if (!match) return;
+      Encoding encoding{std::string(match->scheme->name), layer.parts()};
       if (!description.is_null()) encoding.description = dump_json(description);
       if (layer.has("scale_weight")) encoding.marker = marker;
       absorb(prefix, encoding);
-      replaced_.emplace(name, encoded(decoding->values, std::move(encoding)));
+      replaced_.emplace(
+          name, encoded(match->decoding.values, std::move(encoding), match->decoding.rewrite));
     } catch (const UnsupportedError& error) {
       refuse(name, unknown_.empty() ? error.what() : unknown_);
     }
   }
 
-  struct Decoding {
+  struct Match {
     const Scheme* scheme;
-    Tensor values;
+    Decoding decoding;
   };
 
-  static std::optional<Decoding> decode(Layer& layer) {
+  static std::optional<Match> decode(Layer& layer) {
     try {
       const std::string unknown = unknown_in_description(layer.take_settings());
       for (const Scheme* scheme : schemes) {
-        const std::optional<Tensor> values = scheme->decode(layer);
-        if (!values) continue;
+        std::optional<Decoding> decoding = scheme->decode(layer);
+        if (!decoding) continue;
         if (!unknown.empty()) throw UnsupportedError(unknown);
         for (const char* name : activation_names) layer.take_any(name);
-        return Decoding{scheme, *values};
+        return Match{scheme, *std::move(decoding)};
       }
       if (layer.format().empty()) return std::nullopt;
       fail<UnsupportedError>("ComfyUI's format {} on {} codes", quote(layer.format()),
@@ -253,6 +257,7 @@ class Grouper {
   /// What is not understood in `config_`; empty if all is.
   std::string unknown_;
   Json descriptions_;
+  bool has_settings_ = false;
   bool is_described_ = false;
   std::map<std::string, Tensor> replaced_;
   std::set<std::string> absorbed_;

@@ -13,8 +13,9 @@ Model group(Model stored);
 /// The reverse of `group`: replaces every encoded weight with its stored parts.
 Model expand(Model model);
 
-/// The names that ComfyUI gives its marker tensor and its metadata.
+/// The names that ComfyUI gives its marker tensor, a layer's tensor of settings and its metadata.
 inline constexpr std::string_view marker_name = "scaled_fp8";
+inline constexpr std::string_view settings_name = "comfy_quant";
 inline constexpr const char* descriptions_key = "_quantization_metadata";
 
 }  // namespace weightcast::encodings

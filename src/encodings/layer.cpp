@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "core/text/text.h"
+#include "encodings/grouping.h"
 
 namespace weightcast::encodings {
 
@@ -41,13 +42,18 @@ Json Layer::take_json(std::string_view name) {
 
 const Json& Layer::take_settings() {
   if (!hints_.description.is_null()) settings_ = hints_.description;
-  if (has("comfy_quant")) settings_ = take_json("comfy_quant");
+  if (has(settings_name)) settings_ = take_json(settings_name);
   return settings_;
 }
 
 const Json& Layer::setting(std::string_view name) const {
   const Json& at_top = field_of(settings_, name);
   return at_top.is_null() ? field_of(field_of(settings_, "params"), name) : at_top;
+}
+
+std::uint64_t Layer::rotation() const {
+  const Json& size = setting("convrot_groupsize");
+  return size.is_null() ? 256 : size.get<std::uint64_t>();
 }
 
 bool is_fp8(DType dtype) {

@@ -17,6 +17,7 @@ struct Hints {
   const Json& description;  ///< The layer's entry in ComfyUI's metadata, or null.
   const Json& config;       ///< The quantization_config of config.json, or null.
   bool has_marker;          ///< Whether ComfyUI's scaled_fp8 marker covers the layer.
+  bool is_for_comfyui;      ///< Whether the file announces any layer's format to ComfyUI.
 };
 
 /// The tensors around one weight, from which a scheme takes those that it understands.
@@ -25,6 +26,8 @@ class Layer {
   /// `prefix` is the weight's name without "weight".
   Layer(const Model& model, std::string prefix, const Hints& hints);
 
+  const Model& model() const { return model_; }
+  std::string name() const { return prefix_ + "weight"; }
   const Hints& hints() const { return hints_; }
   const Tensor& weight() const { return weight_; }
   const Tensor* find(std::string_view name) const {
@@ -46,6 +49,8 @@ class Layer {
   bool is_rotated() const {
     return !setting("convrot").is_null() && setting("convrot").get<bool>();
   }
+  /// The size of the rotation, if the layer's format or settings have one.
+  std::uint64_t rotation() const;
 
   const std::vector<Encoding::Part>& parts() const { return parts_; }
 

@@ -3,42 +3,45 @@
 // The table of quantization schemes: the ways in which several stored tensors make one weight.
 
 #include <array>
-#include <cstdint>
-#include <functional>
 #include <optional>
 #include <string_view>
 
-#include "weightcast/tensor.h"
+#include "encodings/decoding.h"
 
 namespace weightcast::encodings {
 
 class Layer;
 
-/// What an encoder may know besides the values.
-struct Guide {
-  /// Given how values come back from rounding to nearest, makes the scalar for `rounding_in`.
-  std::function<Tensor(const std::function<Tensor(const Tensor&)>& round_trip)> choose_rounding;
-};
-
 struct Scheme {
   /// The `Encoding::name` of its weights.
   std::string_view name;
-  /// Gives the layer's values, or nothing for a layer of another scheme. Throws `UnsupportedError`
-  /// for a variant that it does not know.
-  std::optional<Tensor> (*decode)(Layer& layer);
-  /// Gives the stored parts of F32 values, lazily. Null if weightcast only reads the scheme.
+  /// Gives nothing for a layer of another scheme. Throws `UnsupportedError` for a variant that it
+  /// does not know.
+  std::optional<Decoding> (*decode)(Layer& layer);
+  /// Gives the stored parts of F32 values, lazily. Null if no `--type` names the scheme.
   Tensor (*encode)(const Tensor& values, const Guide& guide) = nullptr;
-  /// The scheme encodes matrices whose rows are a multiple of this long.
-  std::uint64_t column_multiple = 1;
+  /// The matrices that it encodes have a multiple of so many rows and columns.
+  std::array<std::uint64_t, 2> multiples{1, 1};
+  /// The next scheme to try for a weight that cannot have this one.
+  const Scheme* fallback = nullptr;
+  /// A rotation makes all columns equally important, and a single scale leaves nothing to search.
+  bool heeds_importance = false;
 
-  bool fits(const Shape& shape) const { return shape.back() % column_multiple == 0; }
+  bool fits(const Shape& shape) const {
+    if (multiples[1] == 1) return true;
+    return shape.size() == 2 && shape[0] % multiples[0] == 0 && shape[1] % multiples[1] == 0;
+  }
 };
 
-extern const Scheme bnb_nf4, bnb_fp4, bnb_int8, sdnq, mxfp8, nvfp4, scaled_blocks, scaled_fp8,
-    scaled_int8;
+extern const Scheme bnb_nf4, bnb_fp4, bnb_int8, sdnq, mxfp8, nvfp4, bfl_nvfp4, int8_convrot, w4a4,
+    w3a8, w4a8, w5a8, w6a8, scaled_blocks, scaled_fp8, scaled_int8;
+
+/// `scaled_fp8` in ComfyUI's current spelling, which `scaled_fp8` reads as well.
+extern const Scheme fp8;
 
 /// Every scheme, in the order in which they are tried on a layer.
-inline constexpr std::array schemes{&bnb_nf4, &bnb_fp4,       &bnb_int8,   &sdnq,       &mxfp8,
-                                    &nvfp4,   &scaled_blocks, &scaled_fp8, &scaled_int8};
+inline constexpr std::array schemes{
+    &bnb_nf4, &bnb_fp4, &bnb_int8, &sdnq, &mxfp8, &nvfp4,         &bfl_nvfp4,  &int8_convrot,
+    &w4a4,    &w3a8,    &w4a8,     &w5a8, &w6a8,  &scaled_blocks, &scaled_fp8, &scaled_int8};
 
 }  // namespace weightcast::encodings

@@ -12,10 +12,8 @@
 namespace weightcast::encodings {
 namespace {
 
-constexpr std::string_view description_part = "comfy_quant";
-
 /// What the marker says of a layer, as the JSON that the newer spellings hold.
-std::string description_under_marker(const Encoding& encoding) {
+Json description_under_marker(const Encoding& encoding) {
   const DType codes = encoding.parts.front().tensor.dtype();
   if (codes != DType::F8_E4M3 && codes != DType::F8_E5M2) {
     fail<UnsupportedError>(
@@ -27,17 +25,21 @@ std::string description_under_marker(const Encoding& encoding) {
   if (encoding.marker && encoding.marker->tensor.elements() == 2) {
     description["full_precision_matrix_mult"] = true;
   }
-  return dump_json(description);
+  return description;
 }
 
 }  // namespace
 
 Spelling spelling_of(const Encoding& encoding) {
   if (!encoding.description.empty()) return Spelling::metadata;
-  if (std::ranges::count(encoding.parts, description_part, &Encoding::Part::name) > 0) {
+  if (std::ranges::count(encoding.parts, settings_name, &Encoding::Part::name) > 0) {
     return Spelling::tensor;
   }
   return encoding.marker ? Spelling::marker : Spelling::none;
+}
+
+Encoding::Part settings_part(const Json& settings) {
+  return {std::string(settings_name), byte_tensor(dump_json(settings))};
 }
 
 bool is_marker(const NamedTensor& entry) {
@@ -63,11 +65,11 @@ Encoding respelled(Encoding encoding, Spelling spelling) {
     if (part.name == "scale_input") part.name = "input_scale";
   }
   if (spelling_of(encoding) == Spelling::marker) {
-    std::string description = description_under_marker(encoding);
+    const Json description = description_under_marker(encoding);
     if (spelling == Spelling::metadata) {
-      encoding.description = std::move(description);
+      encoding.description = dump_json(description);
     } else {
-      encoding.parts.push_back({std::string(description_part), byte_tensor(description)});
+      encoding.parts.push_back(settings_part(description));
     }
   }
   encoding.marker.reset();
@@ -115,7 +117,7 @@ std::vector<std::string> spelling_faults(const Model& model) {
   return {fmt::format(
       "scales are spelled in two ways, by {} and by the older marker {}, so a loader may ignore "
       "those of {}; convert writes them in one",
-      newest == Spelling::metadata ? descriptions_key : description_part, marker_name,
+      newest == Spelling::metadata ? descriptions_key : settings_name, marker_name,
       quote_some(weights))};
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/text/json.h"
 #include "weightcast/model.h"
 
 namespace weightcast::encodings {
@@ -18,6 +19,9 @@ enum class Spelling : std::uint8_t {
 };
 
 Spelling spelling_of(const Encoding& encoding);
+
+/// A layer's `comfy_quant` tensor.
+Encoding::Part settings_part(const Json& settings);
 
 bool is_marker(const NamedTensor& entry);
 

@@ -22,6 +22,12 @@ constexpr auto named_recipes = std::to_array<Recipe>({
     {"Q5_K_S",     Q5_K,    {},    {},   {},               {},   Q6_K},
     {"Q5_K_M",     Q5_K,    Q6_K,  Q6_K, {},               Q6_K, Q6_K},
     {.name = "FP8_SCALED", .base = F8_E4M3, .scheme = &encodings::scaled_fp8},
+    {.name = "FP8", .base = F8_E4M3, .scheme = &encodings::fp8},
+    {.name = "MXFP8", .base = F8_E4M3, .scheme = &encodings::mxfp8},
+    {.name = "NVFP4", .base = U8, .scheme = &encodings::nvfp4},
+    {.name = "INT8_CONVROT", .base = I8, .scheme = &encodings::int8_convrot},
+    {.name = "W6A8", .base = I8, .scheme = &encodings::w6a8},
+    {.name = "W4A8", .base = I8, .scheme = &encodings::w4a8},
 });
 // clang-format on
 

@@ -21,9 +21,9 @@ Quantized to_int8(const Tensor& weight, std::size_t axis, DType scale_type) {
     std::ranges::copy(to_floats(recode(encodings::constants(exact), scale_type)), peaks.begin());
   };
   const Tensor scales = measured({weight.shape()[axis]}, std::move(pass));
-  const Tensor values = encodings::encode_channels(decoded(weight), scales, axis, DType::I8,
-                                                   {std::bind_front(choose_rounding, weight)}, {});
-  return {values.encoding()->parts.front().tensor, recode(scales, scale_type), values};
+  const auto [values, parts] = encodings::encode_channels(
+      decoded(weight), scales, axis, DType::I8, {std::bind_front(choose_rounding, weight)});
+  return {parts.front().tensor, recode(scales, scale_type), values};
 }
 
 /// A group is encoded as a Q4_0 block: an F16 scale, then 16 bytes with the first 16 codes in their

@@ -45,7 +45,7 @@ class Importance {
   std::vector<Match> matches_;
 };
 
-/// Whether the tensor will go through a quantizer, and not be copied or cast.
+/// Whether the tensor will go through a quantizer that importance can guide.
 bool will_be_quantized(const Tensor& tensor, const TypeChoice& choice);
 
 }  // namespace weightcast

@@ -47,12 +47,18 @@ bool is_thorough(std::string_view effort) {
 
 void warn_of_idle_search(const Model& model, const std::vector<TypeChoice>& choices,
                          const ConvertOptions& options, const Context& context) {
+  bool heeds_effort = false;
+  bool heeds_importance = false;
   for (std::size_t i = 0; i < choices.size(); ++i) {
-    if (will_be_quantized(model.tensors()[i].tensor, choices[i])) return;
+    if (!will_be_quantized(model.tensors()[i].tensor, choices[i])) continue;
+    heeds_effort = heeds_effort || choices[i].scheme == nullptr;
+    heeds_importance = true;
   }
-  const std::string why = " changes nothing here: it acts on tensors quantized to GGUF's types";
-  if (is_thorough(options.effort)) context.warn("--effort" + why);
-  if (!options.imatrix.empty()) context.warn("--imatrix" + why);
+  constexpr std::string_view why =
+      "changes nothing here: it acts on tensors quantized to GGUF's types";
+  if (!heeds_effort && is_thorough(options.effort)) context.warn(fmt::format("--effort {}", why));
+  if (!heeds_importance && !options.imatrix.empty())
+    context.warn(fmt::format("--imatrix {}, NVFP4 or MXFP8", why));
 }
 
 /// Refuses the tensors that stay as they are stored, if the format cannot hold them so.
@@ -113,7 +119,8 @@ bool only_copies(const ConvertOptions& options) {
 std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
                               const TypeChoice& choice, std::optional<Clamp> clamp,
                               const Search& search) {
-  if (choice.scheme != nullptr) return encode_as(oriented, *choice.scheme, clamp);
+  if (has_its_scheme(stored, choice)) return std::nullopt;
+  if (choice.scheme != nullptr) return encode_as(oriented, *choice.scheme, clamp, search);
   const DTypeInfo& type = info(stored.dtype());
   const bool is_encoded = stored.encoding() != nullptr;
   if (choice.dtype && (*choice.dtype != type.dtype || is_encoded)) {

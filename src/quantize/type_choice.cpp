@@ -93,6 +93,8 @@ class Chooser {
     tell(fallbacks_, "tensor",
          "given a wider type, because rows do not fill the blocks of the one asked for");
     if (requantized_ > 0 && !is_sized_) notes.add(requantizing_note(requantized_));
+    tell(unpackable_, "weight",
+         "given 8 bits, since ComfyUI tells the architecture by their stored shapes");
     tell(
         unscaled_, "weight",
         "left unscaled, since ComfyUI ignores scales in CLIP, autoencoders and other plain layers");
@@ -127,7 +129,7 @@ class Chooser {
       if (!rule.pattern.found_in(entry.name)) continue;
       if (rule.recipe && exemption(entry, trait, *rule.recipe, true)) continue;
       rule.used = true;
-      TypeChoice choice = rule.recipe ? follow(*rule.recipe, entry.tensor, trait) : TypeChoice();
+      TypeChoice choice = rule.recipe ? follow(*rule.recipe, entry, trait) : TypeChoice();
       choice.by_rule = true;
       if (limits_.f32_parameters && trait.role == Role::vector && choice.dtype &&
           info(*choice.dtype).block_bytes < 4) {
@@ -161,7 +163,7 @@ class Chooser {
       return {.reason = "sensitive"};
     }
     const DType base = recipe_->base;
-    TypeChoice choice = follow(*recipe_, entry.tensor, trait);
+    TypeChoice choice = follow(*recipe_, entry, trait);
     choice.is_free = is_sized_ && choice.dtype == base && !entry.tensor.shape().empty() &&
                      entry.tensor.shape().back() % info(base).block_elements == 0;
     return choice;
@@ -177,7 +179,7 @@ class Chooser {
   }
 
   void check_scale_survives(const NamedTensor& entry, const Trait& trait) const {
-    if (scale_reach_.of(entry, trait) != ScaleFate::lost) return;
+    if (scale_reach_.of(entry, trait, encodings::scaled_fp8.name) != ScaleFate::lost) return;
     const bool has_table = trait.part != nullptr && !trait.part->family->names.empty();
     fail<UsageError>(
         "scaled weights are for ComfyUI, which applies the scales only under its own names, and "
@@ -194,9 +196,11 @@ class Chooser {
     const bool stays_quantized = dtype == tensor.dtype() && is_quantized(tensor);
     if (limits_.loader == nullptr || (stays_quantized && !limits_.is_binding)) return choice;
     const bool is_refused = recipe_ && !choice.dtype && !knows_type(*limits_.loader, dtype);
-    const bool ignores_scale = limits_.loader->decodes == Decodes::comfyui_formats &&
-                               !choice.dtype && is_scaled_for_comfyui(tensor) &&
-                               scale_reach_.of(entry, trait) == ScaleFate::ignored;
+    const bool is_judged = limits_.loader->decodes == Decodes::comfyui_formats && !choice.dtype &&
+                           is_scaled_for_comfyui(tensor);
+    const ScaleFate fate =
+        is_judged ? scale_reach_.of(entry, trait, tensor.stored_type()) : ScaleFate::applied;
+    const bool ignores_scale = fate == ScaleFate::ignored || fate == ScaleFate::misshapen;
     if (!is_refused && !ignores_scale &&
         objection(*limits_.loader, trait, dtype, tensor.shape()).empty()) {
       return choice;
@@ -218,6 +222,9 @@ class Chooser {
     const bool is_small = tensor.elements() <= largest_small_tensor || is_tiny_table(model_, entry);
     const bool is_overruled =
         by_rule && !is_scheme && row != exemptions.end() && row->rule_overrides;
+    // The spelling with a marker is for versions of ComfyUI that scale only Linear layers.
+    const bool is_chosen_table = by_rule && is_scheme && role == Role::token_embedding &&
+                                 recipe.scheme != &encodings::scaled_fp8;
     TypeChoice choice;
     if (row != exemptions.end() && !is_overruled) {
       choice = floating(is_small ? DType::F32 : row->dtype, std::string(row->reason));
@@ -226,31 +233,51 @@ class Chooser {
     } else if (trait.care != Care::none && !by_rule) {
       const DType narrow = tensor.dtype() == DType::BF16 ? DType::BF16 : DType::F16;
       choice = floating(trait.care == Care::f32 ? DType::F32 : narrow, "sensitive");
-    } else if (is_scheme && (!is_linear(role) || !entry.name.ends_with(".weight"))) {
+    } else if (is_scheme &&
+               (!(is_linear(role) || is_chosen_table) || !entry.name.ends_with(".weight"))) {
       choice = floating(DType::F16, "not a Linear weight");
-    } else if (is_scheme && scale_reach_.of(entry, trait) == ScaleFate::ignored) {
+    } else if (is_scheme &&
+               scale_reach_.of(entry, trait, recipe.scheme->name) == ScaleFate::ignored) {
       choice = floating(DType::F16, std::string(scale_is_ignored));
     } else {
       return std::nullopt;
     }
-    // Beside scaled FP8 any float type will do, and in GGUF unpacking a tensor gains nothing.
+    // Beside a scheme any float type will do, and in GGUF unpacking a tensor gains nothing.
     const bool stays =
         is_scheme ? !is_quantized(tensor) : info(tensor.dtype()).kind == Kind::quantized;
     return stays ? TypeChoice{.reason = choice.reason} : choice;
   }
 
-  TypeChoice follow(const Recipe& recipe, const Tensor& tensor, Trait trait) {
+  TypeChoice follow(const Recipe& recipe, const NamedTensor& entry, Trait trait) {
     if (!recipe.quantizes()) return {recipe.base};
     ++eligible_;
+    const Tensor& tensor = entry.tensor;
     if (trait.role == Role::token_embedding && !has_own_head_) trait.role = Role::head;
-    TypeChoice choice = recipe.scheme != nullptr
-                            ? TypeChoice{.dtype = recipe.base, .scheme = recipe.scheme}
-                            : down_the_ladder(recipe, tensor, trait);
+    TypeChoice choice = recipe.scheme != nullptr ? down_the_schemes(recipe, entry, trait)
+                                                 : down_the_ladder(recipe, tensor, trait);
     if (is_quantized(tensor) && choice.dtype && choice.dtype != tensor.dtype() &&
-        !choice.only_if_it_fits) {
+        !choice.only_if_it_fits && !has_its_scheme(tensor, choice)) {
       ++requantized_;
     }
     return choice;
+  }
+
+  TypeChoice down_the_schemes(const Recipe& recipe, const NamedTensor& entry, const Trait& trait) {
+    const Shape& shape = entry.tensor.shape();
+    const auto is_misshapen = [&](const encodings::Scheme& scheme) {
+      return scale_reach_.of(entry, trait, scheme.name) == ScaleFate::misshapen;
+    };
+    const encodings::Scheme* scheme = recipe.scheme;
+    while (scheme != nullptr && (!scheme->fits(shape) || is_misshapen(*scheme)))
+      scheme = scheme->fallback;
+    if (scheme == recipe.scheme) return {.dtype = recipe.base, .scheme = scheme};
+    const bool fits = recipe.scheme->fits(shape);
+    ++(fits ? unpackable_ : fallbacks_);
+    std::string reason = fits ? "ComfyUI reads its shape"
+                              : fmt::format("{} does not fit {}", shape_text(shape), recipe.name);
+    if (scheme != nullptr)
+      return {.dtype = recipe.base, .reason = std::move(reason), .scheme = scheme};
+    return is_quantized(entry.tensor) ? floating(DType::F16, reason) : TypeChoice{.reason = reason};
   }
 
   TypeChoice down_the_ladder(const Recipe& recipe, const Tensor& tensor, const Trait& trait) {
@@ -283,6 +310,7 @@ class Chooser {
   std::size_t fallbacks_ = 0;
   std::size_t requantized_ = 0;
   std::size_t unpacked_ = 0;
+  std::size_t unpackable_ = 0;
   std::size_t unscaled_ = 0;
   std::size_t spared_ = 0;
 };
@@ -297,8 +325,16 @@ bool has_own_head(const Model& model) {
 }
 
 bool asks_for_a_scheme(const ConvertOptions& options) {
-  const auto is_scheme = [](const std::string& type) { return lowercase(type) == "fp8_scaled"; };
+  const auto is_scheme = [](const std::string& type) {
+    return !type.empty() && lowercase(type) != "keep" && find_recipe(type).scheme != nullptr;
+  };
   return is_scheme(options.type) || std::ranges::any_of(options.rules, is_scheme, &Rule::type);
+}
+
+bool has_its_scheme(const Tensor& tensor, const TypeChoice& choice) {
+  // Scaled FP8 has many forms under its one name, and gives the same codes again anyway.
+  return choice.scheme != nullptr && choice.scheme->name != encodings::scaled_fp8.name &&
+         tensor.stored_type() == choice.scheme->name;
 }
 
 std::string requantizing_note(std::size_t tensors) {

@@ -28,6 +28,9 @@ bool has_own_head(const Model& model);
 /// Whether `--type` or any rule names a scheme.
 bool asks_for_a_scheme(const ConvertOptions& options);
 
+/// Whether the tensor is already stored in the scheme that was chosen, and so is copied.
+bool has_its_scheme(const Tensor& tensor, const TypeChoice& choice);
+
 std::string requantizing_note(std::size_t tensors);
 
 /// One choice for each tensor, from names and shapes alone. Adds notes on the choices that differ

@@ -6,7 +6,6 @@
 #include "core/fail.h"
 #include "core/float_source.h"
 #include "core/sizes.h"
-#include "core/text/pattern.h"
 #include "encodings/arithmetic.h"
 #include "kernels/numbers.h"
 #include "transforms/encode.h"
@@ -52,38 +51,6 @@ class Decoded final : public FloatSource {
   Tensor stored_;
 };
 
-/// Whether the layer's settings switch "convrot" on. ComfyUI keeps them in the metadata, or in a
-/// tensor of text.
-bool is_rotated(const Encoding& encoding) {
-  std::string settings = encoding.description;
-  for (const Encoding::Part& part : encoding.parts) {
-    if (part.name != "comfy_quant") continue;
-    for (const std::byte byte : part.tensor.read_all()) settings += static_cast<char>(byte);
-  }
-  static const Pattern switched_on(R"("convrot"\s*:\s*true)");
-  return switched_on.found_in(settings);
-}
-
-/// Encodes `values` as scaled FP8 under the part names of `encoding`. Gives nothing unless that
-/// encoding is unrotated E4M3 with one scale for the whole weight and no zero point.
-std::optional<Tensor> rescaled(Encoding encoding, const Tensor& values) {
-  const auto scale = std::ranges::find_if(encoding.parts, [](const Encoding::Part& part) {
-    return part.name == "scale_weight" || part.name == "weight_scale" || part.name == "scale";
-  });
-  Tensor& codes = encoding.parts.front().tensor;
-  const bool is_shifted = std::ranges::any_of(
-      encoding.parts, [](const Encoding::Part& part) { return part.name.ends_with("zero_point"); });
-  if (encoding.name != encodings::scaled_fp8.name || is_shifted ||
-      codes.dtype() != DType::F8_E4M3 || scale == encoding.parts.end() ||
-      scale->tensor.elements() != 1 || is_rotated(encoding)) {
-    return std::nullopt;
-  }
-  const Tensor fresh = encode_as(values, encodings::scaled_fp8, std::nullopt);
-  codes = fresh.encoding()->parts.front().tensor;
-  scale->tensor = fresh.encoding()->parts.back().tensor.reshaped(scale->tensor.shape());
-  return encodings::encoded(fresh, std::move(encoding));
-}
-
 Tensor reading_as(const Tensor& rounded, Amendment amendment) {
   return {rounded.dtype(), rounded.shape(),
           std::make_shared<Amended>(std::move(amendment), rounded)};
@@ -99,7 +66,7 @@ Tensor in_form_of(const Tensor& original, const Tensor& values) {
     return recode(change, type.dtype);
   }
   if (encoding != nullptr && is_same_shape) {
-    if (std::optional<Tensor> packed = rescaled(*encoding, change)) return *packed;
+    if (std::optional<Tensor> packed = encode_like(change, original)) return *packed;
   }
   return encodings::encoded(values, {.name = fmt::format("merged {}", original.stored_type()),
                                      .parts = {{"weight", values}},

@@ -15,6 +15,7 @@
 #include "kernels/numbers.h"
 #include "kernels/plain/unbiased.h"
 #include "transforms/amended.h"
+#include "transforms/importance_range.h"
 #include "transforms/keep_change.h"
 #include "transforms/moved_codes.h"
 #include "weightcast/values.h"
@@ -31,17 +32,6 @@ float round_to_odd(double value) {
   if (nearest == value || std::isnan(value)) return nearest;
   const bool overshot = std::abs(nearest) > std::abs(value);
   return std::bit_cast<float>((std::bit_cast<std::uint32_t>(nearest) - (overshot ? 1 : 0)) | 1);
-}
-
-/// Scales each matrix's row of importances to the range that the kernels take. Only proportions
-/// within a row count. A row of zeros, as for an expert that never ran, weighs all columns alike.
-std::vector<float> normalised(std::vector<float> importance, std::uint64_t columns) {
-  for (const Range range : cut(importance.size(), columns)) {
-    const std::span<float> row = std::span(importance).subspan(range.first, range.count);
-    const float most = std::ranges::max(row);
-    for (float& each : row) each = most > 0 ? std::max(each / most, kernels::least_importance) : 1;
-  }
-  return importance;
 }
 
 void check_importance(const std::vector<float>& importance, const Shape& shape) {
@@ -75,7 +65,7 @@ class Recoder final : public TensorSource {
         dtype, search.is_thorough ? kernels::Level::thorough : kernels::Level::weighted);
     if (search.importance.empty()) return;
     check_importance(search.importance, original_.shape());
-    importance_ = normalised(search.importance, original_.shape().back());
+    importance_ = normalised_importance(search.importance, original_.shape().back());
   }
 
   void read(Range range, std::span<std::byte> out, Workspace& workspace) const override {

@@ -17,7 +17,7 @@ struct TypeChoice {
   std::optional<DType> dtype{};
   /// Why the type is not simply the one asked for.
   std::string reason{};
-  /// Set if `dtype` is only that of the codes of a scheme.
+  /// If set, the tensor gets this scheme, and `dtype` only stands in for it.
   const encodings::Scheme* scheme = nullptr;
   /// Whether a --rule made the choice. Not even --clamp touches a tensor that a rule keeps.
   bool by_rule = false;

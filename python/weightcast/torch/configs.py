@@ -57,7 +57,7 @@ def _require_decoded_by(given: Any, model: Model) -> None:
     """Refuses a quantization_config that comes too late: scaled codes are decoded on opening."""
     key = "quantization_config"
     stated = given.get(key) if isinstance(given, Mapping) else getattr(given, key, None)
-    is_scaled = not {"FP8_SCALED", "INT8_SCALED"}.isdisjoint(model.types)
+    is_scaled = not {"FP8_SCALED", "INT8_SCALED", "BFL_NVFP4"}.isdisjoint(model.types)
     if stated and is_scaled and key not in (model.config or {}):
         raise UsageError(
             f"the {key} of config= tells how to decode the weights, so it must lie beside them "

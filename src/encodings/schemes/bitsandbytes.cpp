@@ -15,7 +15,7 @@ Scaling flat_blocks(const Tensor& codes, Tensor scales, const Json& length) {
   return {std::move(scales), codes.elements(), 1, length.get<std::uint64_t>()};
 }
 
-std::optional<Tensor> decode_four_bit(Layer& layer, const std::string& kind) {
+std::optional<Decoding> decode_four_bit(Layer& layer, const std::string& kind) {
   const std::string state_name = "weight.quant_state.bitsandbytes__" + kind;
   if (!layer.has(state_name)) return std::nullopt;
   const Json state = layer.take_json(state_name);
@@ -32,10 +32,10 @@ std::optional<Tensor> decode_four_bit(Layer& layer, const std::string& kind) {
   // bitsandbytes' FP4 is not E2M1.
   const Tensor codes = look_up(layer.weight(), Packing::high_nibble_first,
                                layer.take("weight.quant_map"), state.at("shape").get<Shape>());
-  return scaled(codes, flat_blocks(codes, scales, state.at("blocksize")));
+  return Decoding{scaled(codes, flat_blocks(codes, scales, state.at("blocksize")))};
 }
 
-std::optional<Tensor> decode_eight_bit(Layer& layer) {
+std::optional<Decoding> decode_eight_bit(Layer& layer) {
   if (!layer.has("SCB") || layer.weight().dtype() != DType::I8) return std::nullopt;
   if (const std::optional<Tensor> format = layer.take_any("weight_format")) {
     if (format->elements() != 1 || std::ranges::any_of(format->read_all(), [](std::byte byte) {
@@ -47,7 +47,7 @@ std::optional<Tensor> decode_eight_bit(Layer& layer) {
   }
   Scaling scaling = per_channel(layer.weight(), 0, layer.take("SCB"));
   scaling.factor = 1.0F / 127;
-  return scaled(layer.weight(), std::move(scaling));
+  return Decoding{scaled(layer.weight(), std::move(scaling))};
 }
 
 }  // namespace

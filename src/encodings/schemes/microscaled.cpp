@@ -1,56 +1,74 @@
-// ComfyUI's MXFP8 and NVFP4: small floats under a scale for each short block of a row.
+// MXFP8 and NVFP4: small floats under a scale for each short block of a row.
 
-#include "core/derived_tensors.h"
 #include "core/fail.h"
-#include "core/sizes.h"
-#include "core/strided_view.h"
-#include "core/text/text.h"
 #include "encodings/arithmetic.h"
 #include "encodings/layer.h"
+#include "encodings/rows.h"
 #include "encodings/scheme.h"
-#include "kernels/read_only/codecs.h"
 
 namespace weightcast::encodings {
 namespace {
 
-const Shape& matrix_shape(const Tensor& tensor) {
-  if (tensor.shape().size() != 2) {
-    fail<FormatError>("{} is not a matrix", shape_text(tensor.shape()));
-  }
-  return tensor.shape();
+using kernels::RowKind;
+
+RowLayout tiled_layout(RowKind kind, std::uint64_t rows, std::uint64_t columns) {
+  return {.format = {kind, columns}, .rows = rows, .is_tiled = true};
 }
 
-/// Block scales that look row-major but lie in cuBLAS's tiles of 128 rows by 4 columns.
-Scaling tiled_scaling(const Tensor& codes, const Tensor& stored, DType dtype, std::uint64_t block) {
-  const std::uint64_t rows = matrix_shape(codes)[0];
-  const std::uint64_t columns = round_up(codes.shape()[1], block) / block;
-  const std::uint64_t down = round_up(rows, 128) / 128;
-  const std::uint64_t across = round_up(columns, 4) / 4;
-  const Tensor flat = reinterpreted(stored, dtype, {down * across * 512});
-  const Tensor padded =
-      strided_view(flat, {0, {down, 4, 32, across, 4}, {across * 512, 4, 16, 512, 1}});
-  return {strided_view(padded, {0, {rows, columns}, {across * 4, 1}}), codes.shape()[1], 1, block};
-}
-
-std::optional<Tensor> decode_mxfp8(Layer& layer) {
+std::optional<Decoding> decode_mxfp8(Layer& layer) {
   if (layer.format() != "mxfp8" || layer.is_rotated()) return std::nullopt;
-  const Tensor codes = reinterpreted(layer.weight(), DType::F8_E4M3, layer.weight().shape());
-  return scaled(codes, tiled_scaling(codes, layer.take("weight_scale"), DType::F8_E8M0, 32));
+  const Shape& shape = matrix_shape(layer.weight());
+  return decode_rows(layer, tiled_layout(RowKind::mxfp8, shape[0], shape[1]));
 }
 
-std::optional<Tensor> decode_nvfp4(Layer& layer) {
+std::optional<Decoding> decode_nvfp4(Layer& layer) {
   if (layer.format() != "nvfp4" || layer.is_rotated()) return std::nullopt;
-  const Shape& stored = matrix_shape(layer.weight());
-  const Tensor codes = look_up(layer.weight(), Packing::high_nibble_first,
-                               constants(kernels::e2m1_values), {stored[0], stored[1] * 2});
-  Scaling scaling = tiled_scaling(codes, layer.take("weight_scale"), DType::F8_E4M3, 16);
-  scaling.global_scale = layer.take("weight_scale_2");
-  return scaled(codes, std::move(scaling));
+  const Shape& shape = matrix_shape(layer.weight());
+  const Decoding plain = decode_rows(layer, tiled_layout(RowKind::nvfp4, shape[0], shape[1] * 2));
+  // AWQ's smoothing multiplies the layer's input, which comes to the same as scaling the columns.
+  const std::optional<Tensor> smoothing = layer.take_any("pre_quant_scale");
+  if (!smoothing) return plain;
+  return followed_by(
+      plain, [=](const Tensor& values) { return times_columns(values, *smoothing); },
+      [=](const Tensor& values) { return over_columns(values, *smoothing); });
+}
+
+/// Black Forest Labs use ComfyUI's names for the other order of nibbles and for scales without
+/// tiles. Their files differ only in that nothing announces a format, and each layer has an
+/// `input_scale`.
+std::optional<Decoding> decode_bfl_nvfp4(Layer& layer) {
+  const Tensor* scales = layer.find("weight_scale");
+  if (!layer.format().empty() || layer.weight().dtype() != DType::U8 || scales == nullptr ||
+      !layer.has("weight_scale_2") || !layer.has("input_scale")) {
+    return std::nullopt;
+  }
+  const Shape& shape = matrix_shape(layer.weight());
+  if (layer.hints().is_for_comfyui || scales->shape() != Shape{shape[0], shape[1] / 8}) {
+    fail<UnsupportedError>(
+        "NVFP4 that may be ComfyUI's, but lacks the comfy_quant that would say so");
+  }
+  return decode_rows(
+      layer,
+      {{.kind = RowKind::nvfp4, .columns = shape[1] * 2, .high_nibble_first = false}, shape[0]});
+}
+
+Tensor encode_mxfp8(const Tensor& values, const Guide& guide) {
+  const Shape& shape = values.shape();
+  return encode_rows(values, guide, tiled_layout(RowKind::mxfp8, shape[0], shape[1]), mxfp8.name,
+                     {{"format", "mxfp8"}});
+}
+
+Tensor encode_nvfp4(const Tensor& values, const Guide& guide) {
+  const Shape& shape = values.shape();
+  return encode_rows(values, guide, tiled_layout(RowKind::nvfp4, shape[0], shape[1]), nvfp4.name,
+                     {{"format", "nvfp4"}});
 }
 
 }  // namespace
 
-constinit const Scheme mxfp8{"MXFP8", decode_mxfp8};
-constinit const Scheme nvfp4{"NVFP4_SCALED", decode_nvfp4};
+// ComfyUI would pad other shapes to these multiples, but no file records the true shape.
+constinit const Scheme mxfp8{"MXFP8", decode_mxfp8, encode_mxfp8, {32, 32}, &fp8, true};
+constinit const Scheme nvfp4{"NVFP4_SCALED", decode_nvfp4, encode_nvfp4, {16, 16}, &fp8, true};
+constinit const Scheme bfl_nvfp4{"BFL_NVFP4", decode_bfl_nvfp4};
 
 }  // namespace weightcast::encodings

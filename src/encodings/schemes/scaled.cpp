@@ -9,12 +9,15 @@
 #include "core/fail.h"
 #include "core/sizes.h"
 #include "core/text/text.h"
+#include "encodings/affine.h"
 #include "encodings/arithmetic.h"
 #include "encodings/channels.h"
 #include "encodings/grouping.h"
 #include "encodings/layer.h"
 #include "encodings/methods.h"
 #include "encodings/pass_over.h"
+#include "encodings/scheme.h"
+#include "encodings/spelling.h"
 
 namespace weightcast::encodings {
 namespace {
@@ -23,7 +26,6 @@ namespace {
 constexpr std::array scale_names{"scale_weight", "weight_scale", "weight_scale_inv", "fp8_scale",
                                  "scale"};
 constexpr std::array comfyui_formats{"float8_e4m3fn", "float8_e5m2", "int8_tensorwise"};
-constexpr std::uint64_t usual_rotation = 256;
 
 /// The length of the blocks that cut `extent` into `count`. Files seldom state it, and where the
 /// last block is short it does not follow from the shapes, so only usual lengths are accepted.
@@ -60,9 +62,9 @@ Scaling scaling_by_shape(const Tensor& codes, const Tensor& scales, const Hints&
           block_length(shape[1], scales.shape()[1])};
 }
 
-std::optional<Tensor> take_scale(Layer& layer) {
+std::optional<Encoding::Part> take_scale(Layer& layer) {
   for (const char* name : scale_names) {
-    if (layer.has(name)) return layer.take(name);
+    if (layer.has(name)) return Encoding::Part{name, layer.take(name)};
   }
   return std::nullopt;
 }
@@ -76,33 +78,59 @@ Tensor codes_of(const Layer& layer, std::string_view format) {
 }
 
 /// llama.cpp multiplies a layer's output by its `scale`, of which stacked experts have one each.
-std::optional<Tensor> decode_scaled_blocks(Layer& layer) {
+std::optional<Decoding> decode_scaled_blocks(Layer& layer) {
   const Tensor& blocks = layer.weight();
   const Tensor* scale = layer.find("scale");
   if (info(blocks.dtype()).kind != Kind::quantized || !layer.format().empty() || scale == nullptr ||
       (scale->elements() != 1 && blocks.shape().size() != 3)) {
     return std::nullopt;
   }
-  return scaled(blocks, scaling_by_shape(blocks, layer.take("scale"), layer.hints()));
+  return Decoding{scaled(blocks, scaling_by_shape(blocks, layer.take("scale"), layer.hints()))};
 }
 
-std::optional<Tensor> decode_scaled(Layer& layer, const Tensor& codes) {
+/// One F32 scale, called `scale_name`, takes the largest magnitude to 448.
+Rewritten under_one_scale(const std::string& scale_name, const Tensor& values, const Guide& guide) {
+  FirstPass pass = peak_pass(values, "scaled FP8");
+  pass.finish = [](std::span<double> numbers) {
+    const auto peak = static_cast<float>(numbers[0]);
+    numbers[0] = peak == 0 ? 1 : std::max(peak / largest_fp8, std::numeric_limits<float>::min());
+  };
+  const Tensor scale = measured({}, std::move(pass));
+  Rewritten result = encode_channels(values, scale, std::nullopt, DType::F8_E4M3, guide);
+  result.parts.push_back({scale_name, scale});
+  return result;
+}
+
+/// How to store other values under scales of this layout; null if that is not known.
+Rewrite rewrite_for(const Layer& layer, const Tensor& codes, const Scaling& scaling,
+                    const Encoding::Part& scales) {
+  const std::uint64_t length = scaling.block_columns;
+  if (scaling.zero_points || codes.elements() == 0) return {};
+  if (layer.weight().dtype() == DType::F8_E4M3 && scales.tensor.elements() == 1) {
+    return std::bind_front(under_one_scale, scales.name);
+  }
+  if (scaling.columns % length != 0 || codes.elements() / length != scales.tensor.elements())
+    return {};
+  const Affine affine{{codes}, {scales.tensor.elements(), length, 1}, scales};
+  return reshaped(decode_affine(affine), codes.shape()).rewrite;
+}
+
+std::optional<Decoding> decode_scaled(Layer& layer, const Tensor& codes) {
   const std::string format = layer.format();
   if (!format.empty() && std::ranges::count(comfyui_formats, format) == 0) return std::nullopt;
-  std::optional<Tensor> scales = take_scale(layer);
+  const std::optional<Encoding::Part> scales = take_scale(layer);
   if (!scales && format.empty()) return std::nullopt;
   if (!scales && !is_fp8(codes.dtype())) fail<FormatError>("its weight_scale is missing");
 
   Scaling scaling =
-      scaling_by_shape(codes, scales ? *scales : constants(std::array{1.0F}), layer.hints());
+      scaling_by_shape(codes, scales ? scales->tensor : constants(std::array{1.0F}), layer.hints());
   scaling.zero_points = layer.take_any("weight_zero_point");
-  const Tensor values = scaled(codes, std::move(scaling));
-  const Json& group = layer.setting("convrot_groupsize");
-  if (!layer.is_rotated()) return values;
-  return rotated(values, group.is_null() ? usual_rotation : group.get<std::uint64_t>());
+  Decoding decoding{scaled(codes, scaling)};
+  if (scales) decoding.rewrite = rewrite_for(layer, codes, scaling, *scales);
+  return layer.is_rotated() ? rotated(decoding, {layer.rotation()}) : decoding;
 }
 
-std::optional<Tensor> decode_fp8(Layer& layer) {
+std::optional<Decoding> decode_fp8(Layer& layer) {
   const Tensor codes = codes_of(layer, layer.format());
   // Under its marker, ComfyUI applies a scale to a weight of any precision.
   const bool is_marked = info(codes.dtype()).kind == Kind::floating && layer.hints().has_marker &&
@@ -110,7 +138,7 @@ std::optional<Tensor> decode_fp8(Layer& layer) {
   return is_fp8(codes.dtype()) || is_marked ? decode_scaled(layer, codes) : std::nullopt;
 }
 
-std::optional<Tensor> decode_int8(Layer& layer) {
+std::optional<Decoding> decode_int8(Layer& layer) {
   if (layer.weight().dtype() != DType::I8) return std::nullopt;
   if (method_of(layer.hints().config).ends_with("fp8")) {
     fail<UnsupportedError>("I8 codes in a model whose quant_method is FP8");
@@ -118,25 +146,31 @@ std::optional<Tensor> decode_int8(Layer& layer) {
   return decode_scaled(layer, layer.weight());
 }
 
-/// One F32 scale takes the largest magnitude to 448. Every version of ComfyUI reads this spelling.
-Tensor encode_fp8(const Tensor& values, const Guide& guide) {
-  FirstPass pass = peak_pass(values, "scaled FP8");
-  pass.finish = [](std::span<double> numbers) {
-    const auto peak = static_cast<float>(numbers[0]);
-    numbers[0] = peak == 0 ? 1 : std::max(peak / largest_fp8, std::numeric_limits<float>::min());
-  };
-  const Tensor scale = measured({}, std::move(pass));
+Tensor as_fp8(const Tensor& values, const Guide& guide, const std::string& scale_name,
+              Encoding encoding) {
+  const Rewritten stored = under_one_scale(scale_name, values, guide);
+  encoding.parts.insert(encoding.parts.begin(), stored.parts.begin(), stored.parts.end());
+  return encoded(stored.values, std::move(encoding), std::bind_front(under_one_scale, scale_name));
+}
+
+/// Every version of ComfyUI reads the spelling with a marker.
+Tensor encode_marked_fp8(const Tensor& values, const Guide& guide) {
   const Encoding::Part marker{std::string(marker_name),
                               Tensor::from_bytes(DType::F8_E4M3, {0}, {})};
-  return encode_channels(
-      values, scale, std::nullopt, DType::F8_E4M3, guide,
-      {.name = std::string(scaled_fp8.name), .parts = {{"scale_weight", scale}}, .marker = marker});
+  return as_fp8(values, guide, "scale_weight",
+                {.name = std::string(scaled_fp8.name), .parts = {}, .marker = marker});
+}
+
+Tensor encode_fp8(const Tensor& values, const Guide& guide) {
+  return as_fp8(values, guide, "weight_scale",
+                {std::string(fp8.name), {settings_part({{"format", "float8_e4m3fn"}})}});
 }
 
 }  // namespace
 
 constinit const Scheme scaled_blocks{"GGML_SCALED", decode_scaled_blocks};
-constinit const Scheme scaled_fp8{"FP8_SCALED", decode_fp8, encode_fp8};
+constinit const Scheme scaled_fp8{"FP8_SCALED", decode_fp8, encode_marked_fp8};
+constinit const Scheme fp8{"FP8_SCALED", decode_fp8, encode_fp8};
 constinit const Scheme scaled_int8{"INT8_SCALED", decode_int8};
 
 }  // namespace weightcast::encodings

@@ -192,11 +192,14 @@ class Checker {
     const ScaleReach reach(model_, parts_);
     for (const NamedTensor& entry : model_.tensors()) {
       if (entry.tensor.encoding() == nullptr) continue;
-      const ScaleFate fate = reach.of(entry, recognition_.of(entry));
+      const ScaleFate fate = reach.of(entry, recognition_.of(entry), entry.tensor.stored_type());
       if (fate == ScaleFate::ignored) {
         find_in(entry.name, "holds these weights in plain layers, which ignore their scales");
       } else if (fate == ScaleFate::lost) {
         find_in(entry.name, "drops the scales of weights that are not in its own names");
+      } else if (fate == ScaleFate::misshapen) {
+        find_in(entry.name,
+                "tells the architecture by the widths of these weights, which are packed");
       }
     }
   }
@@ -328,6 +331,10 @@ Strings cautions(const Target& target, const Recognition& recognition, const Sto
   if (!names_its_programs(recognition)) {
     found.push_back(fmt::format(
         "the family is not built in, so only the general rules of {} were checked", target.title));
+  }
+  if (target.name == "comfyui") {
+    if (std::string note = comfyui_version_note(recognition); !note.empty())
+      found.push_back(std::move(note));
   }
   if (storage.container() == Container::gguf && target.name == "diffusers") {
     found.emplace_back(

@@ -13,16 +13,25 @@ namespace weightcast {
 
 enum class ScaleFate : std::uint8_t {
   applied,
-  ignored,  ///< The weight belongs to a plain layer.
-  lost,     ///< The weight is not in ComfyUI's names, and its renaming leaves the scale behind.
+  ignored,    ///< The weight belongs to a plain layer.
+  lost,       ///< The weight is not in ComfyUI's names, and its renaming leaves the scale behind.
+  misshapen,  ///< ComfyUI tells the architecture by the weight's stored width, which packing
+              ///< changes.
 };
+
+/// Whether ComfyUI's Embedding layers decode the scheme of this name.
+bool suits_embeddings(std::string_view encoding);
+
+/// A sentence on the oldest ComfyUI that loads the model's schemes; empty if any version does.
+std::string comfyui_version_note(const Recognition& recognition);
 
 /// Tells what ComfyUI does with each weight's scale. The model must outlive this object.
 class ScaleReach {
  public:
   ScaleReach(const Model& model, const std::vector<Part>& parts);
 
-  ScaleFate of(const NamedTensor& entry, const Trait& trait) const;
+  /// `encoding` is the name of the scheme that the weight has or would get.
+  ScaleFate of(const NamedTensor& entry, const Trait& trait, std::string_view encoding) const;
 
  private:
   bool is_built_plainly(const Part& part) const;

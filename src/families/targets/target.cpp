@@ -108,17 +108,18 @@ bool knows_type(const Loader& loader, DType dtype) {
 bool decodes(const Loader& loader, const Encoding& encoding) {
   using encodings::Spelling;
   const Spelling spelling = encodings::spelling_of(encoding);
+  const bool is_listed =
+      std::ranges::count(loader.schemes, encoding.name, &encodings::Scheme::name) > 0;
   switch (loader.decodes) {
     case Decodes::comfyui_formats: return spelling != Spelling::none;
     case Decodes::comfyui_int8:
-      return spelling == Spelling::tensor && encoding.name == encodings::scaled_int8.name &&
+      return spelling == Spelling::tensor && is_listed &&
              std::ranges::any_of(encoding.parts, [&](const Encoding::Part& part) {
                const Shape& shape = encoding.parts.front().tensor.shape();
                return part.name == "weight_scale" && !shape.empty() &&
                       part.tensor.elements() == shape.front();
              });
-    case Decodes::listed_schemes:
-      return std::ranges::count(loader.schemes, encoding.name, &encodings::Scheme::name) > 0;
+    case Decodes::listed_schemes: return is_listed;
     case Decodes::ggml_scales:
       return std::ranges::count(encoding.parts, "scale", &Encoding::Part::name) > 0;
     case Decodes::what_the_config_names: return spelling == Spelling::none;
