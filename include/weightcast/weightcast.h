@@ -25,6 +25,7 @@
 #include "weightcast/metadata.h"
 #include "weightcast/model.h"
 #include "weightcast/open.h"
+#include "weightcast/release.h"
 #include "weightcast/session.h"
 #include "weightcast/tensor.h"
 #include "weightcast/values.h"

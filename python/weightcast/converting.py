@@ -39,7 +39,8 @@ class Transforming(Reading, Merging, total=False):
 
 
 class Converting(Transforming, total=False):
-    type: str | None
+    type: str | Sequence[str] | None
+    """Several types make a file each, with "{type}" in the name of the output."""
     size: int | str | None
     weights: Source | None
     """For a graph, the checkpoint to fill it from."""
@@ -75,8 +76,10 @@ def _each_lora(loras: Loras | None) -> list[Any]:
 def request_of(options: Mapping[str, Any]) -> dict[str, Any]:
     """Spells the few keywords whose Python values have a meaning of their own as a request does."""
     typed = {key: typed_text(value) for key, value in (options.get("set") or {}).items()}
+    types = options.get("type")
     return {
         **options,
+        "type": ",".join(types) if isinstance(types, list | tuple) else types,
         "loras": _each_lora(options.get("loras")),
         "clamp": options.get("clamp") or None,
         "shard_size": options.get("shard_size") or None,

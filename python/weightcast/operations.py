@@ -23,6 +23,8 @@ def run_verb(verb: str, parameters: Mapping[str, Any]) -> Report:
 
 def _output_path(path: str) -> str:
     """A Path cannot end in a slash, so one without an extension means a folder."""
+    if "{type}" in os.path.basename(path):
+        return path
     return os.path.join(path, "") if os.path.isdir(path) or not os.path.splitext(path)[1] else path
 
 

@@ -106,8 +106,10 @@ void describe_reading(Fields& fields, OpenOptions& options) {
 }
 
 void describe_types(Fields& fields, ConvertOptions& options) {
-  fields.option("--type TYPE", "f16, bf16, fp8_scaled, q8_0, q4_k, a mix such as q4_k_m, ...",
-                options.type, type_names());
+  fields.option(
+      "--type TYPE",
+      "f16, bf16, fp8_scaled, q8_0, q4_k, a mix such as q4_k_m, ...; or several, with commas",
+      options.type, type_names());
   fields.size("--size BYTES", "Choose each tensor's type to fit this size, such as 8GB",
               options.size);
   fields.option("--effort LEVEL", "Time to spend on lowering the error", options.effort,

@@ -6,6 +6,8 @@
 #include <span>
 
 #include "convert/replacing.h"
+#include "io/disk.h"
+#include "io/input.h"
 #include "io/output/output.h"
 #include "weightcast/convert.h"
 
@@ -20,7 +22,12 @@ inline io::Destination destination_of(std::span<const Plan> plans) {
     return paths;
   };
   const Plan& first = plans.front();
-  io::Destination destination{first.folder ? first.output : "",
+  // The folder of several outputs is made if it is missing, and then appears with them.
+  const std::filesystem::path around = io::parent_of(first.output);
+  const bool makes_folder = plans.size() > 1 && !io::exists(around);
+  io::Destination destination{first.folder   ? first.output
+                              : makes_folder ? around
+                                             : "",
                               {},
                               superseded,
                               std::ranges::all_of(plans, &Plan::force),

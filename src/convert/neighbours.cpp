@@ -23,6 +23,12 @@ Json json_at(const fs::path& path) {
   return io::local_files().is_file(path) ? json_or_null(io::read_text(path)) : Json();
 }
 
+/// Whether a setting is an entry of a list that both configs have, such as the widths of blocks.
+bool is_in_shared_list(const std::string& pointer, const Json& a, const Json& b) {
+  const Json::json_pointer list = Json::json_pointer(pointer).parent_pointer();
+  return a.contains(list) && b.contains(list) && a.at(list).is_array() && b.at(list).is_array();
+}
+
 /// The first setting in which two configs differ, as a JSON pointer; empty if there is none. Most
 /// text in a config, such as a version, a path or the dtype, does not change what the weights mean.
 std::string first_difference(const Json& wanted, const Json& present) {
@@ -34,12 +40,24 @@ std::string first_difference(const Json& wanted, const Json& present) {
     const Json& old_entries = field_of(present, table);
     if (entries != old_entries && !(entries.empty() && old_entries.empty())) return "/" + table;
   }
+  // A setting that one config lacks has a default that only its library knows. But one version of
+  // transformers leaves out exactly the defaults, so between its configs that is a difference too.
+  const Json& version = field_of(wanted, "transformers_version");
+  const bool omits_alike =
+      !version.is_null() && version == field_of(present, "transformers_version");
   const Json old_values = present.flatten();
   const Json new_values = wanted.flatten();
-  for (const auto& [pointer, value] : new_values.items()) {
-    if (value.is_null() || (value.is_string() && !decisive_text.found_in(pointer))) continue;
-    const Json& old = field_of(old_values, pointer);
-    if (old != value && (!old.is_null() || has_a_default.found_in(pointer))) return pointer;
+  for (const Json* values : {&new_values, &old_values}) {
+    for (const auto& [pointer, value] : values->items()) {
+      if (value.is_null() || (value.is_string() && !decisive_text.found_in(pointer))) continue;
+      const Json& other = field_of(values == &new_values ? old_values : new_values, pointer);
+      if (other == value) continue;
+      if (!other.is_null() || (values == &new_values && has_a_default.found_in(pointer)) ||
+          (omits_alike && !value.is_string() && !pointer.starts_with("/quantization_config")) ||
+          is_in_shared_list(pointer, wanted, present)) {
+        return pointer;
+      }
+    }
   }
   return {};
 }

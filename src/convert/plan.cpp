@@ -1,6 +1,7 @@
 // Makes the plan of a conversion that ends in weight files.
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "convert/output_format.h"
 #include "convert/plan_files.h"
 #include "convert/plan_graph.h"
+#include "convert/plan_together.h"
 #include "convert/prepare.h"
 #include "convert/refresh_config.h"
 #include "convert/replacing.h"
@@ -31,6 +33,7 @@
 #include "open/like_folder.h"
 #include "open/metadata_types.h"
 #include "quantize/size_budget.h"
+#include "quantize/type_choice.h"
 #include "transforms/edit.h"
 #include "weightcast/convert.h"
 
@@ -84,7 +87,10 @@ class Planner {
     plan_.force = options.force;
   }
 
-  Plan run() {
+  /// An output that is one of several has its place checked with the others, and always tells which
+  /// programs load it.
+  Plan run(bool is_alone = true) {
+    is_alone_ = is_alone;
     plan_.notes = std::move(conversion_.notes);
     plan_.merges = std::move(conversion_.merges);
     plan_.patched = patches_in(conversion_.records);
@@ -108,7 +114,7 @@ class Planner {
       add_components(model);
     }
     describe(plan_.tensors, conversion_.records);
-    io::check(destination_of(plan_));
+    if (is_alone) io::check(destination_of(plan_));
     const bool is_same_model = options_.loras.empty() && !selects_tensors(options_) &&
                                options_.renames.empty() && !conversion_.is_rearranged;
     require_no_rivals(plan_, source_.origin, is_same_model);
@@ -156,7 +162,7 @@ class Planner {
       require_neighbours_agree({model, conversion_.parts}, path, plan_.folder);
     }
     std::optional<Model> grouped;
-    if (!options_.target.empty() || conversion_.loader != nullptr) grouped = model;
+    if (!options_.target.empty() || conversion_.loader != nullptr || !is_alone_) grouped = model;
     model = encodings::expand(std::move(model));
     finish_metadata(model);
     if (model.find("") != nullptr && format_.name != "npy") {
@@ -193,7 +199,7 @@ class Planner {
       }
       for (const std::string& caution : verdict.cautions) plan_.notes.add(caution);
     }
-    if (storage.container() == Container::gguf && is_whole) {
+    if ((storage.container() == Container::gguf || !is_alone_) && is_whole) {
       plan_.loads_in = targets_that_load(known, storage);
     }
   }
@@ -245,21 +251,19 @@ class Planner {
   Conversion conversion_;
   bool changes_values_ = false;
   bool decodes_encodings_ = false;
+  bool is_alone_ = true;
   Plan plan_;
 };
 
 /// Prepares once, and then chooses types and lays them out until the output, headers and padding
 /// included, is within `options.size`.
-Plan plan_to_size(const Model& model, const fs::path& output, ConvertOptions options,
+Plan plan_to_size(const Model& model, const fs::path& output, const ConvertOptions& asked,
                   const Context& context) {
-  if (!options.type.empty()) {
-    fail<UsageError>("--size chooses the types, so leave out --type; --rule can still fix some");
-  }
-  options.type = SizeBudget::widest;
-  const Sink sink = sink_for(model, output, options);
+  const Sink sink = sink_for(model, output, asked);
+  SizeBudget budget(asked, *sink.format);
+  const ConvertOptions& options = budget.options();
   Preparation preparation(model, options, sink, context);
   preparation.arrange(options, sink);
-  SizeBudget budget;
   const auto attempt = [&](const Context& told) {
     return Planner(model, preparation.finish(options, told, &budget), output, options, told).run();
   };
@@ -285,6 +289,12 @@ Plan plan_to_size(const Model& model, const fs::path& output, ConvertOptions opt
   }
 }
 
+/// Keeps the output from replacing the inputs that were opened before the job began.
+void spare_side_inputs(const Model& model, const ConvertOptions& options) {
+  for (const Lora& lora : options.loras) io::spare(lora.weights.origin.files);
+  spare_like_folder(options.like, model.origin.path);
+}
+
 }  // namespace
 
 std::uint64_t Plan::input_bytes() const {
@@ -302,12 +312,41 @@ Plan plan(const Model& model, const fs::path& output, const ConvertOptions& opti
           const Context& context) {
   const io::AmbientContext ambient(context);  // Reading a tensor can set off a download.
   const io::JobInputs inputs;
-  for (const Lora& lora : options.loras) io::spare(lora.weights.origin.files);
-  spare_like_folder(options.like, model.origin.path);
+  if (asks_for_release(output, options)) {
+    fail<UsageError>("several types, or {{type}} in the output's name, need plan_release");
+  }
+  spare_side_inputs(model, options);
   if (writes_graphs(model, output, options)) return plan_graphs(model, output, options, context);
   if (options.size > 0) return plan_to_size(model, output, options, context);
   const Sink sink = sink_for(model, output, options);
   return Planner(model, prepare(model, options, sink, context), output, options, context).run();
+}
+
+std::vector<Plan> plan_together(const Model& model, std::span<const TypedOutput> outputs,
+                                ConvertOptions options, const Context& context) {
+  const io::AmbientContext ambient(context);
+  const io::JobInputs inputs;
+  spare_side_inputs(model, options);
+  std::optional<Preparation> merged;
+  // The usual layout depends on the type only by whether it is one of ComfyUI's schemes.
+  std::map<std::pair<const Format*, bool>, Preparation> arranged;
+  std::vector<Plan> plans;
+  for (const auto& [type, output] : outputs) {
+    options.type = type;
+    if (writes_graphs(model, output, options)) {
+      plans.push_back(plan_graphs(model, output, options, context));
+      continue;
+    }
+    const Sink sink = sink_for(model, output, options);
+    if (!merged) merged.emplace(model, options, sink, context);
+    const auto [found, is_new] =
+        arranged.try_emplace({sink.format, asks_for_a_scheme(options)}, *merged);
+    if (is_new) found->second.arrange(options, sink);
+    plans.push_back(Planner(model, found->second.finish(options, context), output, options, context)
+                        .run(false));
+  }
+  io::check(destination_of(plans));
+  return plans;
 }
 
 }  // namespace weightcast

@@ -173,7 +173,7 @@ Conversion Preparation::finish(const ConvertOptions& options, const Context& con
   if (chooses_types(options, sink_)) {
     result.model =
         retype({current(), result.parts}, sink_.format != nullptr ? *sink_.format : memory, options,
-               result.loader, budget, result.records, result.notes, context);
+               result.loader, budget, *checks_, result.records, result.notes, context);
   } else {
     result.model = current();
   }

@@ -3,11 +3,13 @@
 // The steps that every conversion shares, whether it ends in weight files, a graph or memory.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "quantize/retype.h"
+#include "quantize/widen.h"
 #include "weightcast/convert.h"
 
 namespace weightcast {
@@ -77,6 +79,8 @@ class Preparation {
   std::optional<Model> edited_;
   /// All but the model and its records.
   Conversion so_far_;
+  /// Copies share this.
+  std::shared_ptr<F16Checks> checks_ = std::make_shared<F16Checks>();
 };
 
 /// All the steps in one call.

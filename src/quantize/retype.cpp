@@ -139,12 +139,13 @@ std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
 }  // namespace
 
 Model retype(const Recognition& known, const Format& format, const ConvertOptions& options,
-             const Loader* loader, SizeBudget* budget, std::vector<TensorRecord>& records,
-             Notes& notes, const Context& context) {
+             const Loader* loader, SizeBudget* budget, F16Checks& checks,
+             std::vector<TensorRecord>& records, Notes& notes, const Context& context) {
   const Model& model = known.model();
   if (only_copies(options) && format.writer->holds_encodings) {
     if (const std::optional<Model> stored = encodings::with_stored_codes(model)) {
-      return retype({*stored, context}, format, options, loader, budget, records, notes, context);
+      return retype({*stored, context}, format, options, loader, budget, checks, records, notes,
+                    context);
     }
   }
   if (options.clamp && !(options.clamp->limit > 0)) {
@@ -153,10 +154,6 @@ Model retype(const Recognition& known, const Format& format, const ConvertOption
   if (model.origin.is_raw && (!options.type.empty() || !options.rules.empty() || options.clamp)) {
     fail<UsageError>(
         "--raw only copies: apart from their scales, stored tensors cannot be cast or quantized");
-  }
-  if (budget != nullptr && !format.writer->holds(DType::Q8_0)) {
-    fail<UsageError>("--size chooses among GGUF's types, which {} cannot hold; write a .gguf",
-                     format.name);
   }
   check_recipe(options.type, format);
   const bool thorough = is_thorough(options.effort);
@@ -177,7 +174,7 @@ Model retype(const Recognition& known, const Format& format, const ConvertOption
   }
   warn_of_idle_search(model, choices, options, context);
   if (!options.clamp || options.clamp->limit > info(DType::F16).largest) {
-    widen_what_does_not_fit(model, choices, context);
+    widen_what_does_not_fit(model, choices, checks, context);
   }
   widen_what_underflows(model, choices, notes, context);
 

@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "core/chunks.h"
+#include "encodings/arithmetic.h"
 #include "kernels/numbers.h"
 #include "transforms/amended.h"
+#include "transforms/encode.h"
 
 namespace weightcast {
 namespace {
@@ -33,14 +35,15 @@ std::vector<Range> runs_in(const Tensor& matrix) {
   return runs;
 }
 
-Sample sample_of(const Tensor& matrix, std::span<const float> of_columns,
-                 std::span<const float> of_rows, Workspace& workspace) {
+Sample sample_of(const Tensor& matrix, const std::vector<Range>& runs,
+                 std::span<const float> of_columns, std::span<const float> of_rows,
+                 Workspace& workspace) {
   const Tensor floats = decoded(matrix);
   const std::uint64_t columns = matrix.shape().back();
   const std::uint64_t per_expert =
       matrix.elements() / std::max<std::uint64_t>(of_columns.size() / columns, 1);
   Sample sample;
-  for (const Range run : runs_in(matrix)) {
+  for (const Range run : runs) {
     sample.values.resize(sample.values.size() + run.count);
     kernels::read_floats(floats, run.first, std::span(sample.values).last(run.count), workspace);
     if (of_columns.empty() && of_rows.empty()) continue;
@@ -83,13 +86,33 @@ double relative_error(std::span<const float> restored, std::span<const float> va
 
 }  // namespace
 
+std::vector<double> sampled_errors(const Tensor& matrix,
+                                   std::span<const encodings::Scheme* const> schemes,
+                                   Workspace& workspace) {
+  constexpr std::uint64_t fewest_rows = 4;
+  const std::uint64_t columns = matrix.shape().back();
+  const std::uint64_t all_rows = matrix.elements() / columns;
+  const std::uint64_t rows = std::min(all_rows, std::max(fewest_rows, sampled_elements / columns));
+  std::vector<Range> runs;
+  for (std::uint64_t k = 0; k < rows; ++k)
+    runs.push_back({(2 * k + 1) * all_rows / (2 * rows) * columns, columns});
+  const Sample sample = sample_of(matrix, runs, {}, {}, workspace);
+  const Tensor original = encodings::constants(sample.values).reshaped({rows, columns});
+  std::vector<double> errors;
+  std::vector<float> restored(sample.values.size());
+  for (const encodings::Scheme* scheme : schemes) {
+    kernels::read_floats(encode_as(original, *scheme, {}), 0, restored, workspace);
+    errors.push_back(relative_error(restored, sample.values, {}));
+  }
+  return errors;
+}
+
 std::vector<double> sampled_errors(const Tensor& matrix, std::span<const DType> types,
                                    const Search& search, std::span<const float> row_importance,
                                    Workspace& workspace) {
-  const Sample sample = sample_of(matrix, search.importance, row_importance, workspace);
-  const std::span<const std::byte> bytes = std::as_bytes(std::span(sample.values));
-  const Tensor original =
-      Tensor::from_bytes(DType::F32, {sample.values.size()}, {bytes.begin(), bytes.end()});
+  const Sample sample =
+      sample_of(matrix, runs_in(matrix), search.importance, row_importance, workspace);
+  const Tensor original = encodings::constants(sample.values);
   Search in_sample{search.is_thorough};
   if (!search.importance.empty()) in_sample.importance = sample.importance;
 

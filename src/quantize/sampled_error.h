@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "encodings/scheme.h"
 #include "weightcast/values.h"
 
 namespace weightcast {
@@ -21,5 +22,10 @@ std::vector<double> sampled_errors(const Tensor& matrix, std::span<const DType> 
 
 /// The most weights that `sampled_errors` reads from one matrix.
 inline constexpr std::uint64_t sampled_elements = std::uint64_t{1} << 16;
+
+/// The relative squared error in each scheme, from a few whole rows.
+std::vector<double> sampled_errors(const Tensor& matrix,
+                                   std::span<const encodings::Scheme* const> schemes,
+                                   Workspace& workspace);
 
 }  // namespace weightcast

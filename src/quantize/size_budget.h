@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/format.h"
 #include "quantize/importance.h"
 #include "quantize/type_choice.h"
 #include "weightcast/notes.h"
@@ -17,8 +18,11 @@ namespace weightcast {
 /// that a conversion tries, and measures the errors only once.
 class SizeBudget {
  public:
-  /// The budget chooses the types of the tensors that this type would quantize.
-  static constexpr std::string_view widest = "q8_0";
+  /// Throws `UsageError` if the format holds neither GGUF's types nor ComfyUI's schemes.
+  SizeBudget(ConvertOptions options, const Format& format);
+
+  /// The options to plan with. The budget chooses for the tensors that their type would quantize.
+  const ConvertOptions& options() const { return options_; }
 
   /// The bytes that the tensors may take beyond their smallest types. If this is not set, they get
   /// the smallest types and nothing is measured.
@@ -28,8 +32,8 @@ class SizeBudget {
               const Importance& importance, bool is_thorough, Notes& notes, const Context& context);
 
   struct Option {
-    DType dtype;
-    std::uint64_t bytes;
+    TypeChoice choice;
+    std::uint64_t bytes = 0;
     /// The harm to the model's output, in no particular unit.
     double cost = 0;
   };
@@ -43,6 +47,8 @@ class SizeBudget {
   };
 
  private:
+  ConvertOptions options_;
+  bool is_for_gguf_;
   std::vector<Item> items_;
   bool is_measured_ = false;
 };

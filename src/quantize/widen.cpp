@@ -13,12 +13,8 @@
 namespace weightcast {
 
 void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choices,
-                             const Context& context) {
-  struct Overflow {
-    bool found = false;
-    bool has_nan = false;
-    void operator+=(Overflow other) { *this = {found || other.found, has_nan || other.has_nan}; }
-  };
+                             F16Checks& checks, const Context& context) {
+  using Overflow = F16Checks::Overflow;
   const double largest = info(DType::F16).largest;
   std::vector<std::size_t> doubtful;
   std::vector<ChunkedTensor> to_read;
@@ -31,10 +27,12 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
     on_tensor(model.origin.path, model.tensors()[i].name,
               [&] { kernels::require_decodable(tensor); });
     doubtful.push_back(i);
-    to_read.push_back(chunked(tensor));
+    to_read.push_back(chunked(tensor, model.tensors()[i].name));
+    if (checks.by_source.contains(&tensor.source())) to_read.back().elements = 0;
   }
   const auto overflows = chunk_pass<Overflow>(
-      "measuring", to_read, context, [&](std::size_t k, Range range, Workspace& workspace) {
+      "measuring", to_read, context,
+      [&](std::size_t k, Range range, Workspace& workspace) {
         const NamedTensor& entry = model.tensors()[doubtful[k]];
         const Scratch<float> values(workspace, range.count);
         on_tensor(model.origin.path, entry.name, [&] {
@@ -42,15 +40,18 @@ void widen_what_does_not_fit(const Model& model, std::vector<TypeChoice>& choice
         });
         const float peak = kernels::active_kernels().peak(values.data(), range.count);
         return Overflow{peak > largest, std::isnan(peak)};
-      });
+      },
+      model.origin.path);
   for (std::size_t k = 0; k < doubtful.size(); ++k) {
-    if (overflows[k].has_nan) {
-      context.warn(tensor_label(model.tensors()[doubtful[k]].name) + " holds NaN");
-    }
-    if (!overflows[k].found && !overflows[k].has_nan) continue;
+    const NamedTensor& entry = model.tensors()[doubtful[k]];
+    const auto check =
+        checks.by_source.try_emplace(&entry.tensor.source(), entry.tensor, overflows[k]);
+    const Overflow overflow = check.first->second.second;
+    if (overflow.has_nan) context.warn(tensor_label(entry.name) + " holds NaN");
+    if (!overflow.found && !overflow.has_nan) continue;
     TypeChoice& choice = choices[doubtful[k]];
     choice = {DType::F32,
-              choice.reason + (overflows[k].has_nan ? "; holds NaN" : "; too large for F16")};
+              choice.reason + (overflow.has_nan ? "; holds NaN" : "; too large for F16")};
   }
 }
 

@@ -55,7 +55,7 @@ std::vector<std::string> with_tags(std::vector<std::string> tags, const CardFact
   add("lora", facts.is_lora);
   add("dreambooth", facts.is_pipeline && !facts.prompt.empty());
   add("quantized", !facts.quantized_types.empty());
-  add("gguf", facts.is_gguf);
+  add("gguf", std::ranges::any_of(facts.files, &CardFile::is_gguf));
   add(family.tag);
   add("template:sd-lora", facts.is_lora && family.task == "text-to-image");
   add("weightcast", tags.empty());  // Empty front matter would be taken for text.

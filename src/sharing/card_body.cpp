@@ -1,6 +1,9 @@
 // The Markdown of a model card: a summary, trigger words, files, and an example of loading the
 // model.
 
+#include <algorithm>
+#include <set>
+
 #include "core/fail.h"
 #include "core/text/json.h"
 #include "core/text/pattern.h"
@@ -22,7 +25,7 @@ std::string fenced(std::string_view language, std::string_view text) {
 std::string plain(std::string_view text) {
   std::string result;
   for (const char c : printable(text)) {
-    if (std::string_view("\\`*[]<>&~$").find(c) != std::string_view::npos) result += '\\';
+    if (std::string_view("\\`*[]<>&~$|").find(c) != std::string_view::npos) result += '\\';
     result += c;
   }
   return result;
@@ -78,14 +81,14 @@ std::string python_example(const CardFacts& facts, std::string_view task) {
     const std::string base = facts.base_model.empty() ? "BASE_MODEL" : facts.base_model;
     return fmt::format("{}\npipeline.load_lora_weights({}, weight_name={}){}",
                        load("pipeline", "DiffusionPipeline", python_string(base)), place,
-                       python_string(facts.files.front()), run);
+                       python_string(facts.files.front().name), run);
   }
   if (facts.is_pipeline) return load("pipeline", facts.class_name, place) + run;
   return load("model", facts.class_name, place);
 }
 
 std::string shell_example(const CardFacts& facts) {
-  const std::string file = facts.files.empty() ? "" : facts.files.front();
+  const std::string file = facts.files.empty() ? "" : facts.files.front().name;
   const std::string source = shell_word(
       facts.repository.empty() ? "./" + file : fmt::format("hf://{}/{}", facts.repository, file));
   std::string lines = "weightcast inspect " + source;
@@ -96,6 +99,52 @@ std::string shell_example(const CardFacts& facts) {
   return lines;
 }
 
+/// The largest file comes first.
+std::string table_of(std::vector<CardFile> files) {
+  std::ranges::stable_sort(files, std::greater(), &CardFile::bytes);
+  std::string table = "| File | Type | Size | Error | Loads in |\n|---|---|--:|--:|---|\n";
+  for (const CardFile& file : files) {
+    table += fmt::format(
+        "| [{}]({}) | {} | {} | {} | {} |\n", plain(file.name), hub::url_encoded(file.name, ""),
+        plain(file.type), size_text(file.bytes),
+        file.relative_error ? fmt::format("{:.2f}%", 100 * *file.relative_error) : "not measured",
+        file.programs.empty() ? "not known" : fmt::to_string(fmt::join(file.programs, ", ")));
+  }
+  return table +
+         "\nThe error is the root mean square of the change to the converted weights, relative to\n"
+         "those weights.\n";
+}
+
+std::string list_of(const std::vector<CardFile>& files) {
+  std::string names;
+  for (const CardFile& file : files) names += (names.empty() ? "" : "\n") + file.name;
+  return fenced("text", names);
+}
+
+/// Where the files go in ComfyUI, and the programs for a single quantized file.
+std::string places_of(const CardFacts& facts) {
+  if (facts.quantized_types.empty() && std::ranges::none_of(facts.files, &CardFile::is_gguf))
+    return "";
+  std::string text;
+  if (facts.files.size() == 1 && !facts.files.front().programs.empty()) {
+    text = fmt::format("It loads in {}.\n\n", fmt::join(facts.files.front().programs, ", "));
+  }
+  std::set<std::pair<bool, std::string>> places;
+  std::set<std::string> versions;
+  for (const CardFile& file : facts.files) {
+    if (!file.comfyui_version.empty()) versions.insert(file.comfyui_version);
+    if (!file.comfyui_folder.empty()) places.emplace(file.is_gguf, file.comfyui_folder);
+  }
+  for (const auto& [is_gguf, folder] : places) {
+    text +=
+        fmt::format("For ComfyUI, put a {} file in `ComfyUI/models/{}`, and load it with {}.\n\n",
+                    is_gguf ? "GGUF" : "safetensors", folder,
+                    is_gguf ? "a node of the ComfyUI-GGUF extension" : "the usual node");
+  }
+  for (const std::string& version : versions) text += plain(version) + ".\n\n";
+  return text;
+}
+
 }  // namespace
 
 std::string card_body(const CardFacts& facts, std::string_view task) {
@@ -104,12 +153,11 @@ std::string card_body(const CardFacts& facts, std::string_view task) {
     body += "\n## Trigger words\n\nPut this in the prompt:\n\n" + fenced("text", facts.prompt);
   }
   if (facts.files.size() > 1) {
-    body += "\n## Files\n\n" + fenced("text", fmt::to_string(fmt::join(facts.files, "\n")));
+    const bool are_variants =
+        !facts.is_lora && (!facts.quantized_types.empty() || facts.files.front().relative_error);
+    body += "\n## Files\n\n" + (are_variants ? table_of(facts.files) : list_of(facts.files));
   }
-  body += "\n## How to load it\n\n";
-  if (!facts.programs.empty()) {
-    body += fmt::format("It loads in {}.\n\n", fmt::join(facts.programs, ", "));
-  }
+  body += "\n## How to load it\n\n" + places_of(facts);
   const std::string python = python_example(facts, task);
   return body + (python.empty() ? fenced("sh", shell_example(facts)) : fenced("python", python));
 }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "adapters/adapter.h"
+#include "convert/release/measured_errors.h"
 #include "core/text/json.h"
 #include "core/text/pattern.h"
 #include "core/text/private_data.h"
@@ -11,10 +12,13 @@
 #include "core/text/text.h"
 #include "families/side_files.h"
 #include "families/targets/check.h"
+#include "families/targets/scale_reach.h"
 #include "hub/repository.h"
+#include "io/disk.h"
 #include "io/input.h"
 #include "open/folders/file_names.h"
 #include "open/opening.h"
+#include "weightcast/inspect.h"
 
 namespace weightcast {
 namespace fs = std::filesystem;
@@ -47,10 +51,11 @@ bool has_few_bits(const Tensor& tensor) {
          (type.kind == Kind::floating && type.block_bytes == 1);
 }
 
-std::vector<std::string> quantized_types(const Model& model) {
+/// The stored types of some of the tensors, the commonest first.
+std::vector<std::string> types_of(const Model& model, bool (*counts)(const Tensor&)) {
   std::map<std::string, std::uint64_t> elements;
   for (const NamedTensor& entry : model.tensors()) {
-    if (!has_few_bits(entry.tensor)) continue;
+    if (!counts(entry.tensor)) continue;
     elements[std::string(entry.tensor.stored_type())] += entry.tensor.elements();
   }
   std::vector<std::string> types;
@@ -111,12 +116,30 @@ void find_library(const Model& model, const Json& statements, bool is_whole, Car
   if (!facts.is_lora && !identifier.found_in(facts.class_name)) facts.library.clear();
 }
 
-std::vector<std::string> programs_that_load(const Model& model, const Context& context) {
+CardFile file_of(const Model& model, const CardFacts& facts, const Context& context) {
   const Origin& origin = model.origin;
+  CardFile file{.name = path_text(origin.files.front().filename()),
+                .is_gguf = origin.format == "gguf"};
+  if (facts.is_lora) return file;
+  std::vector<std::string> types = facts.quantized_types;
+  if (types.empty()) types = types_of(model, [](const Tensor&) { return true; });
+  file.type = fmt::to_string(fmt::join(types, " + "));
+  for (const fs::path& path : origin.files) {
+    file.bytes += io::state_of(path).value_or(io::FileState()).size;
+    if (const std::optional<MeasuredError> measured = measured_error_of(path)) {
+      file.type = measured->type;
+      file.relative_error = measured->relative_error;
+    }
+  }
+  const Recognition known(model, context);
   const Storage storage{origin.format, false, origin.files.size() > 1, origin.stored_shapes};
-  std::vector<std::string> programs = targets_that_load({model, context}, storage);
-  for (std::string& program : programs) program = find_target(program).title;
-  return programs;
+  for (const std::string& target : targets_that_load(known, storage)) {
+    file.programs.emplace_back(find_target(target).title);
+    if (target != "comfyui") continue;
+    file.comfyui_folder = inspect(model, {}, context).comfyui_folder;
+    file.comfyui_version = comfyui_version_note(known);
+  }
+  return file;
 }
 
 /// `is_whole` if the model is all of the folder, so that a library can be pointed at that.
@@ -134,9 +157,7 @@ CardFacts facts_of(const Model& model, bool is_whole, const Context& context) {
   CardFacts facts;
   facts.is_lora = model.components.empty() && adapters::looks_like_adapter(model);
   facts.is_pipeline = !model.components.empty();
-  facts.is_gguf = model.origin.format == "gguf";
-  if (facts.is_gguf) facts.programs = programs_that_load(model, context);
-  facts.quantized_types = quantized_types(model);
+  facts.quantized_types = types_of(model, has_few_bits);
   facts.base_model = first(base_model_keys, hub_id_in);
   facts.prompt = first(prompt_keys, publishable);
   facts.license = lowercase(first(license_keys, publishable));
@@ -145,30 +166,32 @@ CardFacts facts_of(const Model& model, bool is_whole, const Context& context) {
     if (!entry.tied_to) facts.parameters += entry.tensor.elements();
   }
   find_library(model, statements, is_whole, facts);
-  if (!facts.is_pipeline) facts.files = {path_text(model.origin.files.front().filename())};
+  if (!facts.is_pipeline) facts.files = {file_of(model, facts, context)};
   return facts;
+}
+
+/// A file of each model that lies directly in the folder.
+Keys weight_files_in(const fs::path& folder, const Keys& left_out) {
+  Keys files = io::list_folder(folder);
+  std::erase_if(files, [&](const std::string& file) {
+    const std::optional<FileName> name = parse_file_name(file);
+    return !name || name->is_index || name->shard > 1 || is_training_state(file) ||
+           std::ranges::count(left_out, file) > 0;
+  });
+  return files;
 }
 
 /// The facts of a folder with several models, such as a LoRA at several epochs or one model in
 /// several types.
 CardFacts facts_of_several(const fs::path& folder, const Context& context, const Keys& left_out) {
   std::optional<CardFacts> all;
-  for (const std::string& file : io::list_folder(folder)) {
-    const std::optional<FileName> name = parse_file_name(file);
-    if (!name || name->is_index || name->shard > 1 || is_training_state(file) ||
-        std::ranges::count(left_out, file) > 0) {
-      continue;
-    }
+  for (const std::string& file : weight_files_in(folder, left_out)) {
     CardFacts facts = facts_of(open(folder / path_from_text(file), {}, context), false, context);
     // A trainer's folder also holds embeddings, and the LoRA is what matters.
     if (!all || (facts.is_lora && !all->is_lora)) {
       all = facts;
     } else if (facts.is_lora == all->is_lora) {
-      all->files.push_back(file);
-      all->is_gguf = all->is_gguf || facts.is_gguf;
-      std::erase_if(all->programs, [&](const std::string& program) {
-        return std::ranges::count(facts.programs, program) == 0;
-      });
+      std::ranges::copy(facts.files, std::back_inserter(all->files));
       for (const std::string& type : facts.quantized_types) {
         if (std::ranges::count(all->quantized_types, type) == 0) {
           all->quantized_types.push_back(type);
@@ -181,10 +204,20 @@ CardFacts facts_of_several(const fs::path& folder, const Context& context, const
 }
 
 CardFacts facts_of_folder(const fs::path& folder, const Context& context, const Keys& left_out) {
+  // Opening a release's folder would pick one of its files by its format.
+  const Keys files = weight_files_in(folder, left_out);
+  const auto is_released = [&](const std::string& file) {
+    return file.ends_with(".gguf") || measured_error_of(folder / path_from_text(file));
+  };
+  const bool is_for_a_library =
+      io::exists(folder / "config.json") || io::exists(folder / "model_index.json");
+  if (files.size() > 1 && !is_for_a_library && std::ranges::any_of(files, is_released)) {
+    return facts_of_several(folder, context, left_out);
+  }
   try {
     CardFacts facts = facts_of(open(folder, {}, context), true, context);
     const bool is_there =
-        facts.files.empty() || std::ranges::count(left_out, facts.files.front()) == 0;
+        facts.files.empty() || std::ranges::count(left_out, facts.files.front().name) == 0;
     return is_there ? facts : facts_of_several(folder, context, left_out);
   } catch (const UsageError&) {
     return facts_of_several(folder, context, left_out);

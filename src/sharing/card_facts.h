@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,22 +16,35 @@ namespace weightcast {
 
 inline constexpr std::string_view card_name = "README.md";
 
+/// One weight file, or one set of shards.
+struct CardFile {
+  std::string name;
+  std::string type{};
+  std::uint64_t bytes = 0;
+  /// Known for the files of a release.
+  std::optional<double> relative_error{};
+  /// The titles of the programs that are known to load it.
+  std::vector<std::string> programs{};
+  /// Its folder under ComfyUI's `models`; empty if ComfyUI is not known to load it.
+  std::string comfyui_folder{};
+  /// Says which version of ComfyUI it needs, if that matters.
+  std::string comfyui_version{};
+  bool is_gguf = false;
+};
+
 /// What a model's files say about it. A field is empty where they say nothing.
 struct CardFacts {
   std::string title;
   /// The model's own id on the Hub, where that is known.
   std::string repository;
   /// A weight file of each model in the folder; none for a pipeline.
-  std::vector<std::string> files;
+  std::vector<CardFile> files;
   std::uint64_t parameters = 0;
 
   bool is_lora = false;
   bool is_pipeline = false;
   /// The stored types that make it a quantized model, the commonest first.
   std::vector<std::string> quantized_types;
-  bool is_gguf = false;
-  /// The titles of the programs that are known to load a GGUF file.
-  std::vector<std::string> programs;
 
   /// The library that loads it, and the class to ask for.
   std::string library;

@@ -92,6 +92,18 @@ TEST_F(SharedReads, PlansOfOneModelReadEachWeightOnce) {
                   700 * 512 + 33 * 256);
 }
 
+TEST_F(SharedReads, AReleaseReadsEachWeightOnceInAnyContainers) {
+  Model model;
+  model.add("blocks.0.proj.weight", counted({700, 768}, 1));
+  // These rows fill no block, so planning reads them too, once, to see that they fit F16.
+  model.add("blocks.1.proj.weight", counted({300, 250}, 2));
+  const Release release =
+      plan_release(model, folder / "m-{type}", {.type = "q8_0,q4_k_m,int8_convrot,w4a8,mxfp8"});
+  EXPECT_EQ(elements_read, 300 * 250);
+  EXPECT_EQ(release.plans.back().output, folder / "m-mxfp8.safetensors");
+  expect_one_read(release.plans, 700 * 768 + 300 * 250);
+}
+
 TEST_F(SharedReads, FusedAndSeparateWeightsAreReadOnce) {
   const Tensor q = counted({300, 512}, 1);
   const Tensor k = counted({270, 512}, 2);

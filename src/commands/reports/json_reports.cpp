@@ -161,6 +161,22 @@ Json describe(const Plan& plan) {
           {"guesses", plan.notes.of_kind(Notes::Kind::guess)}};
 }
 
+Json describe(const Plan& plan, const Summary& summary) {
+  Json document = describe(plan);
+  const auto add_loss = [](Json& object, const Loss& loss) {
+    object.update({{"relative_error", loss.relative_error()},
+                   {"max_error", loss.max_error},
+                   {"clamped", loss.clamped}});
+  };
+  for (std::size_t i = 0; i < summary.losses.size(); ++i) {
+    add_loss(document["tensors"].at(i), summary.losses[i]);
+  }
+  add_loss(document, summary.total);
+  document["survived"] = summary.survived ? Json(*summary.survived) : Json();
+  document["seconds"] = summary.seconds;
+  return document;
+}
+
 }  // namespace
 
 std::string to_json(const Inspection& inspection) {
@@ -207,19 +223,19 @@ std::string to_json(const Inspection& inspection) {
 std::string to_json(const Plan& plan) { return dump_json(describe(plan), report_indent); }
 
 std::string to_json(const Plan& plan, const Summary& summary) {
-  Json document = describe(plan);
-  const auto add_loss = [](Json& object, const Loss& loss) {
-    object.update({{"relative_error", loss.relative_error()},
-                   {"max_error", loss.max_error},
-                   {"clamped", loss.clamped}});
-  };
-  for (std::size_t i = 0; i < summary.losses.size(); ++i) {
-    add_loss(document["tensors"].at(i), summary.losses[i]);
+  return dump_json(describe(plan, summary), report_indent);
+}
+
+std::string to_json(const Release& release) { return to_json(release, {}); }
+
+std::string to_json(const Release& release, const std::vector<Summary>& summaries) {
+  Json outputs = Json::array();
+  for (std::size_t i = 0; i < release.plans.size(); ++i) {
+    const Plan& plan = release.plans[i];
+    outputs.push_back(summaries.empty() ? describe(plan) : describe(plan, summaries.at(i)));
+    outputs.back()["type"] = release.types.at(i);
   }
-  add_loss(document, summary.total);
-  document["survived"] = summary.survived ? Json(*summary.survived) : Json();
-  document["seconds"] = summary.seconds;
-  return dump_json(document, report_indent);
+  return dump_json({{"outputs", outputs}}, report_indent);
 }
 
 std::string to_json(const Diff& diff) {

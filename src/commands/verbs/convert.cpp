@@ -13,10 +13,12 @@
 #include "commands/reports/text.h"
 #include "commands/verb_table.h"
 #include "convert/plan_graph.h"
+#include "convert/release/names.h"
 #include "core/text/text.h"
 #include "formats/graph/graph_file.h"
 #include "open/open_remote.h"
 #include "weightcast/graph.h"
+#include "weightcast/release.h"
 
 namespace weightcast::commands {
 namespace {
@@ -64,9 +66,13 @@ std::string plan_text(const Plan& plan) {
   return text + fmt::format("would write {}\n", output_text(plan));
 }
 
-std::string summary_text(const Plan& plan, const Summary& summary) {
+std::string time_text(const Plan& plan, const Summary& summary) {
   const auto rate = static_cast<std::uint64_t>(static_cast<double>(plan.input_bytes()) /
                                                std::max(summary.seconds, 1e-6));
+  return fmt::format("{}, {}/s", duration_text(summary.seconds), size_text(rate));
+}
+
+std::string summary_text(const Plan& plan, const Summary& summary) {
   Table table("<<");
   table.add({"wrote", output_text(plan)});
   if (!plan.loads_in.empty()) {
@@ -76,7 +82,7 @@ std::string summary_text(const Plan& plan, const Summary& summary) {
   if (summary.survived) {
     table.add({"survived", percent_text(*summary.survived) + " of the change, after rounding"});
   }
-  table.add({"time", fmt::format("{}, {}/s", duration_text(summary.seconds), size_text(rate))});
+  table.add({"time", time_text(plan, summary)});
   if (summary.total.max_error == 0 && summary.total.clamped == 0) {
     table.add({"error", "none: every value is exact"});
   } else {
@@ -90,11 +96,61 @@ std::string summary_text(const Plan& plan, const Summary& summary) {
   return type_table(types_in(plan)) + "\n" + table.text();
 }
 
+std::string summary_text(const Release& release, const std::vector<Summary>& summaries) {
+  const bool has_loras = summaries.front().survived.has_value();
+  Table files("<<>>><");
+  files.add({"wrote", "type", "size", "error", has_loras ? "survived" : "", "loads in"});
+  for (std::size_t i = 0; i < summaries.size(); ++i) {
+    const Plan& plan = release.plans[i];
+    const std::optional<double> survived = summaries[i].survived;
+    files.add({path_label(plan.files.back().path), release.types[i], size_text(plan.output_bytes()),
+               percent_text(summaries[i].total.relative_error()),
+               survived ? percent_text(*survived) : "",
+               fmt::to_string(fmt::join(plan.loads_in, ", "))});
+  }
+  Table table("<<");
+  add_merges(release.plans.front().merges, table);
+  table.add({"time", time_text(release.plans.front(), summaries.front())});
+  return files.text() + "\n" + table.text();
+}
+
+/// Tells once what holds for every output, and the rest under the output's type.
+void tell_notes(const Release& release, const Job& job) {
+  Notes common = release.plans.front().notes;
+  for (const Plan& plan : release.plans) {
+    std::erase_if(common,
+                  [&](const auto& note) { return std::ranges::count(plan.notes, note) == 0; });
+  }
+  job.tell(common);
+  for (std::size_t i = 0; i < release.plans.size(); ++i) {
+    Notes own = release.plans[i].notes;
+    std::erase_if(own, [&](const auto& note) { return std::ranges::count(common, note) > 0; });
+    job.tell(own, release.types[i]);
+  }
+}
+
+Outcome write_release(const Release& release, bool is_dry_run, const Job& job) {
+  tell_notes(release, job);
+  if (is_dry_run) {
+    if (job.wants_json) return {to_json(release)};
+    std::vector<std::string> plans;
+    for (const Plan& plan : release.plans) plans.push_back(plan_text(plan));
+    return {fmt::to_string(fmt::join(plans, "\n"))};
+  }
+  const std::vector<Summary> summaries = execute(release, job);
+  return {.report = job.wants_json ? to_json(release, summaries)
+                                   : job.unless_quiet(summary_text(release, summaries)),
+          .has_delivered = true};
+}
+
 }  // namespace
 
 void ConvertRequest::describe(Fields& fields) {
   fields.option({"source", "MODEL"}, model_help, source);
-  fields.option({"out", "OUT"}, "Its extension picks the format; a trailing / makes a folder", out);
+  fields.option(
+      {"out", "OUT"},
+      "Its extension picks the format; a trailing / makes a folder; {type} stands for each --type",
+      out);
   describe_types(fields, options);
   weights.describe(fields);
   describe_layout(fields, options);
@@ -104,16 +160,21 @@ void ConvertRequest::describe(Fields& fields) {
   describe_force(fields, options.force);
   fields.option("--graph-name NAME", "Of a folder's only graph", options.graph_name).reach =
       Field::Reach::keys;
-  fields.examples = {"convert flux1-dev.safetensors flux1-dev.gguf --type q4_k_m --for comfyui",
-                     "convert sdxl.safetensors merged.safetensors --lora style.safetensors:0.8",
-                     "convert sdxl.safetensors sdxl/ --layout diffusers --like sdxl-base/",
-                     "convert old.ckpt safe.safetensors --type f16 --ema",
-                     "convert t5/ t5.gguf --type q5_k --rule 'embd=q8_0' --dry-run"};
+  fields.examples = {
+      "convert flux1-dev.safetensors flux1-dev.gguf --type q4_k_m --for comfyui",
+      "convert flux1-dev.safetensors 'out/flux1-{type}' --type q8_0,q4_k_m,fp8_scaled",
+      "convert sdxl.safetensors merged.safetensors --lora style.safetensors:0.8",
+      "convert sdxl.safetensors sdxl/ --layout diffusers --like sdxl-base/",
+      "convert old.ckpt safe.safetensors --type f16 --ema",
+      "convert t5/ t5.gguf --type q5_k --rule 'embd=q8_0' --dry-run"};
   describe_reading(fields, reading);
 }
 
 Outcome ConvertRequest::run(const Job& job) {
   const Model model = open_input(job);
+  if (asks_for_release(out, options)) {
+    return write_release(plan_release(model, out, all_options(job), job), dry_run, job);
+  }
   const Plan planned = plan(model, out, all_options(job), job);
   job.tell(planned.notes);
   if (dry_run) return {job.wants_json ? to_json(planned) : plan_text(planned)};

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <chrono>
+#include <deque>
 #include <map>
 #include <optional>
 #include <set>
@@ -46,8 +47,9 @@ struct Receipts : std::map<std::tuple<std::size_t, std::size_t, std::uint64_t>, 
 /// Fills the files of some plans, which appear only when they are published.
 class PlanWriter {
  public:
-  PlanWriter(std::span<const Plan> plans, const Context& context)
-      : plans_(plans), context_(context), output_(destination_of(plans)) {
+  PlanWriter(std::span<const Plan> plans, const std::deque<Survival>& survivals,
+             const Context& context)
+      : plans_(plans), survivals_(survivals), context_(context), output_(destination_of(plans)) {
     for (const Plan& plan : plans) first_files_.push_back(first_files_.back() + plan.files.size());
   }
 
@@ -111,6 +113,9 @@ class PlanWriter {
     for (const Stretch& stretch : scheduled.stretches) {
       for (const Outlet& outlet : stretch.outlets) {
         bands.reads.push_back(planned(outlet).tensor);
+        if (const Tensor* sample = survivals_[outlet.plan].sample_of(planned(outlet).name)) {
+          bands.reads.push_back(*sample);
+        }
         if (outlet.plan == 0 && stretch.range.first == 0)
           bands.bytes += planned(outlet).source_bytes;
       }
@@ -175,6 +180,7 @@ class PlanWriter {
   const std::filesystem::path& input() const { return plans_.front().input; }
 
   std::span<const Plan> plans_;
+  const std::deque<Survival>& survivals_;
   const Context& context_;
   io::Output output_;
   /// Where each plan's files start among those of the output.
@@ -226,11 +232,19 @@ std::vector<Summary> execute(std::span<const Plan> plans, const Context& context
   const io::AmbientContext ambient(context);
   const io::JobInputs inputs;
   io::DeferredChecks crcs;
-  std::vector<Summary> summaries;
-  for (const Plan& plan : plans)
-    summaries.emplace_back().survived = measure_survival(plan, context);
-  PlanWriter writer(plans, context);
+  std::vector<Summary> summaries(plans.size());
+  std::deque<Survival> survivals(plans.begin(), plans.end());
+  const auto judge_survival = [&](double doubted_loss) {
+    for (std::size_t i = 0; i < plans.size(); ++i) {
+      summaries[i].survived = survivals[i].judge(doubted_loss, context);
+    }
+  };
+  // One plan is judged first, so that it fails early. Several are sampled as they are written, and
+  // again only if they are near failing, since each round is another pass over the input.
+  if (plans.size() == 1) judge_survival(0.02);
+  PlanWriter writer(plans, survivals, context);
   std::vector<std::vector<Loss>> losses = writer.write();
+  if (plans.size() > 1) judge_survival(0.25);
   crcs.finish(context);
   for (std::size_t i = 0; i < plans.size(); ++i) {
     summaries[i].losses = std::move(losses[i]);

@@ -1,12 +1,13 @@
 #include "convert/execute/schedule.h"
 
 #include <algorithm>
-#include <list>
+#include <map>
 #include <numeric>
 #include <unordered_map>
 #include <utility>
 
 #include "core/chunks.h"
+#include "core/stored_tensor.h"
 
 namespace weightcast {
 namespace {
@@ -37,6 +38,27 @@ std::vector<Stretch> whole_stretches(std::span<const Plan> plans) {
 Element origin_of(Element element) {
   const Element earlier = element.tensor->source().made_from(element.index);
   return earlier.tensor == nullptr ? element : origin_of(earlier);
+}
+
+/// Where the values that a tensor is mainly computed from are stored; null bytes if nowhere.
+Extent stored_at(const Tensor& tensor) {
+  if (std::optional<Extent> extent = extent_of(tensor)) return *extent;
+  const std::vector<Tensor> inputs = tensor.source().inputs();
+  return inputs.empty() ? Extent() : stored_at(inputs.front());
+}
+
+/// Plans may order their tensors differently, and a file that is streamed is best read forwards.
+std::vector<ScheduledWeight> in_stored_order(std::vector<ScheduledWeight> weights) {
+  std::map<const ByteSource*, std::size_t> files;
+  std::multimap<std::pair<std::size_t, std::uint64_t>, ScheduledWeight> by_place;
+  for (ScheduledWeight& each : weights) {
+    const Extent extent = stored_at(each.weight);
+    const std::size_t file = files.try_emplace(extent.bytes.get(), files.size()).first->second;
+    by_place.emplace(std::pair(file, extent.offset), std::move(each));
+  }
+  weights.clear();
+  for (auto& [place, each] : by_place) weights.push_back(std::move(each));
+  return weights;
 }
 
 }  // namespace
@@ -72,10 +94,8 @@ std::uint64_t ScheduledWeight::band_length() const {
 }
 
 std::vector<ScheduledWeight> schedule(std::span<const Plan> plans) {
-  std::list<ScheduledWeight> weights;
-  std::unordered_map<const TensorSource*, std::list<ScheduledWeight>::iterator> by_source;
-  // A weight that only a later plan has goes after the one before it in that plan.
-  auto next = weights.end();
+  std::vector<ScheduledWeight> weights;
+  std::unordered_map<const TensorSource*, std::size_t> by_source;
   for (Stretch& stretch : whole_stretches(plans)) {
     if (plans.size() == 1) {
       weights.push_back({stretch.values, {stretch}});
@@ -87,13 +107,12 @@ std::vector<ScheduledWeight> schedule(std::span<const Plan> plans) {
       const std::uint64_t rest = round_up(weight->elements() - start, stretch.step());
       stretch.range = {first, std::min(rest, elements - first)};
       stretch.start = start;
-      const auto [found, is_new] = by_source.try_emplace(&weight->source());
-      if (is_new) found->second = weights.insert(next, {*weight});
-      found->second->stretches.push_back(stretch);
-      next = std::next(found->second);
+      const auto [found, is_new] = by_source.try_emplace(&weight->source(), weights.size());
+      if (is_new) weights.push_back({*weight});
+      weights[found->second].stretches.push_back(stretch);
     }
   }
-  return {std::move_iterator(weights.begin()), std::move_iterator(weights.end())};
+  return plans.size() == 1 ? std::move(weights) : in_stored_order(std::move(weights));
 }
 
 }  // namespace weightcast

@@ -47,7 +47,7 @@ struct ScheduledWeight {
   std::uint64_t band_length() const;
 };
 
-/// The weights come in the order of the first plan.
+/// The weights of one plan come in its order, and those of several in the order of the input.
 std::vector<ScheduledWeight> schedule(std::span<const Plan> plans);
 
 }  // namespace weightcast

@@ -2,35 +2,13 @@
 
 #include <cmath>
 
+#include "core/job/first_pass.h"
 #include "core/place.h"
 #include "io/chunk_pass.h"
 #include "transforms/keep_change.h"
 
 namespace weightcast {
 namespace {
-
-std::vector<Overlap> overlaps_in(const Plan& plan, std::uint64_t runs, const Context& context) {
-  std::vector<ChunkedTensor> to_read;
-  for (const PatchedTensor& tensor : plan.patched) {
-    to_read.push_back({1, 1, runs * run_length, {tensor.exact, tensor.stored}, tensor.name});
-  }
-  return chunk_pass<Overlap>(
-      "measuring", to_read, context,
-      [&](std::size_t i, Range /*all*/, Workspace& workspace) {
-        const PatchedTensor& tensor = plan.patched[i];
-        return on_tensor(plan.input, tensor.name, [&] {
-          return sample_overlap({tensor.original, tensor.exact}, {tensor.original, tensor.stored},
-                                runs, workspace);
-        });
-      },
-      plan.input);
-}
-
-Overlap total_of(const std::vector<Overlap>& overlaps) {
-  Overlap total;
-  for (const Overlap& overlap : overlaps) total += overlap;
-  return total;
-}
 
 /// Throws if most of the change is lost. Even unbiased rounding loses a change that is too small to
 /// move more than a few codes.
@@ -57,20 +35,51 @@ void require_survival(const Plan& plan, const std::vector<Overlap>& overlaps) {
 
 }  // namespace
 
-std::optional<double> measure_survival(const Plan& plan, const Context& context) {
-  constexpr double most_doubt = 0.02;
-  if (plan.patched.empty()) return std::nullopt;
-  std::vector<Overlap> overlaps = overlaps_in(plan, usual_runs, context);
-  Overlap total = total_of(overlaps);
-  if (std::sqrt(total.variance) > most_doubt * total.meant || total.loses(most_doubt)) {
-    overlaps = overlaps_in(plan, 10 * usual_runs, context);
-    total = total_of(overlaps);
+Survival::Survival(const Plan& plan) : plan_(plan), overlaps_(plan.patched.size()) {
+  plan_samples(usual_runs);
+}
+
+void Survival::plan_samples(std::uint64_t runs) {
+  for (std::size_t i = 0; i < overlaps_.size(); ++i) {
+    const PatchedTensor& tensor = plan_.patched[i];
+    const auto sample = [&tensor, runs, &overlap = overlaps_[i]](auto, auto, Workspace& workspace) {
+      overlap = sample_overlap({tensor.original, tensor.exact}, {tensor.original, tensor.stored},
+                               runs, workspace);
+    };
+    samples_.insert_or_assign(tensor.name, measured({0}, {{tensor.exact, tensor.stored}, sample}));
+  }
+}
+
+const Tensor* Survival::sample_of(std::string_view name) const {
+  const auto found = samples_.find(name);
+  return found == samples_.end() ? nullptr : &found->second;
+}
+
+Overlap Survival::take_samples(const Context& context) const {
+  std::vector<ChunkedTensor> to_read;
+  for (const PatchedTensor& tensor : plan_.patched) {
+    to_read.push_back({1, 1, usual_runs * run_length, {samples_.at(tensor.name)}, tensor.name});
+  }
+  // The first passes do all the work.
+  io::run(chunk_job("measuring", to_read, [](auto&&...) {}, plan_.input), context);
+  Overlap total;
+  for (const Overlap& overlap : overlaps_) total += overlap;
+  return total;
+}
+
+std::optional<double> Survival::judge(double doubted_loss, const Context& context) {
+  constexpr double most_deviation = 0.02;
+  if (overlaps_.empty()) return std::nullopt;
+  Overlap total = take_samples(context);
+  if (std::sqrt(total.variance) > most_deviation * total.meant || total.loses(doubted_loss)) {
+    plan_samples(10 * usual_runs);
+    total = take_samples(context);
   }
   if (total.meant == 0) {
     context.warn("the LoRAs change nothing; were they saved before any training?");
     return std::nullopt;
   }
-  require_survival(plan, overlaps);
+  require_survival(plan_, overlaps_);
   return total.kept / total.meant;
 }
 

@@ -32,7 +32,7 @@ from support.running import runtimes_of_this_environment
 __all__ = ["runtimes_of_this_environment"]
 
 RECIPES = list(sections_of(ROOT / "docs/recipes.md").values())
-COMFYUI, PADDLE, CHECKPOINT, ONNX, PROGRAMS = RECIPES
+COMFYUI, RELEASE, PADDLE, CHECKPOINT, ONNX, PROGRAMS = RECIPES
 
 
 @pytest.fixture
@@ -70,6 +70,23 @@ def test_a_checkpoint_and_two_loras_become_a_gguf_of_a_size(reader):
     assert f"RMS error {100 * relative_error(*flat):#.3g}% overall" in reader.printed[-1]
     assert "missing" not in reader.printed[-1]
     assert Page(Path("lost.html").read_text()).elements["svg"]
+
+
+def test_a_release_reaches_the_hub_with_its_card(reader, hub):
+    model = models.flux(
+        num_layers=1, num_single_layers=1, attention_head_dim=128, axes_dims_rope=(16, 56, 56)
+    )
+    save(weights_of(model), "flux1-dev.safetensors")
+
+    reader.follow(RELEASE)
+
+    pushed = client(hub).list_repo_files("ada/flux1-dev-quantized")
+    names = [name for name in pushed if name.startswith("flux1-dev-")]
+    assert sorted(Path(name).suffix for name in names) == [".gguf"] * 3 + [".safetensors"] * 2
+    card = ModelCard.load("release/README.md")
+    assert card.data.base_model_relation == "quantized"
+    assert all(f"| [{name}]" in card.text for name in names)
+    assert "not measured" not in card.text
 
 
 def test_a_paddle_lora_reaches_the_hub_and_diffusers_loads_it_from_there(reader, hub):

@@ -111,7 +111,7 @@ def test_a_quantized_model_that_fits_is_not_quantized_again():
 def test_mistakes_are_named():
     command = ("convert", "in.safetensors")
     assert "leave out --type" in refused(*command, "out.gguf", "--size=1GB", "--type=q4_k")
-    assert "write a .gguf" in refused(*command, "out.safetensors", "--size=1GB")
+    assert "write a .gguf" in refused(*command, "out.pt", "--size=1GB")
     assert "is not a size" in refused(*command, "out.gguf", "--size=large")
     damaged = randn(8, 512)
     damaged[3, 7] = torch.nan
