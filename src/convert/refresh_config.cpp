@@ -69,7 +69,7 @@ void refresh_after_recoding(Model& model) {
   }
   // With the quantization config left in, transformers would take decoded weights for packed ones.
   const bool still_quantized = std::ranges::any_of(model.tensors(), [](const NamedTensor& entry) {
-    return entry.tensor.encoding() != nullptr && !entry.tensor.encoding()->marker;
+    return entry.tensor.encoding() != nullptr && !has_comfyui_scales(entry);
   });
   if (!still_quantized) erase_quantization(*model.config);
 }
@@ -93,7 +93,7 @@ bool has_comfyui_scales(const NamedTensor& entry) {
 void check_config_explains(const Model& model, bool some_were_decoded) {
   if (std::ranges::any_of(model.tensors(), has_comfyui_scales)) {
     fail<UsageError>(
-        "fp8_scaled is for ComfyUI, and transformers and diffusers would ignore its scales; "
+        "the type is for ComfyUI, and transformers and diffusers would ignore its scales in a folder; "
         "write a single file");
   }
   const bool some_are_encoded = std::ranges::any_of(
