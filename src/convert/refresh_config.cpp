@@ -93,7 +93,8 @@ bool has_comfyui_scales(const NamedTensor& entry) {
 void check_config_explains(const Model& model, bool some_were_decoded) {
   if (std::ranges::any_of(model.tensors(), has_comfyui_scales)) {
     fail<UsageError>(
-        "the type is for ComfyUI, and transformers and diffusers would ignore its scales in a folder; "
+        "the type is for ComfyUI, and transformers and diffusers would ignore its scales in a "
+        "folder; "
         "write a single file");
   }
   const bool some_are_encoded = std::ranges::any_of(

@@ -16,9 +16,9 @@ namespace {
 /// A run of bits: the first, and how many.
 using BitRun = std::pair<unsigned, unsigned>;
 
-/// Each word of a run holds one code in its low bits, and the other codes fill what is left. This
-/// gives the pieces of those, from a code's lowest bit up. A single code that takes the top bits of
-/// every word, from the last word back, needs no entry.
+/// The first codes of a run lie in the low bits of a word each, and the others fill what is left.
+/// This gives the pieces of those, from a code's lowest bit up. A single code that takes the top
+/// bits of every word, from the last word back, needs no entry.
 const std::map<unsigned, std::vector<std::vector<BitRun>>>& leftover_codes() {
   // clang-format off
   static const std::map<unsigned, std::vector<std::vector<BitRun>>> table{
@@ -72,17 +72,19 @@ BitPacking::BitPacking(unsigned bits) : bits_(bits) {
   const unsigned word = bits > 8 ? 16 : 8;
   run_codes_ = word / std::gcd(word, bits);
   const unsigned words = run_codes_ * bits / word;
-  for (unsigned code = 0; code < words; ++code) add_fields(code, 0, code * word, bits);
   const auto listed = leftover_codes().find(bits);
-  if (listed == leftover_codes().end()) {
+  const bool is_listed = listed != leftover_codes().end();
+  const unsigned whole = is_listed ? run_codes_ - listed->second.size() : words;
+  for (unsigned code = 0; code < whole; ++code) add_fields(code, 0, code * word, bits);
+  if (!is_listed) {
     for (unsigned k = 0; k < words; ++k) {
       add_fields(words, k * (word - bits), (words - 1 - k) * word + bits, word - bits);
     }
     return;
   }
-  for (unsigned code = words; code < run_codes_; ++code) {
+  for (unsigned code = whole; code < run_codes_; ++code) {
     unsigned shift = 0;
-    for (const auto& [first_bit, count] : listed->second[code - words]) {
+    for (const auto& [first_bit, count] : listed->second[code - whole]) {
       add_fields(code, shift, first_bit, count);
       shift += count;
     }

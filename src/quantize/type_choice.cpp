@@ -179,6 +179,9 @@ class Chooser {
   }
 
   void check_scale_survives(const NamedTensor& entry, const Trait& trait) const {
+    // diffusers applies the same scales under its own names.
+    const Loader* loader = limits_.loader;
+    if (loader != nullptr && loader->decodes == Decodes::listed_in_comfyuis_newer_spellings) return;
     if (scale_reach_.of(entry, trait, encodings::scaled_fp8.name) != ScaleFate::lost) return;
     const bool has_table = trait.part != nullptr && !trait.part->family->names.empty();
     fail<UsageError>(

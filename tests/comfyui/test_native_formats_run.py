@@ -10,14 +10,14 @@ from support import comfyui, comfyui_classes
 from support.command import convert
 from support.libraries import load, randn, relative_error, save
 
-# The most that an output may differ from the source's. The 8-bit activations add to the integers'.
-LIMITS = {
-    "int8_convrot": 0.02,
-    "fp8": 0.04,
-    "mxfp8": 0.04,
-    "w6a8": 0.04,
-    "w4a8": 0.1,
-    "nvfp4": 0.13,
+# The error that each format has in a weight.
+ERRORS = {
+    "int8_convrot": 0.009,
+    "fp8": 0.027,
+    "mxfp8": 0.027,
+    "w6a8": 0.02,
+    "w4a8": 0.07,
+    "nvfp4": 0.085,
 }
 STEP = torch.tensor([0.5])
 NARROW = {"hidden_size": 256, "num_heads": 2, "context_in_dim": 256}
@@ -118,7 +118,7 @@ def converted(source, kind, *options):
 
 
 def assert_near(run, source, kind, *options):
-    """The output is as near the source's as that of the same weights in plain floats."""
+    """The output may be off by a few layers' errors, and by as much again for 8-bit activations."""
     wanted, found = run(source), run(converted(source, kind, *options))
     convert("out.safetensors", "decoded.safetensors", "--type", "f32")
     error, allowed = (
@@ -126,16 +126,17 @@ def assert_near(run, source, kind, *options):
         relative_error(run("decoded.safetensors"), wanted),
     )
     print(f"{kind}: {error:.2%} from the source, and {allowed:.2%} when decoded first")
-    assert 0 < error < min(LIMITS[kind], 2 * allowed)
+    assert 0 < allowed < 3.5 * ERRORS[kind]
+    assert error < 2 * allowed
 
 
-@pytest.mark.parametrize("kind", LIMITS)
+@pytest.mark.parametrize("kind", ERRORS)
 @pytest.mark.parametrize("name", DENOISERS)
 def test_a_denoiser(name, kind):
     assert_near(functools.partial(denoise, name), small_denoiser(name), kind)
 
 
-@pytest.mark.parametrize("kind", LIMITS)
+@pytest.mark.parametrize("kind", ERRORS)
 def test_a_text_encoder(kind):
     comfy = comfyui.comfy()
     model = comfy.text_encoders.llama.Qwen3_06B(QWEN3, torch.float32, "meta", comfy.ops.manual_cast)

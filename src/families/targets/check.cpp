@@ -332,9 +332,11 @@ Strings cautions(const Target& target, const Recognition& recognition, const Sto
     found.push_back(fmt::format(
         "the family is not built in, so only the general rules of {} were checked", target.title));
   }
-  if (target.name == "comfyui") {
-    if (std::string note = comfyui_version_note(recognition); !note.empty())
-      found.push_back(std::move(note));
+  const std::string version = comfyui_version_note(recognition);
+  if (!version.empty() && target.name == "comfyui") found.push_back(version);
+  if (!version.empty() && target.name == "diffusers") {
+    found.emplace_back(
+        "it needs diffusers 0.44 or later; pass a ComfyQuantizationConfig to from_single_file");
   }
   if (storage.container() == Container::gguf && target.name == "diffusers") {
     found.emplace_back(

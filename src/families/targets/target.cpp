@@ -120,6 +120,8 @@ bool decodes(const Loader& loader, const Encoding& encoding) {
                       part.tensor.elements() == shape.front();
              });
     case Decodes::listed_schemes: return is_listed;
+    case Decodes::listed_in_comfyuis_newer_spellings:
+      return is_listed && (spelling == Spelling::tensor || spelling == Spelling::metadata);
     case Decodes::ggml_scales:
       return std::ranges::count(encoding.parts, "scale", &Encoding::Part::name) > 0;
     case Decodes::what_the_config_names: return spelling == Spelling::none;

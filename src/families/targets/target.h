@@ -26,6 +26,7 @@ enum class Decodes : std::uint8_t {
   comfyui_formats,
   comfyui_int8,
   listed_schemes,
+  listed_in_comfyuis_newer_spellings,
   ggml_scales,
   what_the_config_names,
 };

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import weightcast
-from support import kitchen
+from support import comfyui_facts, kitchen
 from support.adapters import pair
 from support.command import convert, refused, report, run, tensors
 from support.kitchen import layer_in, stored
@@ -227,3 +227,59 @@ def test_parts_that_do_not_fit_each_other_are_refused(part, damage):
     layer = kitchen.encode(randn(64, 256), "asym_w4a8_int8")
     save(stored({"fc": layer | {part: damage(layer[part])}}), "in.safetensors")
     assert "fc.weight" in refused("convert", "in.safetensors", "out.safetensors", "--type", "f32")
+
+
+@pytest.mark.parametrize(
+    "name", ["SDXL", "Flux2", "ZImage", "WAN22_T2V", "LTXV", "CogVideoX_T2V", "StableAudio3"]
+)
+def test_comfyui_gets_packed_weights_only_where_it_can_use_them(name):
+    facts = comfyui_facts.model_class(name)
+    plan = convert(
+        comfyui_facts.write_class(name),
+        "out.safetensors",
+        "--rule",
+        ".=w4a8",
+        "--for",
+        "comfyui",
+        "--dry-run",
+    )
+    shapes = {
+        entry["name"].removeprefix("model.diffusion_model."): entry["shape"]
+        for entry in plan["tensors"]
+    }
+    quantized = {
+        key.replace("comfy_quant", "weight") for key in shapes if key.endswith(".comfy_quant")
+    }
+    assert quantized
+    assert quantized <= facts.scaled
+    for weight, axes in facts.detected_axes.items():
+        assert [shapes[weight][axis] for axis in axes] == [
+            facts.shapes[weight][axis] for axis in axes
+        ]
+    assert "W4A8 needs ComfyUI 0.31 or later" in plan["notes"]
+
+
+def test_an_embedding_is_quantized_only_by_a_rule_and_only_to_8_bits():
+    save({"embed_tokens.weight": randn(512, 256), "fc.weight": randn(64, 256)}, "in.safetensors")
+    for options, outcome in [
+        (["--type", "int8_convrot"], None),
+        (["--type", "w4a8", "--rule", "embed=int8_convrot"], "INT8_CONVROT"),
+        (["--type", "w4a8", "--rule", "embed=mxfp8"], None),
+    ]:
+        convert("in.safetensors", "out.safetensors", *options)
+        assert tensors("out.safetensors")["embed_tokens.weight"].get("encoding") == outcome
+
+
+def test_a_weight_that_has_the_type_already_is_copied():
+    layers = stored({"fc": kitchen.encode(randn(64, 256), "asym_w4a8_int8")})
+    assert_same(read(save(layers, "in.safetensors"), "--type", "w4a8"), layers)
+
+
+def test_a_file_on_the_hub_gives_what_it_does_on_disk(hub):
+    save(
+        stored({kind: encode(randn(64, 256)) for kind, (_, encode) in WRITTEN.items()}),
+        "in.safetensors",
+    )
+    hub.add("ada/m", {"model.safetensors": Path("in.safetensors").read_bytes()})
+    remote = read("hf://ada/m/model.safetensors", "--type", "w6a8", "--no-cache")
+    assert_same(remote, read("in.safetensors", "--type", "w6a8"))
