@@ -98,7 +98,10 @@ struct Group {
       return pieces.contains(i) ? std::optional(rows_changed_by(pieces.at(i).change))
                                 : rows_in_base(names.hub[i]);
     };
-    if (!total && names.reshaping->piece_rows.is_null()) {
+    if (!total && pieces.size() == names.hub.size()) {
+      total = 0;
+      for (const auto& [i, patch] : pieces) *total += rows_changed_by(patch.change);
+    } else if (!total && names.reshaping->piece_rows.is_null()) {
       total = rows_changed_by(pieces.begin()->second.change) * names.hub.size();
     } else if (!total) {
       // The table gives the rows of all pieces but the last, which is an MLP.

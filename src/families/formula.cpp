@@ -33,12 +33,17 @@ Json arithmetic(char operation, const Json& left, const Json& right) {
   return static_cast<std::int64_t>(std::floor(result));
 }
 
+bool is_within(const Json& part, const Json& whole) {
+  if (whole.is_string() && part.is_string()) {
+    return whole.get<std::string>().find(part.get<std::string>()) != std::string::npos;
+  }
+  return whole.is_array() && std::find(whole.begin(), whole.end(), part) != whole.end();
+}
+
 Json apply(std::string_view operation, const Json& left, const Json& right) {
   if (operation == "==") return left == right;
   if (operation == "!=") return left != right;
-  if (operation == "in") {
-    return right.is_array() && std::find(right.begin(), right.end(), left) != right.end();
-  }
+  if (operation == "in") return is_within(left, right);
   if (operation[0] != '<' && operation[0] != '>') return arithmetic(operation[0], left, right);
   if (!left.is_number() || !right.is_number()) return nullptr;
   if (left == right) return operation.ends_with('=');

@@ -1,5 +1,6 @@
 """What must hold for each family that diffusers has, checked on a small model of it."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -7,8 +8,9 @@ from collections.abc import Callable
 import diffusers
 import torch
 
+from support.adapters import layers_of
 from support.command import convert, report
-from support.libraries import assert_same, load, save
+from support.libraries import assert_same, load, randn, save
 from support.models import randomised, weights_of
 
 
@@ -59,3 +61,24 @@ def check_diffusers_reads_the_single_file(specimen):
     kind = type(specimen.model)
     theirs = kind.from_single_file(specimen.single_file(), config="folder", local_files_only=True)
     assert_same(weights_of(theirs), weights_of(specimen.model))
+
+
+def random_lora(specimen, layers=None):
+    """Factors for linear layers, by diffusers' names, and the model that has them merged."""
+    merged, factors = copy.deepcopy(specimen.model), {}
+    for seed, name in enumerate(layers or layers_of(merged, torch.nn.Linear)):
+        weight = merged.get_submodule(name).weight.data
+        down = randn(2, weight.shape[1], seed=2 * seed) / weight.shape[1] ** 0.5
+        factors[name] = down, 0.1 * randn(weight.shape[0], 2, seed=2 * seed + 1)
+        weight += factors[name][1] @ down
+    return factors, merged
+
+
+def save_lora(factors, path, key="transformer.{}.lora_{}.weight", letters="AB", dot="."):
+    """`key` takes a layer's name, with `dot` for its dots, and one of `letters`."""
+    tensors = {
+        key.format(name.replace(".", dot), letter): factor
+        for name, pair in factors.items()
+        for letter, factor in zip(letters, pair, strict=True)
+    }
+    return save(tensors, path)

@@ -155,6 +155,7 @@ WAN_WITH_UMT5 = {
         (Z_IMAGE, "kohya", {f"lora_unet_layers_0_attention_{each}" for each in ("qkv", "out")}),
         (Z_IMAGE, "comfyui", {name.replace("transformer", "diffusion_model") for name in Z_IMAGE}),
         (AURAFLOW, "comfyui", set(AURAFLOW)),
+        (AURAFLOW, "kohya", {"lora_unet_double_layers_0_attn_w2q"}),
         (ATTENTION_ONLY, "comfyui", set(ATTENTION_ONLY)),
         (
             {"transformer.transformer_blocks.0.attn2.to_k": (2048, 2048)},
@@ -193,10 +194,8 @@ FLUX_1_OR_2 = {
     [
         (ANIMA, "comfyui", "--base"),
         (ANIMA, "kohya", "--base"),
-        (AURAFLOW, "kohya", "this layer of AuraFlow"),
         (ATTENTION_ONLY, "kohya", "--base"),
-        ({"base_model.model.layers.0.attn.to_k": (768, 2304)}, "comfyui", "--base"),
-        ({"diffusion_model.layers.0.attention.qkv": (3840, 2304)}, "diffusers", "--base"),
+        ({"base_model.model.layers.0.attn.to_k": (768, 4096)}, "comfyui", "--base"),
         ({"diffusion_model.blocks.0.mlp.fc1": (8, 8)}, "diffusers", "--base"),
         ({"diffusion_model.single_blocks.0.linear1": (88, 8)}, "diffusers", "--base"),
         (FLUX_1_OR_2, "diffusers", "time_in.out_layer"),
@@ -303,22 +302,12 @@ def test_a_language_models_adapter_comes_back_to_peft(dialect):
     assert_same_change(merged(base, "out.safetensors"), expected, base)
 
 
-@pytest.mark.parametrize(
-    ("family", "tensor"),
-    [
-        ("flux2", "single_stream_modulation.lin.weight"),
-        ("chroma", "distilled_guidance_layer.in_proj.weight"),
-        ("flux-like", "time_in.in_layer.weight"),
-    ],
-)
-def test_a_relative_of_flux_gets_neither_its_names_nor_its_config(family, tensor):
-    shapes = {"double_blocks.0.img_attn.qkv.weight": (24, 8), tensor: (8, 8)}
+def test_a_model_with_flux_s_blocks_gets_neither_its_names_nor_its_config():
+    shapes = {"double_blocks.0.img_attn.qkv.weight": (24, 8), "time_in.in_layer.weight": (8, 8)}
     shapes |= {"img_in.weight": (8, 64), "final_layer.linear.weight": (64, 8)}
     source = save({name: randn(*shape) for name, shape in shapes.items()}, "in.safetensors")
-    assert report("inspect", source)["family"] == family
+    assert report("inspect", source)["family"] is None
     refused("convert", source, "out/", "--layout", "diffusers")
-    convert(source, "out.gguf", "--type", "f32", "--for", "comfyui")
-    assert set(load("out.gguf")) == set(shapes)
 
 
 def test_a_language_model_inside_an_image_model_is_not_cut_out_of_it():

@@ -16,7 +16,7 @@ PAGE = (ROOT / "docs/families.md").read_text()
 
 
 def names_in(text):
-    return set(re.findall(r"`([\w-]+)`", text))
+    return set(re.findall(r"`([\w.-]+)`", text))
 
 
 def column(heading, index):
