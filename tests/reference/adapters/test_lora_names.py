@@ -14,7 +14,7 @@ import transformers
 
 from support import models
 from support.adapters import assert_same_change, layers_of, merged, merged_by_peft, pair, with_peft
-from support.command import convert, refused, report, run
+from support.command import refused, report, run
 from support.libraries import load, randn, relative_error, save
 from support.models import weights_of
 
