@@ -172,6 +172,8 @@ void describe_embedding(Fields& fields, LoraOptions& options) {
 void describe_lora_output(Fields& fields, LoraOptions& options) {
   fields.option("--dialect DIALECT", "Whose names to write", options.dialect,
                 {"kohya", "comfyui", "peft", "diffusers", "ppdiffusers"});
+  fields.option({"target", "--for TARGET"}, "Write the keys that this program loads",
+                options.target, target_names());
   fields.option("--type TYPE", "Of the factors", options.type, {"f32", "f16", "bf16"});
   fields.option("--allow-unmatched", "Leave out what the base lacks or the dialect cannot hold",
                 options.allow_unmatched);

@@ -49,7 +49,7 @@ REQUESTS = {
     "verify": {"source": "base", "variant": "alt"},
     "lora convert": LORA | {"dialect": "comfyui", "base": "base", "type": "f16"},
     "lora combine": {"loras": ["lora.safetensors:0.5", "lora.safetensors"], "out": LORA["out"]},
-    "lora resize": LORA | {"rank": 2, "lora_alpha": [8]},
+    "lora resize": LORA | {"rank": 2, "target": "comfyui", "base": "base", "lora_alpha": [8]},
     "lora extract": {"original": "base", "tuned": "tuned.safetensors", "out": LORA["out"]},
     "pull": {"repository": "ada/m", "to": "out", "include": ["*.alt.*"]},
     "push": {

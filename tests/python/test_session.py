@@ -74,6 +74,7 @@ def test_true_switches_on_a_setting_of_onnx_runtime():
         weightcast.Session.from_pretrained("model.onnx", runtime="onnxruntime", options=options)
 
 
+@pytest.mark.other_environment
 def test_a_pipeline_draws_what_diffusers_does():
     steps = []
     pipeline = weightcast.Pipeline.from_pretrained(pipelines.exported("sd1", "onnx"))

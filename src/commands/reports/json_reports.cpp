@@ -119,6 +119,7 @@ Json describe(const LoraDescription& description) {
   return {{"dialect", or_null(description.dialect)},
           {"family", or_null(description.family)},
           {"components", description.components},
+          {"families", description.families},
           {"algorithms", description.algorithms},
           {"ranks", counts_of(description.ranks, "rank")},
           {"scales", counts_of(description.scales, "scale")},
@@ -269,6 +270,8 @@ std::string to_json(const Verification& verification) {
                     {"findings", verification.findings},
                     {"notes", verification.notes},
                     {"guesses", verification.notes.of_kind(Notes::Kind::guess)},
+                    {"modules", verification.modules},
+                    {"loaded_modules", verification.loaded_modules},
                     {"tensors", verification.tensors},
                     {"bytes", verification.bytes}},
                    report_indent);

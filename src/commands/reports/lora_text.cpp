@@ -31,6 +31,17 @@ std::string counts_text(const std::map<Key, std::uint64_t>& counts) {
   return fmt::to_string(fmt::join(items, ", "));
 }
 
+/// The denoiser's family has a row of its own, so only the text encoders' are added.
+std::map<std::string, std::uint64_t> components_with_families(const LoraDescription& lora) {
+  std::map<std::string, std::uint64_t> counts;
+  for (const auto& [name, modules] : lora.components) {
+    const auto family = lora.families.find(name);
+    const bool is_named = name.starts_with("text") && family != lora.families.end();
+    counts[is_named ? fmt::format("{} ({})", name, family->second) : name] = modules;
+  }
+  return counts;
+}
+
 }  // namespace
 
 void add_skipped(const std::vector<Skipped>& skipped, Table& table) {
@@ -60,7 +71,7 @@ void add_description(const LoraDescription& lora, Table& table) {
   add("adapter", counts_text(lora.algorithms));
   add("dialect", lora.dialect);
   add("family", lora.family.empty() ? "unknown" : lora.family);
-  add("changes", counts_text(lora.components));
+  add("changes", counts_text(components_with_families(lora)));
   add("ranks", counts_text(lora.ranks));
   add("scales", counts_text(lora.scales));
   add("trigger words", fmt::to_string(fmt::join(lora.trigger_words, "; ")));

@@ -12,6 +12,12 @@
 namespace weightcast::commands {
 namespace {
 
+std::string modules_text(const Verification& result, const std::string& target) {
+  if (result.modules == 0) return "";
+  return fmt::format("{} would load {} of {}\n", target, with_commas(result.loaded_modules),
+                     counted(result.modules, "module"));
+}
+
 std::string findings_text(const Verification& result, bool is_quiet) {
   if (!result.findings.empty()) {
     return fmt::format("{}\n{} found\n", fmt::join(result.findings, "\n"),
@@ -38,7 +44,9 @@ struct VerifyRequest final : Request {
     const Verification result =
         target.empty() ? verify(source, reading, job) : verify_for(target, source, reading, job);
     job.tell(result.notes);
-    return {.report = job.wants_json ? to_json(result) : findings_text(result, job.is_quiet),
+    return {.report = job.wants_json
+                          ? to_json(result)
+                          : modules_text(result, target) + findings_text(result, job.is_quiet),
             .has_findings = !result.findings.empty()};
   }
 };
