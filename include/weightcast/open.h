@@ -40,6 +40,8 @@ struct OpenOptions {
   bool no_cache = false;
   /// What the denoiser predicts, "epsilon" or "v", where its files do not say so or are wrong.
   std::string prediction{};
+  /// The order of the rows in MiniMax H3's fused projections: "stacked" or "interleaved".
+  std::string qkv{};
 };
 
 /// Opens a file, a model or pipeline folder, a shard or a shard index. The format is recognised by

@@ -40,6 +40,7 @@ class Reading(Reaching, total=False):
     ema: bool
     raw: bool
     prediction: str | None
+    qkv: str | None
     paddle_layout: bool
     linear: Globs
     not_linear: Globs

@@ -95,6 +95,8 @@ void describe_reading(Fields& fields, OpenOptions& options) {
                 options.component, component_names());
   fields.option("--variant NAME", "Prefer files with this label, such as fp16", options.variant);
   describe_prediction(fields, options);
+  fields.option("--qkv ORDER", "The order of MiniMax H3's fused rows, if its files do not say",
+                options.qkv, {"stacked", "interleaved"});
   describe_paddle_layout(fields, options);
   fields.option("--linear GLOB", "To or from Paddle, transpose these matrices",
                 options.overrides.linear);

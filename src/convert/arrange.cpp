@@ -5,11 +5,14 @@
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "families/layouts/config.h"
+#include "families/layouts/inner_models.h"
 #include "families/layouts/markers.h"
 #include "families/layouts/missing_parts.h"
 #include "families/layouts/pipeline.h"
+#include "families/layouts/qkv_order.h"
 #include "families/layouts/shapes.h"
 #include "families/llamacpp/hyperparameters.h"
+#include "open/folders/inner_beside.h"
 #include "open/like_folder.h"
 #include "open/open_remote.h"
 #include "quantize/type_choice.h"
@@ -19,22 +22,26 @@
 namespace weightcast {
 namespace {
 
+bool is_folder_or_shards(const Origin& origin) {
+  return is_from_folder(origin) || origin.files.size() > 1;
+}
+
 class Arranger {
  public:
   Arranger(Model model, std::vector<Part> parts, const SideFiles& like, Container container,
-           bool to_folder)
+           bool to_folder, const Context& context)
       : model_(std::move(model)),
         parts_(std::move(parts)),
         like_(like),
         container_(container),
-        to_folder_(to_folder) {}
+        to_folder_(to_folder),
+        context_(context) {}
 
   const Model& model() const { return model_; }
   const Part& main() const { return parts_.front(); }
 
   /// The layout that suits the container, or "keep".
   std::string_view usual_layout(bool is_scaled) const {
-    const Origin& origin = model_.origin;
     // A pipeline keeps its layout. So does one known model among unknown tensors, which any other
     // layout would leave out.
     if (!model_.components.empty() || (parts_.size() == 1 && is_several())) return "keep";
@@ -51,9 +58,8 @@ class Arranger {
     }
     // A GGUF has a config only if weightcast gave it llama.cpp's names, so those are undone.
     if (has_llamacpp_names && (to_folder_ || model_.config)) return "transformers";
-    const bool was_a_folder = is_from_folder(origin) || origin.files.size() > 1;
-    return to_folder_ && !was_a_folder && side_for("diffusers", *main().family) ? "diffusers"
-                                                                                : "keep";
+    const bool becomes_a_folder = to_folder_ && !is_folder_or_shards(model_.origin);
+    return becomes_a_folder && side_for("diffusers", *main().family) ? "diffusers" : "keep";
   }
 
   /// The layout that a program needs. If it takes a family in either naming, and the family has no
@@ -66,6 +72,13 @@ class Arranger {
   }
 
   Model in_layout(std::string_view layout, const Loader* loader, Notes& notes) const {
+    if (auto apart = layout == "diffusers"
+                         ? with_inner_models_apart(model_, parts_, notes, context_)
+                         : std::nullopt) {
+      return Arranger(std::move(apart->model), std::move(apart->parts), like_, container_,
+                      to_folder_, context_)
+          .in_layout(layout, loader, notes);
+    }
     const Rewriter rewriter{model_, parts_,     like_,
                             notes,  to_folder_, loader != nullptr && !loader->runs_decoders};
     if (is_several() && (loader == nullptr || loader->takes_whole_pipelines)) {
@@ -130,7 +143,8 @@ class Arranger {
   /// The main model by itself, with the prefix that such a file usually has, and with the sampling
   /// markers that lay beside it.
   Model alone(const Rewriter& rewriter, Side side, const Loader* loader = nullptr) const {
-    const Model model = rewriter.in_naming(main(), side);
+    Model model = rewriter.in_naming(main(), side);
+    if (side == Side::native) add_inner_models(rewriter, model);
     Notes& notes = rewriter.notes;
     const bool has_prefix = container_ == Container::file && side == Side::native;
     const bool finds_prefix =
@@ -158,6 +172,7 @@ class Arranger {
   const SideFiles& like_;
   Container container_;
   bool to_folder_;
+  const Context& context_;
 };
 
 /// Applies the layout that suits the container. Nobody asked for that layout, so most failures to
@@ -242,6 +257,18 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
     if (is_asked) fail<UsageError>("--raw only copies, so it goes with neither --layout nor --for");
     return {};
   }
+  const bool is_for_other_programs =
+      options.target.empty() ? container == Container::gguf : options.target != "diffusers";
+  if (is_for_other_programs && !to_folder && options.layout.empty()) {
+    if (const std::optional<Model> pipeline = with_inner_model_beside(model, context)) {
+      notes.add(fmt::format(
+          "took in {} from beside it, since the original names have it inside the denoiser",
+          quote(pipeline->components.back().name)));
+      ConvertOptions joining = options;
+      joining.layout = "original";
+      return arrange(*pipeline, joining, container, to_folder, notes, context);
+    }
+  }
   const SideFiles like =
       options.like.empty() ? SideFiles() : read_like_folder(options.like, context);
   std::vector<Part> parts = find_parts(model, context);
@@ -268,7 +295,16 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
   Arranged result;
   const bool has_target = !options.target.empty();
   if (has_target) result.loader = loader_for(find_target(options.target), container, whole, parts);
-  const Arranger arranger(std::move(whole), std::move(parts), like, container, to_folder);
+  // A plain copy keeps its rows, and so does a folder that keeps its maker's config.
+  const bool is_copy =
+      !is_asked && container != Container::gguf && to_folder == is_folder_or_shards(model.origin);
+  if (!is_copy && layout != "keep" && !(to_folder && layout == "original")) {
+    if (auto stacked = with_qkv_stacked(whole, parts, notes)) {
+      whole = std::move(*stacked);
+      notes.add("stacked q, k and v, which the source has interleaved head by head");
+    }
+  }
+  const Arranger arranger(std::move(whole), std::move(parts), like, container, to_folder, context);
   if (!is_asked) {
     result.model = in_usual_layout(arranger, options, notes);
   } else if (layout == "keep" || (layout.empty() && result.loader == nullptr)) {

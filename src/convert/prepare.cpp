@@ -7,6 +7,7 @@
 #include "convert/arrange.h"
 #include "core/fail.h"
 #include "core/text/text.h"
+#include "families/layouts/qkv_order.h"
 #include "families/parts.h"
 #include "families/targets/check.h"
 #include "transforms/edit.h"
@@ -96,8 +97,12 @@ Preparation::Preparation(const Model& model, const ConvertOptions& options, cons
 }
 
 void Preparation::merge_loras(const ConvertOptions& options) {
-  Merged merged = merge(current(), options.loras, options.allow_unmatched, context_);
-  edited_ = std::move(merged.model);
+  // LoRAs are read with q, k and v stacked.
+  const std::vector<Part> parts = find_parts(current(), context_);
+  const std::optional<Model> stacked = with_qkv_stacked(current(), parts, so_far_.notes);
+  Merged merged =
+      merge(stacked ? *stacked : current(), options.loras, options.allow_unmatched, context_);
+  edited_ = stacked ? with_qkv_interleaved(merged.model, parts) : std::move(merged.model);
   so_far_.merges = std::move(merged.reports);
   for (const MergeReport& report : so_far_.merges) {
     so_far_.notes.add_all(report.notes, lora_label(report));
@@ -149,8 +154,11 @@ void Preparation::arrange_in(Container container, bool to_folder, const ConvertO
   so_far_.loader = arranged.loader;
   so_far_.parts = std::move(arranged.parts);
   if (!arranged.model) return;
-  so_far_.is_rearranged = !std::ranges::equal(arranged.model->tensors(), current().tensors(), {},
-                                              &NamedTensor::name, &NamedTensor::name);
+  const auto is_same = [](const NamedTensor& a, const NamedTensor& b) {
+    return a.name == b.name && &a.tensor.source() == &b.tensor.source();
+  };
+  so_far_.is_rearranged =
+      !std::ranges::equal(arranged.model->tensors(), current().tensors(), is_same);
   edited_ = std::move(arranged.model);
 }
 

@@ -52,6 +52,7 @@ class DescriptionReader {
         {"assumed", family.assumed, object}, {"needs", family.needs, array},
         {"doubtful", family.doubtful, array}, {"defining", family.defining, array},
         {"adapters", family.adapters}, {"gguf", family.gguf}, {"pipeline", family.pipeline},
+        {"single_file", family.single_file}, {"uncertain_qkv", family.uncertain_qkv},
         {"programs", family.programs}, {"hub", family.hub}});
   }
 
@@ -143,9 +144,23 @@ class DescriptionReader {
       read_fields(entry, {
           {"family", slot.family}, {"prefix", slot.prefixes}, {"naming", slot.side_in_file},
           {"assumed", slot.assumed, Type::object}, {"unused", slot.unused},
-          {"identity", slot.identity}});
+          {"identity", slot.identity}, {"or", slot.alternatives}, {"library", slot.library},
+          {"is_inner", slot.is_inner}});
       if (slot.prefixes.empty()) fail<FormatError>("{} has no prefix", quote(component));
     }
+  }
+
+  static void read(const Json& value, SingleFile& file) {
+    read_fields(value, {{"tensors", file.tensors, Type::object},
+                        {"metadata", file.metadata, Type::object},
+                        {"settings", file.settings, Type::object},
+                        {"respell", file.respell}});
+  }
+
+  static void read(const Json& value, UncertainQkv& qkv) {
+    read_fields(value, {{"tensors", qkv.tensors},
+                        {"head_size", qkv.head_size},
+                        {"interleaved_in", qkv.interleaved_in}});
   }
 
   static void read(const Json& value, AdapterRules& rules) {

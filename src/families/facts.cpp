@@ -1,12 +1,39 @@
 #include "families/facts.h"
 
+#include <algorithm>
 #include <charconv>
 #include <set>
 
 #include "core/fail.h"
 #include "core/text/text.h"
+#include "weightcast/values.h"
 
 namespace weightcast {
+namespace {
+
+/// The value at a path of keys and indices, such as "vae.blocks.0"; null if there is none.
+Json at_path(const Json& root, std::string path) {
+  std::ranges::replace(path, '.', '/');
+  try {
+    return root.at(Json::json_pointer("/" + path));
+  } catch (const Json::exception&) {
+    return nullptr;
+  }
+}
+
+/// The numbers of a small table, each in the fewest digits that give its F32 value back.
+Json numbers_of(const Tensor* tensor) {
+  constexpr std::uint64_t most = 1024;
+  if (tensor == nullptr || tensor->elements() > most) return nullptr;
+  return json_or_null(fmt::format("[{}]", fmt::join(to_floats(*tensor), ",")));
+}
+
+}  // namespace
+
+Json stored_config(const Metadata& metadata) {
+  const Json config = json_or_null(text_at(metadata, stored_config_key));
+  return config.is_object() ? config : Json::object();
+}
 
 Facts::Facts(const Family& family, const Model& model, Json known, std::string prefix,
              const Slot* slot)
@@ -52,6 +79,8 @@ std::optional<Json> Facts::function(std::string_view name, const Json& arguments
   if (name == "shape") return tensor(text) == nullptr ? Json() : Json(tensor(text)->shape());
   if (name == "indices") return indices(text);
   if (name == "count") return indices(text + ".#").size();
+  if (name == "values") return numbers_of(tensor(text));
+  if (name == "stored") return at_path(stored_config(model_.metadata), text);
   if (name == "config") return field_of(known_, text);
   if (name != "metadata") return std::nullopt;
   const auto found = model_.metadata.find(text);

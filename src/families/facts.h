@@ -11,6 +11,12 @@
 
 namespace weightcast {
 
+/// The metadata key under which ComfyUI and Lightricks' code find a model's settings.
+inline constexpr const char* stored_config_key = "config";
+
+/// The JSON object under that key. It is empty if the metadata has none.
+Json stored_config(const Metadata& metadata);
+
 /// What a family's formulas can ask about one model. The family and the model must outlive it.
 class Facts {
  public:

@@ -76,12 +76,31 @@ struct Slot {
   Side side_in_file = Side::native;
   Json assumed{};
   Strings unused{}, identity{};
+  /// Other families that can take the place.
+  Strings alternatives{};
+  /// The module that has the model's class, if it is not that of the config's library.
+  std::string library{};
+  /// Whether a file of the denoiser alone holds this model too, under the denoiser's prefix.
+  bool is_inner = false;
 };
 
 struct PipelineLayout {
   Json index, scheduler;
   std::string doubt;
   std::vector<Slot> slots;
+};
+
+/// What a model in its original names holds in place of a config.json. All are formulas.
+struct SingleFile {
+  Json tensors, metadata, settings, respell;
+};
+
+/// Fused projections whose rows are in either of two orders.
+struct UncertainQkv {
+  Strings tensors;
+  Json head_size;
+  /// The class in the config of a folder that has them interleaved.
+  std::string interleaved_in;
 };
 
 struct AdapterRules {
@@ -130,6 +149,8 @@ struct Family {
   ByName<std::vector<std::pair<Role, Json>>> mixes;
   ByName<std::uint64_t> ranks;
   PipelineLayout pipeline;
+  SingleFile single_file;
+  UncertainQkv uncertain_qkv;
   AdapterRules adapters;
   GgufMetadata gguf;
   /// By target. If it is empty, only a program's general rules can be checked.

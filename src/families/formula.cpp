@@ -70,6 +70,15 @@ Json collapsed(const Json& list) {
   return is_uniform ? list.front() : list;
 }
 
+/// An object from keys and values in turn.
+Json object_of(const Json& items) {
+  Json object = Json::object();
+  for (std::size_t i = 0; i + 1 < items.size(); i += 2) {
+    if (items[i].is_string()) object[items[i].get<std::string>()] = items[i + 1];
+  }
+  return object;
+}
+
 Json call(const std::string& name, const Json& arguments, const Scope& scope) {
   static const std::map<std::string_view, Json (*)(const Json&)> of_one_argument{
       {"range", range_of},
@@ -77,6 +86,7 @@ Json call(const std::string& name, const Json& arguments, const Scope& scope) {
       {"collapse", collapsed},
       {"len", [](const Json& list) { return Json(list.size()); }},
   };
+  if (name == "dict") return object_of(arguments);
   const auto known = of_one_argument.find(name);
   if (known != of_one_argument.end() && arguments.size() == 1) return known->second(arguments[0]);
   std::optional<Json> result = scope.function ? scope.function(name, arguments) : std::nullopt;

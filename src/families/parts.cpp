@@ -91,7 +91,9 @@ void place(Part& part, const Family* pipeline, const Model& model) {
   for (const Slot& slot : pipeline->pipeline.slots) {
     const bool is_there =
         part.family == pipeline || std::ranges::count(slot.prefixes, part.prefix) > 0;
-    if (slot.family == part.family->name && (given.empty() ? is_there : slot.component == given)) {
+    const bool fits = slot.family == part.family->name ||
+                      std::ranges::count(slot.alternatives, part.family->name) > 0;
+    if (fits && (given.empty() ? is_there : slot.component == given)) {
       part.slot = &slot;
       part.component = slot.component;
     }

@@ -7,6 +7,7 @@
 #include "core/text/json.h"
 #include "core/text/text.h"
 #include "core/text/unicode.h"
+#include "families/layouts/qkv_order.h"
 #include "families/layouts/sampling.h"
 #include "formats/table.h"
 #include "io/confined.h"
@@ -89,6 +90,7 @@ Model Opening::any(const fs::path& path) const {
     model = under_root(model, *options.root);
   }
   if (!options.prediction.empty()) model = with_prediction(model, options.prediction);
+  if (!options.qkv.empty()) state_qkv_order(options.qkv, model);
   model.origin.path = path;
   model.origin.is_raw = options.raw;
   return model;

@@ -57,7 +57,7 @@ class FolderReader {
       const io::ConfinedFiles around(files_, folder, model.origin.files.front());
       add_tokenizer(around, folder / path_from_text(tokenizer_of(component)), model);
     } else {
-      model = files_.exists(folder / "model_index.json") ? pipeline(folder) : one_model(folder);
+      model = files_.exists(index_path(folder)) ? pipeline(folder) : one_model(folder);
     }
     if (model.components.empty() && !opening_.options.raw) {
       add_scheduler_beside(opening_, model.origin.files.front().parent_path(), model);
@@ -70,8 +70,17 @@ class FolderReader {
   }
 
  private:
+  /// Newer pipelines of diffusers have only a modular index, which lists components in the same
+  /// way.
+  fs::path index_path(const fs::path& folder) const {
+    const fs::path usual = folder / "model_index.json";
+    return files_.exists(usual) || files_.exists(folder / "config.json")
+               ? usual
+               : folder / "modular_model_index.json";
+  }
+
   Json index_in(const fs::path& folder) const {
-    const fs::path path = folder / "model_index.json";
+    const fs::path path = index_path(folder);
     const std::string text = files_.read_text(path);
     return located(path_label(path), [&] { return parse_python_json(text); });
   }

@@ -35,6 +35,11 @@ Tensor zeros(DType dtype, Shape shape) {
   return {dtype, std::move(shape), std::make_shared<Zeros>()};
 }
 
+Tensor f32_tensor(std::span<const float> values, Shape shape) {
+  const auto bytes = std::as_bytes(values);
+  return Tensor::from_bytes(DType::F32, std::move(shape), {bytes.begin(), bytes.end()});
+}
+
 Tensor identity_matrix(std::uint64_t size) {
   return {DType::F32, {size, size}, std::make_shared<Identity>(size)};
 }

@@ -7,11 +7,12 @@ import copy
 
 import pytest
 
+from support import image_twins, video_twins
 from support.command import convert, run
 from support.family_checks import random_lora, save_lora
-from support.image_twins import TWINS
 from support.libraries import relative_error
 
+TWINS = image_twins.TWINS | video_twins.TWINS
 pytestmark = pytest.mark.parametrize("twin", TWINS.values(), ids=TWINS)
 
 

@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "families/layouts/sampling.h"
+#include "transforms/constant.h"
 #include "transforms/edit.h"
 
 namespace weightcast {
@@ -32,8 +33,7 @@ const std::array config_markers{
 void add_marker(const std::string& name, const std::vector<float>& values, Shape shape, Model& file,
                 Notes& notes) {
   if (file.find(name) != nullptr) return;
-  const auto bytes = std::as_bytes(std::span(values));
-  file.add(name, Tensor::from_bytes(DType::F32, std::move(shape), {bytes.begin(), bytes.end()}));
+  file.add(name, f32_tensor(values, std::move(shape)));
   notes.add(fmt::format("added the marker {}, from which programs learn how to run the model",
                         quote(name)));
 }

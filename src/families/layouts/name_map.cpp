@@ -77,25 +77,29 @@ void check_same_indices(const std::string& a, const std::string& b) {
 }
 
 Reshaping reshaping_in(const Json& options, const Scope& scope) {
-  static constexpr std::array<std::string_view, 8> known{
-      "for", "inside", "rows", "swap_halves", "interleave", "transpose", "kernel", "unless_tied"};
+  static constexpr auto known = std::to_array<std::string_view>(
+      {"for", "if", "inside", "rows", "swap_halves", "interleave", "qkv_by_head", "transpose",
+       "kernel", "shapes", "offset", "unless_tied"});
   for (const auto& [key, value] : options.items()) {
     if (std::ranges::count(known, key) == 0) {
       fail<FormatError>("{} is no option of a name; those are {}", quote(key),
                         fmt::join(known, ", "));
     }
   }
-  Reshaping reshaping{.piece_rows = field_of(options, "rows"),
-                      .swaps_halves = field_of(options, "swap_halves"),
-                      .transposes = is_true(field_of(options, "transpose")),
-                      .has_kernel = is_true(field_of(options, "kernel")),
-                      .unless_tied = is_true(field_of(options, "unless_tied"))};
-  if (options.contains("interleave")) {
-    const Json heads = evaluate(options["interleave"], scope);
-    reshaping.interleaved_heads =
-        heads.is_number_integer() && heads > 0 ? heads.get<std::uint64_t>() : 0;
-  }
-  return reshaping;
+  const auto count_in = [&](const char* option) -> std::optional<std::uint64_t> {
+    if (!options.contains(option)) return std::nullopt;
+    const Json count = evaluate(options[option], scope);
+    return count.is_number_integer() && count > 0 ? count.get<std::uint64_t>() : 0;
+  };
+  return {.piece_rows = field_of(options, "rows"),
+          .swaps_halves = field_of(options, "swap_halves"),
+          .interleaved_heads = count_in("interleave"),
+          .qkv_head_size = count_in("qkv_by_head"),
+          .shapes = field_of(options, "shapes"),
+          .offset = field_of(options, "offset").is_number() ? options["offset"].get<float>() : 0,
+          .transposes = is_true(field_of(options, "transpose")),
+          .has_kernel = is_true(field_of(options, "kernel")),
+          .unless_tied = is_true(field_of(options, "unless_tied"))};
 }
 
 /// A scope for each combination of the loops' variables.
@@ -153,6 +157,7 @@ void NameMap::add(const Json& rule, const Rule& outer, const Family& family, con
   Json options = rule.size() == 3 ? rule[2] : Json::object();
   if (!options.is_object()) options = {{"inside", options}};
   for (const Scope& each : iterations(field_of(options, "for"), scope)) {
+    if (!is_true(evaluate(options.value("if", Json(true)), each))) continue;
     Rule inner{joined(outer.native, bound(rule[0], each)), {}, reshaping_in(options, each)};
     for (const Json& name : rule[1]) inner.hub.push_back(joined(outer.hub[0], bound(name, each)));
     if (options.contains("inside")) {

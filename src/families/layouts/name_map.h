@@ -22,6 +22,12 @@ struct Reshaping {
   Json swaps_halves{};
   /// Set where llama.cpp pairs the rows within each head: the number of heads, or 0 if unknown.
   std::optional<std::uint64_t> interleaved_heads{};
+  /// Set where the native rows hold q, k and v for each head in turn: the rows of a head.
+  std::optional<std::uint64_t> qkv_head_size{};
+  /// The tensor's native shape and its other one, as formulas of its present `shape`; or null.
+  Json shapes{};
+  /// The number that the native naming adds to each value.
+  float offset = 0;
   bool transposes = false;
   /// The native weight is a 1x1 convolution, and the other a matrix.
   bool has_kernel = false;

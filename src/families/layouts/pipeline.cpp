@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "families/layouts/sampling.h"
+#include "families/layouts/single_file.h"
 #include "families/side_files.h"
 
 namespace weightcast {
@@ -91,6 +92,7 @@ Model as_pipeline(const Rewriter& rewriter) {
     bundle.components.push_back(
         {part.component, &part == &denoiser ? model.metadata : Metadata(), model.config});
     index[part.component] = entry_for(model.config);
+    if (!part.slot->library.empty()) index[part.component].front() = part.slot->library;
   }
   note_left_out(rewriter);
 
@@ -140,7 +142,7 @@ Model as_single_file(const Rewriter& rewriter) {
       entry.name.insert(0, part.slot->prefixes.front());
       file.add(std::move(entry));
     }
-    file.metadata.insert(model.metadata.begin(), model.metadata.end());
+    merge_metadata(model.metadata, file.metadata);
     if (model.config) file.metadata[component_config_key(part.component)] = *model.config;
   }
   note_left_out(rewriter);

@@ -1,10 +1,12 @@
 #include "families/layouts/rewriter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "families/layouts/config.h"
+#include "families/layouts/single_file.h"
 #include "families/layouts/translate.h"
 #include "families/llamacpp/hyperparameters.h"
 #include "families/llamacpp/rope.h"
@@ -42,11 +44,24 @@ void set_config(Model& model, const Config& config, const Part& part, bool is_bo
 Model Rewriter::in_naming(const Part& part, Side side) const {
   if (part.is_relative()) return unchanged_relative(part, side);
   if (side == Side::huggingface) return for_hub(part);
-  if (is_llamacpp(part.family->naming(side))) return for_llamacpp(part);
-  Model result = translated(taken(part), part, known(part), side);
+  return is_llamacpp(part.family->naming(side)) ? for_llamacpp(part) : for_original(part);
+}
+
+Model Rewriter::for_original(const Part& part) const {
+  const Family& family = *part.family;
+  const Json given = known(part);
+  Model result = taken(part);
+  Part named = part;
+  // The way through diffusers' names leads to the first of several original spellings.
+  if (is_true(Facts(family, result)(family.single_file.respell))) {
+    result = translated(result, part, given, Side::huggingface);
+    named.naming = family.naming(Side::huggingface);
+  }
+  result = translated(result, named, given, Side::native);
+  add_settings(family, given, part.side() == Side::native, result);
   // With diffusers' config beside native names, diffusers would load the folder and find no
   // weights.
-  if (for_folder && part.side() != side) result.config.reset();
+  if (for_folder && part.side() != Side::native) result.config.reset();
   return result;
 }
 
@@ -118,6 +133,10 @@ Model Rewriter::for_hub(const Part& part) const {
 
   if (is_of_other_code) given = nullptr;
   if (folder_like(part)) result.config.reset();
+  const Json stated = part.side() == Side::native ? settings_in(*part.family, source) : Json();
+  for (const auto& [key, value] : stated.items()) {
+    if (std::exchange(given[key], value) != value) result.config.reset();
+  }
   if (!result.config || (!is_unchanged && !part.family->config.is_null())) {
     Config config = derive_config(Facts(*part.family, result, given, "", part.slot), true);
     if (is_llamacpp(part.naming) && !result.config && !folder_like(part)) {

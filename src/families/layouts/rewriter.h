@@ -30,6 +30,7 @@ class Rewriter {
   Model unchanged_relative(const Part& part, Side side) const;
   Model taken(const Part& part) const;
   Model translated(const Model& source, const Part& part, const Json& known, Side to) const;
+  Model for_original(const Part& part) const;
   Model for_hub(const Part& part) const;
   Model for_llamacpp(const Part& part) const;
   void fit_to_slot(Model& result, const Part& part) const;

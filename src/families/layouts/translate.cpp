@@ -5,6 +5,7 @@
 
 #include "core/chunks.h"
 #include "core/fail.h"
+#include "core/float_source.h"
 #include "core/text/text.h"
 #include "transforms/rows.h"
 #include "transforms/transpose.h"
@@ -36,16 +37,58 @@ bool have_same_bytes(const Tensor& a, const Tensor& b) {
   });
 }
 
+/// An encoding's parts would keep their old shape, so its values are taken.
+Tensor with_shape(const Tensor& tensor, Shape shape) {
+  return (tensor.encoding() != nullptr ? recode(tensor, DType::F32) : tensor)
+      .reshaped(std::move(shape));
+}
+
+/// One of the extents may be -1, which stands for what the others leave.
+Shape shape_from(const Json& formula, const Tensor& tensor) {
+  const Json extents = evaluate(formula, Scope().with("shape", tensor.shape()));
+  Shape shape;
+  std::uint64_t rest = tensor.elements();
+  for (const Json& extent : extents) {
+    shape.push_back(extent.is_number_integer() && extent > 0 ? extent.get<std::uint64_t>() : 0);
+    if (extent == -1) continue;
+    rest = shape.back() != 0 && rest % shape.back() == 0 ? rest / shape.back() : 0;
+  }
+  const auto open = std::ranges::count(shape, 0U);
+  if (rest == 0 || open > 1 || (open == 0 && rest > 1)) {
+    fail<FormatError>("its shape {} cannot become {}", dump_json(tensor.shape()),
+                      dump_json(extents));
+  }
+  std::ranges::replace(shape, 0U, rest);
+  return shape;
+}
+
 Tensor in_shape(Side to, const Tensor& tensor, const Reshaping& reshaping) {
+  if (const Json& both = reshaping.shapes; !both.empty()) {
+    return with_shape(tensor, shape_from(to == Side::native ? both.front() : both.back(), tensor));
+  }
   const Shape& shape = tensor.shape();
   if (shape.size() < 2) return tensor;
   if (reshaping.transposes) return transposed(tensor);
   if (!reshaping.has_kernel || shape[0] * shape[1] != tensor.elements()) return tensor;
-  // An encoding's parts would keep their old shape.
-  const Tensor plain = tensor.encoding() != nullptr ? recode(tensor, DType::F32) : tensor;
-  return plain.reshaped(to == Side::huggingface ? Shape{shape[0], shape[1]}
-                                                : Shape{shape[0], shape[1], 1, 1});
+  return with_shape(tensor, to == Side::huggingface ? Shape{shape[0], shape[1]}
+                                                    : Shape{shape[0], shape[1], 1, 1});
 }
+
+/// A tensor's values, each with one number added.
+class Shifted final : public FloatSource {
+ public:
+  Shifted(const Tensor& tensor, float offset)
+      : values_(recode(tensor, DType::F32)), offset_(offset) {}
+
+  void fill(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
+    values_.read({first, out.size()}, std::as_writable_bytes(out), workspace);
+    for (float& value : out) value += offset_;
+  }
+
+ private:
+  Tensor values_;
+  float offset_;
+};
 
 class Translator {
  public:
@@ -86,7 +129,10 @@ class Translator {
   }
 
   Tensor reshaped(const Tensor& tensor, const Reshaping& reshaping, std::uint64_t columns) const {
-    return in_shape(to_, in_row_order(to_, tensor, reshaping, columns), reshaping);
+    Tensor moved = in_shape(to_, in_row_order(to_, tensor, reshaping, columns), reshaping);
+    if (reshaping.offset == 0) return moved;
+    const float offset = to_ == Side::native ? reshaping.offset : -reshaping.offset;
+    return {DType::F32, moved.shape(), std::make_shared<Shifted>(moved, offset)};
   }
 
   /// Other programs cut a fused tensor by the table's proportions, whatever went into it.
@@ -162,6 +208,9 @@ std::vector<Range> piece_rows(const Correspondence& names, std::uint64_t rows,
 
 Tensor in_row_order(Side to, const Tensor& tensor, const Reshaping& reshaping,
                     std::uint64_t columns) {
+  if (reshaping.qkv_head_size) {
+    return reordered_qkv(tensor, *reshaping.qkv_head_size, to == Side::native);
+  }
   if (reshaping.swaps_halves.is_null() && !reshaping.interleaved_heads) return tensor;
   const std::uint64_t rows = rows_of(tensor);
   const std::uint64_t heads = reshaping.interleaved_heads.value_or(1);
@@ -184,6 +233,22 @@ Tensor in_row_order(Side to, const Tensor& tensor, const Reshaping& reshaping,
   }
   if (!is_true(of_extents(reshaping.swaps_halves, rows, columns))) return tensor;
   return permute_rows(tensor, [rows](std::uint64_t row) { return (row + rows / 2) % rows; });
+}
+
+Tensor reordered_qkv(const Tensor& tensor, std::uint64_t head_size, bool interleaves) {
+  const std::uint64_t rows = rows_of(tensor);
+  if (head_size == 0 || rows % head_size != 0 || rows / head_size % 3 != 0) {
+    fail<FormatError>("{} do not make q, k and v with heads of {}", counted(rows, "row"),
+                      head_size);
+  }
+  // The heads form a grid of 3 by `heads`, which is transposed.
+  const std::uint64_t heads = rows / head_size / 3;
+  const auto [across, down] = interleaves ? std::pair<std::uint64_t, std::uint64_t>(3, heads)
+                                          : std::pair<std::uint64_t, std::uint64_t>(heads, 3);
+  return permute_rows(tensor, [head_size, across, down](std::uint64_t row) {
+    const std::uint64_t head = row / head_size;
+    return (head % across * down + head / across) * head_size + row % head_size;
+  });
 }
 
 }  // namespace weightcast

@@ -27,4 +27,7 @@ std::vector<Range> piece_rows(const Correspondence& names, std::uint64_t rows,
 Tensor in_row_order(Side to, const Tensor& tensor, const Reshaping& reshaping,
                     std::uint64_t columns);
 
+/// Rows that hold all of q, then k, then v, put head by head if `interleaves`; or the reverse.
+Tensor reordered_qkv(const Tensor& tensor, std::uint64_t head_size, bool interleaves);
+
 }  // namespace weightcast

@@ -51,7 +51,9 @@ BUILDERS = {
         joint_attention_dim=64,
         caption_projection_dim=64,
     ),
-    "cosmos": lambda: diffusers.CosmosTransformer3DModel(**ONE_BLOCK, text_embed_dim=64),
+    "cosmos": lambda: diffusers.CosmosTransformer3DModel(
+        **ONE_BLOCK, text_embed_dim=64, extra_pos_embed_type=None
+    ),
     "sana": lambda: diffusers.SanaTransformer2DModel(
         **ONE_BLOCK,
         num_cross_attention_heads=2,

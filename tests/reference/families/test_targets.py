@@ -285,7 +285,7 @@ def test_names_that_a_program_is_not_known_to_load_are_refused(target):
         (zeros_named("conv_first.weight"), {"comfyui", "sdcpp", "forge"}),
         (zeros_named("layer.weight"), set()),
         (HUNYUAN_VIDEO, {"comfyui", "diffusers"}),
-        (HUNYUAN_VIDEO | CONDITION_TABLE, {"comfyui", "sdcpp", "diffusers"}),
+        (HUNYUAN_VIDEO | CONDITION_TABLE, {"comfyui", "sdcpp"}),
     ],
     ids=["krea2", "krea2-diffusers", "prefixed", "esrgan", "nothing", "hunyuan", "hunyuan-1.5"],
 )

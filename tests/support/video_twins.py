@@ -1,0 +1,95 @@
+"""The video models that ComfyUI has, and the inputs that match those of their specimens."""
+
+import torch
+
+from support import video_specimens as video
+from support.comfyui_twin import Twin
+from support.video_specimens import DENOISERS, MASK, TIME, joined, latents, picture, sound, text
+
+
+def run_h3(model):
+    """Both kinds of token get one timestep, as in the specimen."""
+    shifts = {f"minimax_h3_sigma_shift_{kind}": 1 for kind in ("video", "audio")}
+    stereo = sound(32).transpose(1, 2)[..., None]
+    frames, audio = model([latents(24, 1), stereo], TIME, text(), shifts)
+    return -joined(video.h3_tokens(frames), audio[..., 0].transpose(1, 2))
+
+
+def run_ltx_video(model):
+    return video.ltx_tokens(model(latents(32), TIME / 1000, text(), None))
+
+
+def run_ltx_2(model):
+    widths = [128, 64] if model.caption_proj_before_connector else [video.TEXT_WIDTH] * 2
+    mel = sound(128).unflatten(2, (8, 16)).transpose(1, 2)
+    frames, audio = model([latents(32), mel], TIME / 1000, torch.cat(video.ltx_texts(widths), 2))
+    return joined(video.ltx_tokens(frames), audio.transpose(1, 2))
+
+
+def run_cosmos(model):
+    mask = torch.zeros(1, 1, video.SIDE, video.SIDE)
+    return model(latents(model.in_channels), TIME / 1000, text(1024), padding_mask=mask)
+
+
+def run_hunyuan_video(model):
+    return model(latents(16), TIME, text(), text(768)[:, 0], guidance=TIME / 250)
+
+
+def run_hunyuan_video_15(model):
+    sigmas = {"sigmas": TIME / 1000, "sample_sigmas": torch.tensor([0.25, 0.1])}
+    conditions = {"txt_byt5": text(1472), "clip_fea": picture(1152), "attention_mask": MASK.long()}
+    return model(latents(65), TIME, text(), **conditions, transformer_options=sigmas)
+
+
+def run_wan(model, **conditions):
+    return model(latents(36), TIME, text(4096), picture(1280), **conditions)
+
+
+def run_vace(model):
+    control = latents(96, seed=5)[:, None]
+    return model(latents(16), TIME, text(4096), vace_context=control, vace_strength=[1.0])
+
+
+def run_animate(model):
+    return run_wan(model, pose_latents=latents(16, 1, seed=5), face_pixel_values=video.faces())
+
+
+# ComfyUI builds the parts that read faces at their published sizes only.
+FACES = {
+    "num_layers": 5,
+    "inject_face_latents_blocks": 5,
+    "motion_encoder_size": 512,
+    "motion_encoder_channel_sizes": None,
+    "motion_style_dim": 512,
+    "motion_encoder_dim": 512,
+    "face_encoder_hidden_dim": 1024,
+}
+COSMOS = {"num_heads": 2}
+COSMOS_1 = COSMOS | {
+    "num_blocks": 2,
+    "rope_h_extrapolation_ratio": 1.0,
+    "rope_w_extrapolation_ratio": 1.0,
+}
+COSMOS_VIDEO = COSMOS | {"rope_h_extrapolation_ratio": 3.0, "rope_w_extrapolation_ratio": 3.0}
+
+
+def twins(*rows):
+    return {name: Twin(DENOISERS[name], *rest) for name, *rest in rows}
+
+
+TWINS = twins(
+    ("minimax-h3", "MiniMaxH3", run_h3),
+    ("ltx-video", "LTXV", run_ltx_video),
+    *[
+        (name, "LTXAV", run_ltx_2, {}, {"connector_num_layers": 0})
+        for name in ("ltx-2", "ltx-2.3", "ltx-2.5")
+    ],
+    ("cosmos-1", "CosmosT2V", run_cosmos, {}, COSMOS_1),
+    ("cosmos", "CosmosT2IPredict2", run_cosmos, {}, COSMOS),
+    ("cosmos video", "CosmosI2VPredict2", run_cosmos, {}, COSMOS_VIDEO),
+    ("hunyuan-video", "HunyuanVideo", run_hunyuan_video),
+    ("hunyuan-video-1.5", "HunyuanVideo15", run_hunyuan_video_15),
+    ("wan", "WAN21_I2V", run_wan),
+    ("wan vace", "WAN21_Vace", run_vace),
+    ("wan-animate", "WAN22_Animate", run_animate, FACES),
+)
