@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,8 @@ struct PlannedTensor {
   std::string reason{};
   std::size_t file = 0;  ///< An index into `Plan::files`.
   Placement place{};
+  /// If the tensor is a stored part of an encoded weight, such as its codes or scales, that weight.
+  std::optional<Tensor> weight{};
 };
 
 /// A tensor that LoRAs change: as it was, as it is meant to be, and as it will be written.

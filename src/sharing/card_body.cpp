@@ -88,7 +88,8 @@ std::string python_example(const CardFacts& facts, std::string_view task) {
 }
 
 std::string shell_example(const CardFacts& facts) {
-  const std::string file = facts.files.empty() ? "" : facts.files.front().name;
+  const std::string file =
+      facts.files.empty() ? "" : std::ranges::min(facts.files, {}, &CardFile::bytes).name;
   const std::string source = shell_word(
       facts.repository.empty() ? "./" + file : fmt::format("hf://{}/{}", facts.repository, file));
   std::string lines = "weightcast inspect " + source;

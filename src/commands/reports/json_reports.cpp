@@ -1,7 +1,6 @@
 // The documents that --json prints. Their fields are a promise to scripts: add, but never change.
 // JSON has no NaN or infinity, so such numbers are null.
 
-#include "commands/reports/plan_tally.h"
 #include "core/text/json.h"
 #include "core/text/text.h"
 #include "weightcast/weightcast.h"
@@ -136,12 +135,17 @@ Json describe_merge(const MergeReport& report) {
 }
 
 Json describe(const Plan& plan) {
+  std::map<std::string, Tally> types;
+  for (const PlannedTensor& planned : plan.tensors) {
+    types[std::string(planned.tensor.stored_type())].add(planned.tensor);
+  }
   const auto file = [](const PlannedFile& each) {
     return Json{{"path", path_text(each.path)}, {"bytes", each.bytes}};
   };
   const auto tensor = [&](const PlannedTensor& each) {
     Json object = describe(each.name, each.tensor);
     object.update({{"source_dtype", each.source_type},
+                   {"encoding", each.weight ? Json(each.weight->stored_type()) : Json()},
                    {"reason", each.reason},
                    {"file", each.file},
                    {"offset", each.place.offset}});
@@ -154,7 +158,7 @@ Json describe(const Plan& plan) {
           {"bytes", plan.output_bytes()},
           {"files", list_of(plan.files, file)},
           {"superseded", list_of(plan.superseded, path_text)},
-          {"types", describe(types_in(plan))},
+          {"types", describe(types)},
           {"tensors", list_of(plan.tensors, tensor)},
           {"loads_in", plan.loads_in},
           {"loras", list_of(plan.merges, describe_merge)},

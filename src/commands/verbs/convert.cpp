@@ -6,10 +6,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "commands/option_table.h"
-#include "commands/reports/plan_tally.h"
 #include "commands/reports/text.h"
 #include "commands/verb_table.h"
 #include "convert/plan_graph.h"
@@ -23,6 +23,23 @@
 namespace weightcast::commands {
 namespace {
 
+/// The weight that a planned tensor stands for. An encoded weight goes by its codes, and so its
+/// other parts give null.
+const Tensor* weight_of(const PlannedTensor& planned) {
+  if (!planned.weight) return &planned.tensor;
+  const Tensor& codes = planned.weight->encoding()->parts.front().tensor;
+  return &codes.source() == &planned.tensor.source() ? &*planned.weight : nullptr;
+}
+
+std::string weight_types_text(const Plan& plan) {
+  std::map<std::string, Tally> types;
+  for (const PlannedTensor& planned : plan.tensors) {
+    if (const Tensor* weight = weight_of(planned))
+      types[std::string(weight->stored_type())].add(*weight);
+  }
+  return type_table(types);
+}
+
 /// One line on the output. A set of shards is named by its last file, which opens the whole set.
 std::string output_text(const Plan& plan) {
   const std::string name =
@@ -32,7 +49,9 @@ std::string output_text(const Plan& plan) {
   std::string text =
       fmt::format("{}: {}, {}{}", name, plan.format, size_text(plan.output_bytes()), files);
   std::uint64_t elements = 0;
-  for (const PlannedTensor& planned : plan.tensors) elements += planned.tensor.elements();
+  for (const PlannedTensor& planned : plan.tensors) {
+    if (const Tensor* weight = weight_of(planned)) elements += weight->elements();
+  }
   const bool is_recoded = std::ranges::any_of(plan.tensors, &PlannedTensor::recoded);
   // A graph's 4-bit codes are planned as bytes, so its elements are not its weights.
   if (is_recoded && graphs::graph_format_by_name(plan.format) != nullptr) {
@@ -49,11 +68,13 @@ std::string plan_text(const Plan& plan) {
   Table table("<<<<><");
   table.add({"name", "shape", "from", "to", "size", "why"});
   for (const PlannedTensor& planned : plan.tensors) {
-    table.add({planned.name, shape_text(planned.tensor.shape()), planned.source_type,
-               std::string(planned.tensor.stored_type()), size_text(planned.tensor.bytes()),
+    const Tensor* weight = weight_of(planned);
+    if (weight == nullptr) continue;
+    table.add({planned.name, shape_text(weight->shape()), planned.source_type,
+               std::string(weight->stored_type()), size_text(weight->stored_bytes()),
                planned.reason});
   }
-  std::string text = table.text() + "\n" + type_table(types_in(plan)) + "\n";
+  std::string text = table.text() + "\n" + weight_types_text(plan) + "\n";
   Table merges("<<");
   add_merges(plan.merges, merges);
   text += merges.text();
@@ -93,7 +114,7 @@ std::string summary_text(const Plan& plan, const Summary& summary) {
                      percent_text(worst->relative_error()),
                      plan.tensors[static_cast<std::size_t>(worst - summary.losses.begin())].name)});
   }
-  return type_table(types_in(plan)) + "\n" + table.text();
+  return weight_types_text(plan) + "\n" + table.text();
 }
 
 std::string summary_text(const Release& release, const std::vector<Summary>& summaries) {

@@ -159,6 +159,16 @@ def test_another_programs_file_of_errors_is_left_alone(plain):
     assert json.loads(Path(RECORDS).read_text()) == {"theirs": 1}
 
 
+def test_a_plan_shows_packed_weights_as_weights(plain):
+    arguments = [plain, "m4.safetensors", "--type", "w4a8", "--dry-run"]
+    planned = convert(*arguments)
+    assert {each["encoding"] for each in planned["tensors"]} == {"W4A8"}
+    assert planned["input_bytes"] == 2 * 64 * 256 * 4
+    printed = run("convert", *arguments).stdout
+    assert re.search(r"a\.weight +\[64, 256\] +F32 +W4A8", printed)
+    assert f"{8 * planned['bytes'] / (2 * 64 * 256):.2f} bits per weight" in printed
+
+
 def test_a_size_for_safetensors_mixes_the_native_formats(flux):
     ends = convert(flux, "{type}", "--type", "w4a8,int8_convrot")["outputs"]
     small, large = (each["bytes"] for each in ends)
