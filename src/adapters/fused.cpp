@@ -106,8 +106,15 @@ struct Group {
     } else if (!total) {
       // The table gives the rows of all pieces but the last, which is an MLP.
       constexpr std::uint64_t usual_mlp_ratio = 4;
-      total = piece_rows(names, UINT32_MAX, columns).back().first +
-              rows_of_piece(last).value_or(usual_mlp_ratio * columns);
+      const auto rows_before_last = [&](std::uint64_t whole) {
+        return piece_rows(names, whole, columns).back().first;
+      };
+      if (rows_before_last(UINT32_MAX) != rows_before_last(UINT32_MAX / 2)) {
+        fail<UsageError>("only the model shows where it lies in {}; pass that as --base",
+                         quote(names.native));
+      }
+      total =
+          rows_before_last(UINT32_MAX) + rows_of_piece(last).value_or(usual_mlp_ratio * columns);
     }
     std::vector<Range> all = piece_rows(names, *total, columns);
     for (const auto& [i, patch] : pieces) {

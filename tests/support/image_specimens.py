@@ -196,6 +196,7 @@ SPECIMENS = {
     "z-image omni": Specimen(
         "z-image", "ZImageTransformer2DModel", Z_IMAGE | {"siglip_feat_dim": 48}, run_z_image
     ),
+    "krea2": Specimen("krea2", "Krea2Transformer2DModel", KREA2, run_krea2),
     "qwen-image": Specimen("qwen-image", "QwenImageTransformer2DModel", QWEN, run_qwen_image),
     "qwen-image 2511": Specimen(
         "qwen-image", "QwenImageTransformer2DModel", QWEN | {"zero_cond_t": True}, run_qwen_image

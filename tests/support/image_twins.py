@@ -51,9 +51,24 @@ TWINS = {
         Z_IMAGE,
         Z_IMAGE_SIZES | {"siglip_feat_dim": 48},
     ),
+    "krea2": Twin(
+        SPECIMENS["krea2"],
+        "Krea2",
+        lambda model: model(latents(16), TIME, text(12 * 256)),
+        {
+            "attention_head_dim": 128,
+            "axes_dims_rope": (32, 48, 48),
+            "intermediate_size": 768,
+            "text_hidden_dim": 256,
+            "text_num_attention_heads": 2,
+            "text_num_key_value_heads": 2,
+            "text_intermediate_size": 768,
+        },
+        {"txtheads": 2, "txtkvheads": 2},
+    ),
     **{
         name: Twin(SPECIMENS[name], "QwenImage", run_qwen_image, QWEN, QWEN_SIZES)
-        for name in ("qwen-image", "qwen-image 2511")
+        for name in ("qwen-image", "qwen-image 2511", "qwen-image layered")
     },
     "flux2": Twin(SPECIMENS["flux2"], "Flux2", run_flux2, FLUX2),
     "flux2 klein": Twin(SPECIMENS["flux2 klein"], "Flux2", run_flux2, FLUX2),

@@ -79,6 +79,11 @@ void RegionIndex::add_other_naming(const Model& base,
       site.shape[0] = rows[names->piece].count;
       site.names = names;
       add(site);
+      // The original naming may also have the piece as a layer of its own, as Flux 3's does.
+      const auto alone = region_.map->find(Side::huggingface, site.name);
+      if (rows.size() > 1 && alone && alone->hub.size() == 1) {
+        sites_.emplace(flattened(alone->native), site);
+      }
     }
     return;
   }

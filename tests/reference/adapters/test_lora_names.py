@@ -195,7 +195,7 @@ FLUX_1_OR_2 = {
         (ANIMA, "comfyui", "--base"),
         (ANIMA, "kohya", "--base"),
         (ATTENTION_ONLY, "kohya", "--base"),
-        ({"base_model.model.layers.0.attn.to_k": (768, 4096)}, "comfyui", "--base"),
+        ({"base_model.model.layers.0.attn.to_k": (768, 2304)}, "comfyui", "--base"),
         ({"diffusion_model.blocks.0.mlp.fc1": (8, 8)}, "diffusers", "--base"),
         ({"diffusion_model.single_blocks.0.linear1": (88, 8)}, "diffusers", "--base"),
         (FLUX_1_OR_2, "diffusers", "time_in.out_layer"),

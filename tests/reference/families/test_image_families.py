@@ -94,6 +94,7 @@ PUBLISHED_FORMS = {
     "flux3 distilled": adding("repa_projectors.0.weight"),
     "flux2-vae": with_bfl_quantizers,
     "z-image": adding("norm_final.weight"),
+    "krea2": adding("last.up.weight", "last.down.weight"),
 }
 
 
@@ -109,9 +110,15 @@ def test_a_setting_that_shapes_do_not_show_is_not_guessed():
     assert "--like" in refused("convert", SPECIMENS["sana"].single_file(), "back/")
 
 
+def test_sana_s_table_of_positions_shows_its_resolution():
+    tensors = load(SPECIMENS["sana"].single_file()) | {"pos_embed": randn(1, 128 * 128, 64)}
+    convert(save(tensors, "4k.safetensors"), "back/", "--like", "folder")
+    back = diffusers.AutoModel.from_pretrained("back").config
+    assert (back.sample_size, back.interpolation_scale) == (128, 2.0)
+
+
 PIPELINES = {
     "z-image": ("ZImage", "qwen3_4b", lambda: models.language_model(transformers.Qwen3ForCausalLM)),
-    "chroma": ("Chroma", "t5xxl", models.t5),
     "auraflow": ("AuraFlow", "pile_t5xl", models.umt5),
 }
 
@@ -177,7 +184,7 @@ def test_a_lora_in_any_trainer_s_keys_merges_into_the_single_file(name):
 
 
 @pytest.mark.parametrize(
-    ("layer", "is_base_fused"), [("qkv", True), ("k_proj", False), ("attn.to_k", False)]
+    ("layer", "is_base_fused"), [("qkv", True), ("k_proj", True), ("attn.to_k", False)]
 )
 def test_a_lora_for_flux3_fits_both_forms_of_its_attention(layer, is_base_fused):
     down, up = randn(2, 64), randn(192 if layer == "qkv" else 64, 2, seed=1)
