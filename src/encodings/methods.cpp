@@ -34,10 +34,9 @@ constexpr auto methods = std::to_array<Method>({
     {"modelopt",
      R"(quant_algo="FP8(_PER_CHANNEL_PER_TOKEN)?"|config_groups|producer|kv_cache_quant_algo)"},
     {"sdnq",
-     "weights_dtype(_order)?|modules_(dtype_dict|quant_config)|modules_to_not_use_matmul|quant_("
-     "conv|embedding)|"
-     "(hadamard_)?group_size|use_(svd|hadamard)|svd_(rank|steps)|codebook_steps|use_quantized_"
-     "matmul|"
+     "weights_dtype(_order)?|modules_(dtype_dict|quant_config|to_not_use_matmul)|"
+     "quant_(conv|embedding)|(hadamard_)?group_size|use_(svd|hadamard)|svd_(rank|steps)|"
+     "codebook_steps|use_quantized_matmul(_conv)?|"
      "quantized_matmul_dtype|use_(static|dynamic)_quantization|dynamic_loss_.*|dequantize_fp32|"
      "use_stochastic_rounding|use_grad_ckpt|non_blocking|add_skip_keys|minimum_allowed_.*|"
      "(quantization|return)_device|is_(integer|unsigned)|sdnq_version|"

@@ -123,13 +123,13 @@ Tensor kept_tensor_scale(const Tensor& old, const Tensor& needed) {
 
 RowBand::RowBand(const RowLayout& layout, const Tensor& tensor_scale, Range range,
                  Workspace& workspace)
-    : codebook_(layout.codebook ? layout.codebook->elements() : 0),
-      codes_(workspace, range.count * layout.format.bytes_per_row()),
-      row_scales_(workspace, range.count),
-      block_scales_(workspace, range.count * layout.format.blocks_per_row()),
-      rows(range),
-      format(completed(layout, tensor_scale, codebook_, workspace)),
-      codec(format) {}
+    : rows(range),
+      codebook(layout.codebook ? layout.codebook->elements() : 0),
+      format(completed(layout, tensor_scale, codebook, workspace)),
+      codec(format),
+      code_bytes(workspace, range.count * format.bytes_per_row()),
+      row_scales(workspace, range.count),
+      block_scales(workspace, range.count * format.blocks_per_row()) {}
 
 Tensor values_of(const RowLayout& layout, const RowSource& source) {
   return {DType::F32,

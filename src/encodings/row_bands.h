@@ -13,31 +13,27 @@
 namespace weightcast::encodings {
 
 /// The codes and scales of some rows, and a codec for them, in memory on loan from a workspace.
-class RowBand {
- public:
+struct RowBand {
   RowBand(const RowLayout& layout, const Tensor& tensor_scale, Range range, Workspace& workspace);
 
   /// These count rows from the start of the band.
   std::byte* codes(std::uint64_t row = 0) const {
-    return codes_.data() + row * format.bytes_per_row();
+    return code_bytes.data() + row * format.bytes_per_row();
   }
   kernels::RowScales scales(std::uint64_t row = 0) const {
-    return {row_scales_.data() + row, block_scales_.data() + row * format.blocks_per_row()};
+    return {row_scales.data() + row, block_scales.data() + row * format.blocks_per_row()};
   }
 
   std::uint64_t first_element() const { return rows.first * format.columns; }
   std::uint64_t elements() const { return rows.count * format.columns; }
 
- private:
-  std::vector<float> codebook_;
-  Scratch<std::byte> codes_;
-  Scratch<float> row_scales_;
-  Scratch<float> block_scales_;
-
- public:
-  const Range rows;
-  const kernels::RowFormat format;
+  Range rows;
+  std::vector<float> codebook;
+  kernels::RowFormat format;
   kernels::RowCodec codec;
+  Scratch<std::byte> code_bytes;
+  Scratch<float> row_scales;
+  Scratch<float> block_scales;
 };
 
 struct RowSource {

@@ -1,5 +1,6 @@
 #include "families/mix.h"
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -47,7 +48,13 @@ DType Recipe::type_for(Role role) const {
   }
 }
 
-Recipe find_recipe(std::string_view name) {
+bool names_a_scheme(std::string_view name) {
+  return std::ranges::any_of(named_recipes, [&](const Recipe& recipe) {
+    return recipe.scheme != nullptr && lowercase(recipe.name) == lowercase(name);
+  });
+}
+
+Recipe find_recipe(std::string_view name, bool suggests_schemes) {
   const std::optional<DType> dtype = find_dtype(name);
   std::vector<std::string> known;
   for (const DTypeInfo& type : dtypes()) {
@@ -59,7 +66,9 @@ Recipe find_recipe(std::string_view name) {
     if (lowercase(recipe.name) == lowercase(name)) return recipe;
     known.push_back(lowercase(recipe.name));
   }
-  fail_choice(name, known, "{} is not a type that weightcast converts to; choose from {}",
+  std::vector<std::string> suggestible = known;
+  if (!suggests_schemes) std::erase_if(suggestible, names_a_scheme);
+  fail_choice(name, suggestible, "{} is not a type that weightcast converts to; choose from {}",
               quote(name), fmt::join(known, ", "));
 }
 

@@ -32,7 +32,9 @@ struct Recipe {
 };
 
 /// Finds a recipe by name, in any letter case; the error for an unknown one lists them all.
-Recipe find_recipe(std::string_view name);
+Recipe find_recipe(std::string_view name, bool suggests_schemes = true);
+
+bool names_a_scheme(std::string_view name);
 
 /// The next type to try when a tensor's rows do not fill whole blocks; it has at least as many
 /// bits. Nothing at the end of the ladder.

@@ -25,7 +25,7 @@ bool holds(const Writer& writer, DType dtype, bool is_encoded) {
 
 void check_recipe(std::string_view name, const Format& format) {
   if (name.empty() || lowercase(name) == "keep") return;
-  const Recipe recipe = find_recipe(name);
+  const Recipe recipe = find_recipe(name, format.writer->holds_encodings);
   if (holds(*format.writer, recipe.base, recipe.scheme != nullptr)) return;
   std::vector<std::string_view> others;
   for (const Format& other : formats()) {

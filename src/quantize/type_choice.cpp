@@ -328,10 +328,8 @@ bool has_own_head(const Model& model) {
 }
 
 bool asks_for_a_scheme(const ConvertOptions& options) {
-  const auto is_scheme = [](const std::string& type) {
-    return !type.empty() && lowercase(type) != "keep" && find_recipe(type).scheme != nullptr;
-  };
-  return is_scheme(options.type) || std::ranges::any_of(options.rules, is_scheme, &Rule::type);
+  return names_a_scheme(options.type) ||
+         std::ranges::any_of(options.rules, names_a_scheme, &Rule::type);
 }
 
 bool has_its_scheme(const Tensor& tensor, const TypeChoice& choice) {

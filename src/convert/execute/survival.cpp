@@ -4,8 +4,10 @@
 
 #include "core/job/first_pass.h"
 #include "core/place.h"
+#include "encodings/scheme.h"
 #include "io/chunk_pass.h"
 #include "transforms/keep_change.h"
+#include "transforms/rows.h"
 
 namespace weightcast {
 namespace {
@@ -20,8 +22,10 @@ void require_survival(const Plan& plan, const std::vector<Overlap>& overlaps) {
     const PatchedTensor& tensor = plan.patched[i];
     // A new quantized type shrinks all weights a little, which would pass for the loss of a change
     // that enlarges them.
-    const DType dtype = tensor.stored.dtype();
-    const bool is_judged = info(dtype).kind != Kind::quantized || dtype == tensor.original.dtype();
+    const std::string_view type = tensor.stored.stored_type();
+    const bool has_searched_scales =
+        is_quantized(tensor.stored) && type != encodings::scaled_fp8.name;
+    const bool is_judged = !has_searched_scales || type == tensor.original.stored_type();
     const Overlap& overlap = overlaps[i];
     total += is_judged ? overlap : Overlap{overlap.meant, overlap.meant};
     if (is_judged && overlap.loses(most_lost)) worn.push_back(tensor.name);

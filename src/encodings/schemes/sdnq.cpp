@@ -117,6 +117,10 @@ std::optional<Decoding> decode_sdnq(Layer& layer) {
     fail<UnsupportedError>("SDNQ without its config.json, which tells whether it is rotated");
   }
   const SdnqSettings settings(layer);
+  if (is_turned && settings.is_on("quant_conv") && settings.is_on("use_quantized_matmul_conv")) {
+    fail<UnsupportedError>(
+        "SDNQ's use_quantized_matmul_conv, which leaves no trace of a kernel's shape");
+  }
   const Tensor scales = layer.take("scale");
   const std::optional<Tensor> offsets = layer.take_any("zero_point");
   const std::optional<CountedCodes> codes = codes_in(stored, settings, offsets.has_value());

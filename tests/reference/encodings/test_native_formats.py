@@ -10,6 +10,7 @@ import weightcast
 from support import comfyui_facts, kitchen
 from support.adapters import pair
 from support.command import convert, refused, report, run, tensors
+from support.importance import write_imatrix
 from support.kitchen import layer_in, stored
 from support.libraries import assert_same, load, randn, read, relative_error, save
 
@@ -283,3 +284,15 @@ def test_a_file_on_the_hub_gives_what_it_does_on_disk(hub):
     hub.add("ada/m", {"model.safetensors": Path("in.safetensors").read_bytes()})
     remote = read("hf://ada/m/model.safetensors", "--type", "w6a8", "--no-cache")
     assert_same(remote, read("in.safetensors", "--type", "w6a8"))
+
+
+def test_importance_guides_the_formats_that_do_not_rotate():
+    weight, importance = randn(64, 256), randn(256, seed=1).mul(2).exp()
+    write_imatrix("imatrix.gguf", {"fc.weight": importance.numpy()})
+    save({"fc.weight": weight}, "in.safetensors")
+
+    def weighted_error(*options):
+        layer = layer_in(read("in.safetensors", "--type", "nvfp4", *options), "fc")
+        return ((kitchen.decode(layer, weight.shape) - weight).square() * importance).sum()
+
+    assert weighted_error("--imatrix", "imatrix.gguf") < 0.8 * weighted_error()
