@@ -6,6 +6,7 @@
 #include "core/text/text.h"
 #include "families/layouts/config.h"
 #include "families/layouts/inner_models.h"
+#include "families/layouts/encoders.h"
 #include "families/layouts/markers.h"
 #include "families/layouts/missing_parts.h"
 #include "families/layouts/pipeline.h"
@@ -292,6 +293,11 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
     if (parts.empty()) return without_a_family(model, options, container, notes);
   }
 
+  const bool for_folder = container == Container::folder || layout == "transformers";
+  const bool may_respell = layout != "keep" && layout != "original" && options.renames.empty() &&
+                           (is_asked || container != Container::file || asks_for_a_scheme(options));
+  if (may_respell && respell(whole, parts, for_folder, notes)) parts = find_parts(whole, context);
+
   Arranged result;
   const bool has_target = !options.target.empty();
   if (has_target) result.loader = loader_for(find_target(options.target), container, whole, parts);
@@ -312,6 +318,12 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
   } else {
     const std::string_view wanted = layout.empty() ? arranger.layout_for(*result.loader) : layout;
     result.model = arranger.in_layout(wanted, result.loader, notes);
+  }
+  if (arranger.main().family->purpose == Purpose::text && container != Container::gguf) {
+    Model& encoder = *result.model;
+    const std::vector<Part> found = find_parts(encoder, context);
+    if (may_respell && for_folder) respell(encoder, found, true, notes);
+    if (lowercase(options.target) == "comfyui") add_tokenizer_tensor(encoder, found, like);
   }
   if (layout != "keep" && result.model->components.empty()) {
     carry_settings(arranger.model(), arranger.main(), to_folder, *result.model, notes, context);

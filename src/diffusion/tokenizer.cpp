@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text/text.h"
+#include "core/text/unicode.h"
 #include "diffusion/words.h"
 
 namespace weightcast::diffusion {

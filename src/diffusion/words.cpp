@@ -2,12 +2,12 @@
 
 #include <utf8proc.h>
 
-#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
 
 #include "core/fail.h"
+#include "core/text/unicode.h"
 
 namespace weightcast::diffusion {
 namespace {
@@ -28,11 +28,6 @@ Character first_of(std::string_view text) {
   first.bytes = static_cast<std::size_t>(
       utf8proc_iterate(bytes_of(text), static_cast<utf8proc_ssize_t>(text.size()), &first.point));
   return first;
-}
-
-std::string encoded(utf8proc_int32_t point) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(point, bytes.data())};
 }
 
 Class class_of(utf8proc_int32_t point) {
@@ -81,7 +76,7 @@ std::string normalized(std::string_view text) {
     const auto [point, bytes] = first_of(rest);
     rest.remove_prefix(bytes);
     if (class_of(point) != Class::space) {
-      result += point == dotted_capital_i ? "i\xCC\x87" : encoded(utf8proc_tolower(point));
+      result += point == dotted_capital_i ? "i\xCC\x87" : utf8_of(utf8proc_tolower(point));
     } else if (!result.ends_with(' ')) {
       result += ' ';
     }
@@ -97,14 +92,6 @@ std::vector<std::string_view> words_in(std::string_view text) {
     text.remove_prefix(word.size());
   }
   return words;
-}
-
-std::string symbol_of(unsigned char byte) {
-  // The bytes that are invisible in Latin-1 take the code points from 256 on, in order.
-  constexpr int soft_hyphen = 0xAD;
-  if (byte <= ' ') return encoded(256 + byte);
-  if (byte >= 0x7F && byte <= 0xA0) return encoded(256 + 33 + (byte - 0x7F));
-  return encoded(byte == soft_hyphen ? 256 + 33 + 34 : byte);
 }
 
 }  // namespace weightcast::diffusion

@@ -15,7 +15,4 @@ std::string normalized(std::string_view text);
 /// like 's.
 std::vector<std::string_view> words_in(std::string_view text);
 
-/// The printable character that stands for a byte in the vocabulary.
-std::string symbol_of(unsigned char byte);
-
 }  // namespace weightcast::diffusion

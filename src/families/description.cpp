@@ -53,6 +53,7 @@ class DescriptionReader {
         {"doubtful", family.doubtful, array}, {"defining", family.defining, array},
         {"adapters", family.adapters}, {"gguf", family.gguf}, {"pipeline", family.pipeline},
         {"single_file", family.single_file}, {"uncertain_qkv", family.uncertain_qkv},
+        {"respell", family.respell}, {"tokenizer_tensor", family.tokenizer_tensor, string},
         {"programs", family.programs}, {"hub", family.hub}});
   }
 
@@ -187,6 +188,14 @@ class DescriptionReader {
     }
   }
 
+  static void read(const Json& rows, std::vector<Respelling>& respellings) {
+    for (const Json& row : of_type(rows, Type::array)) {
+      const Strings texts = strings_in(row);
+      if (texts.size() != 2) fail<FormatError>("{} is not an old and a new text", dump_json(row));
+      respellings.push_back({texts[0], texts[1]});
+    }
+  }
+
   static void read(const Json& value, Program& program) {
     read_fields(value, {
         {"gguf", program.gguf}, {"file", program.file}, {"folder", program.folder},
@@ -214,8 +223,8 @@ Family parse_family(Json description, const Context& context) {
   description.erase("extends");
   family.heritage.merge_patch(description);
   DescriptionReader::read(family.heritage, family);
-  for (const char* own :
-       {"name", "title", "signs", "variant", "companions", "before", "programs", "hub"}) {
+  for (const char* own : {"name", "title", "signs", "variant", "companions", "respell", "before",
+                          "programs", "hub"}) {
     family.heritage.erase(own);
   }
   if (family.name.empty()) fail<FormatError>("it has no name");

@@ -132,6 +132,11 @@ struct Program {
   ByName<Strings> lora, lora_misses;
 };
 
+/// A `Rename` whose new text may be a formula. A false one leaves the names alone.
+struct Respelling {
+  std::string from, to;
+};
+
 struct HubEntry {
   std::string pattern, tag, task;
   std::uint64_t rank = 0;
@@ -148,6 +153,9 @@ struct Family {
   std::vector<std::pair<Role, Strings>> roles;
   ByName<std::vector<std::pair<Role, Json>>> mixes;
   ByName<std::uint64_t> ranks;
+  /// For a text model: the renames for each container, and the tensor that holds its tokenizer.
+  ByName<std::vector<Respelling>> respell;
+  Json tokenizer_tensor;
   PipelineLayout pipeline;
   SingleFile single_file;
   UncertainQkv uncertain_qkv;

@@ -207,7 +207,7 @@ Model extract(const Model& model, const std::vector<Part>& parts, const Part& pa
 
 Json known_config(const Model& model, const Part& part) {
   Json config = json_or_null(config_text(model, part).value_or(""));
-  if (config.is_object()) return llamacpp::with_plain_rope(std::move(config));
+  if (config.is_object()) return llamacpp::flat_config(std::move(config));
   return llamacpp::config_from_metadata(*part.family, model);
 }
 

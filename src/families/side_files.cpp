@@ -37,7 +37,7 @@ SideFiles SideFiles::in(const fs::path& folder) const {
 
 bool is_tokenizer_file(const fs::path& path) {
   static const Pattern name(
-      R"(^(tokenizer|special_tokens|added_tokens|spiece|sentencepiece|vocab|merges|chat_template)[^/]*$)");
+      R"(^(tokenizer|tekken|special_tokens|added_tokens|spiece|sentencepiece|vocab|merges|chat_template)[^/]*$)");
   return name.found_in(path_text(path));
 }
 

@@ -3,6 +3,8 @@
 #include <iconv.h>
 #include <utf8proc.h>
 
+#include <array>
+
 #include "core/fail.h"
 
 namespace weightcast {
@@ -21,6 +23,19 @@ CodePoint first_code_point(std::string_view text) {
   if (length <= 0) return {};
   point.length = static_cast<std::size_t>(length);
   return point;
+}
+
+std::string utf8_of(std::int32_t point) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(point, bytes.data())};
+}
+
+std::string symbol_of(unsigned char byte) {
+  // The bytes that are invisible in Latin-1 take the code points from 256 on, in order.
+  constexpr int soft_hyphen = 0xAD;
+  if (byte <= ' ') return utf8_of(256 + byte);
+  if (byte >= 0x7F && byte <= 0xA0) return utf8_of(256 + 33 + (byte - 0x7F));
+  return utf8_of(byte == soft_hyphen ? 256 + 33 + 34 : byte);
 }
 
 bool is_utf16(std::string_view head) {

@@ -20,6 +20,11 @@ struct CodePoint {
 /// Decodes the first character of `text`, which must not be empty.
 CodePoint first_code_point(std::string_view text);
 
+std::string utf8_of(std::int32_t point);
+
+/// The visible character by which byte-level BPE tokenizers spell a byte.
+std::string symbol_of(unsigned char byte);
+
 /// Whether a file starts with the byte-order mark of UTF-16.
 bool is_utf16(std::string_view head);
 

@@ -237,8 +237,7 @@ Model Rewriter::for_llamacpp(const Part& part) const {
   if (files.files.empty()) files.files = source.side_files;
   const Json& rows = field_of(config.values, "vocab_size");
   const Metadata tokenizer = llamacpp::tokenizer_metadata(
-      files, source.find("spiece_model"), rows.is_number_unsigned() ? rows.get<std::uint64_t>() : 0,
-      config.values);
+      files, source, rows.is_number_unsigned() ? rows.get<std::uint64_t>() : 0, config.values);
   for (const auto& [key, value] : tokenizer) metadata[key] = value;
   if (!metadata.contains(llamacpp::tokenizer_key("model"))) {
     notes.add("found no tokenizer to put in the file; --like FOLDER supplies one");
@@ -265,7 +264,7 @@ Json Rewriter::known(const Part& part) const {
   // A text model's own config is never a guess, and the order of its rows depends on it.
   const bool own_counts = is_llamacpp(part.family->naming(Side::native)) && own.is_object();
   if (!folder || (own_counts && own.contains("model_type"))) return own;
-  Json borrowed = llamacpp::with_plain_rope(like.json(path_from_text(*folder) / "config.json"));
+  Json borrowed = llamacpp::flat_config(like.json(path_from_text(*folder) / "config.json"));
   if (own_counts) borrowed.update(own);
   return borrowed;
 }

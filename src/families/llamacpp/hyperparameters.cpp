@@ -32,8 +32,13 @@ void check_implied(const Facts& facts, const Json& config) {
 
 }  // namespace
 
-Json with_plain_rope(Json config) {
+Json flat_config(Json config) {
+  if (const Json inner = field_of(config, "text_config"); inner.contains("num_key_value_heads")) {
+    config.insert(inner.begin(), inner.end());
+  }
   Json rope = field_of(config, "rope_parameters");
+  // Gemma's layers with a sliding window have a base of their own, which GGUF takes for granted.
+  if (rope.contains("full_attention")) rope = Json(rope["full_attention"]);
   if (!rope.is_object()) return config;
   config.erase("rope_parameters");
   config["rope_theta"] = field_of(rope, "rope_theta");

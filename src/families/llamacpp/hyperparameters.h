@@ -11,8 +11,9 @@ namespace weightcast::llamacpp {
 
 inline constexpr const char* architecture_key = "general.architecture";
 
-/// transformers 5 gathers "rope_theta" and "rope_scaling" under one key; this parts them again.
-Json with_plain_rope(Json config);
+/// Brings the settings of a language model to the top of its config: those of a multimodal model's
+/// "text_config", and "rope_theta" and "rope_scaling", which transformers 5 gathers under one key.
+Json flat_config(Json config);
 
 /// The config fields that the metadata gives, except RoPE scaling; null if there are none.
 Json config_from_metadata(const Family& family, const Model& model);

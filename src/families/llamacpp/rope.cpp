@@ -53,7 +53,8 @@ void write_rope_scaling(const Json& config, Model& model) {
   Json scaling = field_of(config, "rope_scaling");
   if (!scaling.is_object()) return;
   const Json kind = field_of(scaling, scaling.contains("rope_type") ? "rope_type" : "type");
-  if (kind == "default") return;
+  // Qwen's multimodal positions are the plain ones for text.
+  if (kind == "default" || kind == "mrope") return;
   if (kind == "llama3") {
     return model.add(rope_tensor, encodings::constants(llama3_divisors(config, scaling)));
   }

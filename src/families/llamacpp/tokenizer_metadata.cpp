@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/text/base64.h"
 #include "core/text/text.h"
+#include "families/llamacpp/tekken.h"
 #include "families/llamacpp/vocabulary.h"
 #include "formats/protobuf.h"
 
@@ -192,7 +193,8 @@ class Vocabulary {
       if (const Splitter* splitter = splitter_for(splitting)) {
         set("pre", std::string(splitter->name));
       }
-      return set("merges", std::move(merges));
+      if (!merges.empty()) set("merges", std::move(merges));
+      return;
     }
     // SentencePiece merges the pair whose union scores highest, so ranks serve as scores.
     for (std::size_t rank = merges.size(); rank-- > 0;) {
@@ -208,9 +210,24 @@ class Vocabulary {
   Metadata metadata_;
 };
 
-Metadata read(const SideFiles& files, std::optional<std::string> sentencepiece, std::uint64_t rows,
-              const Json& config) {
-  const Json tokenizer = files.json("tokenizer.json");
+/// The text of the first of these files that exists, or else of the tensor.
+std::optional<std::string> tokenizer_text(const SideFiles& files,
+                                          std::initializer_list<const char*> names,
+                                          const Tensor* tensor) {
+  for (const char* name : names) {
+    if (auto text = files.text(name)) return text;
+  }
+  return tensor != nullptr ? std::optional(text_in(*tensor)) : std::nullopt;
+}
+
+Metadata read(const SideFiles& files, const Model& model, std::uint64_t rows, const Json& config) {
+  const auto sentencepiece =
+      tokenizer_text(files, {"spiece.model", "tokenizer.model"}, model.find("spiece_model"));
+  Json tokenizer = files.json("tokenizer.json");
+  if (tokenizer.is_null()) {
+    const auto tekken = tokenizer_text(files, {"tekken.json"}, model.find("tekken_model"));
+    if (tekken) tokenizer = tokenizer_from_tekken(*tekken);
+  }
   if (tokenizer.is_null() && !sentencepiece) return {};
   Json settings = files.json("special_tokens_map.json");
   const Json own_settings = files.json("tokenizer_config.json");
@@ -250,14 +267,11 @@ Metadata read(const SideFiles& files, std::optional<std::string> sentencepiece, 
 
 }  // namespace
 
-Metadata tokenizer_metadata(const SideFiles& files, const Tensor* sentencepiece, std::uint64_t rows,
+Metadata tokenizer_metadata(const SideFiles& files, const Model& model, std::uint64_t rows,
                             const Json& config) {
   if (rows > most_tokens) fail<FormatError>("impossible size: {}", counted(rows, "token"));
-  std::optional<std::string> model = files.text("spiece.model");
-  if (!model) model = files.text("tokenizer.model");
-  if (!model && sentencepiece != nullptr) model = text_in(*sentencepiece);
   try {
-    return read(files, std::move(model), rows, config);
+    return read(files, model, rows, config);
   } catch (const Json::exception& error) {
     fail<FormatError>("the tokenizer's files are malformed: {}", printable(error.what()));
   }

@@ -13,8 +13,8 @@
 namespace weightcast::llamacpp {
 
 /// Empty if there is no tokenizer among the files. The list of tokens is padded to `rows`, the
-/// height of the embedding. `sentencepiece` is a model that the weights carry, or null.
-Metadata tokenizer_metadata(const SideFiles& files, const Tensor* sentencepiece, std::uint64_t rows,
+/// height of the embedding. A tokenizer among the tensors of `model` counts too.
+Metadata tokenizer_metadata(const SideFiles& files, const Model& model, std::uint64_t rows,
                             const Json& config);
 
 /// tokenizer.json and tokenizer_config.json. Throws `UnsupportedError` for a kind that is not

@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "core/text/value_types.h"
+#include "families/layouts/encoders.h"
 #include "families/layouts/name_map.h"
 #include "families/layouts/shapes.h"
 #include "families/llamacpp/hyperparameters.h"
@@ -37,6 +38,8 @@ class Checker {
     check_container();
     check_names();
     check_tensors();
+    if (target_.name == "comfyui" && loader_->container == Container::file)
+      check_tokenizer_tensor();
     if (loader_->decodes == Decodes::comfyui_formats) check_scales_are_applied();
     if (loader_->container == Container::gguf) {
       check_shapes();
@@ -279,6 +282,13 @@ class Checker {
     }
   }
 
+  void check_tokenizer_tensor() {
+    const std::string name = missing_tokenizer_tensor(model_, parts_);
+    if (name.empty()) return;
+    find("{} needs the tokenizer in the file, as {}; --like FOLDER supplies one", target_.title,
+         quote(name));
+  }
+
   void check_tokenizer() {
     const auto has = [&](std::string_view name) {
       return model_.metadata.contains(llamacpp::tokenizer_key(name));
@@ -287,6 +297,7 @@ class Checker {
       return find("{} needs the tokenizer in the file; --like FOLDER supplies one", target_.title);
     }
     if (text_at(model_.metadata, llamacpp::tokenizer_key("model")) != "gpt2") return;
+    if (!loader_->needs_hyperparameters) return;  // ComfyUI-GGUF reads only the tokens.
     if (!has("merges")) find("the tokenizer has no merges; --like FOLDER supplies them");
     if (!has("pre")) {
       find(

@@ -1,0 +1,82 @@
+#include "families/layouts/encoders.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <string_view>
+
+#include "core/stored_tensor.h"
+#include "core/text/text.h"
+#include "families/llamacpp/tekken.h"
+#include "transforms/edit.h"
+
+namespace weightcast {
+namespace {
+
+/// Null unless the model is one text model, which is not part of a pipeline.
+const Part* lone_encoder(const Model& model, const std::vector<Part>& parts) {
+  const bool is_alone =
+      parts.size() == 1 && model.components.empty() && parts.front().prefix.empty();
+  return is_alone && parts.front().family->purpose == Purpose::text ? &parts.front() : nullptr;
+}
+
+struct TokenizerSource {
+  std::string_view tensor;
+  const char* file;
+  /// Turns the file's text into the tensor's; null if they are the same.
+  std::string (*convert)(std::string_view) = nullptr;
+};
+
+constexpr auto tokenizer_sources = std::to_array<TokenizerSource>({
+    {"spiece_model", "spiece.model"},
+    {"spiece_model", "tokenizer.model"},
+    {"tekken_model", "tekken.json"},
+    {"tekken_model", "tokenizer.json", llamacpp::tekken_from_tokenizer},
+    {"tokenizer_json", "tokenizer.json"},
+});
+
+}  // namespace
+
+bool respell(Model& model, const std::vector<Part>& parts, bool for_folder, Notes& notes) {
+  const Part* part = lone_encoder(model, parts);
+  if (part == nullptr || part->naming->name == "llamacpp") return false;
+  const Facts facts(*part->family, model);
+  std::vector<Rename> renames;
+  for (const auto& [container, rows] : part->family->respell) {
+    if (container != "any" && container != (for_folder ? "folder" : "file")) continue;
+    for (const auto& [from, formula] : rows) {
+      if (const Json to = facts(formula); to.is_string()) renames.push_back({from, to});
+    }
+  }
+  if (renames.empty()) return false;
+  const Model whole = extract(model, parts, *part);
+  // Rows are for several ways of saving the model, so no warning is wanted for those that miss.
+  Model result = rename(whole, renames, {});
+  const auto names = &NamedTensor::name;
+  if (std::ranges::equal(result.tensors(), whole.tensors(), {}, names, names)) return false;
+  notes.add(fmt::format("gave {} the names that {} loads", part->family->title,
+                        for_folder ? "transformers" : "ComfyUI"));
+  model = std::move(result);
+  return true;
+}
+
+std::string missing_tokenizer_tensor(const Model& model, const std::vector<Part>& parts) {
+  const Part* part = lone_encoder(model, parts);
+  if (part == nullptr) return "";
+  const Json name = Facts(*part->family, model)(part->family->tokenizer_tensor);
+  return name.is_string() && model.find(name) == nullptr ? name.get<std::string>() : "";
+}
+
+void add_tokenizer_tensor(Model& model, const std::vector<Part>& parts, const SideFiles& like) {
+  const std::string name = missing_tokenizer_tensor(model, parts);
+  for (const SideFiles& files : {like, like.in("tokenizer"), SideFiles{model.side_files}}) {
+    for (const TokenizerSource& source : tokenizer_sources) {
+      const auto text = source.tensor == name ? files.text(source.file) : std::nullopt;
+      if (!text) continue;
+      return model.add(name,
+                       byte_tensor(source.convert != nullptr ? source.convert(*text) : *text));
+    }
+  }
+}
+
+}  // namespace weightcast
