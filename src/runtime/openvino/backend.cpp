@@ -2,6 +2,8 @@
 
 #include <array>
 #include <deque>
+#include <memory>
+#include <mutex>
 
 #include "core/fail.h"
 #include "core/text/text.h"
@@ -20,6 +22,22 @@ constexpr auto type_codes = std::to_array<TypeCode>({
     {U8, 16}, {U16, 17}, {U32, 18}, {U64, 19}, {F8_E4M3, 21}, {F8_E5M2, 22}, {F4, 24},
     {F8_E8M0, 25}});
 // clang-format on
+
+/// The CPU plugin of each core installs a stack for signals, and puts the one before back when it
+/// is freed. So each core keeps the older ones alive, or Ctrl-C would run on freed memory.
+std::shared_ptr<Core> new_core() {
+  struct Link {
+    std::shared_ptr<Core> older;
+    Owned<Core> own = make(api().core_free, api().core_create);
+  };
+  static std::mutex mutex;
+  static std::weak_ptr<Core> newest;
+  const std::scoped_lock lock(mutex);
+  const auto link = std::make_shared<Link>(Link{newest.lock()});
+  const std::shared_ptr<Core> core(link, link->own.get());
+  newest = core;
+  return core;
+}
 
 Owned<Value> value_like(const Tensor& tensor) {
   std::vector<std::int64_t> sizes(tensor.shape().begin(), tensor.shape().end());
@@ -166,7 +184,7 @@ class Running final : public Backend {
   bool is_stateful_;
   std::vector<bool> is_input_named_;
   std::vector<bool> is_output_named_;
-  Owned<Core> core_ = make(api().core_free, api().core_create);
+  std::shared_ptr<Core> core_ = new_core();
   Owned<Compiled> compiled_{nullptr, api().compiled_model_free};
   Owned<Request> request_{nullptr, api().infer_request_free};
   std::map<std::size_t, Input> inputs_;
