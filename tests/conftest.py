@@ -18,8 +18,8 @@ def pytest_addoption(parser):
 
 
 def pytest_itemcollected(item):
-    # A test of every format needs Paddle for that format alone, which is in the test's name.
-    if "pdparams" in item.name or "paddle" in item.name:
+    # A test of many inputs needs another environment only for those that show in its name.
+    if any(word in item.name for word in ("paddle", "pdparams", "sd-onnx")):
         item.add_marker(environments.MARK)
 
 

@@ -10,6 +10,7 @@ from weightcast.options import PathLike, Reading, Report
 
 class Writing(Reading, LoraFacts, total=False):
     dialect: str | None
+    target: str | None
     base: Source | None
     type: str | None
     allow_unmatched: bool

@@ -208,6 +208,15 @@ std::string_view suffix_of(Piece piece) {
   return std::ranges::find(suffixes, piece, &Suffix::piece)->text;
 }
 
+std::optional<std::uint64_t> interleaved_head_size(std::string_view name) {
+  // DiffSynth trains on MiniMax H3 as its maker stores it. Other trainers stack the rows first, and
+  // diffusers tells the two apart by this name for the adapter.
+  static const Pattern diffsynth_h3(
+      R"(^(diffusion_model\.)?(token_refiner\.)?blocks\.\d+\.attn\.qkv_proj\.lora_B\.default\.weight$)");
+  constexpr std::uint64_t head_size = 128;
+  return diffsynth_h3.found_in(name) ? std::optional(head_size) : std::nullopt;
+}
+
 bool is_named_as_in_a_denoiser(std::string_view key) {
   static const Pattern names(
       R"((^|\.)((double|single|joint|down|up|input|output|(single_)?transformer)_blocks)"

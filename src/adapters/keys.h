@@ -68,6 +68,10 @@ std::optional<Key> parse_key(std::string_view name);
 /// The suffix that kohya and ComfyUI give the piece.
 std::string_view suffix_of(Piece piece);
 
+/// The size of a head, if the key is that of a second factor whose rows have q, k and v interleaved
+/// head by head.
+std::optional<std::uint64_t> interleaved_head_size(std::string_view name);
+
 struct ModuleName {
   std::string_view dialect;
   /// What stands before the fields of this component's config in diffusers' metadata.

@@ -48,7 +48,7 @@ bool is_named_as_in_diffusers(const std::string& name) {
 
 /// Parts of pipelines that are neither their denoiser nor a text encoder, and have adapters too.
 bool is_for_side_component(const Patch& patch) {
-  static const Pattern component(R"(^(connectors|text_conditioner|transformer_ref|vae)\.)");
+  static const Pattern component(R"(^(connectors|transformer_ref|vae)\.)");
   return component.found_in(patch.module);
 }
 
@@ -90,8 +90,9 @@ std::vector<const Patch*> pointers_to(std::span<const Patch> patches) {
 
 }  // namespace
 
-Namer::Namer(std::span<const Adapter> adapters, const Model* base, const Context& context)
-    : base_(base), context_(context) {
+Namer::Namer(std::span<const Adapter> adapters, const Model* base, const Context& context,
+             const Namer* earlier)
+    : base_(base), earlier_(earlier), context_(context) {
   if (base != nullptr) {
     locator_ = std::make_unique<Locator>(*base, context);
     naming_of_base_ = naming_of_unknown(*base);
@@ -134,8 +135,10 @@ void Namer::learn_families(std::span<const Patch* const> patches) {
       if (family.names.is_null() && rules_out(family, own)) known->second.map = nullptr;
       continue;
     }
-    const Family* family =
-        family_of(own, is_text(owner) ? Purpose::text : Purpose::denoiser, context_);
+    const Family* family = earlier_ != nullptr ? earlier_->family(owner) : nullptr;
+    if (family == nullptr) {
+      family = family_of(own, is_text(owner) ? Purpose::text : Purpose::denoiser, context_);
+    }
     // Only SDXL has both a UNet and a second text encoder.
     if (family != nullptr && family->name == "sd1" && groups.contains(Owner::clip_g)) {
       family = find_family("sdxl", context_);

@@ -16,11 +16,15 @@ namespace weightcast::adapters {
 
 class Namer {
  public:
-  /// `base` may be null. Without it, the adapters' own names and widths tell their families.
-  Namer(std::span<const Adapter> adapters, const Model* base, const Context& context);
+  /// `base` may be null. Without it, the adapters' own names and widths tell their families,
+  /// unless `earlier` has found them in the adapter that these were translated from.
+  Namer(std::span<const Adapter> adapters, const Model* base, const Context& context,
+        const Namer* earlier = nullptr);
   Namer(const Namer&) = delete;
   Namer& operator=(const Namer&) = delete;
   ~Namer();
+
+  bool has_base() const { return base_ != nullptr; }
 
   /// Whether any settled patch is for that owner.
   bool has(Owner owner) const { return owners_.contains(owner); }
@@ -62,6 +66,7 @@ class Namer {
   std::optional<std::uint64_t> rows_in_base(Owner owner, const std::string& tensor) const;
 
   const Model* base_;
+  const Namer* earlier_;
   std::unique_ptr<Locator> locator_;
   std::vector<std::unique_ptr<NameMap>> usual_maps_;
   std::map<Owner, Known> known_;

@@ -15,6 +15,8 @@
 #include "adapters/usable.h"
 #include "core/fail.h"
 #include "core/text/text.h"
+#include "families/layouts/qkv_order.h"
+#include "families/layouts/translate.h"
 #include "formats/table.h"
 #include "transforms/amended.h"
 #include "transforms/rows.h"
@@ -94,7 +96,13 @@ class Reader {
     has_alphas_ |= key->piece == Piece::alpha;
     const auto [module, is_new] = modules_.try_emplace(std::string(key->stem));
     if (is_new) order_.push_back(module->first);
-    located(tensor_label(entry.name), [&] { module->second.add(key->piece, entry.tensor); });
+    located(tensor_label(entry.name), [&] { module->second.add(key->piece, stacked(entry)); });
+  }
+
+  Tensor stacked(const NamedTensor& entry) const {
+    const std::optional<std::uint64_t> head_size = interleaved_head_size(entry.name);
+    if (!head_size || text_at(model_.metadata, qkv_order_key) == "stacked") return entry.tensor;
+    return reordered_qkv(entry.tensor, *head_size, false);
   }
 
   /// An unknown tensor in a known module may change what the factors mean, so it is refused.

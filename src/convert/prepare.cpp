@@ -7,7 +7,6 @@
 #include "convert/arrange.h"
 #include "core/fail.h"
 #include "core/text/text.h"
-#include "families/layouts/qkv_order.h"
 #include "families/parts.h"
 #include "families/targets/check.h"
 #include "transforms/edit.h"
@@ -97,12 +96,8 @@ Preparation::Preparation(const Model& model, const ConvertOptions& options, cons
 }
 
 void Preparation::merge_loras(const ConvertOptions& options) {
-  // LoRAs are read with q, k and v stacked.
-  const std::vector<Part> parts = find_parts(current(), context_);
-  const std::optional<Model> stacked = with_qkv_stacked(current(), parts, so_far_.notes);
-  Merged merged =
-      merge(stacked ? *stacked : current(), options.loras, options.allow_unmatched, context_);
-  edited_ = stacked ? with_qkv_interleaved(merged.model, parts) : std::move(merged.model);
+  Merged merged = merge(current(), options.loras, options.allow_unmatched, context_);
+  edited_ = std::move(merged.model);
   so_far_.merges = std::move(merged.reports);
   for (const MergeReport& report : so_far_.merges) {
     so_far_.notes.add_all(report.notes, lora_label(report));

@@ -76,7 +76,6 @@ class Rewrite {
       : output_(std::move(output)),
         dialect_(find_dialect(output_.dialect)),
         namer_(adapters, base, context),
-        has_base_(base != nullptr),
         options_(options),
         context_(context),
         peft_config_(adapters.front().peft_config) {
@@ -178,7 +177,7 @@ class Rewrite {
   void require_loaded(const Model& model) const {
     const Container container = output_.path.has_filename() ? Container::file : Container::folder;
     const Uptake uptake =
-        uptake_by(find_target(options_.target), model, container, context_, has_base_);
+        uptake_by(find_target(options_.target), model, container, context_, &namer_);
     if (uptake.obstacles.empty()) return;
     fail<UsageError>("only {} of its {} would load as {}:\n  {}", uptake.loaded_modules,
                      counted(uptake.modules, "module"), dialect_.name,
@@ -207,7 +206,6 @@ class Rewrite {
   LoraOutput output_;
   const Dialect& dialect_;
   Namer namer_;
-  bool has_base_;
   const LoraOptions& options_;
   const Context& context_;
   Json peft_config_;

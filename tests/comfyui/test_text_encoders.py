@@ -1,6 +1,5 @@
 """ComfyUI's own code runs the text encoders that we write, and agrees with transformers."""
 
-
 import pytest
 import torch
 import transformers
@@ -23,7 +22,7 @@ IDS = torch.arange(3, 15)[None]
 
 def tensors_of(path):
     if path.endswith(".gguf"):
-        return gguf_nodes().loader.gguf_clip_loader(path), gguf_nodes().ops.GGMLOps
+        return gguf_nodes().loader.gguf_clip_loader(f"./{path}"), gguf_nodes().ops.GGMLOps
     return comfy().utils.load_torch_file(path), comfy().ops.manual_cast
 
 
@@ -57,8 +56,7 @@ def test_an_encoder_gives_transformers_hidden_states(name, file):
     with torch.no_grad():
         expected = model(input_ids=IDS, output_hidden_states=True).hidden_states[-1]
         actual = encode(name, model.config.get_text_config(), tensors, operations)
-    print(name, file, relative_error(actual, expected))
-    assert relative_error(actual, expected) < 1e-3
+    assert relative_error(actual, expected) < 1e-5
 
 
 def test_mistrals_tokenizer_gives_transformers_tokens():

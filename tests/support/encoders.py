@@ -43,6 +43,9 @@ SECTIONS = {
     "rope_parameters": {"rope_type": "default", "rope_theta": 1e6, "mrope_section": [4, 6, 6]}
 }
 
+# ComfyUI scales attention by the size of a head, and caps no logits.
+GEMMA = TEXT | {"query_pre_attn_scalar": 32, "attn_logit_softcapping": None}
+
 MODELS = {
     "qwen2.5-vl": (
         "Qwen2_5_VLForConditionalGeneration",
@@ -55,12 +58,12 @@ MODELS = {
             "vision_config": QWEN_TOWER | {"deepstack_visual_indexes": [0]},
         },
     ),
-    "gemma2": ("Gemma2Model", TEXT),
-    "gemma3-text": ("Gemma3ForCausalLM", TEXT),
+    "gemma2": ("Gemma2Model", GEMMA),
+    "gemma3-text": ("Gemma3ForCausalLM", GEMMA),
     "gemma3": (
         "Gemma3ForConditionalGeneration",
         {
-            "text_config": TEXT,
+            "text_config": GEMMA,
             "vision_config": TOWER | {"vision_use_head": False},
             "mm_tokens_per_image": 4,
         },

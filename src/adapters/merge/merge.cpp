@@ -11,6 +11,7 @@
 #include "adapters/usable.h"
 #include "core/fail.h"
 #include "core/text/text.h"
+#include "families/layouts/qkv_order.h"
 
 namespace weightcast {
 namespace adapters {
@@ -159,10 +160,15 @@ Merged merge(const Model& model, std::span<const Lora> loras, bool allow_unmatch
   if (adapters::is_cut_into_graphs(model)) {
     return adapters::merge_into_each_graph(model, loras, allow_unmatched, context);
   }
-  adapters::Merger merger(model, allow_unmatched, context);
+  // Adapters are read with q, k and v stacked.
+  const std::vector<Part> parts = find_parts(model, context);
+  Notes on_the_order;
+  const std::optional<Model> stacked = with_qkv_stacked(model, parts, on_the_order);
+  adapters::Merger merger(stacked ? *stacked : model, allow_unmatched, context);
   std::vector<MergeReport> reports;
-  for (const Lora& lora : loras) reports.push_back(merger.add(lora));
-  return {merger.model(), std::move(reports)};
+  for (const Lora& lora : loras) reports.emplace_back(merger.add(lora)).notes.add_all(on_the_order);
+  return {stacked ? with_qkv_interleaved(merger.model(), parts) : merger.model(),
+          std::move(reports)};
 }
 
 }  // namespace weightcast

@@ -35,8 +35,12 @@ RegionIndex::RegionIndex(Region region, const Model& base, const std::vector<std
   const Part* part = region_.part;
   std::map<std::string, std::string> stored;
   for (const std::string& full : names) {
-    std::string name =
-        part != nullptr ? name_in(*part, base, full) : full.substr(region_.prefix.size());
+    std::string name = full;
+    if (!full.starts_with(region_.prefix)) {
+      std::ranges::replace(name, '/', '.');
+    } else {
+      name = part != nullptr ? name_in(*part, base, full) : full.substr(region_.prefix.size());
+    }
     add({&region_,
          name,
          part != nullptr ? part->side() : Side::huggingface,
@@ -185,7 +189,10 @@ std::vector<std::unique_ptr<RegionIndex>> index_regions(const Model& base,
   std::map<const Part*, std::vector<std::string>> by_part;
   for (const NamedTensor& entry : base.tensors()) {
     all.push_back(entry.name);
-    by_part[weightcast::owner_of(entry.name, parts)].push_back(entry.name);
+    // Adapters count an inner model as part of its denoiser, under its component's name.
+    const Part* part = weightcast::owner_of(entry.name, parts);
+    const bool is_inner = part != nullptr && part->slot != nullptr && part->slot->is_inner;
+    by_part[is_inner ? &parts.front() : part].push_back(entry.name);
   }
   for (const Part& part : parts) add({part.component, part.prefix, &part}, by_part[&part], false);
   const std::vector<std::string>& strays = by_part[nullptr];

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "adapters/keys.h"
-#include "adapters/naming.h"
 #include "adapters/patterns.h"
 #include "core/fail.h"
 #include "core/text/text.h"
@@ -127,9 +126,9 @@ constexpr std::string_view in_no_table =
     "is not known to find these modules, as they are in no table of weightcast's";
 
 Misreadings misreadings(const AdapterReader& reader, const Model& model, Adapter adapter,
-                        const Context& context) {
+                        const Namer* writer, const Context& context) {
   Misreadings faults;
-  Namer namer({&adapter, 1}, nullptr, context);
+  Namer namer({&adapter, 1}, nullptr, context, writer);
   namer.settle(adapter.patches, adapter.unknown);
   for (const Skipped& skipped : adapter.unknown) faults[in_no_table].insert(skipped.module);
   std::map<Owner, ModuleNamings> namings;
@@ -151,6 +150,9 @@ Misreadings misreadings(const AdapterReader& reader, const Model& model, Adapter
   }
   for (const NamedTensor& entry : model.tensors()) {
     const std::optional<Key> key = parse_key(entry.name);
+    if (key && !reader.has_peft && interleaved_head_size(entry.name)) {
+      faults["would take interleaved q, k and v for stacked ones"].emplace(key->stem);
+    }
     if (key && std::ranges::count(reader.ignored_pieces, key->piece) > 0) {
       faults["does not apply every kind of tensor that these modules have"].emplace(key->stem);
     }
@@ -161,7 +163,7 @@ Misreadings misreadings(const AdapterReader& reader, const Model& model, Adapter
 }  // namespace
 
 Uptake uptake_by(const Target& target, const Model& adapter, Container container,
-                 const Context& context, bool has_base_vouched) {
+                 const Context& context, const Namer* writer) {
   const AdapterReader* reader = reader_of(target);
   const bool is_embedding = !looks_like_adapter(adapter);
   if (reader == nullptr || (is_embedding && !reader->reads_embeddings)) {
@@ -177,8 +179,9 @@ Uptake uptake_by(const Target& target, const Model& adapter, Container container
   if ((is_peft_folder && reader->has_peft) || prefix_showing(adapter, reader->special_cases)) {
     return uptake;
   }
-  Misreadings faults = misreadings(*reader, adapter, read, context);
-  if (has_base_vouched) faults.erase(in_no_table);
+  Misreadings faults = misreadings(*reader, adapter, read, writer, context);
+  // A base has shown that the program has those modules.
+  if (writer != nullptr && writer->has_base()) faults.erase(in_no_table);
   for (const auto& [fault, names] : faults) {
     uptake.obstacles.push_back(fmt::format("{} {}: {}", target.title, fault,
                                            quote_some(std::vector(names.begin(), names.end()))));

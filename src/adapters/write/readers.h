@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "adapters/naming.h"
 #include "families/targets/target.h"
 
 namespace weightcast::adapters {
@@ -22,9 +23,9 @@ struct Uptake {
   std::size_t loaded_modules = 0;
 };
 
-/// If `has_base_vouched`, a base has shown that the program has the modules which no table has.
+/// `writer` is the namer by which the adapter was just translated, whose findings still hold.
 Uptake uptake_by(const Target& target, const Model& adapter, Container container,
-                 const Context& context, bool has_base_vouched = false);
+                 const Context& context, const Namer* writer = nullptr);
 
 /// The dialects that the program reads, the best one first. Throws `UsageError` if it reads none.
 std::span<const std::string_view> dialects_of(const Target& target);

@@ -113,6 +113,17 @@ class Writer {
     }
   }
 
+  /// The name of such a patch's module starts with the component that diffusers has it in.
+  bool is_for_inner_model(const Patch& patch) const {
+    const Family* family = namer_.family(patch.owner);
+    const Slot* slot =
+        family != nullptr ? family->slot(patch.module.substr(0, patch.module.find('.'))) : nullptr;
+    if (slot == nullptr || !slot->is_inner) return false;
+    if (dialect_.scales == Dialect::Scales::in_factors) return true;
+    fail<UnsupportedError>("it also changes the {}, which is a model apart; write diffusers",
+                           slot->component);
+  }
+
   std::string peft_prefix(Owner owner) const {
     const std::string component = component_of(owner);
     if (dialect_.scales == Dialect::Scales::in_config) {
@@ -126,7 +137,8 @@ class Writer {
   }
 
   void add_as_peft(const Patch& patch, const Scales& scales) {
-    const std::string stem = peft_prefix(patch.owner) + patch.module;
+    const std::string stem =
+        (is_for_inner_model(patch) ? "" : peft_prefix(patch.owner)) + patch.module;
     const auto put = [&](std::string_view suffix, const Tensor& tensor) {
       model_.add(stem + std::string(suffix), own(tensor));
     };

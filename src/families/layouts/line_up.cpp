@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "core/text/text.h"
+#include "families/layouts/qkv_order.h"
 #include "families/layouts/shapes.h"
 #include "families/layouts/translate.h"
 #include "families/parts.h"
@@ -127,7 +128,10 @@ class Aligner {
 
 std::pair<Model, Model> line_up(const Model& a, const Model& b, Notes& notes,
                                 const Context& context) {
-  return Aligner(a, b, context).run(notes);
+  const auto stacked = [&](const Model& model) {
+    return with_qkv_stacked(model, find_parts(model, context), notes).value_or(model);
+  };
+  return Aligner(stacked(a), stacked(b), context).run(notes);
 }
 
 }  // namespace weightcast
