@@ -14,7 +14,8 @@ WERROR = -DWEIGHTCAST_WERROR=$(if $(CI),ON,OFF)
 EVERY_PART = -DWEIGHTCAST_TESTS=ON -DWEIGHTCAST_BENCHMARKS=ON -DWEIGHTCAST_PYTHON=ON \
              -DPython_EXECUTABLE="$(CACHE)/python/$(1)/bin/python"
 
-.PHONY: build install wheel demo test test-all test-unit test-samples test-released test-ggml test-sanitized test-races \
+.PHONY: build install wheel demo test test-all test-unit test-samples test-listings test-released \
+        test-ggml test-sanitized test-races \
         test-slow fuzz lint typecheck format lock clean \
         bench bench-quality bench-hub bench-lora bench-native bench-run bench-python bench-generate bench-refusals \
         build-all build-sanitized test-environment other-environments lint-environment llama-cpp
@@ -45,6 +46,10 @@ test-unit:
 SAMPLES ?= ../shared/samples
 test-samples: build other-environments
 	$(PYTEST) tests/samples --samples="$(SAMPLES)"
+
+LISTINGS ?= ../shared/listings
+test-listings: build test-environment
+	$(PYTEST) tests/listings --listings="$(LISTINGS)"
 
 RELEASED ?= ../shared/released
 test-released: build-all
