@@ -44,8 +44,9 @@ def test_the_gguf_loads_and_runs(twin):
 def test_a_lora_on_every_layer_keeps_its_effect(twin, dialect, caplog):
     factors, merged = random_lora(twin.specimen)
     source = save_lora(factors, "diffusers.safetensors")
-    run("lora", "convert", source, "lora.safetensors", "--dialect", dialect)
     file = for_comfyui(twin.specimen.model, "model.safetensors")
+    base = ["--base", file] if twin.lora_needs_base else []
+    run("lora", "convert", source, "lora.safetensors", "--dialect", dialect, *base)
     before = twin.specimen.output()
     effect = twin.specimen.output(merged) - before
     assert_within(1e-3, twin.output(file, "lora.safetensors") - before, effect)

@@ -12,6 +12,8 @@ import sys
 from pathlib import Path
 from unittest.mock import MagicMock, patch
 
+import gguf
+
 # ComfyUI imports these for media, samplers and GPU memory, which no model's loading needs.
 UNUSED_PACKAGES = ("av", "comfy_aimdo", "torchaudio", "torchsde", "torchvision")
 
@@ -76,7 +78,16 @@ def load_denoiser(path):
     if Path(path).suffix != ".gguf":
         return comfy().sd.load_diffusion_model(str(path))
     nodes = gguf_nodes().nodes
-    with patch.object(nodes.folder_paths, "get_full_path", lambda _, name: name):
+    # Only the newer versions of the node hand the file's text metadata on to ComfyUI.
+    fields = gguf.GGUFReader(path).fields.items()
+    texts = {
+        key: each.contents() for key, each in fields if each.types == [gguf.GGUFValueType.STRING]
+    }
+    load = functools.partial(comfy().sd.load_diffusion_model_state_dict, metadata=texts)
+    with (
+        patch.object(nodes.folder_paths, "get_full_path", lambda _, name: name),
+        patch.object(comfy().sd, "load_diffusion_model_state_dict", load),
+    ):
         return nodes.UnetLoaderGGUF().load_unet(str(path))[0]
 
 

@@ -20,6 +20,8 @@ class Twin:
     config: dict = dataclasses.field(default_factory=dict)
     # ComfyUI writes some sizes of the published models in when it detects one. These replace them.
     sizes: dict = dataclasses.field(default_factory=dict)
+    # Whether a LoRA in diffusers' names shows its family only at the published width.
+    lora_needs_base: bool = False
 
     @functools.cached_property
     def specimen(self):

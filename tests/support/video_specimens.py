@@ -28,6 +28,11 @@ def text(width=TEXT_WIDTH, seed=1):
     return randn(1, WORDS, width, seed=seed)
 
 
+def wan_text():
+    """diffusers finds the image's tokens by this length."""
+    return randn(1, 512, 4096, seed=1)
+
+
 def picture(width):
     return randn(1, 257, width, seed=2)
 
@@ -78,7 +83,10 @@ def run_ltx_2(model):
     texts = ltx_texts([TEXT_WIDTH] * 2 if config.use_prompt_embeddings else widths)
     size = {"num_frames": FRAMES, "height": SIDE, "width": SIDE, "audio_num_frames": 2, "fps": 25}
     inputs = ltx_tokens(latents(32)), sound(128), *texts, TIME
-    return joined(*model(*inputs, sigma=TIME, **size, return_dict=False))
+    first_frame = (torch.arange(FRAMES * SIDE * SIDE) < SIDE * SIDE)[None, :, None]
+    return joined(
+        *model(*inputs, sigma=TIME, video_keyframes_mask=first_frame, **size, return_dict=False)
+    )
 
 
 def run_cosmos(model):
@@ -103,7 +111,7 @@ def run_hunyuan_video_15(model):
 
 def run_wan(model):
     image = picture(1280) if model.config.image_dim else None
-    return model(latents(model.config.in_channels), TIME, text(4096), image)[0]
+    return model(latents(model.config.in_channels), TIME, wan_text(), image)[0]
 
 
 def run_vace(model):
@@ -113,7 +121,7 @@ def run_vace(model):
 def run_animate(model):
     side = model.config.motion_encoder_size
     pose, face = latents(16, 1, seed=5), faces()[..., :side, :side]
-    return model(latents(36), TIME, text(4096), picture(1280), pose, face)[0]
+    return model(latents(36), TIME, wan_text(), picture(1280), pose, face)[0]
 
 
 def run_animate_2(model):

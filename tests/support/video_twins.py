@@ -1,10 +1,14 @@
 """The video models that ComfyUI has, and the inputs that match those of their specimens."""
 
+import contextlib
+from unittest.mock import patch
+
 import torch
 
+from support import comfyui
 from support import video_specimens as video
 from support.comfyui_twin import Twin
-from support.video_specimens import DENOISERS, MASK, TIME, joined, latents, picture, sound, text
+from support.video_specimens import DENOISERS, TIME, joined, latents, picture, sound, text
 
 
 def run_h3(model):
@@ -19,16 +23,36 @@ def run_ltx_video(model):
     return video.ltx_tokens(model(latents(32), TIME / 1000, text(), None))
 
 
+@contextlib.contextmanager
+def with_streams_in_step(model):
+    """ComfyUI lets the sound attend to the video after the video has attended to the sound. In
+    diffusers both see the earlier state, so the norm that follows gets the previous one's input."""
+    kernels = comfyui.comfy().quant_ops.ck
+    norm, inputs = kernels.rms_adaln, []
+
+    def delayed(states, *modulation):
+        is_after_sound = bool(inputs) and inputs[-1] is None
+        inputs.append(inputs[-2] if is_after_sound else states.clone())
+        return norm(inputs[-1], *modulation)
+
+    for block in model.transformer_blocks:
+        block.audio_to_video_attn.register_forward_hook(lambda *_: inputs.append(None))
+    with patch.object(kernels, "rms_adaln", delayed):
+        yield
+
+
 def run_ltx_2(model):
     widths = [128, 64] if model.caption_proj_before_connector else [video.TEXT_WIDTH] * 2
     mel = sound(128).unflatten(2, (8, 16)).transpose(1, 2)
-    frames, audio = model([latents(32), mel], TIME / 1000, torch.cat(video.ltx_texts(widths), 2))
+    with with_streams_in_step(model):
+        frames, audio = model(
+            [latents(32), mel], TIME / 1000, torch.cat(video.ltx_texts(widths), 2)
+        )
     return joined(video.ltx_tokens(frames), audio.transpose(1, 2))
 
 
 def run_cosmos(model):
-    mask = torch.zeros(1, 1, video.SIDE, video.SIDE)
-    return model(latents(model.in_channels), TIME / 1000, text(1024), padding_mask=mask)
+    return model(latents(model.in_channels), TIME / 1000, text(1024))
 
 
 def run_hunyuan_video(model):
@@ -37,12 +61,12 @@ def run_hunyuan_video(model):
 
 def run_hunyuan_video_15(model):
     sigmas = {"sigmas": TIME / 1000, "sample_sigmas": torch.tensor([0.25, 0.1])}
-    conditions = {"txt_byt5": text(1472), "clip_fea": picture(1152), "attention_mask": MASK.long()}
+    conditions = {"txt_byt5": text(1472), "clip_fea": picture(1152)}
     return model(latents(65), TIME, text(), **conditions, transformer_options=sigmas)
 
 
 def run_wan(model, **conditions):
-    return model(latents(36), TIME, text(4096), picture(1280), **conditions)
+    return model(latents(36), TIME, video.wan_text(), picture(1280), **conditions)
 
 
 def run_vace(model):
@@ -84,7 +108,7 @@ TWINS = twins(
         (name, "LTXAV", run_ltx_2, {}, {"connector_num_layers": 0})
         for name in ("ltx-2", "ltx-2.3", "ltx-2.5")
     ],
-    ("cosmos-1", "CosmosT2V", run_cosmos, {}, COSMOS_1),
+    ("cosmos-1", "CosmosT2V", run_cosmos, {}, COSMOS_1, True),
     ("cosmos", "CosmosT2IPredict2", run_cosmos, {}, COSMOS),
     ("cosmos video", "CosmosI2VPredict2", run_cosmos, {}, COSMOS_VIDEO),
     ("hunyuan-video", "HunyuanVideo", run_hunyuan_video),
