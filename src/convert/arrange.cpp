@@ -133,6 +133,11 @@ class Arranger {
           "original, or pick one with --component",
           path_label(model_.origin.path));
     }
+    if (wants_hub && is_pipeline && main().family->purpose == Purpose::denoiser &&
+        side_for(layout, *main().family) == opposite(main().side())) {
+      fail<UsageError>("the pipeline's {0} has its original names; rename it with --component {0}",
+                       printable(main().component));
+    }
     if (wants_hub) return is_pipeline ? model_ : as_pipeline(rewriter);
     const auto is_in_place = [](const Part& part) {
       return part.slot == nullptr || part.side() == part.slot->side_in_file;

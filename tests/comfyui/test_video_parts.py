@@ -86,7 +86,7 @@ VAES = {
     "ltx-2.3": (LTX_2_3, 128),
     "ltx-2": (LTX_2_3, 128),
     "hunyuan-video": ({"block_out_channels": (128, 256, 512, 512), "layers_per_block": 2}, 16),
-    "cosmos": ({key: None for key in video.COSMOS_VAE}, 16),
+    "cosmos": (dict.fromkeys(video.COSMOS_VAE), 16),
 }
 
 

@@ -52,6 +52,17 @@ def test_the_makers_folder_is_read_as_interleaved(stacked):
     assert_same(load("again.safetensors"), stacked)
 
 
+def test_the_makers_pipeline_is_renamed_one_component_at_a_time(stacked):
+    Path("pipeline").mkdir()
+    maker = in_folder(interleaved(stacked), _class_name="MiniMaxH3DiTModel")
+    Path(maker).rename("pipeline/transformer")
+    Path("pipeline/model_index.json").write_text('{"transformer": ["diffusers", "Maker"]}')
+    job = "pipeline", "back/", "--layout", "diffusers"
+    assert "--component transformer" in refused("convert", *job)
+    convert(*job, "--component", "transformer")
+    assert_same(load(f"back/{WEIGHTS}"), weights_of(H3.model))
+
+
 def test_a_folder_that_states_no_order_needs_the_option(stacked):
     folder = in_folder(interleaved(stacked))
     assert "--qkv interleaved" in refused("convert", folder, "out.safetensors", "--for", "comfyui")
