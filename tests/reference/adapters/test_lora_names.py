@@ -192,8 +192,6 @@ FLUX_1_OR_2 = {
 @pytest.mark.parametrize(
     ("modules", "dialect", "reason"),
     [
-        (ANIMA, "comfyui", "--base"),
-        (ANIMA, "kohya", "--base"),
         (ATTENTION_ONLY, "kohya", "--base"),
         ({"base_model.model.layers.0.attn.to_k": (768, 2304)}, "comfyui", "--base"),
         ({"diffusion_model.blocks.0.mlp.fc1": (8, 8)}, "diffusers", "--base"),
@@ -250,12 +248,13 @@ def test_a_base_of_no_known_family_vouches_only_for_the_program_that_loads_it():
     assert "not known" in refused(*converting(dotted, "comfyui", "--base", in_diffusers))
 
 
-def test_extracting_from_diffusers_names_without_a_table_writes_only_for_diffusers():
+def test_extracting_from_diffusers_names_writes_each_dialect_in_its_own_naming():
     model = models.randomised(diffusers.CosmosTransformer3DModel(**NARROW, text_embed_dim=64))
     tuned = merged_by_peft(with_peft(model, peft.LoraConfig(r=2, target_modules=["to_q"])))
     files = [save(weights_of(model), "base.pt"), save(tuned, "tuned.pt"), "out.safetensors"]
-    assert "this layer of Cosmos" in refused("lora", "extract", *files)
-    run("lora", "extract", *files, "--dialect", "diffusers")
+    run("lora", "extract", *files)
+    assert "lora_unet_blocks_block0_blocks_0_block_attn_to_q_0.alpha" in load("out.safetensors")
+    run("lora", "extract", *files, "--dialect", "diffusers", "--force")
     assert_same_change(fused(model, load("out.safetensors")), tuned, weights_of(model), 1e-3)
 
 
