@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "core/job/first_pass.h"
 #include "core/sizes.h"
 
 namespace weightcast::hub {
@@ -12,6 +13,7 @@ namespace {
 constexpr std::uint64_t block_bytes = std::uint64_t{8} << 20;
 constexpr std::size_t most_blocks = 14;
 constexpr std::uint64_t most_ahead = 6;
+constexpr std::size_t most_aside = 128;
 
 std::uint64_t blocks_in(const Fetcher& file) {
   return round_up(file.file().size, block_bytes) / block_bytes;
@@ -43,25 +45,59 @@ std::list<Stream::Block>::iterator Stream::find(const Fetcher& file, std::uint64
       blocks_, [&](const Block& block) { return block.file == &file && block.index == index; });
 }
 
+/// Without room on a disk, the block is simply fetched again.
+void Stream::set_aside(const Block& block) try {
+  const std::pair key(block.file, block.index);
+  const Contents& contents = block.contents.get();
+  const std::scoped_lock lock(aside_mutex_);
+  if (!contents.failure.empty() || std::ranges::count(aside_blocks_, key) > 0) return;
+  if (!aside_) {
+    const std::filesystem::path folder = std::filesystem::temp_directory_path();
+    aside_.emplace(folder, folder / "(a temporary file)", 0);
+    aside_blocks_.resize(most_aside);
+  }
+  const std::size_t place = next_aside_++ % most_aside;
+  aside_blocks_[place] = {};
+  aside_->write(place * block_bytes, std::as_bytes(std::span(contents.bytes)));
+  aside_blocks_[place] = key;
+} catch (const std::exception&) {
+  return;
+}
+
+std::optional<std::string> Stream::take_back(const Fetcher& file, std::uint64_t index) {
+  const std::scoped_lock lock(aside_mutex_);
+  const auto found = std::ranges::find(aside_blocks_, std::pair(&file, index));
+  if (!aside_ || found == aside_blocks_.end()) return std::nullopt;
+  std::string bytes(std::min(block_bytes, file.file().size - index * block_bytes), '\0');
+  aside_->read(static_cast<std::uint64_t>(found - aside_blocks_.begin()) * block_bytes,
+               std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
 Stream::Future Stream::touch(const Fetcher& file, std::uint64_t index) {
   if (const auto found = find(file, index); found != blocks_.end()) {
     blocks_.splice(blocks_.end(), blocks_, found);
+    found->will_be_read_again = is_in_first_pass();
     return found->contents;
   }
   // Dropping a block that is still on its way would wait for it.
   for (auto old = blocks_.begin(); blocks_.size() >= most_blocks && old != blocks_.end();) {
-    old = is_ready(old->contents) ? blocks_.erase(old) : std::next(old);
+    const bool can_go = is_ready(old->contents);
+    if (can_go && old->will_be_read_again) set_aside(*old);
+    old = can_go ? blocks_.erase(old) : std::next(old);
   }
-  const auto fetch = [this, &file, first = index * block_bytes]() -> Contents {
+  const auto fetch = [this, &file, index, first = index * block_bytes]() -> Contents {
     try {
+      if (std::optional<std::string> bytes = take_back(file, index)) return {std::move(*bytes)};
       return {
           file.read({first, std::min(block_bytes, file.file().size - first)}, relay_.context())};
     } catch (const Error& error) {
       return {"", error.what()};
     }
   };
-  blocks_.push_back(
-      {&file, index, std::async(std::launch::async | std::launch::deferred, fetch).share()});
+  blocks_.push_back({&file, index,
+                     std::async(std::launch::async | std::launch::deferred, fetch).share(),
+                     is_in_first_pass()});
   return blocks_.back().contents;
 }
 

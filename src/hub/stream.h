@@ -10,15 +10,18 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "hub/fetcher.h"
+#include "io/output/staged_file.h"
 #include "io/relay.h"
 
 namespace weightcast::hub {
 
 /// Keeps a fixed number of blocks in memory, and fetches ahead of readers who go in order. A file
 /// that is read from its first block to its last is checked against its hash before the last is
-/// handed out.
+/// handed out. Blocks that a first pass has read, and that no longer fit, wait in a temporary file.
 class Stream {
  public:
   Stream() = default;
@@ -42,6 +45,7 @@ class Stream {
     const Fetcher* file;
     std::uint64_t index;
     Future contents;
+    bool will_be_read_again = false;
   };
 
   struct Check {
@@ -51,12 +55,19 @@ class Stream {
   };
 
   std::list<Block>::iterator find(const Fetcher& file, std::uint64_t index);
+  void set_aside(const Block& block);
+  std::optional<std::string> take_back(const Fetcher& file, std::uint64_t index);
   Future touch(const Fetcher& file, std::uint64_t index);
   Future request(const Fetcher& file, std::uint64_t index);
   const std::string& await(const Future& block, const Context& context);
   void check_through(const Fetcher& file, std::uint64_t index, const Context& context);
 
   io::Relay relay_;
+  std::mutex aside_mutex_;
+  /// A ring of blocks, made on first use, and which block each of its places holds.
+  std::optional<io::StagedFile> aside_;
+  std::vector<std::pair<const Fetcher*, std::uint64_t>> aside_blocks_;
+  std::size_t next_aside_ = 0;
   std::mutex blocks_mutex_;
   std::list<Block> blocks_;  ///< The most recently used goes last.
   std::mutex checks_mutex_;

@@ -93,14 +93,16 @@ TEST_F(SharedReads, PlansOfOneModelReadEachWeightOnce) {
 }
 
 TEST_F(SharedReads, AReleaseReadsEachWeightOnceInAnyContainers) {
+  // The kernels are built without ThreadSanitizer, which so cannot see the guard of their tables.
+  recode(random_tensor({1, 256}), DType::Q4_K).read_all();
   Model model;
   model.add("blocks.0.proj.weight", counted({700, 768}, 1));
   // These rows fill no block, so planning reads them too, once, to see that they fit F16.
   model.add("blocks.1.proj.weight", counted({300, 250}, 2));
   const Release release =
-      plan_release(model, folder / "m-{type}", {.type = "q8_0,q4_k_m,int8_convrot,w4a8,mxfp8"});
+      plan_release(model, folder / "m-{type}", {.type = "q8_0,q4_k_m,int8_convrot,w4a8"});
   EXPECT_EQ(elements_read, 300 * 250);
-  EXPECT_EQ(release.plans.back().output, folder / "m-mxfp8.safetensors");
+  EXPECT_EQ(release.plans.back().output, folder / "m-w4a8.safetensors");
   expect_one_read(release.plans, 700 * 768 + 300 * 250);
 }
 

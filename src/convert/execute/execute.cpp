@@ -13,6 +13,7 @@
 #include "convert/execute/survival.h"
 #include "core/byte_order.h"
 #include "core/place.h"
+#include "hub/address.h"
 #include "io/chunk_pass.h"
 #include "io/inputs.h"
 #include "io/relay.h"
@@ -239,12 +240,13 @@ std::vector<Summary> execute(std::span<const Plan> plans, const Context& context
       summaries[i].survived = survivals[i].judge(doubted_loss, context);
     }
   };
-  // One plan is judged first, so that it fails early. Several are sampled as they are written, and
-  // again only if they are near failing, since each round is another pass over the input.
-  if (plans.size() == 1) judge_survival(0.02);
+  // One local plan is judged first, so that it fails early. Others are sampled as they are written,
+  // and again only if they are near failing, since each round is another pass over the input.
+  const bool is_judged_first = plans.size() == 1 && !hub::has_scheme(path_text(plans[0].input));
+  if (is_judged_first) judge_survival(0.02);
   PlanWriter writer(plans, survivals, context);
   std::vector<std::vector<Loss>> losses = writer.write();
-  if (plans.size() > 1) judge_survival(0.25);
+  if (!is_judged_first) judge_survival(0.25);
   crcs.finish(context);
   for (std::size_t i = 0; i < plans.size(); ++i) {
     summaries[i].losses = std::move(losses[i]);

@@ -9,6 +9,16 @@
 namespace weightcast {
 namespace {
 
+/// Counts the steps that this thread is inside, which nest when a pass is run on demand.
+struct RunningStep {
+  RunningStep() { ++depth; }
+  ~RunningStep() { --depth; }
+  RunningStep(const RunningStep&) = delete;
+  RunningStep& operator=(const RunningStep&) = delete;
+
+  static inline thread_local int depth = 0;
+};
+
 void collect_passes(std::span<const Tensor> tensors, std::set<const TensorSource*>& seen,
                     std::vector<const Measurement*>& passes) {
   for (const Tensor& tensor : tensors) {
@@ -40,6 +50,7 @@ bool Measurement::is_done() const {
 }
 
 void Measurement::run(std::size_t step, Workspace& workspace) const {
+  const RunningStep running;
   std::vector<double> share(count_);
   const Loss before = workspace.loss;
   pass_.measure(step, share, workspace);
@@ -68,6 +79,8 @@ void Measurement::finish_if_complete() const {
   finished.is_done = true;
   state_ = std::move(finished);
 }
+
+bool is_in_first_pass() { return RunningStep::depth > 0; }
 
 std::vector<const Measurement*> passes_before(std::span<const Tensor> tensors) {
   std::set<const TensorSource*> seen;

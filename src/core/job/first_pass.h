@@ -65,6 +65,9 @@ class Measurement final : public FloatSource {
   mutable State state_;
 };
 
+/// Whether this thread is running a step of a pass, so that what it reads will soon be read again.
+bool is_in_first_pass();
+
 /// The passes that reading `tensors` still needs, each after those that it needs itself.
 std::vector<const Measurement*> passes_before(std::span<const Tensor> tensors);
 

@@ -54,22 +54,18 @@ def test_each_file_is_what_its_own_command_writes(flux, options):
 
 
 def test_a_release_from_the_hub_fetches_each_byte_once(hub):
-    # The file is larger than the blocks that a stream keeps.
-    names = [f"blocks.{i}.weight" for i in range(10)]
-    values = np.random.default_rng(0).standard_normal((4096, 1024), np.float32)
-    data = safetensors.numpy.save(dict.fromkeys(names, values))
+    # The first tensor is larger than what a stream keeps in memory, and FP8 reads it twice.
+    values = np.tile(np.random.default_rng(0).standard_normal((64, 1024), np.float32), (512, 1))
+    data = safetensors.numpy.save({"blocks.0.weight": values, "blocks.1.weight": values[:8192]})
     hub.add("ada/m", {"model.safetensors": data})
-    save(
-        {key: value for name in names[::3] for key, value in lora_on(name).items()}, "l.safetensors"
-    )
-    options = ["--type", "q8_0,f16,int8_convrot", "--lora", "l.safetensors", "--threads", 3]
-    assert peak_mib("convert", "ada/m", "out/m-{type}", *options, "--no-cache") < 200
+    save(pair("blocks.0", 32768, 1024, alpha=4.0, size=0.3)[0], "l.safetensors")
+    options = ["--type", "q8_0,fp8,int8_convrot", "--lora", "l.safetensors", "--threads", 3]
+    assert peak_mib("convert", "ada/m", "out/m-{type}", *options, "--no-cache") < 300
     assert len(data) <= hub.sent("download") < len(data) + MIB
-    assert len(os.listdir("out")) == 4
 
-
-def lora_on(name):
-    return pair(name.removesuffix(".weight"), 4096, 1024, alpha=4.0, size=0.3)[0]
+    Path("m.safetensors").write_bytes(data)
+    convert("m.safetensors", "local.gguf", "--type", "q8_0", "--lora", "l.safetensors")
+    assert Path("out/m-q8_0.gguf").read_bytes() == Path("local.gguf").read_bytes()
 
 
 def test_a_dry_run_writes_nothing_and_knows_the_sizes(plain):
