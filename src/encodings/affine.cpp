@@ -166,7 +166,8 @@ Tensor codes_for(const Affine& affine, const Tensor& before, const Tensor& after
     if (affine.is_turned) input = turned(input.reshaped({blocks[0], blocks[1]}));
     input = input.reshaped({input.elements() / packing.run_codes(), packing.run_codes()});
   }
-  const auto encode = [=](Range runs, Buffers out, Workspace& workspace) {
+  const auto encode = [=, is_turned = affine.is_turned](Range runs, Buffers out,
+                                                        Workspace& workspace) {
     const std::uint64_t first = runs.first * packing.run_codes();
     const std::uint64_t count = runs.count * packing.run_codes();
     const Scratch<float> numbers(workspace, 4 * count);
@@ -181,8 +182,12 @@ Tensor codes_for(const Affine& affine, const Tensor& before, const Tensor& after
       const float scale = numbers.data()[2 * count + i];
       const float offset = numbers.data()[3 * count + i];
       const auto in_levels = [&](float value) { return scale == 0 ? 0 : value / scale; };
+      // Both orientations must make the same draws.
+      const std::uint64_t place = first + i;
+      const std::uint64_t element =
+          is_turned ? place % blocks[0] * blocks[1] + place / blocks[0] : place;
       const Ladder::Rung& rung =
-          ladder->round(in_levels(wanted[i] - offset), in_levels(wanted[i] - held[i]), first + i);
+          ladder->round(in_levels(wanted[i] - offset), in_levels(wanted[i] - held[i]), element);
       codes.data()[i] = rung.code;
       held[i] = rung.level * scale + offset;
     }
@@ -229,8 +234,11 @@ Decoding decode_affine(const Affine& affine) {
             Affine fresh = affine;
             fresh.scales.tensor = scales.front();
             if (fresh.offsets) fresh.offsets->tensor = scales.back();
-            fresh.codes.stored = codes_for(fresh, before, after, ladder);
-            Rewritten result{affine_values(fresh), {{"weight", fresh.codes.stored}, fresh.scales}};
+            const Tensor codes = codes_for(fresh, before, after, ladder);
+            // A row of values would otherwise take a band of transposed codes for each weight.
+            fresh.is_turned = false;
+            fresh.codes.stored = affine.is_turned ? codes_for(fresh, before, after, ladder) : codes;
+            Rewritten result{affine_values(fresh), {{"weight", codes}, fresh.scales}};
             if (fresh.offsets) result.parts.push_back(*fresh.offsets);
             return result;
           }};
