@@ -36,8 +36,9 @@ class Ladder {
     }
     bits_ = std::countr_zero(levels.size());
     for (std::size_t code = 0; code < levels.size(); ++code) {
-      if (std::isfinite(levels[code]))
+      if (std::isfinite(levels[code])) {
         rungs_.push_back({levels[code], static_cast<std::uint16_t>(code)});
+      }
     }
     std::ranges::stable_sort(rungs_, {}, &Rung::level);
     rungs_.erase(std::ranges::unique(rungs_, {}, &Rung::level).begin(), rungs_.end());

@@ -177,8 +177,9 @@ class Rotated final : public Computed {
  private:
   void compute(std::uint64_t first, std::span<float> out, Workspace& workspace) const override {
     read_floats(input(), first, out, workspace);
-    if (!is_sylvesters_)
+    if (!is_sylvesters_) {
       return kernels::active_kernels().rotate(out.data(), out.data(), out.size(), unit());
+    }
     for (std::size_t stride = 1; stride < unit(); stride *= 2) {
       for (std::size_t start = 0; start < out.size(); start += 2 * stride) {
         for (float* x = &out[start]; x < &out[start] + stride; ++x) {
@@ -319,8 +320,9 @@ Tensor plus_product(const Tensor& weight, const Tensor& up, const Tensor& down, 
 }
 
 const Shape& matrix_shape(const Tensor& tensor) {
-  if (tensor.shape().size() != 2)
+  if (tensor.shape().size() != 2) {
     fail<FormatError>("{} is not a matrix", shape_text(tensor.shape()));
+  }
   return tensor.shape();
 }
 

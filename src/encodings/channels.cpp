@@ -108,8 +108,9 @@ FirstPass channel_peaks(const Tensor& values, std::size_t axis) {
         }
         channels.for_each({first, chunk.size()},
                           [&](std::uint64_t i, std::uint64_t length, std::uint64_t channel) {
-                            for (const float value : chunk.subspan(i, length))
+                            for (const float value : chunk.subspan(i, length)) {
                               peaks[channel] = std::max<double>(peaks[channel], std::abs(value));
+                            }
                           });
       });
   pass.combine = [](double a, double b) { return std::max(a, b); };

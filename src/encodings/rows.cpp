@@ -131,10 +131,12 @@ std::vector<Encoding::Part> parts_of(const RowLayout& layout, StoredTypes types,
     const Loss loss = source.fill(band, workspace);
     workspace.loss += loss;
     std::memcpy(out[0].data(), band.codes(), out[0].size());
-    if (kind.block_scales != nullptr)
+    if (kind.block_scales != nullptr) {
       write_block_scales(layout, types.block_scales, band, out[1], workspace);
-    if (kind.row_scales != nullptr)
+    }
+    if (kind.row_scales != nullptr) {
       std::memcpy(out.back().data(), band.scales().of_rows, out.back().size());
+    }
   };
   std::vector<Encoding::Part> parts;
   for (const Tensor& tensor : encode_in_bands(source.inputs, banded, encode)) {
@@ -164,8 +166,9 @@ void check_layout(const RowLayout& layout, const Tensor& codes) {
                       name_of(codes.dtype()), shape_text(codes.shape()), format.columns,
                       format.block());
   }
-  if (layout.codebook)
+  if (layout.codebook) {
     expect_numbers(*layout.codebook, std::uint64_t{1} << format.bits(), "code values");
+  }
 }
 
 }  // namespace

@@ -16,8 +16,9 @@ Quantized to_int8(const Tensor& weight, std::size_t axis, DType scale_type) {
   // The scales are rounded to their stored type first, so that the codes make up for the rounding.
   pass.finish = [=](std::span<double> peaks) {
     std::vector<float> exact;
-    for (const double peak : peaks)
+    for (const double peak : peaks) {
       exact.push_back(static_cast<float>(peak) / encodings::largest_int8);
+    }
     std::ranges::copy(to_floats(recode(encodings::constants(exact), scale_type)), peaks.begin());
   };
   const Tensor scales = measured({weight.shape()[axis]}, std::move(pass));

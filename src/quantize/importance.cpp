@@ -161,8 +161,9 @@ const std::vector<float> nothing;
 }  // namespace
 
 bool will_be_quantized(const Tensor& tensor, const TypeChoice& choice) {
-  if (choice.scheme != nullptr)
+  if (choice.scheme != nullptr) {
     return choice.scheme->heeds_importance && !has_its_scheme(tensor, choice);
+  }
   const DType dtype = choice.dtype.value_or(tensor.dtype());
   // A tensor that a LoRA has changed is quantized anew, even in its own type.
   return info(dtype).kind == Kind::quantized && (dtype != tensor.dtype() || amendment_of(tensor));

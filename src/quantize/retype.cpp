@@ -57,8 +57,9 @@ void warn_of_idle_search(const Model& model, const std::vector<TypeChoice>& choi
   constexpr std::string_view why =
       "changes nothing here: it acts on tensors quantized to GGUF's types";
   if (!heeds_effort && is_thorough(options.effort)) context.warn(fmt::format("--effort {}", why));
-  if (!heeds_importance && !options.imatrix.empty())
+  if (!heeds_importance && !options.imatrix.empty()) {
     context.warn(fmt::format("--imatrix {}, NVFP4 or MXFP8", why));
+  }
 }
 
 /// Refuses the tensors that stay as they are stored, if the format cannot hold them so.

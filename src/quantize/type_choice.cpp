@@ -271,15 +271,17 @@ class Chooser {
       return scale_reach_.of(entry, trait, scheme.name) == ScaleFate::misshapen;
     };
     const encodings::Scheme* scheme = recipe.scheme;
-    while (scheme != nullptr && (!scheme->fits(shape) || is_misshapen(*scheme)))
+    while (scheme != nullptr && (!scheme->fits(shape) || is_misshapen(*scheme))) {
       scheme = scheme->fallback;
+    }
     if (scheme == recipe.scheme) return {.dtype = recipe.base, .scheme = scheme};
     const bool fits = recipe.scheme->fits(shape);
     ++(fits ? unpackable_ : fallbacks_);
     std::string reason = fits ? "ComfyUI reads its shape"
                               : fmt::format("{} does not fit {}", shape_text(shape), recipe.name);
-    if (scheme != nullptr)
+    if (scheme != nullptr) {
       return {.dtype = recipe.base, .reason = std::move(reason), .scheme = scheme};
+    }
     return is_quantized(entry.tensor) ? floating(DType::F16, reason) : TypeChoice{.reason = reason};
   }
 

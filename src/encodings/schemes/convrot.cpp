@@ -59,8 +59,9 @@ std::optional<Decoding> decode_w4a4(Layer& layer) {
 /// comfy-kitchen goes by the width of the codes, whichever of the names the layer has.
 template <unsigned Bits>
 std::optional<Decoding> decode_grouped(Layer& layer) {
-  if (std::ranges::count(grouped_formats, layer.format()) == 0 || !has_rows_of_bytes(layer))
+  if (std::ranges::count(grouped_formats, layer.format()) == 0 || !has_rows_of_bytes(layer)) {
     return std::nullopt;
+  }
   const Tensor* scales = layer.find("weight_s_rel");
   if (scales == nullptr || scales->shape().empty()) return std::nullopt;
   const Json& stated = layer.setting("group_size");

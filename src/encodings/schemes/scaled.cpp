@@ -109,8 +109,9 @@ Rewrite rewrite_for(const Layer& layer, const Tensor& codes, const Scaling& scal
   if (layer.weight().dtype() == DType::F8_E4M3 && scales.tensor.elements() == 1) {
     return std::bind_front(under_one_scale, scales.name);
   }
-  if (scaling.columns % length != 0 || codes.elements() / length != scales.tensor.elements())
+  if (scaling.columns % length != 0 || codes.elements() / length != scales.tensor.elements()) {
     return {};
+  }
   const Affine affine{{codes}, {scales.tensor.elements(), length, 1}, scales};
   return reshaped(decode_affine(affine), codes.shape()).rewrite;
 }

@@ -69,11 +69,13 @@ std::optional<Geometry> geometry_of(const CountedCodes& codes, const Tensor& sca
                                     const SdnqSettings& settings) {
   const Shape& stored = codes.codes.stored.shape();
   Shape shape = scales.shape();
-  if (codes.count == 0 || scales.elements() == 0 || codes.count % scales.elements() != 0)
+  if (codes.count == 0 || scales.elements() == 0 || codes.count % scales.elements() != 0) {
     return std::nullopt;
+  }
   if (scales.elements() == 1) {
-    if (!codes.has_shape || stored.size() < 2 || settings.is_on("use_quantized_matmul"))
+    if (!codes.has_shape || stored.size() < 2 || settings.is_on("use_quantized_matmul")) {
       return std::nullopt;
+    }
     return Geometry{stored, {1, codes.count, 1}};
   }
   if (codes.has_shape && is_stored_turned(stored, shape)) {

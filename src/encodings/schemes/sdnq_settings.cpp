@@ -87,16 +87,19 @@ std::string type_among(const Json& listed, const Layer& layer, std::string usual
     for (const Json& entry : entries) {
       const auto& name = entry.get_ref<const std::string&>();
       is_listed = is_listed || names_weight(name, weight);
-      if (lists_a_known_name || !name.ends_with(".weight") || name.find('*') != std::string::npos)
+      if (lists_a_known_name || !name.ends_with(".weight") || name.find('*') != std::string::npos) {
         continue;
+      }
       lists_whole_names = true;
       lists_a_known_name = layer.model().find(name) != nullptr;
     }
     if (!is_listed) continue;
     std::string type = lowercase(key);
     const auto found = least.groups_in(type);
-    if (!found || !(type.starts_with("minimum") || type.ends_with("bit") || type.ends_with("bits")))
+    if (!found ||
+        !(type.starts_with("minimum") || type.ends_with("bit") || type.ends_with("bits"))) {
       return type;
+    }
     const int bits = number_in((*found)[1]);
     if (const auto base = number_type(usual); base && base->bits < bits) {
       return fmt::format("{}int{}", bits <= 4 ? "u" : (*found)[0], bits);
@@ -117,8 +120,9 @@ SdnqSettings::SdnqSettings(const Layer& layer) : config_(layer.hints().config) {
   }
   if (!of_layer_.is_null()) {
     of_layer_["quant_method"] = "sdnq";
-    if (const std::string unknown = unknown_in_config(of_layer_); !unknown.empty())
+    if (const std::string unknown = unknown_in_config(of_layer_); !unknown.empty()) {
       throw UnsupportedError(unknown);
+    }
   }
   const Json& usual = setting("weights_dtype");
   type_ = type_among(field_of(config_, "modules_dtype_dict"), layer,
@@ -134,8 +138,9 @@ bool SdnqSettings::is_since(int minor, int patch, std::string_view what) const {
   const Json& stated = field_of(config_, "sdnq_version");
   const std::string version = stated.is_string() ? stated.get<std::string>() : "";
   const auto found = numbers.groups_in(version);
-  if (!found)
+  if (!found) {
     fail<UnsupportedError>("SDNQ's {} without the sdnq_version that tells what it means", what);
+  }
   return std::tuple(number_in((*found)[0]), number_in((*found)[1]), number_in((*found)[2])) >=
          std::tuple(0, minor, patch);
 }

@@ -94,8 +94,9 @@ std::string comfyui_version_note(const Recognition& recognition) {
   std::string_view cause;
   for (const NamedTensor& entry : recognition.model().tensors()) {
     const Encoding* encoding = entry.tensor.encoding();
-    if (encoding == nullptr || encodings::spelling_of(*encoding) == encodings::Spelling::marker)
+    if (encoding == nullptr || encodings::spelling_of(*encoding) == encodings::Spelling::marker) {
       continue;
+    }
     const bool is_embedding = recognition.of(entry).role == Role::token_embedding;
     const int since =
         std::max(in_comfyui(encoding->name).since, is_embedding ? embeddings_since : 0);
