@@ -9,6 +9,7 @@ from support.command import convert, refused, report, run
 from support.hub import TOKEN
 from support.hub_fixtures import read_folder
 from support.loopback import Reply
+from support.video_specimens import anima, save_pipeline
 
 WEIGHTS = "model.safetensors"
 TOKENIZER = {"tokenizer_config.json": b"{}", "spiece.model": b"pieces"}
@@ -33,6 +34,14 @@ def test_a_folder_on_the_hub_counts_as_a_folder(hub, t5, place):
     remote, local = convert(f"hf://ada/m{place}", "remote/"), convert(t5, "local/")
     assert remote["notes"] == local["notes"]
     assert read_folder("remote") == read_folder("local")
+
+
+@pytest.mark.parametrize(("left_out", "family"), [("nothing", "anima"), ("text_", "cosmos")])
+def test_a_denoiser_on_the_hub_takes_in_the_inner_model_beside_it(hub, left_out, family):
+    files = read_folder(save_pipeline(anima()))
+    hub.add("ada/m", {name: data for name, data in files.items() if not name.startswith(left_out)})
+    convert("hf://ada/m/transformer", "out.gguf", "--for", "comfyui")
+    assert report("inspect", "out.gguf")["recognised"][0]["family"] == family
 
 
 def test_like_fetches_only_the_side_files(hub, t5):
