@@ -16,7 +16,7 @@ EVERY_PART = -DWEIGHTCAST_TESTS=ON -DWEIGHTCAST_BENCHMARKS=ON -DWEIGHTCAST_PYTHO
 
 .PHONY: build install wheel demo test test-all test-unit test-samples test-listings test-released \
         test-ggml test-sanitized test-races \
-        test-slow fuzz lint typecheck format lock clean \
+        test-comfyui record-comfyui test-slow fuzz lint typecheck format lock clean \
         bench bench-quality bench-hub bench-lora bench-native bench-run bench-python bench-generate bench-refusals \
         build-all build-sanitized test-environment other-environments lint-environment llama-cpp
 .NOTPARALLEL:
@@ -54,6 +54,14 @@ test-listings: build test-environment
 RELEASED ?= ../shared/released
 test-released: build-all
 	$(PYTEST) tests/released --released="$(RELEASED)"
+
+# COMFYUI is a checkout of ComfyUI. COMFYUI_GGUF is ComfyUI-GGUF, if it is not among its custom nodes.
+export COMFYUI COMFYUI_GGUF
+test-comfyui: build-all
+	OMP_NUM_THREADS=1 $(PYTEST) tests/comfyui
+
+record-comfyui: test-environment
+	$(CACHE)/python/tests/bin/python scripts/record_comfyui.py "$(COMFYUI)"
 
 test-ggml: build test-environment llama-cpp
 	$(PYTEST) tests/ggml

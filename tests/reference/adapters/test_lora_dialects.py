@@ -345,6 +345,7 @@ def test_factors_and_what_the_trainer_recorded_are_kept_and_shown():
     assert inspection["lora"] == {
         "dialect": "kohya",
         "family": "sdxl",
+        "families": {"denoiser": "sdxl"},
         "components": {"denoiser": 1},
         "algorithms": {"LoRA": 1},
         "ranks": [{"rank": 257, "modules": 1}],
