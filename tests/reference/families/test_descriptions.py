@@ -1,7 +1,7 @@
 """The built-in descriptions agree with the manual, and give nothing away through `extends`."""
 
 import json
-import re
+import runpy
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -12,23 +12,13 @@ from support.libraries import randn, save
 
 FILES = sorted((ROOT / "src/families/data").glob("*.json"))
 BUILT_IN = {path.stem: json.loads(path.read_text()) for path in FILES}
-PAGE = (ROOT / "docs/families.md").read_text()
 
 
-def names_in(text):
-    return set(re.findall(r"`([\w.-]+)`", text))
-
-
-def column(heading, index):
-    """The names in one column of the table that starts with this heading."""
-    table = PAGE[PAGE.index(f"| {heading} |") :].partition("\n\n")[0]
-    return names_in(" ".join(row.split("|")[index + 1] for row in table.splitlines()))
-
-
-def test_the_manual_names_every_built_in_family():
-    assert column("Family", 1) == {name for name, each in BUILT_IN.items() if "signs" in each}
-    # The families that no whole model is recognised as are named under the table.
-    assert names_in(PAGE.partition("\n## ")[0]) >= set(BUILT_IN)
+def test_the_manual_lists_the_families_as_they_are_described():
+    script = runpy.run_path(str(ROOT / "scripts/list_families.py"))
+    page = script["PAGE"].read_text()
+    assert page == script["page"](), "run scripts/list_families.py"
+    assert all(f"(`{name}`)" in page for name, each in BUILT_IN.items() if "signs" in each)
 
 
 def test_the_families_can_be_put_in_order():
