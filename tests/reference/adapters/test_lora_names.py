@@ -312,6 +312,7 @@ def test_a_model_with_flux_s_blocks_gets_neither_its_names_nor_its_config():
 def test_a_language_model_inside_an_image_model_is_not_cut_out_of_it():
     text = weights_of(models.language_model(transformers.Qwen3ForCausalLM))
     tensors = {name.replace("model.", "model.language_model."): each for name, each in text.items()}
+    del tensors["lm_head.weight"]
     assert report("inspect", save(tensors, "text.safetensors"))["family"] == "qwen3"
     source = save(tensors | {"model.final_layer2.linear.weight": randn(8, 64)}, "in.safetensors")
     assert report("inspect", source)["family"] is None
