@@ -12,7 +12,7 @@
 #include "families/layouts/pipeline.h"
 #include "families/layouts/qkv_order.h"
 #include "families/layouts/shapes.h"
-#include "families/llamacpp/hyperparameters.h"
+#include "families/targets/architecture.h"
 #include "open/folders/inner_beside.h"
 #include "open/like_folder.h"
 #include "open/open_remote.h"
@@ -211,16 +211,6 @@ Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options, N
   }
 }
 
-void name_architecture(Model& model, const std::vector<Part>& parts, bool replaces) {
-  if (parts.empty() || parts.front().family->purpose != Purpose::denoiser ||
-      !model.components.empty()) {
-    return;
-  }
-  if (!replaces && model.metadata.contains(llamacpp::architecture_key)) return;
-  model.metadata[llamacpp::architecture_key] =
-      architecture_of(Facts(*parts.front().family, model, {}, parts.front().prefix));
-}
-
 /// The layout's name in lower case; throws if it is unknown. A family that the user describes may
 /// bring a naming of its own.
 std::string checked_layout(std::string_view layout, const std::vector<Part>& parts) {
@@ -251,7 +241,11 @@ Arranged without_a_family(const Model& model, const ConvertOptions& options, Con
     notes.add("the family is not known, so names are kept and types follow the model's structure");
   }
   if (options.target.empty()) return {};
-  return {.loader = loader_for(find_target(options.target), container, model, {})};
+  Arranged result{.loader = loader_for(find_target(options.target), container, model, {})};
+  if (container == Container::gguf) {
+    name_architecture(result.model.emplace(model), {}, result.loader, notes);
+  }
+  return result;
 }
 
 }  // namespace
@@ -335,7 +329,7 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
   }
   result.parts = find_parts(*result.model, context);
   if (container == Container::gguf) {
-    name_architecture(*result.model, result.parts, has_target);
+    name_architecture(*result.model, result.parts, result.loader, notes);
     if (!has_target) result.loader = &portable_loader(arranger.main().family->purpose);
   }
   return result;

@@ -10,6 +10,7 @@
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "encodings/spelling.h"
+#include "families/layouts/qkv_order.h"
 #include "families/paddle_layout.h"
 #include "families/side_files.h"
 #include "open/open_remote.h"
@@ -54,15 +55,29 @@ void check_values(const Model& model, const Context& context, Verification& resu
   }
 }
 
+/// A conversion puts these rows in order before its plan is judged, so only `verify` asks.
+void check_qkv_order(const Target& target, const Recognition& known, Verification& result) {
+  try {
+    Notes unused;
+    if (!with_qkv_stacked(known.model(), known.parts(), unused)) return;
+    result.findings.push_back(fmt::format(
+        "{} needs the rows of q, k and v stacked, and these are interleaved", target.title));
+  } catch (const UsageError& unknown_order) {
+    result.findings.emplace_back(unknown_order.what());
+  }
+}
+
 void check_for(const Target& target, const Model& model, const Context& context,
                Verification& result) {
   const Origin& origin = model.origin;
   const Storage storage{origin.format, is_from_folder(origin) || !model.components.empty(),
                         origin.files.size() > 1, origin.stored_shapes};
-  const Verdict verdict = judge_for(target, {model, context}, storage, context);
+  const Recognition known(model, context);
+  const Verdict verdict = judge_for(target, known, storage, context);
   result.modules = verdict.modules;
   result.loaded_modules = verdict.loaded_modules;
   std::ranges::copy(verdict.obstacles, std::back_inserter(result.findings));
+  check_qkv_order(target, known, result);
   for (const std::string& caution : verdict.cautions) result.notes.add(caution);
   if (!verdict.obstacles.empty() && !describe_lora(model, context)) {
     result.notes.add(fmt::format(

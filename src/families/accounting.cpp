@@ -73,7 +73,9 @@ std::optional<Part> nearest_of(const std::vector<Part>& rivals, const Model& mod
 std::vector<Part> accounted_parts(const Model& model, const Rivals& rivals) {
   std::vector<Part> parts;
   for (const auto& [prefix, candidates] : rivals) {
-    if (is_a_module(candidates.front(), model, rivals)) continue;
+    // HiDream-O1 has Qwen3-VL's names, and so holds the anchor of a family with a shorter prefix.
+    const bool is_taken = owner_of(prefix + candidates.front().naming->anchor, parts) != nullptr;
+    if (is_taken || is_a_module(candidates.front(), model, rivals)) continue;
     Entries weights;
     for (const NamedTensor& entry : model.tensors()) {
       if (entry.name.starts_with(prefix) && owner_of(entry.name, parts) == nullptr &&

@@ -200,7 +200,7 @@ class DescriptionReader {
     read_fields(value, {
         {"gguf", program.gguf}, {"file", program.file}, {"folder", program.folder},
         {"architectures", program.architectures}, {"needs_tokenizer", program.needs_tokenizer},
-        {"lora", program.lora}, {"lora_misses", program.lora_misses}});
+        {"needs", program.needs}, {"lora", program.lora}, {"lora_misses", program.lora_misses}});
   }
 
   static void read(const Json& value, HubEntry& hub) {

@@ -128,6 +128,8 @@ enum class Takes : std::uint8_t { nothing, usual, either };
 struct Program {
   Takes gguf{}, file{}, folder{};
   Strings architectures;
+  /// What the program needs of the model, in words, with the formula that says if it is so.
+  ByName<Json> needs;
   bool needs_tokenizer = false;
   ByName<Strings> lora, lora_misses;
 };

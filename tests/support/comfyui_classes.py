@@ -150,7 +150,7 @@ SEEDS = {
     },
     "AuraFlow": {"n_double_layers": BLOCKS, "n_layers": 2 * BLOCKS},
     "PixArtAlpha": {"depth": BLOCKS},
-    "PixArtSigma": {"depth": BLOCKS, "micro_condition": False},
+    "PixArtSigma": {"depth": BLOCKS, "model_max_length": 300, "micro_condition": False},
     "HunyuanDiT": {"depth": 40, "hidden_size": 1408},
     "HunyuanDiT1": {"depth": 40, "hidden_size": 1408, "size_cond": True, "use_style_cond": True},
     "Flux": flux(),

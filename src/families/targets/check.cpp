@@ -66,7 +66,7 @@ class Checker {
         others.push_back(name_of(container));
       }
     }
-    const std::string what = parts_.empty() ? "models" : parts_.front().family->title;
+    const std::string what = parts_.empty() ? "models" : parts_.front().title();
     if (others.empty()) return fmt::format("{} does not run {}", target_.title, what);
     return fmt::format("{} loads {} from {}, and not from {}", target_.title, what,
                        fmt::join(others, " or "), name_of(storage_.container()));
@@ -90,11 +90,13 @@ class Checker {
 
   void check_names() {
     if (prefix_showing(model_, loader_->others)) return;
-    const bool has_unknown_denoiser =
-        has_checkpoint_prefix(model_) &&
-        (parts_.empty() || parts_.front().family->purpose != Purpose::denoiser);
-    // ComfyUI saves every denoiser under that prefix, and gains new ones faster than the table.
-    if (has_unknown_denoiser && target_.name == "comfyui") return;
+    const bool has_known_denoiser =
+        !parts_.empty() && parts_.front().family->purpose == Purpose::denoiser;
+    if (loader_->runs_new_denoisers && !has_known_denoiser &&
+        prefix_of_new_denoiser(model_, parts_)) {
+      return;
+    }
+    const bool has_unknown_denoiser = !has_known_denoiser && has_checkpoint_prefix(model_);
     if (has_unknown_denoiser || (parts_.empty() && !says_what_it_is())) {
       return find(
           "{} is not known to load a model with these names, and weightcast has no table to change "
@@ -109,7 +111,7 @@ class Checker {
     if (!model_.components.empty()) return true;
     if (loader_->layout == "llamacpp") {
       // `check_metadata` judges the architecture.
-      return loader_->needs_hyperparameters || loader_->checks_architecture;
+      return loader_->needs_hyperparameters || !loader_->architectures.empty();
     }
     if (loader_->layout == "original") return false;
     const bool is_for_transformers =
@@ -124,12 +126,21 @@ class Checker {
     const std::optional<Side> wanted = is_in_a_checkpoint && part.slot != nullptr
                                            ? part.slot->side_in_file
                                            : side_for(loader_->layout, family);
-    if (wanted && part.side() != wanted && loader_->takes(family) != Takes::either) {
+    // A program that renames a denoiser drops the layers that its own table lacks.
+    const bool is_new_denoiser = part.is_relative() && family.purpose == Purpose::denoiser;
+    if (wanted && part.side() != wanted &&
+        (is_new_denoiser || loader_->takes(family) != Takes::either)) {
       find("{} needs {}'s {} names, and these are the {} ones", target_.title, family.title,
            family.naming(*wanted)->name, part.naming->name);
+    } else if (is_new_denoiser && !loader_->runs_new_denoisers && !says_what_it_is()) {
+      find("{} runs {}, which has no place for {}; if it runs this relative too, leave out --for",
+           target_.title, family.title, quote_some(part.strangers));
     }
+    const bool has_usual_prefix = loader_->container == Container::file &&
+                                  family.purpose != Purpose::denoiser &&
+                                  part.prefix == family.prefix;
     if (&part == &parts_.front() && !loader_->prefixes.empty() &&
-        !lists(loader_->prefixes, part.prefix)) {
+        !lists(loader_->prefixes, part.prefix) && !has_usual_prefix) {
       find("{} does not look under the prefix {}", target_.title, quote(part.prefix));
     }
     // `name_in` gives an empty name the optional prefix only if the model's names lack it.
@@ -137,7 +148,19 @@ class Checker {
         !left_out.empty() && parts_.size() == 1 && target_.name == "comfyui") {
       find("{} needs {} before each name", target_.title, quote(left_out));
     }
+    check_needs(part);
     if (loader_->needs_hyperparameters && part.side() == wanted) check_nothing_is_surplus(part);
+  }
+
+  void check_needs(const Part& part) {
+    const Family& family = *part.family;
+    const Facts facts(family, model_, {}, part.prefix);
+    for (const auto& [what, formula] : family.program(target_.name).needs) {
+      if (!is_true(facts(formula))) find("{} needs {}", target_.title, what);
+    }
+    if (loader_->layout == "original" && is_true(facts(family.single_file.respell))) {
+      find("{} needs another spelling of {}'s original names", target_.title, family.title);
+    }
   }
 
   void check_nothing_is_surplus(const Part& part) {
@@ -242,7 +265,7 @@ class Checker {
     const bool is_detected =
         !parts_.empty() && !loader_->is_for_text && lists({"", "pig", "cow"}, architecture);
     const bool is_refused =
-        loader_->checks_architecture
+        !loader_->architectures.empty()
             ? !is_detected && !loader_->knows_architecture(
                                   architecture, parts_.empty() ? nullptr : parts_.front().family)
             : loader_->needs_hyperparameters && architecture.empty();
@@ -319,7 +342,9 @@ class Checker {
 
 /// Whether the model's family says which programs run it.
 bool names_its_programs(const Recognition& recognition) {
-  return !recognition.parts().empty() && !recognition.parts().front().family->programs.empty();
+  if (recognition.parts().empty()) return false;
+  const Part& main = recognition.parts().front();
+  return !main.is_relative() && !main.family->programs.empty();
 }
 
 }  // namespace

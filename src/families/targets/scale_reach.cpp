@@ -7,6 +7,7 @@
 #include "encodings/spelling.h"
 
 namespace weightcast {
+
 namespace {
 
 /// What ComfyUI asks of a scheme. Versions are the number after "0.".
@@ -77,14 +78,6 @@ const Pattern& measured_layers() {
   return layers;
 }
 
-/// Guesses by a few names, for a model that neither weightcast nor ComfyUI recognises.
-bool has_diffusers_names(const Model& model) {
-  static const Signs signs{{"transformer_blocks.0.attn.to_q.weight"},
-                           {"transformer_blocks.0.attn1.to_q.weight"},
-                           {"down_blocks.0.resnets.0.conv1.weight"}};
-  return is_described_by_diffusers(model) || prefix_showing(model, signs);
-}
-
 }  // namespace
 
 bool suits_embeddings(std::string_view encoding) { return in_comfyui(encoding).suits_embeddings; }
@@ -108,9 +101,7 @@ std::string comfyui_version_note(const Recognition& recognition) {
   return version == 0 ? "" : fmt::format("{} needs ComfyUI 0.{} or later", cause, version);
 }
 
-ScaleReach::ScaleReach(const Model& model, const std::vector<Part>& parts)
-    : model_(model), denoiser_prefix_(prefix_showing(model, known_signs().comfyui_denoisers)) {
-  if (denoiser_prefix_) return;
+ScaleReach::ScaleReach(const Model& model, const std::vector<Part>& parts) : model_(model) {
   if (!parts.empty() && parts.front().family->purpose == Purpose::denoiser) {
     const Part& denoiser = parts.front();
     denoiser_prefix_ = denoiser.prefix;
@@ -118,20 +109,22 @@ ScaleReach::ScaleReach(const Model& model, const std::vector<Part>& parts)
         denoiser.side() != side_for("original", *denoiser.family)) {
       main_fate_ = ScaleFate::lost;
     }
-  } else if (has_checkpoint_prefix(model)) {
-    denoiser_prefix_ = checkpoint_prefix;
-  } else if (parts.empty() && !prefix_showing(model, known_signs().comfyui_encoders)) {
+  } else if (parts.empty() && !has_checkpoint_prefix(model) &&
+             !prefix_showing(model, known_signs().comfyui_encoders)) {
     if (prefix_showing(model, known_signs().comfyui_accessories)) {
       main_fate_ = ScaleFate::ignored;
-    } else if (has_diffusers_names(model)) {
+    } else if (lacks_comfyui_names(model)) {
       main_fate_ = ScaleFate::lost;
     }
   }
+  if (!denoiser_prefix_) denoiser_prefix_ = prefix_of_new_denoiser(model, parts);
 }
 
 bool ScaleReach::is_built_plainly(const Part& part) const {
   const Family& family = *part.family;
-  if (family.purpose == Purpose::vae || family.name == "clip") return true;
+  using enum Purpose;
+  constexpr std::array accessories{vae, controlnet, ip_adapter, vision};
+  if (std::ranges::count(accessories, family.purpose) > 0 || family.name == "clip") return true;
   // The plainly built T5s are those of Stable Audio, ACE-Step and AuraFlow, and ByT5 for glyphs.
   constexpr auto plain_t5_widths = std::to_array<std::uint64_t>({768, 1472, 2048});
   const Tensor* norm = model_.find(part.prefix + "encoder.final_layer_norm.weight");

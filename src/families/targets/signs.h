@@ -22,12 +22,11 @@ const Names& denoiser_prefixes();
 std::optional<std::string_view> prefix_showing(const Model& model, const Signs& signs);
 
 struct KnownSigns {
-  Signs comfyui_denoisers;
   /// Text encoders and the like, which ComfyUI builds from layers that apply scales.
   Signs comfyui_encoders;
   /// Autoencoders, ControlNets and the like, which ComfyUI builds from layers that ignore scales.
   Signs comfyui_accessories;
-  /// The models that ComfyUI takes in diffusers' names, and renames.
+  /// What ComfyUI takes for a model in diffusers' names. It renames those, and drops other tensors.
   Signs comfyui_renamed;
   Signs sdcpp;
   Signs forge;

@@ -13,6 +13,8 @@ using enum DType;
 const std::vector<std::string> plain_in_comfyui{
     "*cond_type_embedding.weight", "label_emb.weight", "*.label_emb.weight", "*motion_encoder.*",
     "*.moe.gate.weight", "*.ff_i.gate.weight", "*.timestep_features.weight",
+    // PixelDiT's modulation, which is cut in two on loading.
+    "*pixel_blocks.*.adaLN_modulation.0.weight",
     // Transposed convolutions.
     "*up_upscalers.*", "*.dconv_2x2*", "*.output_upscaling.*", "*.resize_layers.*"};
 
@@ -30,9 +32,11 @@ std::vector<Target> make_targets() {
        "ComfyUI",
        {{.container = gguf,
          .layout = "original",
-         .others = signs.comfyui_denoisers,
+         .runs_new_denoisers = true,
          .prefixes = usual_prefixes,
-         .checks_architecture = true,
+         .architectures = {"aura", "cosmos", "flux", "hidream", "hyvid", "ltxv", "lumina2",
+                           "qwen_image", "sd1", "sd3", "sdxl", "wan"},
+         .borrowed_architecture = "flux",
          .unpacks = Unpacks::layers,
          .plain_layers = plain_layers_of_comfyui(),
          .bf16_is_packed = true,
@@ -41,16 +45,15 @@ std::vector<Target> make_targets() {
          .layout = "llamacpp",
          .is_for_text = true,
          .prefixes = {""},
-         .checks_architecture = true,
-         .architectures = {"qwen2vl", "qwen3vl", "gemma3"},
+         .architectures = {"gemma3", "llama", "qwen2vl", "qwen3", "qwen3vl", "t5", "t5encoder"},
          .unpacks = Unpacks::layers,
          .bf16_is_packed = true,
          .honours_recorded_shapes = true,
          .fixed_heads = std::pair(32, 8)},
         {.container = file,
          .layout = "original",
-         .others = signs.comfyui_denoisers + signs.comfyui_encoders + signs.comfyui_accessories +
-                   signs.comfyui_renamed,
+         .runs_new_denoisers = true,
+         .others = signs.comfyui_encoders + signs.comfyui_accessories,
          .prefixes = denoiser_prefixes(),
          .takes_whole_pipelines = true,
          .decodes = Decodes::comfyui_formats}}},

@@ -25,14 +25,10 @@ Takes Loader::takes(const Family& family) const {
                     program.folder}[static_cast<std::size_t>(container)];
 }
 
-bool Loader::knows_architecture(std::string_view architecture, const Family* own) const {
-  const auto has_it = [&](const Family* family) {
-    return family != nullptr && takes(*family) != Takes::nothing &&
-           std::ranges::count(family->program(target->name).architectures, architecture) > 0;
-  };
-  return checks_architecture && !architecture.empty() &&
-         (lists(architectures, architecture) || has_it(own) ||
-          std::ranges::any_of(families({}), has_it));
+bool Loader::knows_architecture(std::string_view architecture, const Family* family) const {
+  return lists(architectures, architecture) ||
+         (family != nullptr && takes(*family) != Takes::nothing &&
+          std::ranges::count(family->program(target->name).architectures, architecture) > 0);
 }
 
 const Target& find_target(std::string_view name) {
@@ -82,6 +78,13 @@ std::string_view objection(const Loader& loader, const Trait& trait, DType dtype
   if (type.kind != Kind::quantized && !is_bf16) return {};
   if (loader.plain_layers && shape.size() > 1 && loader.plain_layers->found_in(trait.name)) {
     return "holds some weights in plain layers, which unpack nothing";
+  }
+  // Some classes read the weight or the type of an embedder past its layer, and BF16 shows as
+  // bytes.
+  const bool is_unknown = trait.part == nullptr || trait.part->is_relative();
+  if (loader.runs_new_denoisers && is_unknown && is_bf16 && shape.size() > 1 &&
+      trait.care == Care::sensitive) {
+    return "may not unpack the outer layers of a model of no known family";
   }
   const bool is_linear_weight = is_linear(trait.role) && trait.care != Care::f32;
   if (loader.unpacks == Unpacks::linear_layers && !is_linear_weight) {
@@ -134,9 +137,30 @@ bool is_described_by_diffusers(const Model& model) {
   return json_or_null(model.config.value_or("")).contains("_class_name");
 }
 
+bool lacks_comfyui_names(const Model& model) {
+  return is_described_by_diffusers(model) || prefix_showing(model, known_signs().comfyui_renamed);
+}
+
 bool has_checkpoint_prefix(const Model& model) {
   return std::ranges::any_of(
       model.tensors(), [](const auto& entry) { return entry.name.starts_with(checkpoint_prefix); });
+}
+
+std::optional<std::string_view> prefix_of_new_denoiser(const Model& model,
+                                                       const std::vector<Part>& parts) {
+  if (has_checkpoint_prefix(model)) return checkpoint_prefix;
+  // A denoiser is told from other models by the layers through which it takes its timestep and
+  // text.
+  static const Pattern layer(
+      R"((?i)(^|[./_])(time(step)?s?_?(in|emb|text|proj|mlp|guidance|caption)|t_?(emb|mlp|block))"
+      R"(|adaln|modulation|txt_in\.))");
+  const auto found = std::ranges::find_if(model.tensors(), [&](const NamedTensor& entry) {
+    return layer.found_in(entry.name) && owner_of(entry.name, parts) == nullptr;
+  });
+  if (found == model.tensors().end() || lacks_comfyui_names(model)) return std::nullopt;
+  return *std::ranges::find_if(denoiser_prefixes(), [&](std::string_view prefix) {
+    return found->name.starts_with(prefix);
+  });
 }
 
 std::optional<Side> side_for(std::string_view layout, const Family& family) {

@@ -42,6 +42,8 @@ struct Loader {
   std::string_view layout;
   bool is_for_text = false;
   bool runs_any_family = false;
+  /// Whether the program gains denoisers faster than weightcast does, under their makers' names.
+  bool runs_new_denoisers = false;
   /// The signs of other models that the loader runs, which weightcast has no family for or takes
   /// for a relative of one.
   Signs others{};
@@ -53,9 +55,10 @@ struct Loader {
   bool runs_decoders = false;
 
   // The rest concerns GGUF.
-  /// Whether the program refuses an architecture that is neither listed here nor by a family.
-  bool checks_architecture = false;
+  /// If there are any, the program refuses others, but for those that the model's family lists.
   Names architectures{};
+  /// What a model gets in place of an architecture that is refused, if any of them will do.
+  std::string_view borrowed_architecture{};
   std::vector<DType> quantized_types{};
   Unpacks unpacks = Unpacks::everything;
   /// The layers that do not unpack, although others of their kind do, by `Trait::name`.
@@ -79,8 +82,8 @@ struct Loader {
   const Target* target = nullptr;
 
   Takes takes(const Family& family) const;
-  /// `own` is the model's family, or null. It is asked first, which mostly spares parsing the rest.
-  bool knows_architecture(std::string_view architecture, const Family* own) const;
+  /// `family` is the model's, or null.
+  bool knows_architecture(std::string_view architecture, const Family* family) const;
 };
 
 struct Target {
@@ -114,9 +117,16 @@ const Pattern& plain_layers_of_comfyui();
 /// Whether the model has a config that names one of diffusers' classes, and so has its names.
 bool is_described_by_diffusers(const Model& model);
 
+/// Whether a model of no known family has names that ComfyUI would have to change, or cannot use.
+bool lacks_comfyui_names(const Model& model);
+
 /// What ComfyUI and the original code of Stable Diffusion save a denoiser under.
 inline constexpr std::string_view checkpoint_prefix = "model.diffusion_model.";
 bool has_checkpoint_prefix(const Model& model);
+
+/// The prefix under which ComfyUI would find a denoiser that is none of the parts, if there is one.
+std::optional<std::string_view> prefix_of_new_denoiser(const Model& model,
+                                                       const std::vector<Part>& parts);
 
 /// The side of a family's naming that a layout stands for, or nothing if it has none such.
 std::optional<Side> side_for(std::string_view layout, const Family& family);

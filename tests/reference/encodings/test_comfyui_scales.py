@@ -92,10 +92,10 @@ def test_a_scaled_clip_is_reported_and_decoded():
 
 
 def test_a_checkpoint_of_no_known_family_is_scaled_under_its_denoiser_s_prefix_alone():
-    names = ["model.mlp_t5.0", "vae.decoder.attn.q", "text_encoders.hydit_clip.transformer.q", "b"]
+    names = ["model.time_in.0", "vae.decoder.attn.q", "text_encoders.hydit_clip.transformer.q", "b"]
     save({f"{name}.weight": randn(64, 64) for name in names}, "in.safetensors")
     convert("in.safetensors", "out.safetensors", "--type", "fp8_scaled", "--for", "comfyui")
-    assert scaled_layers("out.safetensors") == {"model.mlp_t5.0"}
+    assert scaled_layers("out.safetensors") == {"model.time_in.0"}
 
     written = load("out.safetensors")
     written["scaled_fp8"] = written.pop("model.scaled_fp8")
@@ -123,7 +123,7 @@ def test_scaled_fp8_in_diffusers_names_is_neither_written_nor_passed():
     parts = scaled(plain, "transformer_blocks.0.ff.net.2") | {"scaled_fp8": MARKER}
     assert "drops the scales" in findings(save(plain | parts, "x.safetensors"), "--for", "comfyui")
 
-    save({"transformer_blocks.0.attn1.to_q.weight": randn(64, 64)}, "in.safetensors")
+    save({"joint_transformer_blocks.0.attn.add_k_proj.weight": randn(64, 64)}, "in.safetensors")
     assert "another --type" in refused(*command)
 
 

@@ -155,16 +155,12 @@ def test_inspect_shows_the_components_of_a_checkpoint():
 @pytest.mark.parametrize(
     "build",
     [
-        lambda: diffusers.ControlNetModel.from_unet(models.unet()),
-        lambda: diffusers.FluxControlNetModel.from_transformer(
-            models.flux(), 1, 1, 32, 2, load_weights_from_transformer=False
-        ),
         lambda: diffusers.UNet2DModel(block_out_channels=(32, 32, 32, 32)),
         lambda: diffusers.VQModel(block_out_channels=(32,)),
         lambda: models.language_model(transformers.GemmaForCausalLM, num_hidden_layers=1),
         lambda: models.language_model(transformers.Gemma2ForCausalLM, num_hidden_layers=1),
     ],
-    ids=["controlnet", "flux-controlnet", "unconditional", "vq", "gemma", "gemma2"],
+    ids=["unconditional", "vq", "gemma", "gemma2"],
 )
 def test_a_lookalike_is_not_taken_for_a_family(build):
     build().save_pretrained("model")

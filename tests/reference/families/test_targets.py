@@ -193,6 +193,7 @@ HUNYUAN_VIDEO = zeros_named(
 ) | {"img_in.proj.weight": torch.zeros(64, 4, 1, 1, 1)}
 CONDITION_TABLE = {"cond_type_embedding.weight": randn(3, 2048)}
 MOTION_ENCODER = {
+    "face_adapter.fuser_blocks.0.k_norm.weight": randn(64),
     "motion_encoder.enc.fc.0.weight": randn(64, 64),
     "motion_encoder.enc.net_app.convs.1.conv1.0.weight": randn(32, 32, 3, 3),
     "motion_encoder.enc.net_app.convs.1.conv1.1.bias": randn(1, 32, 1, 1),
@@ -279,15 +280,14 @@ def test_names_that_a_program_is_not_known_to_load_are_refused(target):
 @pytest.mark.parametrize(
     ("tensors", "loading"),
     [
-        (zeros_named("txtfusion.projector.weight"), {"comfyui", "sdcpp", "diffusers"}),
-        (zeros_named("text_fusion.projector.weight"), {"sdcpp"}),
+        (zeros_named("patch_embedder.weight"), {"sdcpp"}),
         (zeros_named(DENOISER + "newer.weight"), {"comfyui"}),
         (zeros_named("conv_first.weight"), {"comfyui", "sdcpp", "forge"}),
         (zeros_named("layer.weight"), set()),
         (HUNYUAN_VIDEO, {"comfyui", "diffusers"}),
         (HUNYUAN_VIDEO | CONDITION_TABLE, {"comfyui", "sdcpp"}),
     ],
-    ids=["krea2", "krea2-diffusers", "prefixed", "esrgan", "nothing", "hunyuan", "hunyuan-1.5"],
+    ids=["lingbot", "prefixed", "esrgan", "nothing", "hunyuan", "hunyuan-1.5"],
 )
 def test_a_model_in_a_program_s_own_names_needs_no_family(tensors, loading):
     save(tensors, "in.safetensors")
