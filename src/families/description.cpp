@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "core/fail.h"
 #include "core/text/text.h"
@@ -35,7 +36,9 @@ T chosen(std::string_view name, std::string_view what, const Choices& choices) {
 /// order.
 class DescriptionReader {
  public:
-  static void read(const Json& value, Family& family) {
+  explicit DescriptionReader(const Context& context) : context_(context) {}
+
+  void read(const Json& value, Family& family) {
     using enum Type;
     read_fields(value, {
         {"name", family.name}, {"title", family.title}, {"variant", family.variant, string},
@@ -58,21 +61,27 @@ class DescriptionReader {
   }
 
  private:
-  using Reading = std::function<void(const Json&)>;
+  using Reading = std::function<void(DescriptionReader&, const Json&)>;
 
   /// A key of a JSON object, and the member that takes its value. `type` narrows what that accepts.
   struct Field : std::pair<std::string_view, Reading> {
     template <typename T>
     Field(std::string_view key, T& member, Type type = Type::null)
-        : pair(key, [&member, type](const Json& value) {
-            read(type == Type::null ? value : of_type(value, type), member);
+        : pair(key, [&member, type](DescriptionReader& reader, const Json& value) {
+            reader.read(type == Type::null ? value : of_type(value, type), member);
           }) {}
   };
 
-  static void read_fields(const Json& object, std::initializer_list<Field> fields) {
+  void read_fields(const Json& object, std::initializer_list<Field> fields) {
+    const bool is_inner = std::exchange(has_begun_, true);
     for (const auto& [key, value] : of_type(object, Type::object).items()) {
+      // The first version of the format allowed any key in an inner object.
+      if (is_inner && std::ranges::count(fields, key, &Field::first) == 0) {
+        context_.warn(fmt::format("a family's {} is no field, and is passed over", quote(key)));
+        continue;
+      }
       const Reading reading = chosen<Reading>(key, "field here", fields);
-      located(quote(key), [&] { reading(value); });
+      located(quote(key), [&] { reading(*this, value); });
     }
   }
 
@@ -100,17 +109,17 @@ class DescriptionReader {
   }
 
   template <typename T>
-  static void read(const Json& value, std::optional<T>& optional) { read(value, optional.emplace()); }
+  void read(const Json& value, std::optional<T>& optional) { read(value, optional.emplace()); }
 
   template <typename T>
-  static void read(const Json& object, ByName<T>& map) {
+  void read(const Json& object, ByName<T>& map) {
     for (const auto& [key, value] : of_type(object, Type::object).items()) {
       located(quote(key), [&] { read(value, map[key]); });
     }
   }
 
   template <typename T>
-  static void read(const Json& object, std::vector<std::pair<Role, T>>& by_role) {
+  void read(const Json& object, std::vector<std::pair<Role, T>>& by_role) {
     for (const auto& [name, value] : of_type(object, Type::object).items()) {
       const Role role = chosen<Role>(name, "role", {
           {"head", Role::head}, {"value", Role::value}, {"fused_qkv", Role::fused_qkv},
@@ -133,13 +142,13 @@ class DescriptionReader {
     }
   }
 
-  static void read(const Json& value, PipelineLayout& pipeline) {
+  void read(const Json& value, PipelineLayout& pipeline) {
     read_fields(value, {
         {"index", pipeline.index}, {"scheduler", pipeline.scheduler}, {"doubt", pipeline.doubt},
         {"components", pipeline.slots}});
   }
 
-  static void read(const Json& components, std::vector<Slot>& slots) {
+  void read(const Json& components, std::vector<Slot>& slots) {
     for (const auto& [component, entry] : of_type(components, Type::object).items()) {
       Slot& slot = slots.emplace_back(Slot{component, ""});
       read_fields(entry, {
@@ -151,20 +160,20 @@ class DescriptionReader {
     }
   }
 
-  static void read(const Json& value, SingleFile& file) {
+  void read(const Json& value, SingleFile& file) {
     read_fields(value, {{"tensors", file.tensors, Type::object},
                         {"metadata", file.metadata, Type::object},
                         {"settings", file.settings, Type::object},
                         {"respell", file.respell}});
   }
 
-  static void read(const Json& value, UncertainQkv& qkv) {
+  void read(const Json& value, UncertainQkv& qkv) {
     read_fields(value, {{"tensors", qkv.tensors},
                         {"head_size", qkv.head_size},
                         {"interleaved_in", qkv.interleaved_in}});
   }
 
-  static void read(const Json& value, AdapterRules& rules) {
+  void read(const Json& value, AdapterRules& rules) {
     read_fields(value, {
         {"signs", rules.signs}, {"unlike", rules.unlike}, {"is_vague", rules.is_vague},
         {"names", rules.names}, {"alike", rules.alike}, {"unloaded", rules.unloaded},
@@ -172,7 +181,7 @@ class DescriptionReader {
         {"widen", rules.widen}, {"replaces_norms", rules.replaces_norms}});
   }
 
-  static void read(const Json& value, GgufMetadata& gguf) {
+  void read(const Json& value, GgufMetadata& gguf) {
     Strings required;
     read_fields(value, {{"keys", gguf.keys}, {"required", required}, {"implied", gguf.implied}});
     for (auto& key : gguf.keys) key.is_required = std::ranges::count(required, key.name) > 0;
@@ -196,17 +205,20 @@ class DescriptionReader {
     }
   }
 
-  static void read(const Json& value, Program& program) {
+  void read(const Json& value, Program& program) {
     read_fields(value, {
         {"gguf", program.gguf}, {"file", program.file}, {"folder", program.folder},
         {"architectures", program.architectures}, {"needs_tokenizer", program.needs_tokenizer},
         {"needs", program.needs}, {"lora", program.lora}, {"lora_misses", program.lora_misses}});
   }
 
-  static void read(const Json& value, HubEntry& hub) {
+  void read(const Json& value, HubEntry& hub) {
     read_fields(value, {
         {"pattern", hub.pattern}, {"tag", hub.tag}, {"task", hub.task}, {"rank", hub.rank}});
   }
+
+  const Context& context_;
+  bool has_begun_ = false;
 };
 // clang-format on
 
@@ -222,7 +234,7 @@ Family parse_family(Json description, const Context& context) {
   }
   description.erase("extends");
   family.heritage.merge_patch(description);
-  DescriptionReader::read(family.heritage, family);
+  DescriptionReader(context).read(family.heritage, family);
   for (const char* own : {"name", "title", "signs", "variant", "companions", "respell", "before",
                           "programs", "hub"}) {
     family.heritage.erase(own);

@@ -24,8 +24,11 @@ class Catalogue {
     const auto found = entries_.find(name);
     if (found == entries_.end()) return nullptr;
     Entry& entry = found->second;
-    std::call_once(entry.is_parsed,
-                   [&] { entry.family = parse_family(Json::parse(entry.outline.text), {}); });
+    std::call_once(entry.is_parsed, [&] {
+      const Context strict{
+          .on_warning = [](const std::string& fault) { throw FormatError(fault); }};
+      entry.family = parse_family(Json::parse(entry.outline.text), strict);
+    });
     return &entry.family;
   }
 

@@ -68,13 +68,21 @@ TEST(Description, AFaultIsRefusedWithItsPlace) {
            {R"({"title": "A"})", "has no name"},
            {R"({"name": "a", "purpose": "art"})", "'art' is no purpose"},
            {R"({"name": "a", "ranks": {"x": "3"}})", "'ranks': 'x': it must be a JSON number"},
-           {R"({"name": "a", "adapters": {"alik": []}})", "'adapters': 'alik' is no field"},
+           {R"({"name": "a", "adaptors": {}})", "'adaptors' is no field"},
            {R"({"name": "a", "programs": {"forge": {"file": "all"}}})", "'file': 'all' is no"},
            {R"({"name": "a", "gguf": {"keys": [["k"]]}})", "is not a key"},
            {R"({"name": "a", "pipeline": {"components": {"vae": {}}}})", "'vae' has no prefix"}}) {
     const char* description = text;
     EXPECT_THAT([&] { describing({description}); }, FailsWith<FormatError>(message));
   }
+}
+
+TEST(Description, AnUnknownKeyInAnInnerObjectIsPassedOverWithAWarning) {
+  std::vector<std::string> warnings;
+  const Context context{.on_warning = [&](const std::string& text) { warnings.push_back(text); }};
+  const Json text = Json::parse(R"({"name": "a", "adapters": {"note": "", "alike": ["x"]}})");
+  EXPECT_THAT(parse_family(text, context).adapters.alike, ElementsAre("x"));
+  EXPECT_THAT(warnings, ElementsAre(testing::HasSubstr("'note'")));
 }
 
 TEST(Recognition, TheLastFamilyGivenIsTriedFirstUnlessAnotherIsBeforeIt) {

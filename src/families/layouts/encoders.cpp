@@ -13,10 +13,10 @@
 namespace weightcast {
 namespace {
 
-/// Null unless the model is one text model, which is not part of a pipeline.
+/// Null unless the model is one text model, and is neither part of a pipeline nor a mere relative.
 const Part* lone_encoder(const Model& model, const std::vector<Part>& parts) {
-  const bool is_alone =
-      parts.size() == 1 && model.components.empty() && parts.front().prefix.empty();
+  const bool is_alone = parts.size() == 1 && model.components.empty() &&
+                        parts.front().prefix.empty() && !parts.front().is_relative();
   return is_alone && parts.front().family->purpose == Purpose::text ? &parts.front() : nullptr;
 }
 

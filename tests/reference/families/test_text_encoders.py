@@ -98,6 +98,13 @@ def test_mistrals_tokenizer_passes_through_comfyuis_file_into_a_gguf():
     assert tokens[: len(tokenizer)] == tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
 
 
+def test_a_model_that_is_built_on_an_encoder_keeps_its_names():
+    encoders.saved("qwen3-vl", "model")
+    tensors = load("model/model.safetensors") | {"model.painter.weight": torch.ones(64, 64)}
+    convert(save(tensors, "in.safetensors"), "out.safetensors", "--type", "int8_convrot")
+    assert set(tensors) <= set(load("out.safetensors"))
+
+
 def test_wans_own_umt5_gets_transformers_names():
     model = encoders.saved("umt5", "model")
     original = save(encoders.in_wans_names(model), "umt5.pth")
