@@ -72,16 +72,6 @@ Side naming_of_unknown(const Model& base) {
              : Side::native;
 }
 
-/// Where the table has several original names for a layer, picks the first, which is ComfyUI's.
-void use_first_original_name(Patch& patch, const Family& family, const NameMap& map) {
-  const auto module = module_in(family, map, Side::native, patch);
-  if (patch.side != Side::native || !module) return;
-  if (const auto names = map.find(Side::native, *module + ".weight")) {
-    patch.module =
-        module_of(map.find(Side::huggingface, names->hub.front()).value_or(*names).native);
-  }
-}
-
 std::vector<const Patch*> pointers_to(std::span<const Patch> patches) {
   std::vector<const Patch*> pointers;
   for (const Patch& patch : patches) pointers.push_back(&patch);
@@ -265,7 +255,10 @@ std::vector<Patch> Namer::in_naming(Side side, Owner owner, std::vector<Patch> p
   const Family& family = *known->second.family;
   const NameMap& map = *known->second.map;
   if (!family.adapters.names.is_null()) {
-    for (Patch& patch : patches) use_first_original_name(patch, family, map);
+    for (Patch& patch : patches) {
+      if (patch.side == Side::native)
+        patch.module = first_original_name(family, map, patch).value_or(patch.module);
+    }
   }
   return translated(std::move(patches), map, side,
                     [&](const std::string& tensor) { return rows_in_base(owner, tensor); });

@@ -81,6 +81,15 @@ std::optional<std::string> module_in(const Family& family, const NameMap& map, S
   return std::nullopt;
 }
 
+std::optional<std::string> first_original_name(const Family& family, const NameMap& map,
+                                               const Patch& patch) {
+  const auto module = module_in(family, map, Side::native, patch);
+  const auto names = module ? map.find(Side::native, *module + ".weight") : std::nullopt;
+  const auto first = names ? map.find(Side::huggingface, names->hub.front()) : std::nullopt;
+  // One of the names may fuse what another has apart.
+  return first && first->hub == names->hub ? std::optional(module_of(first->native)) : std::nullopt;
+}
+
 bool rules_out(const Family& family, std::span<const Patch* const> patches) {
   const SignReader reader(family, patches);
   return std::ranges::any_of(family.adapters.unlike,

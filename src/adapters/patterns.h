@@ -24,6 +24,10 @@ std::unique_ptr<NameMap> usual_map(const Family& family);
 std::optional<std::string> module_in(const Family& family, const NameMap& map, Side side,
                                      const Patch& patch);
 
+/// Of the table's original names for the patch's layer, the first, which is ComfyUI's.
+std::optional<std::string> first_original_name(const Family& family, const NameMap& map,
+                                               const Patch& patch);
+
 /// Whether the patches have names or shapes that only the family's relatives have.
 bool rules_out(const Family& family, std::span<const Patch* const> patches);
 

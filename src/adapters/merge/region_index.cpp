@@ -121,7 +121,9 @@ std::vector<const Site*> RegionIndex::find(const Patch& patch, const Shift& shif
     if (!found.empty() || at == std::string::npos || (at > 0 && running.front() != '.')) continue;
     found = find_as(patch, std::string(module).replace(at, running.size(), saved));
   }
-  return found;
+  if (!found.empty() || region_.map == nullptr || shift != Shift()) return found;
+  const auto usual = first_original_name(*region_.part->family, *region_.map, patch);
+  return usual ? find_as(patch, *usual) : found;
 }
 
 std::vector<const Site*> RegionIndex::find_as(const Patch& patch, const std::string& module) const {

@@ -20,6 +20,9 @@ struct KeyForm {
   std::optional<Pattern> exceptions{};
 };
 
+/// Stands in the place of a prefix for DiffSynth's keys, which have none but name the adapter.
+constexpr std::string_view diffsynth_form = "diffsynth";
+
 struct AdapterReader {
   std::string_view target;
   /// The best one first.
@@ -97,16 +100,22 @@ class ModuleNamings {
   bool has(const Patch& patch, Side side) const {
     const std::string module = flattened(patch.module);
     if (alike_.found_in(module)) return true;
-    if (side == Side::native) return patch.side == side && !unloaded_.found_in(module);
+    // A layer may have one name in both namings, and so be in the one that it was not read in.
+    const bool is_in_table = namer_.has_row(patch, side);
+    if (side == Side::native)
+      return (is_in_table || patch.side == side) && !unloaded_.found_in(module);
     // Without a table, the family was told by signs in diffusers' names.
-    return patch.side ? patch.side == side && namer_.has_row(patch, side)
-                      : !family_.adapters.comfyui_prefix.empty();
+    return patch.side ? is_in_table : !family_.adapters.comfyui_prefix.empty();
   }
 
-  bool is_found(const Patch& patch) const {
+  bool is_found(const Patch& patch, const Model& adapter) const {
     const std::string start = patch.module.substr(0, patch.module.find('.'));
     return std::ranges::any_of(forms_, [&](const KeyForm& form) {
-      return patch.label.starts_with(form.prefix + start) && has(patch, form.side) &&
+      const bool fits = form.prefix == diffsynth_form
+                            ? patch.label.starts_with(start) &&
+                                  adapter.find(patch.label + ".lora_A.default.weight") != nullptr
+                            : patch.label.starts_with(form.prefix + start);
+      return fits && has(patch, form.side) &&
              !(form.exceptions && form.exceptions->found_in(patch.module));
     });
   }
@@ -141,7 +150,7 @@ Misreadings misreadings(const AdapterReader& reader, const Model& model, Adapter
     if (known == nullptr ||
         !(known->has(patch, Side::native) || known->has(patch, Side::huggingface))) {
       faults[in_no_table].insert(patch.label);
-    } else if (!known->is_found(patch) && !is_special) {
+    } else if (!known->is_found(patch, model) && !is_special) {
       faults["does not look for modules under these names"].insert(patch.label);
     } else if (!reader.has_peft && patch.scale != 1 &&
                model.find(patch.label + std::string(suffix_of(Piece::alpha))) == nullptr) {
@@ -187,7 +196,7 @@ Uptake uptake_by(const Target& target, const Model& adapter, Container container
                                            quote_some(std::vector(names.begin(), names.end()))));
     for (const std::string& name : names) uptake.loaded_modules -= modules.erase(name);
   }
-  if (!faults.empty()) {
+  if (!faults.empty() && writer == nullptr) {
     uptake.obstacles.back() += faults.size() == faults.count(in_no_table)
                                    ? "; describe its family with --family FILE, or leave out --for"
                                    : fmt::format("; try lora convert --for {}", target.name);

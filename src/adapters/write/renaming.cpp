@@ -149,8 +149,9 @@ Renaming renamed_for(const Dialect& dialect, const Namer& namer, std::vector<Pat
 
   const Strings& prefix = judge.rules().comfyui_prefix;
   const auto is_diffusers_layer = [&](const Patch& patch) {
-    return judge.is_in(Side::huggingface, patch) && !patch.is_flat && !patch.is_bias &&
-           patch.is_layer;
+    // A vague family was told by diffusers' names, whatever prefix they have.
+    return (judge.rules().is_vague || judge.is_in(Side::huggingface, patch)) && !patch.is_flat &&
+           !patch.is_bias && patch.is_layer;
   };
   if (dialect.name == "comfyui" && !prefix.empty() &&
       std::ranges::all_of(patches, is_diffusers_layer)) {

@@ -7,7 +7,7 @@ from diffusers.loaders import lora_conversion_utils as diffusers_converters
 from support.adapters import pair
 from support.command import convert, refused, report, run
 from support.libraries import load, randn, save
-from support.video_specimens import anima, save_pipeline
+from support.video_specimens import SPECIMENS, anima, save_pipeline
 
 WEIGHTS = "diffusion_pytorch_model.safetensors"
 
@@ -92,3 +92,40 @@ def test_animas_lora_reaches_its_text_conditioner_in_every_form():
         torch.testing.assert_close(
             load(f"out/text_conditioner/{WEIGHTS}")[f"{layer}.weight"], weight + change
         )
+
+
+def test_a_layer_with_one_name_in_both_namings_loads_under_either_prefix():
+    save(pair("transformer.transformer_blocks.0.audio_attn1.to_q", 8, 8)[0], "in.safetensors")
+    run("lora", "convert", "in.safetensors", "out.safetensors", "--for", "comfyui")
+    assert "diffusion_model.transformer_blocks.0.audio_attn1.to_q.alpha" in load("out.safetensors")
+    for target in ["comfyui", "diffusers"]:
+        run("verify", "out.safetensors", "--for", target)
+
+
+@pytest.mark.parametrize(("infix", "status"), [(".default", 0), ("", 1)])
+def test_diffusers_loads_bare_names_only_as_diffsynth_writes_them(infix, status):
+    stem = "transformer_blocks.0.img_mlp.net.2"
+    tensors = {
+        f"{stem}.lora_A{infix}.weight": randn(2, 32),
+        f"{stem}.lora_B{infix}.weight": randn(8, 2),
+    }
+    run("verify", save(tensors, "in.safetensors"), "--for", "diffusers", status=status)
+
+
+def test_a_second_original_name_reaches_a_base_in_diffusers_names():
+    model = SPECIMENS["hunyuan-video"].model
+    model.save_pretrained("base")
+    weight = model.transformer_blocks[0].ff.net[2].weight
+    tensors, change = pair("lora_unet_double_blocks_0_img_mlp_fc2", *weight.shape)
+    convert("base", "out/", "--lora", save(tensors, "lora.safetensors"))
+    merged = load(f"out/{WEIGHTS}")["transformer_blocks.0.ff.net.2.weight"]
+    torch.testing.assert_close(merged, weight + change)
+
+
+def test_attention_that_fits_flux_and_qwen_image_gets_the_prefix_that_both_load():
+    save(
+        pair("diffusion_model.transformer_blocks.0.attn.to_q", 3072, 3072, rank=1)[0],
+        "in.safetensors",
+    )
+    run("lora", "convert", "in.safetensors", "out.safetensors", "--for", "comfyui")
+    assert "transformer.transformer_blocks.0.attn.to_q.alpha" in load("out.safetensors")
