@@ -13,8 +13,9 @@
 
 namespace weightcast {
 
-/// The result holds a reference to the plans, and must not outlive them.
-inline io::Destination destination_of(std::span<const Plan> plans) {
+/// The result holds a reference to the plans, and must not outlive them. The folder of a release is
+/// made if it is missing, and then appears with its files.
+inline io::Destination destination_of(std::span<const Plan> plans, bool is_release) {
   const auto superseded = [plans] {
     std::vector<std::filesystem::path> paths;
     for (const Plan& plan : plans)
@@ -22,9 +23,8 @@ inline io::Destination destination_of(std::span<const Plan> plans) {
     return paths;
   };
   const Plan& first = plans.front();
-  // The folder of several outputs is made if it is missing, and then appears with them.
   const std::filesystem::path around = io::parent_of(first.output);
-  const bool makes_folder = plans.size() > 1 && !io::exists(around);
+  const bool makes_folder = is_release && !io::exists(around);
   io::Destination destination{first.folder   ? first.output
                               : makes_folder ? around
                                              : "",
@@ -38,6 +38,8 @@ inline io::Destination destination_of(std::span<const Plan> plans) {
   return destination;
 }
 
-inline io::Destination destination_of(const Plan& plan) { return destination_of({&plan, 1}); }
+inline io::Destination destination_of(const Plan& plan) {
+  return destination_of({&plan, 1}, false);
+}
 
 }  // namespace weightcast

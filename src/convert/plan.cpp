@@ -22,6 +22,7 @@
 #include "core/text/pattern.h"
 #include "core/text/text.h"
 #include "encodings/grouping.h"
+#include "encodings/spelling.h"
 #include "families/linear_weights.h"
 #include "families/side_files.h"
 #include "families/targets/check.h"
@@ -164,6 +165,7 @@ class Planner {
     std::optional<Model> grouped;
     if (!options_.target.empty() || conversion_.loader != nullptr || !is_alone_) grouped = model;
     model = encodings::expand(std::move(model));
+    if (format_.name == "pytorch") encodings::move_descriptions_to_tensors(model);
     finish_metadata(model);
     if (model.find("") != nullptr && format_.name != "npy") {
       plan_.notes.add("the tensor has no name; --rename '^=NAME' gives it one");
@@ -345,7 +347,7 @@ std::vector<Plan> plan_together(const Model& model, std::span<const TypedOutput>
     plans.push_back(Planner(model, found->second.finish(options, context), output, options, context)
                         .run(false));
   }
-  io::check(destination_of(plans));
+  io::check(destination_of(plans, true));
   return plans;
 }
 

@@ -14,6 +14,7 @@
 #include "encodings/layer.h"
 #include "encodings/methods.h"
 #include "encodings/scheme.h"
+#include "encodings/spelling.h"
 #include "encodings/undecoded.h"
 
 namespace weightcast::encodings {
@@ -103,17 +104,6 @@ class Grouper {
   }
 
  private:
-  /// ComfyUI's metadata may name a layer without the prefix that the file gives it.
-  Json description_of(std::string_view prefix) const {
-    std::string_view layer = prefix.substr(0, prefix.size() - 1);
-    while (!descriptions_.empty()) {
-      if (Json found = object_in(descriptions_, layer); !found.is_null()) return found;
-      if (layer.find('.') == std::string_view::npos) break;
-      layer.remove_prefix(layer.find('.') + 1);
-    }
-    return {};
-  }
-
   std::optional<Encoding::Part> marker_over(std::string_view prefix) const {
     std::optional<Encoding::Part> nearest;
     for (const Encoding::Part& marker : markers_) {
@@ -130,7 +120,7 @@ class Grouper {
     if (!prefix.empty() && !prefix.ends_with('.') && !prefix.ends_with('_')) return;
     const Tensor& weight = stored_.at(name);
     if (weight.encoding() != nullptr || !weight.source().obstacle().empty()) return;
-    const Json description = description_of(prefix);
+    const Json description = description_in(descriptions_, prefix.substr(0, prefix.size() - 1));
     const std::optional<Encoding::Part> marker = marker_over(prefix);
     Layer layer(
         stored_, prefix,

@@ -10,6 +10,7 @@
 #include "core/float_source.h"
 #include "core/sizes.h"
 #include "encodings/arithmetic.h"
+#include "encodings/kept_scale.h"
 #include "encodings/pass_over.h"
 #include "encodings/reading.h"
 #include "kernels/numbers.h"
@@ -86,7 +87,10 @@ bool is_small_change(const RowBand& band, std::uint64_t row, std::span<const flo
     return squares(change) <=
            most_errors * most_errors * step * step / 12 * static_cast<double>(change.size());
   }
-  const double relative_error = format.kind == RowKind::mxfp8 ? 0.027 : 1.2 / (1U << format.bits());
+  // Small floats have their widest steps at the top, where flat weights are many.
+  const double relative_error = format.kind == RowKind::mxfp8   ? 0.035
+                                : format.kind == RowKind::nvfp4 ? 0.11
+                                                                : 1.2 / (1U << format.bits());
   const double most_change = most_errors * relative_error;
   // Steps go with the size of the weights that share a scale, or that a rotation has mixed.
   const std::size_t run = std::max(format.rotation, format.block());
@@ -109,14 +113,26 @@ Tensor tensor_scale_for(const RowLayout& layout, const Tensor& values) {
   return measured({}, std::move(pass));
 }
 
-/// The old scale, as long as it is near enough to the one that is needed.
-Tensor kept_tensor_scale(const Tensor& old, const Tensor& needed) {
-  const auto choose = [=](std::size_t /*step*/, std::span<double> scale, Workspace& workspace) {
-    const float before = scalar_in(old, workspace);
-    const float after = scalar_in(needed, workspace);
-    scale[0] = after <= 1.1F * before && after >= before / 64 ? before : after;
-  };
-  return measured({}, {{old, needed}, choose});
+/// Fills the band with the codes of `base`, and with block scales that make up for a tensor scale
+/// that has grown.
+void fill_from(const RowLayout& layout, const RowSource& base, RowBand& band,
+               Workspace& workspace) {
+  const float ratio = scalar_in(base.tensor_scale, workspace) / band.format.tensor_scale;
+  if (ratio == 1) {
+    base.fill(band, workspace);
+    return;
+  }
+  RowBand old(layout, base.tensor_scale, band.rows, workspace);
+  base.fill(old, workspace);
+  std::ranges::copy(old.code_bytes.span(), band.codes());
+  const std::span<float> scales = band.block_scales.span();
+  std::ranges::transform(old.block_scales.span(), scales.begin(),
+                         [=](float scale) { return scale * ratio; });
+  // The very smallest scales lose a bit when they are stored.
+  const kernels::Codec codec = kernels::active_kernels().codec(DType::F8_E4M3);
+  const Scratch<std::byte> stored(workspace, scales.size());
+  codec.encode(scales.data(), stored.data(), scales.size());
+  codec.decode(stored.data(), scales.data(), scales.size());
 }
 
 }  // namespace
@@ -159,11 +175,12 @@ RowSource encoding_of(const RowLayout& layout, const Tensor& values,
 
 RowSource merging_into(const RowLayout& layout, const RowSource& base, const Tensor& before,
                        const Tensor& after, std::vector<float> importance) {
-  const Tensor scale = kept_tensor_scale(base.tensor_scale, tensor_scale_for(layout, after));
+  const Tensor scale = kept_scale(base.tensor_scale, tensor_scale_for(layout, after), 1.1F);
   const auto fill = [=, importance = std::move(importance)](RowBand& band, Workspace& workspace) {
     const std::uint64_t columns = band.format.columns;
-    const bool keeps_scale = band.format.tensor_scale == scalar_in(base.tensor_scale, workspace);
-    if (keeps_scale) base.fill(band, workspace);
+    const float old_scale = scalar_in(base.tensor_scale, workspace);
+    const bool keeps_codes = old_scale > 0 && band.format.tensor_scale >= old_scale;
+    if (keeps_codes) fill_from(layout, base, band, workspace);
     const Scratch<float> olds(workspace, band.elements());
     const Scratch<float> news(workspace, band.elements());
     const Scratch<float> other(workspace, columns);
@@ -174,7 +191,7 @@ RowSource merging_into(const RowLayout& layout, const RowSource& base, const Ten
       const std::span<const float> old = olds.span().subspan(row * columns, columns);
       const std::span<const float> wanted = news.span().subspan(row * columns, columns);
       std::ranges::transform(wanted, old, other.data(), std::minus());
-      if (!keeps_scale || !is_small_change(band, row, old, other.span())) {
+      if (!keeps_codes || !is_small_change(band, row, old, other.span())) {
         loss += encode_into(band, row, wanted, importance);
         continue;
       }

@@ -8,6 +8,7 @@
 #include "core/text/pattern.h"
 #include "core/text/text.h"
 #include "encodings/grouping.h"
+#include "encodings/scheme.h"
 
 namespace weightcast::encodings {
 namespace {
@@ -76,6 +77,49 @@ Encoding respelled(Encoding encoding, Spelling spelling) {
   return encoding;
 }
 
+bool is_plain_fp8(const Encoding& encoding) {
+  const auto is_unrotated = [](std::string_view settings) {
+    return settings.find("convrot") == std::string_view::npos;
+  };
+  const auto is_plain = [&](const Encoding::Part& part) {
+    if (part.name == "weight") return part.tensor.dtype() == DType::F8_E4M3;
+    if (part.name != settings_name) return part.tensor.elements() == 1;
+    const std::vector<std::byte> text = part.tensor.read_all();
+    return is_unrotated({reinterpret_cast<const char*>(text.data()), text.size()});
+  };
+  return encoding.name == fp8.name && spelling_of(encoding) != Spelling::none &&
+         is_unrotated(encoding.description) && std::ranges::all_of(encoding.parts, is_plain);
+}
+
+Json description_in(const Json& layers, std::string_view layer) {
+  while (!layers.empty()) {
+    if (const Json& found = field_of(layers, layer); found.is_object()) return found;
+    if (layer.find('.') == std::string_view::npos) break;
+    layer.remove_prefix(layer.find('.') + 1);
+  }
+  return {};
+}
+
+void move_descriptions_to_tensors(Model& stored) {
+  const auto found = stored.metadata.find(descriptions_key);
+  if (found == stored.metadata.end()) return;
+  const Json layers = field_of(parse_python_json(to_text(found->second)), "layers");
+  Model result = stored.without_tensors();
+  result.metadata.erase(descriptions_key);
+  for (const NamedTensor& entry : stored.tensors()) {
+    const std::size_t dot = entry.name.rfind('.');
+    const std::string layer = entry.name.substr(0, dot);
+    const std::string settings = fmt::format("{}.{}", layer, settings_name);
+    const Json description = description_in(layers, layer);
+    // Where a layer has both, the metadata wins.
+    if (description.is_null() || entry.name != settings) result.add(entry);
+    if (!description.is_null() && entry.name.ends_with(".weight")) {
+      result.add(settings, settings_part(description).tensor);
+    }
+  }
+  stored = std::move(result);
+}
+
 MarkerPlaces::MarkerPlaces(const Model& model) {
   // A language model's names start with "model." too, but it has no embedder of timesteps.
   static const Pattern sign(R"(^((vae|first_stage_model|text_encoders)\.|model\.t_embedder))");
@@ -98,6 +142,12 @@ std::string MarkerPlaces::name_for(const std::string& weight,
 
 std::vector<std::string> spelling_faults(const Model& model) {
   const Spelling newest = newest_spelling(model);
+  if (newest == Spelling::metadata && model.origin.format == "pytorch") {
+    return {fmt::format(
+        "ComfyUI reads {} only from safetensors, so it ignores this file's scales; convert writes "
+        "{} tensors instead",
+        descriptions_key, settings_name)};
+  }
   const MarkerPlaces places(model);
   std::vector<std::string> weights;
   for (const NamedTensor& entry : model.tensors()) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/text/json.h"
@@ -31,6 +32,18 @@ Spelling newest_spelling(const Model& model);
 
 /// `encoding` without its marker, described in the spelling `metadata` or `tensor` instead.
 Encoding respelled(Encoding encoding, Spelling spelling);
+
+/// Whether the weight is what `--type fp8` and `fp8_scaled` give, in any of ComfyUI's spellings:
+/// E4M3 codes under one scale, with no rotation.
+bool is_plain_fp8(const Encoding& encoding);
+
+/// Moves the entries of `_quantization_metadata` to `comfy_quant` tensors, in a model of stored
+/// tensors. ComfyUI reads metadata only from safetensors.
+void move_descriptions_to_tensors(Model& stored);
+
+/// A layer's entry among the `layers` of that metadata, which may name it without the prefix that
+/// the file gives it. Null if it has none.
+Json description_in(const Json& layers, std::string_view layer);
 
 /// Tells under which name ComfyUI looks for the marker of each weight in one file.
 class MarkerPlaces {

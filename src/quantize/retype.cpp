@@ -6,6 +6,7 @@
 #include "core/derived_tensors.h"
 #include "core/place.h"
 #include "encodings/layer.h"
+#include "encodings/spelling.h"
 #include "encodings/undecoded.h"
 #include "families/paddle_layout.h"
 #include "formats/table.h"
@@ -54,8 +55,10 @@ void warn_of_idle_search(const Model& model, const std::vector<TypeChoice>& choi
     heeds_effort = heeds_effort || choices[i].scheme == nullptr;
     heeds_importance = true;
   }
-  constexpr std::string_view why =
-      "changes nothing here: it acts on tensors quantized to GGUF's types";
+  const bool has_type = !options.type.empty() && options.size == 0;
+  const std::string why =
+      fmt::format("changes nothing {}: it acts on tensors quantized to GGUF's types",
+                  has_type ? "for " + options.type : "here");
   if (!heeds_effort && is_thorough(options.effort)) context.warn(fmt::format("--effort {}", why));
   if (!heeds_importance && !options.imatrix.empty()) {
     context.warn(fmt::format("--imatrix {}, NVFP4 or MXFP8", why));
@@ -82,13 +85,18 @@ void check_held(const Model& model, const std::vector<TypeChoice>& choices, cons
   if (names.empty()) return;
   const Kind kind = info(model.at(names.front()).dtype()).kind;
   const bool can_be_cast = kind == Kind::floating || kind == Kind::quantized;
+  const std::string_view former = former_type(model.at(names.front()));
+  const std::string_view smaller =
+      former.empty() || !format.writer->holds_encodings ? "f16" : former;
   on_tensor(model.origin.path, names.front(), [&] {
     fail<UnsupportedError>(
         "{} cannot hold {}{}; {}", format.name, type,
         names.size() > 1 ? ", the type also of " + quote_some(std::span(names).subspan(1)) : "",
-        can_be_cast ? "pass --type f32 to keep every value, or a smaller type such as f16"
-                    : "such tensors are never cast, so leave them out with --exclude or write "
-                      "another format");
+        can_be_cast
+            ? fmt::format("pass --type f32 to keep every value, or a smaller type such as {}",
+                          smaller)
+            : "such tensors are never cast, so leave them out with --exclude or write "
+              "another format");
   });
 }
 
@@ -120,7 +128,15 @@ bool only_copies(const ConvertOptions& options) {
 std::optional<Tensor> recoded(const Tensor& stored, const Tensor& oriented,
                               const TypeChoice& choice, std::optional<Clamp> clamp,
                               const Search& search) {
-  if (has_its_scheme(stored, choice)) return std::nullopt;
+  if (has_its_scheme(stored, choice)) {
+    const Encoding* encoding = oriented.encoding();
+    if (choice.scheme != &encodings::fp8 || encoding == nullptr ||
+        encodings::spelling_of(*encoding) != encodings::Spelling::marker) {
+      return std::nullopt;
+    }
+    return encodings::encoded(oriented,
+                              encodings::respelled(*encoding, encodings::Spelling::tensor));
+  }
   if (choice.scheme != nullptr) return encode_as(oriented, *choice.scheme, clamp, search);
   const DTypeInfo& type = info(stored.dtype());
   const bool is_encoded = stored.encoding() != nullptr;

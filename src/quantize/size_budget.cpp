@@ -91,16 +91,24 @@ OptionsOf native_options(const Recognition& known, ConvertOptions asked, const T
     Notes unheard;
     by_type.push_back(choose_types(known, asked, limits, unheard, {}));
   }
-  return [&known, by_type = std::move(by_type)](std::size_t i) {
+  const auto is_decoded = [loader = limits.loader](const Tensor& tensor) {
+    return loader == nullptr || tensor.encoding() == nullptr ||
+           decodes(*loader, *tensor.encoding());
+  };
+  return [&known, is_decoded, by_type = std::move(by_type)](std::size_t i) {
     const Tensor& tensor = known.model().tensors()[i].tensor;
     std::vector<Option> options;
+    bool is_free = false;
     for (const std::vector<TypeChoice>& choices : by_type) {
       const TypeChoice& choice = choices[i];
       if (choice.scheme == nullptr || choice.by_rule) continue;
-      const std::uint64_t bytes = encode_as(tensor, *choice.scheme, {}).stored_bytes();
+      is_free = true;
+      const Tensor encoded = encode_as(tensor, *choice.scheme, {});
+      if (!is_decoded(encoded)) continue;
+      const std::uint64_t bytes = encoded.stored_bytes();
       if (options.empty() || bytes > options.back().bytes) options.push_back({choice, bytes});
     }
-    if (options.empty() || !can_stay_native(tensor)) return options;
+    if (!is_free || !can_stay_native(tensor) || !is_decoded(tensor)) return options;
     // The tensor's own type loses nothing, so no larger type can do better.
     std::erase_if(options, [&](const Option& each) { return each.bytes >= tensor.stored_bytes(); });
     options.push_back({{}, tensor.stored_bytes()});

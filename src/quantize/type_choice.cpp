@@ -8,6 +8,7 @@
 #include "core/text/text.h"
 #include "encodings/spelling.h"
 #include "families/targets/scale_reach.h"
+#include "transforms/rows.h"
 
 namespace weightcast {
 namespace {
@@ -152,7 +153,7 @@ class Chooser {
         return {DType::F32, std::string(is_listed ? row->reason : "sensitive")};
       }
     }
-    if (!recipe_) return {};
+    if (!recipe_) return in_former_type(entry, trait);
     const std::optional<TypeChoice> exempt = exemption(entry, trait, *recipe_, false);
     if (exempt) {
       unscaled_ += exempt->reason == scale_is_ignored ? 1 : 0;
@@ -167,6 +168,19 @@ class Chooser {
     choice.is_free = is_sized_ && choice.dtype == base && !entry.tensor.shape().empty() &&
                      entry.tensor.shape().back() % info(base).block_elements == 0;
     return choice;
+  }
+
+  /// A weight that had to be decoded to be cut or joined gets its scheme back, for a target that
+  /// takes all of them.
+  TypeChoice in_former_type(const NamedTensor& entry, const Trait& trait) {
+    const std::string_view type = former_type(entry.tensor);
+    if (type.empty() || !limits_.is_binding || limits_.loader == nullptr ||
+        limits_.loader->decodes != Decodes::comfyui_formats) {
+      return {};
+    }
+    const Recipe recipe = find_recipe(type);
+    const std::optional<TypeChoice> exempt = exemption(entry, trait, recipe, false);
+    return exempt ? *exempt : follow(recipe, entry, trait);
   }
 
   /// Plain FP8 would spoil a checkpoint's autoencoder, and the tables of noise levels beside its
@@ -186,7 +200,8 @@ class Chooser {
     const bool has_table = trait.part != nullptr && !trait.part->family->names.empty();
     fail<UsageError>(
         "scaled weights are for ComfyUI, which applies the scales only under its own names, and "
-        "{} has diffusers'; {}choose another --type, such as bf16",
+        "{} has diffusers'; pass --for diffusers if the file is for that, or {}choose another "
+        "--type, such as bf16",
         tensor_label(entry.name),
         has_table ? "write a single file with --layout original, or " : "");
   }
@@ -335,9 +350,22 @@ bool asks_for_a_scheme(const ConvertOptions& options) {
 }
 
 bool has_its_scheme(const Tensor& tensor, const TypeChoice& choice) {
-  // Scaled FP8 has many forms under its one name, and gives the same codes again anyway.
-  return choice.scheme != nullptr && choice.scheme->name != encodings::scaled_fp8.name &&
-         tensor.stored_type() == choice.scheme->name;
+  if (choice.scheme == nullptr || tensor.stored_type() != choice.scheme->name) return false;
+  if (choice.scheme->name != encodings::fp8.name) return true;
+  // Scaled FP8 has many forms under its one name. `fp8` respells a weight that has a marker.
+  const Encoding& encoding = *tensor.encoding();
+  return encodings::is_plain_fp8(encoding) &&
+         (choice.scheme == &encodings::fp8 ||
+          encodings::spelling_of(encoding) == encodings::Spelling::marker);
+}
+
+std::string_view former_type(const Tensor& tensor) {
+  if (!needs_a_type(tensor)) return {};
+  for (const char* type : {"int8_convrot", "w4a8", "w6a8", "nvfp4", "mxfp8", "fp8"}) {
+    const std::string ending = fmt::format(" {}", find_recipe(type).scheme->name);
+    if (tensor.stored_type().ends_with(ending)) return type;
+  }
+  return {};
 }
 
 std::string requantizing_note(std::size_t tensors) {

@@ -31,6 +31,10 @@ bool asks_for_a_scheme(const ConvertOptions& options);
 /// Whether the tensor is already stored in the scheme that was chosen, and so is copied.
 bool has_its_scheme(const Tensor& tensor, const TypeChoice& choice);
 
+/// The `--type` of the scheme that a weight had before it was cut or joined; empty if there is
+/// none.
+std::string_view former_type(const Tensor& tensor);
+
 std::string requantizing_note(std::size_t tensors);
 
 /// One choice for each tensor, from names and shapes alone. Adds notes on the choices that differ

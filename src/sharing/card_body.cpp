@@ -111,9 +111,16 @@ std::string table_of(std::vector<CardFile> files) {
         file.relative_error ? fmt::format("{:.2f}%", 100 * *file.relative_error) : "not measured",
         file.programs.empty() ? "not known" : fmt::to_string(fmt::join(file.programs, ", ")));
   }
-  return table +
-         "\nThe error is the root mean square of the change to the converted weights, relative to\n"
-         "those weights.\n";
+  table +=
+      "\nThe error is the root mean square of the change to the converted weights, relative to\n"
+      "those weights.\n";
+  if (std::ranges::any_of(files, &CardFile::has_quantized_source)) {
+    table +=
+        "\nThe source was already quantized, and these errors leave out what it had lost. A file "
+        "of\n"
+        "the source's own type therefore shows little or none, but is no closer to the original.\n";
+  }
+  return table;
 }
 
 std::string list_of(const std::vector<CardFile>& files) {

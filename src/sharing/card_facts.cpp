@@ -129,6 +129,7 @@ CardFile file_of(const Model& model, const CardFacts& facts, const Context& cont
     if (const std::optional<MeasuredError> measured = measured_error_of(path)) {
       file.type = measured->type;
       file.relative_error = measured->relative_error;
+      file.has_quantized_source = measured->has_quantized_source;
     }
   }
   const Recognition known(model, context);

@@ -23,6 +23,7 @@ struct CardFile {
   std::uint64_t bytes = 0;
   /// Known for the files of a release.
   std::optional<double> relative_error{};
+  bool has_quantized_source = false;
   /// The titles of the programs that are known to load it.
   std::vector<std::string> programs{};
   /// Its folder under ComfyUI's `models`; empty if ComfyUI is not known to load it.

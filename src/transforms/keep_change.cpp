@@ -13,7 +13,7 @@
 namespace weightcast {
 namespace {
 
-constexpr double bearable_loss = 0.1;
+constexpr double bearable_miss = 0.05;
 
 void read_difference(const Difference& difference, std::uint64_t first, std::span<float> out,
                      Workspace& workspace) {
@@ -51,8 +51,8 @@ Tensor choose_rounding(const Tensor& tensor,
   const Difference meant{decoded(amendment->original), amendment->values};
   // Both sides are rounded, so that the type's own error cancels.
   const Difference made{round_trip(meant.before), round_trip(meant.after)};
-  const auto sample = [=](std::size_t /*step*/, std::span<double> is_erased, Workspace& workspace) {
-    is_erased[0] = sample_overlap(meant, made, usual_runs, workspace).loses(bearable_loss) ? 1 : 0;
+  const auto sample = [=](std::size_t /*step*/, std::span<double> is_missed, Workspace& workspace) {
+    is_missed[0] = sample_overlap(meant, made, usual_runs, workspace).misses(bearable_miss) ? 1 : 0;
   };
   return measured({}, {{meant.before, meant.after, made.before, made.after}, sample});
 }
@@ -76,6 +76,10 @@ void Overlap::operator+=(const Overlap& other) {
 bool Overlap::loses(double share) const {
   constexpr double deviations = 4;
   return meant - kept > std::max(share * meant, deviations * std::sqrt(variance));
+}
+
+bool Overlap::misses(double share) const {
+  return Overlap{meant - std::abs(meant - kept), meant, variance}.loses(share);
 }
 
 Overlap sample_overlap(const Difference& meant, const Difference& made, std::uint64_t runs,

@@ -12,8 +12,8 @@
 namespace weightcast {
 
 /// A scalar for `rounding_in`. It says `unbiased` if `tensor` is amended and a first pass over a
-/// sample shows that rounding to nearest would lose over a tenth of its change. `round_trip`
-/// encodes values to nearest and decodes them again.
+/// sample shows that rounding to nearest would miss the strength of its change by over 5%.
+/// `round_trip` encodes values to nearest and decodes them again.
 Tensor choose_rounding(const Tensor& tensor,
                        const std::function<Tensor(const Tensor& values)>& round_trip);
 
@@ -36,6 +36,8 @@ struct Overlap {
 
   /// Whether over `share` of the change is gone, and more than chance explains.
   bool loses(double share) const;
+  /// Like `loses`, but a change that comes out too strong counts as well.
+  bool misses(double share) const;
 };
 
 inline constexpr std::uint64_t usual_runs = 12;

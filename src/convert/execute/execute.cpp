@@ -50,7 +50,10 @@ class PlanWriter {
  public:
   PlanWriter(std::span<const Plan> plans, const std::deque<Survival>& survivals,
              const Context& context)
-      : plans_(plans), survivals_(survivals), context_(context), output_(destination_of(plans)) {
+      : plans_(plans),
+        survivals_(survivals),
+        context_(context),
+        output_(destination_of(plans, true)) {
     for (const Plan& plan : plans) first_files_.push_back(first_files_.back() + plan.files.size());
   }
 

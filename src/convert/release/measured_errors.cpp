@@ -43,6 +43,19 @@ Json records_in(const fs::path& path) {
   return records.is_object() ? records : Json();
 }
 
+bool has_quantized_source(const Plan& plan) {
+  return std::ranges::any_of(plan.tensors, [](const PlannedTensor& tensor) {
+    // New scales come from no source. Any other part that is not recoded is a copy.
+    if (tensor.source_bytes == 0 || tensor.tensor.shape().empty()) return false;
+    if (tensor.weight && !tensor.recoded) return true;
+    // A name that is no plain type's is that of a scheme.
+    const std::optional<DType> dtype = find_dtype(tensor.source_type);
+    if (!dtype) return true;
+    const DTypeInfo& type = info(*dtype);
+    return type.kind == Kind::quantized || (type.kind == Kind::floating && type.block_bytes == 1);
+  });
+}
+
 }  // namespace
 
 void record_errors(const Release& release, std::span<const Summary> summaries) {
@@ -54,7 +67,8 @@ void record_errors(const Release& release, std::span<const Summary> summaries) {
     const fs::path& file = release.plans[i].files.front().path;
     records[fingerprint_of(file)] = {{"file", path_text(file.filename())},
                                      {"type", release.types[i]},
-                                     {"relative_error", summaries[i].total.relative_error()}};
+                                     {"relative_error", summaries[i].total.relative_error()},
+                                     {"quantized_source", has_quantized_source(release.plans[i])}};
   }
   io::write_text(path, dump_json({{records_key, records}}, 2) + "\n");
 }
@@ -66,7 +80,8 @@ std::optional<MeasuredError> measured_error_of(const fs::path& file) {
   const Json& type = field_of(record, "type");
   const Json& error = field_of(record, "relative_error");
   if (!type.is_string() || !error.is_number()) return std::nullopt;
-  return MeasuredError{type.get<std::string>(), error.get<double>()};
+  return MeasuredError{type.get<std::string>(), error.get<double>(),
+                       field_of(record, "quantized_source") == true};
 }
 
 }  // namespace weightcast

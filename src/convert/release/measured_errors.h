@@ -16,6 +16,8 @@ struct MeasuredError {
   /// The type or mix that was asked for.
   std::string type;
   double relative_error = 0;
+  /// Whether the error was measured against weights that were quantized themselves.
+  bool has_quantized_source = false;
 };
 
 /// Adds the files of a release that has been written, and keeps those of earlier ones.

@@ -13,6 +13,7 @@
 #include "encodings/arithmetic.h"
 #include "encodings/channels.h"
 #include "encodings/grouping.h"
+#include "encodings/kept_scale.h"
 #include "encodings/layer.h"
 #include "encodings/methods.h"
 #include "encodings/pass_over.h"
@@ -88,14 +89,23 @@ std::optional<Decoding> decode_scaled_blocks(Layer& layer) {
   return Decoding{scaled(blocks, scaling_by_shape(blocks, layer.take("scale"), layer.hints()))};
 }
 
-/// One F32 scale, called `scale_name`, takes the largest magnitude to 448.
-Rewritten under_one_scale(const std::string& scale_name, const Tensor& values, const Guide& guide) {
+/// The scale that takes the largest magnitude to 448.
+Tensor scale_for_peak(const Tensor& values) {
   FirstPass pass = peak_pass(values, "scaled FP8");
   pass.finish = [](std::span<double> numbers) {
     const auto peak = static_cast<float>(numbers[0]);
     numbers[0] = peak == 0 ? 1 : std::max(peak / largest_fp8, std::numeric_limits<float>::min());
   };
-  const Tensor scale = measured({}, std::move(pass));
+  return measured({}, std::move(pass));
+}
+
+/// Stores values under one F32 scale, called `scale_name`, which stays the `old` one if it can.
+Rewritten under_one_scale(const std::string& scale_name, const std::optional<Tensor>& old,
+                          const Tensor& values, const Guide& guide) {
+  // Up to half a step beyond the largest code, a value would round to that code anyway.
+  constexpr float slack = (largest_fp8 + 16) / largest_fp8;
+  const Tensor needed = scale_for_peak(values);
+  const Tensor scale = old ? kept_scale(*old, needed, slack) : needed;
   Rewritten result = encode_channels(values, scale, std::nullopt, DType::F8_E4M3, guide);
   result.parts.push_back({scale_name, scale});
   return result;
@@ -107,7 +117,7 @@ Rewrite rewrite_for(const Layer& layer, const Tensor& codes, const Scaling& scal
   const std::uint64_t length = scaling.block_columns;
   if (scaling.zero_points || codes.elements() == 0) return {};
   if (layer.weight().dtype() == DType::F8_E4M3 && scales.tensor.elements() == 1) {
-    return std::bind_front(under_one_scale, scales.name);
+    return std::bind_front(under_one_scale, scales.name, scales.tensor);
   }
   if (scaling.columns % length != 0 || codes.elements() / length != scales.tensor.elements()) {
     return {};
@@ -149,9 +159,12 @@ std::optional<Decoding> decode_int8(Layer& layer) {
 
 Tensor as_fp8(const Tensor& values, const Guide& guide, const std::string& scale_name,
               Encoding encoding) {
-  const Rewritten stored = under_one_scale(scale_name, values, guide);
+  std::optional<Tensor> old;
+  if (guide.before) old = scale_for_peak(*guide.before);
+  const Rewritten stored = under_one_scale(scale_name, old, values, guide);
   encoding.parts.insert(encoding.parts.begin(), stored.parts.begin(), stored.parts.end());
-  return encoded(stored.values, std::move(encoding), std::bind_front(under_one_scale, scale_name));
+  return encoded(stored.values, std::move(encoding),
+                 std::bind_front(under_one_scale, scale_name, stored.parts.back().tensor));
 }
 
 /// Every version of ComfyUI reads the spelling with a marker.
