@@ -8,6 +8,7 @@
 #include "families/layouts/encoders.h"
 #include "families/layouts/inner_models.h"
 #include "families/layouts/markers.h"
+#include "families/layouts/missing_layers.h"
 #include "families/layouts/missing_parts.h"
 #include "families/layouts/pipeline.h"
 #include "families/layouts/qkv_order.h"
@@ -27,6 +28,16 @@ bool is_folder_or_shards(const Origin& origin) {
   return is_from_folder(origin) || origin.files.size() > 1;
 }
 
+/// Whether a program is given every model. A pipeline can become one file only by its family's
+/// table, and without one the program gets the denoiser.
+bool gets_every_model(const Loader* loader, const Model& model, const std::vector<Part>& parts) {
+  if (loader == nullptr) return true;
+  const bool lacks_a_table = loader->container != Container::folder && !model.components.empty() &&
+                             !parts.empty() && parts.front().family->purpose == Purpose::denoiser &&
+                             parts.front().family->pipeline.slots.empty();
+  return loader->takes_whole_pipelines && !lacks_a_table;
+}
+
 class Arranger {
  public:
   Arranger(Model model, std::vector<Part> parts, const SideFiles& like, Container container,
@@ -40,6 +51,7 @@ class Arranger {
 
   const Model& model() const { return model_; }
   const Part& main() const { return parts_.front(); }
+  bool lacks_layers() const { return !missing_layers(model_, parts_, main()).empty(); }
 
   /// The layout that suits the container, or "keep".
   std::string_view usual_layout(bool is_scaled) const {
@@ -66,7 +78,9 @@ class Arranger {
   /// The layout that a program needs. If it takes a family in either naming, and the family has no
   /// table to translate names by, the current naming stays.
   std::string_view layout_for(const Loader& loader) const {
-    if (is_several() && loader.takes_whole_pipelines) return to_folder_ ? "diffusers" : "original";
+    if (is_several() && gets_every_model(&loader, model_, parts_)) {
+      return to_folder_ ? "diffusers" : "original";
+    }
     const Family& family = *main().family;
     const bool is_taken = loader.takes(family) == Takes::either;
     return is_taken && family.names.empty() ? std::string_view(main().naming->name) : loader.layout;
@@ -80,9 +94,14 @@ class Arranger {
                       to_folder_, context_)
           .in_layout(layout, loader, notes);
     }
-    const Rewriter rewriter{model_, parts_,     like_,
-                            notes,  to_folder_, loader != nullptr && !loader->runs_decoders};
-    if (is_several() && (loader == nullptr || loader->takes_whole_pipelines)) {
+    const Rewriter rewriter{model_,
+                            parts_,
+                            like_,
+                            notes,
+                            to_folder_,
+                            loader != nullptr && !loader->runs_decoders,
+                            loader != nullptr};
+    if (is_several() && gets_every_model(loader, model_, parts_)) {
       return whole(layout, rewriter);
     }
     const Side side = side_of(layout);
@@ -202,9 +221,13 @@ Model in_usual_layout(const Arranger& arranger, const ConvertOptions& options, N
   } catch (const Error& error) {
     // Passing --like is asking for the layout.
     if (!options.like.empty()) throw;
-    // A folder in the original names is of no use to the libraries that read folders.
+    // A folder in the original names, or with layers missing, is of no use to the libraries that
+    // read folders.
     const bool lacks_a_fact = dynamic_cast<const UsageError*>(&error) != nullptr;
-    if (lacks_a_fact && layout == "diffusers" && arranger.main().side() == Side::native) throw;
+    if (lacks_a_fact && layout == "diffusers" &&
+        (arranger.main().side() == Side::native || arranger.lacks_layers())) {
+      throw;
+    }
     notes.add(
         fmt::format("kept the names, and not those of --layout {}: {}", layout, error.what()));
     return arranger.model();
@@ -226,8 +249,8 @@ std::string checked_layout(std::string_view layout, const std::vector<Part>& par
 bool takes_whole_pipeline(const Model& model, const std::vector<Part>& parts,
                           const ConvertOptions& options, Container container) {
   if (options.target.empty()) return true;
-  const Loader* loader = loader_for(find_target(options.target), container, model, parts);
-  return loader == nullptr || loader->takes_whole_pipelines;
+  return gets_every_model(loader_for(find_target(options.target), container, model, parts), model,
+                          parts);
 }
 
 Arranged without_a_family(const Model& model, const ConvertOptions& options, Container container,
@@ -320,14 +343,15 @@ Arranged arrange(const Model& model, const ConvertOptions& options, Container co
   }
   if (arranger.main().family->purpose == Purpose::text && container != Container::gguf) {
     Model& encoder = *result.model;
-    const std::vector<Part> found = find_parts(encoder, context);
-    if (may_respell && for_folder) respell(encoder, found, true, notes);
-    if (lowercase(options.target) == "comfyui") add_tokenizer_tensor(encoder, found, like);
+    if (may_respell && for_folder) respell(encoder, find_parts(encoder, context), true, notes);
   }
   if (layout != "keep" && result.model->components.empty()) {
     carry_settings(arranger.model(), arranger.main(), to_folder, *result.model, notes, context);
   }
   result.parts = find_parts(*result.model, context);
+  if (lowercase(options.target) == "comfyui" && container == Container::file) {
+    add_tokenizer_tensor(*result.model, result.parts, like, {model.side_files});
+  }
   if (container == Container::gguf) {
     name_architecture(*result.model, result.parts, result.loader, notes);
     if (!has_target) result.loader = &portable_loader(arranger.main().family->purpose);

@@ -18,7 +18,10 @@ pytestmark = pytest.mark.parametrize("twin", TWINS.values(), ids=TWINS)
 
 def for_comfyui(model, output, *options):
     model.save_pretrained("folder")
-    convert("folder", output, "--for", "comfyui", *options)
+    # `--for` refuses LTX-2.3 and later without the connectors, which these runs go around.
+    lacks_connectors = model.config.get("use_prompt_embeddings") is False
+    layout = ("--layout", "original") if lacks_connectors else ("--for", "comfyui")
+    convert("folder", output, *layout, *options)
     return output
 
 

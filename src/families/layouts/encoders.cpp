@@ -7,6 +7,7 @@
 
 #include "core/stored_tensor.h"
 #include "core/text/text.h"
+#include "families/layouts/rewriter.h"
 #include "families/llamacpp/tekken.h"
 #include "transforms/edit.h"
 
@@ -35,6 +36,28 @@ constexpr auto tokenizer_sources = std::to_array<TokenizerSource>({
     {"tokenizer_json", "tokenizer.json"},
 });
 
+struct MissingTokenizer {
+  std::string tensor;
+  /// Where a pipeline keeps the tokenizer's files.
+  std::string folder;
+};
+
+std::optional<MissingTokenizer> missing_tokenizer(const Model& model,
+                                                  const std::vector<Part>& parts) {
+  // ComfyUI's checkpoint loader hands the tokenizer what lies under this prefix.
+  const std::string encoders = "text_encoders.";
+  for (const Part& part : parts) {
+    const bool is_bundled = part.slot != nullptr && part.prefix.starts_with(encoders);
+    if (!is_bundled && &part != lone_encoder(model, parts)) continue;
+    const Json name = Facts(*part.family, model, {}, part.prefix)(part.family->tokenizer_tensor);
+    if (!name.is_string()) continue;
+    const std::string tensor = (is_bundled ? encoders : "") + name.get<std::string>();
+    if (model.find(tensor) != nullptr) continue;
+    return MissingTokenizer{tensor, is_bundled ? tokenizer_of(part.component) : "tokenizer"};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool respell(Model& model, const std::vector<Part>& parts, bool for_folder, Notes& notes) {
@@ -61,20 +84,21 @@ bool respell(Model& model, const std::vector<Part>& parts, bool for_folder, Note
 }
 
 std::string missing_tokenizer_tensor(const Model& model, const std::vector<Part>& parts) {
-  const Part* part = lone_encoder(model, parts);
-  if (part == nullptr) return "";
-  const Json name = Facts(*part->family, model)(part->family->tokenizer_tensor);
-  return name.is_string() && model.find(name) == nullptr ? name.get<std::string>() : "";
+  return missing_tokenizer(model, parts).value_or(MissingTokenizer()).tensor;
 }
 
-void add_tokenizer_tensor(Model& model, const std::vector<Part>& parts, const SideFiles& like) {
-  const std::string name = missing_tokenizer_tensor(model, parts);
-  for (const SideFiles& files : {like, like.in("tokenizer"), SideFiles{model.side_files}}) {
-    for (const TokenizerSource& source : tokenizer_sources) {
-      const auto text = source.tensor == name ? files.text(source.file) : std::nullopt;
+void add_tokenizer_tensor(Model& model, const std::vector<Part>& parts, const SideFiles& like,
+                          const SideFiles& source) {
+  const std::optional<MissingTokenizer> missing = missing_tokenizer(model, parts);
+  if (!missing) return;
+  for (const SideFiles& files :
+       {like, like.in(missing->folder), SideFiles{model.side_files}, source.in(missing->folder)}) {
+    for (const TokenizerSource& each : tokenizer_sources) {
+      const auto text =
+          missing->tensor.ends_with(each.tensor) ? files.text(each.file) : std::nullopt;
       if (!text) continue;
-      return model.add(name,
-                       byte_tensor(source.convert != nullptr ? source.convert(*text) : *text));
+      return model.add(missing->tensor,
+                       byte_tensor(each.convert != nullptr ? each.convert(*text) : *text));
     }
   }
 }

@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "families/layouts/config.h"
+#include "families/layouts/missing_layers.h"
 #include "families/layouts/single_file.h"
 #include "families/layouts/translate.h"
 #include "families/llamacpp/hyperparameters.h"
@@ -23,6 +24,15 @@ bool is_llamacpp(const Naming* naming) { return naming != nullptr && naming->nam
 Tensor identity(std::uint64_t size, DType dtype) {
   const Tensor matrix = identity_matrix(size);
   return info(dtype).kind == Kind::floating ? recode(matrix, dtype) : matrix;
+}
+
+/// A config is worked out by counting blocks, and would pass a damaged model off as a smaller one.
+void require_all_layers(const Model& model, const std::vector<Part>& parts, const Part& part) {
+  const Strings missing = missing_layers(model, parts, part);
+  if (missing.empty()) return;
+  fail<UsageError>(
+      "the {} lacks {}, so no config describes it; get the whole model, or pass --layout keep",
+      printable(part.component), quote_some(missing));
 }
 
 /// Keeps a config's text as its author wrote it, unless the weights contradict it.
@@ -71,9 +81,16 @@ Model Rewriter::unchanged_relative(const Part& part, Side side) const {
   if (side == part.side() && !lacks_config) return result;
   fail<UnsupportedError>(
       "the {} is a relative of {} with further weights, such as {}, so weightcast cannot {}; "
-      "describe it with --family FILE, or pass --layout keep",
+      "describe it with --family FILE, or {}",
       printable(part.component), part.family->title, quote(part.strangers.front()),
-      side == part.side() ? "work out its config" : "rename it");
+      side == part.side() ? "work out its config" : "rename it", how_to_keep_names(part));
+}
+
+std::string Rewriter::how_to_keep_names(const Part& part) const {
+  const bool must_pick = !for_folder && !model.components.empty();
+  return fmt::format("pass --layout keep{}{}",
+                     must_pick ? " --component " + printable(part.component) : "",
+                     is_for_a_program ? " and leave out --for" : "");
 }
 
 Model Rewriter::taken(const Part& part) const {
@@ -105,9 +122,8 @@ Model Rewriter::translated(const Model& source, const Part& part, const Json& kn
   }
   if (!weights.empty()) {
     fail<UnsupportedError>(
-        "the table for {} has no {} name for {}; extend it with --family FILE, or pass --layout "
-        "keep",
-        family.title, naming, quote_some(weights));
+        "the table for {} has no {} name for {}; extend it with --family FILE, or {}", family.title,
+        naming, quote_some(weights), how_to_keep_names(part));
   }
   std::erase(result.dropped, llamacpp::rope_tensor);
   notes.add(fmt::format(
@@ -138,6 +154,7 @@ Model Rewriter::for_hub(const Part& part) const {
     if (std::exchange(given[key], value) != value) result.config.reset();
   }
   if (!result.config || (!is_unchanged && !part.family->config.is_null())) {
+    require_all_layers(model, parts, part);
     Config config = derive_config(Facts(*part.family, result, given, "", part.slot), true);
     if (is_llamacpp(part.naming) && !result.config && !folder_like(part)) {
       const Json scaling = llamacpp::read_rope_scaling(source, config.values);
@@ -200,6 +217,7 @@ Model Rewriter::for_llamacpp(const Part& part) const {
   const Model in_hub_names =
       Rewriter{model, parts, like, unheard}.translated(source, part, given, Side::huggingface);
   const Facts facts(*part.family, in_hub_names, given);
+  require_all_layers(model, parts, part);
   const Config config = derive_config(facts);
 
   const NameMap map(facts);

@@ -23,11 +23,15 @@ class Rewriter {
   /// Whether the result goes into a folder, and so needs a config.json and a tokenizer's files.
   bool for_folder = false;
   bool without_decoder = false;
+  /// Whether a program was named, which would refuse the names that the model has.
+  bool is_for_a_program = false;
 
   Model in_naming(const Part& part, Side side) const;
 
  private:
   Model unchanged_relative(const Part& part, Side side) const;
+  /// The options that write the part without renaming it.
+  std::string how_to_keep_names(const Part& part) const;
   Model taken(const Part& part) const;
   Model translated(const Model& source, const Part& part, const Json& known, Side to) const;
   Model for_original(const Part& part) const;

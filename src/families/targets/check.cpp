@@ -6,6 +6,7 @@
 #include "core/text/text.h"
 #include "core/text/value_types.h"
 #include "families/layouts/encoders.h"
+#include "families/layouts/missing_layers.h"
 #include "families/layouts/name_map.h"
 #include "families/layouts/shapes.h"
 #include "families/llamacpp/hyperparameters.h"
@@ -37,6 +38,7 @@ class Checker {
     if (loader_ == nullptr) return {refusal()};
     check_container();
     check_names();
+    check_nothing_is_missing();
     check_tensors();
     if (target_.name == "comfyui" && loader_->container == Container::file)
       check_tokenizer_tensor();
@@ -160,6 +162,14 @@ class Checker {
     }
     if (loader_->layout == "original" && is_true(facts(family.single_file.respell))) {
       find("{} needs another spelling of {}'s original names", target_.title, family.title);
+    }
+  }
+
+  void check_nothing_is_missing() {
+    for (const Part& part : parts_) {
+      const Strings missing = missing_layers(model_, parts_, part);
+      if (missing.empty()) continue;
+      find("{} needs the whole model, and this one lacks {}", target_.title, quote_some(missing));
     }
   }
 
@@ -373,6 +383,16 @@ Strings cautions(const Target& target, const Recognition& recognition, const Sto
   if (!version.empty() && target.name == "diffusers") {
     found.emplace_back(
         "it needs diffusers 0.44 or later; pass a ComfyQuantizationConfig to from_single_file");
+  }
+  if (storage.container() == Container::gguf && target.name == "comfyui") {
+    const Metadata& metadata = recognition.model().metadata;
+    if (text_at(metadata, llamacpp::architecture_key) == "gemma3") {
+      found.emplace_back("it needs a ComfyUI-GGUF of 2026 or later; older ones refuse Gemma 3");
+    } else if (!stored_config(metadata).empty()) {
+      found.emplace_back(
+          "it needs a ComfyUI-GGUF of 2026 or later; older ones ignore the settings in the "
+          "metadata 'config'");
+    }
   }
   if (storage.container() == Container::gguf && target.name == "diffusers") {
     found.emplace_back(

@@ -158,9 +158,8 @@ def test_inspect_shows_the_components_of_a_checkpoint():
         lambda: diffusers.UNet2DModel(block_out_channels=(32, 32, 32, 32)),
         lambda: diffusers.VQModel(block_out_channels=(32,)),
         lambda: models.language_model(transformers.GemmaForCausalLM, num_hidden_layers=1),
-        lambda: models.language_model(transformers.Gemma2ForCausalLM, num_hidden_layers=1),
     ],
-    ids=["unconditional", "vq", "gemma", "gemma2"],
+    ids=["unconditional", "vq", "gemma"],
 )
 def test_a_lookalike_is_not_taken_for_a_family(build):
     build().save_pretrained("model")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from support.command import convert, refused
+from support.command import convert, refused, run
 from support.family_checks import random_lora, save_lora
 from support.libraries import assert_same, load, save
 from support.models import weights_of
@@ -40,6 +40,12 @@ def in_folder(tensors, **config):
 @pytest.fixture
 def stacked():
     return load(H3.single_file())
+
+
+def test_verify_finds_interleaved_rows(stacked):
+    options = ("verify", save(interleaved(stacked), "in.safetensors"), "--for", "comfyui", "--qkv")
+    assert "these are interleaved" in run(*options, "interleaved", status=1).stdout
+    run(*options, "stacked")
 
 
 def test_the_makers_folder_is_read_as_interleaved(stacked):

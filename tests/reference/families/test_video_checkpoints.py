@@ -60,7 +60,10 @@ def test_h3_gets_the_frequencies_that_diffusers_computes():
 
 
 def test_a_gguf_for_comfyui_states_the_settings_that_its_source_lost():
-    convert(SPECIMENS["ltx-2.3"].single_file(), "out.gguf", "--for", "comfyui")
+    connector = "video_embeddings_connector.transformer_1d_blocks.0.attn1.to_q.weight"
+    tensors = load(SPECIMENS["ltx-2.3"].single_file())
+    tensors[connector] = torch.ones(128, 128)
+    convert(save(tensors, "in.safetensors"), "out.gguf", "--for", "comfyui")
     settings = json.loads(gguf_fields("out.gguf")["config"])["transformer"]
     assert settings["rope_type"] == "split"
     assert settings["av_ca_timestep_scale_multiplier"] == 1000
