@@ -26,7 +26,7 @@ void use_tokenizer(std::string_view input) {
   });
   attempt([&] {
     constexpr std::uint64_t rows = 600;
-    llamacpp::tokenizer_files(llamacpp::tokenizer_metadata(side_files, nullptr, rows, {}));
+    llamacpp::tokenizer_files(llamacpp::tokenizer_metadata(side_files, Model(), rows, {}));
   });
 }
 

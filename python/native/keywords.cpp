@@ -13,8 +13,9 @@ using commands::Given;
 
 std::optional<std::string> numeral_of(nb::handle value) {
   // A whole number does not go through a double, which cannot hold every seed.
-  if (const nb::object whole = nb::steal(PyNumber_Index(value.ptr())))
+  if (const nb::object whole = nb::steal(PyNumber_Index(value.ptr()))) {
     return nb::str(whole).c_str();
+  }
   PyErr_Clear();
   double number = 0;
   return nb::try_cast(value, number) ? std::optional(fmt::to_string(number)) : std::nullopt;
@@ -24,8 +25,9 @@ Given given_of(const Field& field, nb::handle value) {
   using enum Given::Type;
   const std::string& key = field.name.key;
   if (value.is_none()) return {key, none};
-  if (nb::isinstance<nb::bool_>(value))
+  if (nb::isinstance<nb::bool_>(value)) {
     return {key, boolean, nb::cast<bool>(value) ? "true" : "false"};
+  }
   if (std::string words; nb::try_cast(value, words)) return {key, text, words};
   if (std::filesystem::path path; nb::try_cast(value, path)) return {key, text, path_text(path)};
   if (const auto numeral = numeral_of(value)) return {key, number, *numeral};

@@ -256,8 +256,9 @@ std::vector<Patch> Namer::in_naming(Side side, Owner owner, std::vector<Patch> p
   const NameMap& map = *known->second.map;
   if (!family.adapters.names.is_null()) {
     for (Patch& patch : patches) {
-      if (patch.side == Side::native)
+      if (patch.side == Side::native) {
         patch.module = first_original_name(family, map, patch).value_or(patch.module);
+      }
     }
   }
   return translated(std::move(patches), map, side,

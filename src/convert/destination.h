@@ -18,8 +18,9 @@ namespace weightcast {
 inline io::Destination destination_of(std::span<const Plan> plans, bool is_release) {
   const auto superseded = [plans] {
     std::vector<std::filesystem::path> paths;
-    for (const Plan& plan : plans)
+    for (const Plan& plan : plans) {
       std::ranges::copy(superseded_now(plan), std::back_inserter(paths));
+    }
     return paths;
   };
   const Plan& first = plans.front();

@@ -70,8 +70,9 @@ void Tensor::read(Range range, std::span<std::byte> out, Workspace& workspace) c
   const std::uint64_t size = byte_size(dtype_, range.count);
   if (out.size() < size) fail<UsageError>("{} bytes do not fit a buffer of {}", size, out.size());
   out = out.first(size);
-  if (size == 0 || (workspace.kept_ != nullptr && workspace.kept_->serve(*this, range, out)))
+  if (size == 0 || (workspace.kept_ != nullptr && workspace.kept_->serve(*this, range, out))) {
     return;
+  }
   source_->read(range, out, workspace);
 }
 

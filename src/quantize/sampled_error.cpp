@@ -94,8 +94,9 @@ std::vector<double> sampled_errors(const Tensor& matrix,
   const std::uint64_t all_rows = matrix.elements() / columns;
   const std::uint64_t rows = std::min(all_rows, std::max(fewest_rows, sampled_elements / columns));
   std::vector<Range> runs;
-  for (std::uint64_t k = 0; k < rows; ++k)
+  for (std::uint64_t k = 0; k < rows; ++k) {
     runs.push_back({(2 * k + 1) * all_rows / (2 * rows) * columns, columns});
+  }
   const Sample sample = sample_of(matrix, runs, {}, {}, workspace);
   const Tensor original = encodings::constants(sample.values).reshaped({rows, columns});
   std::vector<double> errors;

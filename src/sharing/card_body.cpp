@@ -131,8 +131,9 @@ std::string list_of(const std::vector<CardFile>& files) {
 
 /// Where the files go in ComfyUI, and the programs for a single quantized file.
 std::string places_of(const CardFacts& facts) {
-  if (facts.quantized_types.empty() && std::ranges::none_of(facts.files, &CardFile::is_gguf))
+  if (facts.quantized_types.empty() && std::ranges::none_of(facts.files, &CardFile::is_gguf)) {
     return "";
+  }
   std::string text;
   if (facts.files.size() == 1 && !facts.files.front().programs.empty()) {
     text = fmt::format("It loads in {}.\n\n", fmt::join(facts.files.front().programs, ", "));

@@ -12,8 +12,9 @@ void describe(std::span<PlannedTensor> tensors, std::span<const TensorRecord> re
   for (const TensorRecord& record : records) {
     const Encoding* encoding = record.result.encoding();
     if (encoding != nullptr && !takes_names) {
-      for (const Encoding::Part& part : encoding->parts)
+      for (const Encoding::Part& part : encoding->parts) {
         by_part.emplace(&part.tensor.source(), &record);
+      }
     }
     if (encoding != nullptr && !record.is_recoded) continue;  // Each part is copied as itself.
     const Tensor& stored = encoding != nullptr ? encoding->parts.front().tensor : record.result;

@@ -98,8 +98,9 @@ TEST(RowKernels, RotationIsTheKroneckerPowerOfItsFactor) {
       double sum = 0;
       for (std::size_t j = 0; j < size; ++j) {
         double entry = 1;
-        for (std::size_t at = 1; at < size; at *= 4)
+        for (std::size_t at = 1; at < size; at *= 4) {
           entry *= i / at % 4 + j / at % 4 == 3 ? -0.5 : 0.5;
+        }
         sum += entry * values[i / size * size + j];
       }
       ASSERT_NEAR(expected[i], sum, 1e-5) << size;

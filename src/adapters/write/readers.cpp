@@ -102,8 +102,9 @@ class ModuleNamings {
     if (alike_.found_in(module)) return true;
     // A layer may have one name in both namings, and so be in the one that it was not read in.
     const bool is_in_table = namer_.has_row(patch, side);
-    if (side == Side::native)
+    if (side == Side::native) {
       return (is_in_table || patch.side == side) && !unloaded_.found_in(module);
+    }
     // Without a table, the family was told by signs in diffusers' names.
     return patch.side ? is_in_table : !family_.adapters.comfyui_prefix.empty();
   }

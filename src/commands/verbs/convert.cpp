@@ -34,8 +34,9 @@ const Tensor* weight_of(const PlannedTensor& planned) {
 std::string weight_types_text(const Plan& plan) {
   std::map<std::string, Tally> types;
   for (const PlannedTensor& planned : plan.tensors) {
-    if (const Tensor* weight = weight_of(planned))
+    if (const Tensor* weight = weight_of(planned)) {
       types[std::string(weight->stored_type())].add(*weight);
+    }
   }
   return type_table(types);
 }

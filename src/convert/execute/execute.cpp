@@ -120,8 +120,9 @@ class PlanWriter {
         if (const Tensor* sample = survivals_[outlet.plan].sample_of(planned(outlet).name)) {
           bands.reads.push_back(*sample);
         }
-        if (outlet.plan == 0 && stretch.range.first == 0)
+        if (outlet.plan == 0 && stretch.range.first == 0) {
           bands.bytes += planned(outlet).source_bytes;
+        }
       }
     }
     return bands;

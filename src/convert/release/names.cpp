@@ -29,8 +29,9 @@ std::vector<std::string> listed_types(std::string_view list) {
     std::string& type = types.emplace_back(item.begin(), item.end());
     std::erase(type, ' ');
     if (type.empty()) fail<UsageError>("--type {} has an empty entry", quote(list));
-    if (!seen.insert(lowercase(type)).second)
+    if (!seen.insert(lowercase(type)).second) {
       fail<UsageError>("--type lists {} twice", quote(type));
+    }
   }
   return types;
 }

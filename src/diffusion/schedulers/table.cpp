@@ -81,8 +81,9 @@ const Kind& find_kind(const Config& config, std::string_view name) {
     names.push_back(kind.name);
   }
   const std::string choices = fmt::to_string(fmt::join(names, ", "));
-  if (!name.empty())
+  if (!name.empty()) {
     fail_choice(name, names, "there is no scheduler {}; use {}", quote(name), choices);
+  }
   config.refuse("_class_name", "is not supported; pick one with --scheduler: " + choices);
 }
 

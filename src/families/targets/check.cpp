@@ -40,8 +40,9 @@ class Checker {
     check_names();
     check_nothing_is_missing();
     check_tensors();
-    if (target_.name == "comfyui" && loader_->container == Container::file)
+    if (target_.name == "comfyui" && loader_->container == Container::file) {
       check_tokenizer_tensor();
+    }
     if (loader_->decodes == Decodes::comfyui_formats) check_scales_are_applied();
     if (loader_->container == Container::gguf) {
       check_shapes();

@@ -43,6 +43,7 @@ HWY_NOINLINE void rotate(const float* in, float* out, std::size_t count, std::si
     store_floats(rotate_within(floats, load_floats(in + i)), out + i);
   }
   if constexpr (lanes < 16) rotate_across(hn::Full128<float>(), out, count, 4);
-  for (std::size_t stride = 16; stride < size; stride *= 4)
+  for (std::size_t stride = 16; stride < size; stride *= 4) {
     rotate_across(floats, out, count, stride);
+  }
 }
