@@ -74,16 +74,15 @@ std::optional<std::string> Stream::take_back(const Fetcher& file, std::uint64_t 
   return bytes;
 }
 
-Stream::Future Stream::touch(const Fetcher& file, std::uint64_t index) {
+Stream::Block& Stream::touch(const Fetcher& file, std::uint64_t index) {
   if (const auto found = find(file, index); found != blocks_.end()) {
     blocks_.splice(blocks_.end(), blocks_, found);
-    found->will_be_read_again = is_in_first_pass();
-    return found->contents;
+    return *found;
   }
   // Dropping a block that is still on its way would wait for it.
   for (auto old = blocks_.begin(); blocks_.size() >= most_blocks && old != blocks_.end();) {
     const bool can_go = is_ready(old->contents);
-    if (can_go && old->will_be_read_again) set_aside(*old);
+    if (can_go && (!old->was_read || old->will_be_read_again)) set_aside(*old);
     old = can_go ? blocks_.erase(old) : std::next(old);
   }
   const auto fetch = [this, &file, index, first = index * block_bytes]() -> Contents {
@@ -95,10 +94,8 @@ Stream::Future Stream::touch(const Fetcher& file, std::uint64_t index) {
       return {"", error.what()};
     }
   };
-  blocks_.push_back({&file, index,
-                     std::async(std::launch::async | std::launch::deferred, fetch).share(),
-                     is_in_first_pass()});
-  return blocks_.back().contents;
+  return blocks_.emplace_back(
+      Block{&file, index, std::async(std::launch::async | std::launch::deferred, fetch).share()});
 }
 
 Stream::Future Stream::request(const Fetcher& file, std::uint64_t index) {
@@ -106,7 +103,10 @@ Stream::Future Stream::request(const Fetcher& file, std::uint64_t index) {
   // As far ahead as the reader has come in order, so that picking out a few tensors wastes little.
   std::uint64_t run = 0;
   while (run < std::min(index, most_ahead) && find(file, index - run - 1) != blocks_.end()) ++run;
-  Future wanted = touch(file, index);
+  Block& block = touch(file, index);
+  block.was_read = true;
+  block.will_be_read_again |= is_in_first_pass();
+  Future wanted = block.contents;
   for (std::uint64_t next = index + 1; next <= index + run && next < blocks_in(file); ++next) {
     touch(file, next);
   }

@@ -21,7 +21,8 @@ namespace weightcast::hub {
 
 /// Keeps a fixed number of blocks in memory, and fetches ahead of readers who go in order. A file
 /// that is read from its first block to its last is checked against its hash before the last is
-/// handed out. Blocks that a first pass has read, and that no longer fit, wait in a temporary file.
+/// handed out. A block that no longer fits waits in a temporary file, if only a first pass or
+/// nothing has read it.
 class Stream {
  public:
   Stream() = default;
@@ -45,6 +46,7 @@ class Stream {
     const Fetcher* file;
     std::uint64_t index;
     Future contents;
+    bool was_read = false;
     bool will_be_read_again = false;
   };
 
@@ -57,7 +59,7 @@ class Stream {
   std::list<Block>::iterator find(const Fetcher& file, std::uint64_t index);
   void set_aside(const Block& block);
   std::optional<std::string> take_back(const Fetcher& file, std::uint64_t index);
-  Future touch(const Fetcher& file, std::uint64_t index);
+  Block& touch(const Fetcher& file, std::uint64_t index);
   Future request(const Fetcher& file, std::uint64_t index);
   const std::string& await(const Future& block, const Context& context);
   void check_through(const Fetcher& file, std::uint64_t index, const Context& context);

@@ -211,7 +211,7 @@ def test_a_relative_of_a_family_keeps_its_own_config(caplog):
     assert warnings_in(caplog) == []
 
 
-def test_a_family_whose_shapes_show_no_config_takes_a_given_one():
+def test_a_bare_file_takes_a_given_config_or_the_one_that_its_shapes_show():
     kind = diffusers.QwenImageTransformer2DModel
     size = {"attention_head_dim": 16, "num_attention_heads": 2, "axes_dims_rope": (4, 6, 6)}
     model = models.randomised(kind(num_layers=1, joint_attention_dim=16, **size))
@@ -220,8 +220,7 @@ def test_a_family_whose_shapes_show_no_config_takes_a_given_one():
     convert(path, "copy/", "--layout", "diffusers", "--like", "folder")
     for each in (weightcast.load_model(kind, path, config="folder"), kind.from_pretrained("copy")):
         assert_same(each.state_dict(), model.state_dict())
-    with pytest.raises(weightcast.UsageError, match="pass config="):
-        weightcast.load_model(kind, path)
+    assert tuple(weightcast.load_model(kind, path).config.axes_dims_rope) == (4, 6, 6)
 
 
 def test_mt5_does_not_become_t5_in_a_gguf():

@@ -120,6 +120,8 @@ def test_verify_finds_a_flipped_bit_by_its_crc(name):
         "findings": [],
         "notes": [],
         "guesses": [],
+        "modules": 0,
+        "loaded_modules": 0,
         "tensors": 1,
         "bytes": 4000,
     }
