@@ -18,11 +18,11 @@ float level_of_code(const RowFormat& format, int code) {
   return format.codebook.empty() ? static_cast<float>(code - half) : format.codebook[code];
 }
 
-/// On Gaussian weights, a wider search would lower the error by under a fifth of a percent.
+/// On Gaussian weights, a wider search would lower the error by under half a percent.
 std::pair<int, int> scales_to_try(const RowFormat& format) {
   if (format.kind == RowKind::nvfp4) return {-1, 6};
   if (format.bits() == 3) return {-3, 1};
-  return {-1, format.bits() == 6 ? 4 : 3};
+  return {-1, format.bits() - 2};
 }
 
 }  // namespace
