@@ -4,7 +4,7 @@
 
 #include "core/job/bands.h"
 #include "encodings/arithmetic.h"
-#include "encodings/channels.h"
+#include "encodings/quantizers/channels.h"
 #include "formats/graph/graph_file.h"
 #include "transforms/amended.h"
 #include "transforms/keep_change.h"

@@ -8,7 +8,7 @@
 #include "core/text/text.h"
 #include "core/text/unicode.h"
 #include "families/layouts/qkv_order.h"
-#include "families/layouts/sampling.h"
+#include "families/sampling/sampling.h"
 #include "formats/table.h"
 #include "io/confined.h"
 #include "io/input.h"

@@ -5,7 +5,7 @@
 #include "core/fail.h"
 #include "core/text/text.h"
 #include "families/layouts/rewriter.h"
-#include "families/layouts/sampling.h"
+#include "families/sampling/sampling.h"
 #include "open/interpret.h"
 #include "transforms/edit.h"
 

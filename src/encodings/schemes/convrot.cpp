@@ -8,7 +8,7 @@
 #include "core/sizes.h"
 #include "encodings/arithmetic.h"
 #include "encodings/layer.h"
-#include "encodings/rows.h"
+#include "encodings/quantizers/rows.h"
 #include "encodings/scheme.h"
 
 namespace weightcast::encodings {

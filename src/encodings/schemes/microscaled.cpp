@@ -3,7 +3,7 @@
 #include "core/fail.h"
 #include "encodings/arithmetic.h"
 #include "encodings/layer.h"
-#include "encodings/rows.h"
+#include "encodings/quantizers/rows.h"
 #include "encodings/scheme.h"
 
 namespace weightcast::encodings {

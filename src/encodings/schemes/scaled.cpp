@@ -11,12 +11,12 @@
 #include "core/text/text.h"
 #include "encodings/affine.h"
 #include "encodings/arithmetic.h"
-#include "encodings/channels.h"
 #include "encodings/grouping.h"
 #include "encodings/kept_scale.h"
 #include "encodings/layer.h"
 #include "encodings/methods.h"
 #include "encodings/pass_over.h"
+#include "encodings/quantizers/channels.h"
 #include "encodings/scheme.h"
 #include "encodings/spelling.h"
 

@@ -5,8 +5,8 @@
 
 #include "core/fail.h"
 #include "core/text/text.h"
-#include "families/layouts/sampling.h"
 #include "families/layouts/single_file.h"
+#include "families/sampling/sampling.h"
 #include "families/side_files.h"
 
 namespace weightcast {

@@ -5,7 +5,7 @@
 #include "core/fail.h"
 #include "core/text/pattern.h"
 #include "core/text/text.h"
-#include "families/layouts/sampling.h"
+#include "families/sampling/sampling.h"
 #include "graphs/exports.h"
 #include "graphs/refill/fill.h"
 #include "graphs/refill/proof.h"

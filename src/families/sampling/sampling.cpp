@@ -1,4 +1,4 @@
-#include "families/layouts/sampling.h"
+#include "families/sampling/sampling.h"
 
 #include <algorithm>
 #include <array>

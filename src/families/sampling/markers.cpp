@@ -1,11 +1,11 @@
-#include "families/layouts/markers.h"
+#include "families/sampling/markers.h"
 
 #include <algorithm>
 #include <array>
 
 #include "core/fail.h"
 #include "core/text/text.h"
-#include "families/layouts/sampling.h"
+#include "families/sampling/sampling.h"
 #include "transforms/constant.h"
 #include "transforms/edit.h"
 

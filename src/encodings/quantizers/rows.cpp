@@ -1,4 +1,4 @@
-#include "encodings/rows.h"
+#include "encodings/quantizers/rows.h"
 
 #include <algorithm>
 #include <array>
@@ -12,7 +12,7 @@
 #include "core/text/text.h"
 #include "encodings/arithmetic.h"
 #include "encodings/layer.h"
-#include "encodings/row_bands.h"
+#include "encodings/quantizers/row_bands.h"
 #include "encodings/spelling.h"
 #include "kernels/numbers.h"
 

@@ -1,4 +1,4 @@
-#include "encodings/row_bands.h"
+#include "encodings/quantizers/row_bands.h"
 
 #include <algorithm>
 #include <array>

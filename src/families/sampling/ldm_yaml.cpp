@@ -1,4 +1,4 @@
-#include "families/layouts/ldm_yaml.h"
+#include "families/sampling/ldm_yaml.h"
 
 #include <yaml.h>
 

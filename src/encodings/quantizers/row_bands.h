@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "encodings/rows.h"
+#include "encodings/quantizers/rows.h"
 #include "kernels/rows/rows.h"
 
 namespace weightcast::encodings {

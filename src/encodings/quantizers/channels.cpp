@@ -1,4 +1,4 @@
-#include "encodings/channels.h"
+#include "encodings/quantizers/channels.h"
 
 #include <algorithm>
 #include <cmath>
