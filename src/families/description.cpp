@@ -17,6 +17,7 @@ const Json& of_type(const Json& value, Type type) {
   if (value.type() != type) fail<FormatError>("it must be a JSON {}", Json(type).type_name());
   return value;
 }
+const Json& of_type(Json&& temporary, Type type) = delete;
 
 std::string string_in(const Json& value) { return of_type(value, Type::string).get<std::string>(); }
 

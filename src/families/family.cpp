@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "families/built_in.h"
+#include "weightcast/error.h"
 
 namespace weightcast {
 namespace {

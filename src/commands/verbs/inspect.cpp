@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <fmt/ranges.h>
 #include "commands/option_table.h"
 #include "commands/reports/text.h"
 #include "commands/source.h"

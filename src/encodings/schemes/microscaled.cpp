@@ -24,7 +24,7 @@ std::optional<Decoding> decode_mxfp8(Layer& layer) {
 std::optional<Decoding> decode_nvfp4(Layer& layer) {
   if (layer.format() != "nvfp4" || layer.is_rotated()) return std::nullopt;
   const Shape& shape = matrix_shape(layer.weight());
-  const Decoding plain = decode_rows(layer, tiled_layout(RowKind::nvfp4, shape[0], shape[1] * 2));
+  Decoding plain = decode_rows(layer, tiled_layout(RowKind::nvfp4, shape[0], shape[1] * 2));
   // AWQ's smoothing multiplies the layer's input, which comes to the same as scaling the columns.
   const std::optional<Tensor> smoothing = layer.take_any("pre_quant_scale");
   if (!smoothing) return plain;

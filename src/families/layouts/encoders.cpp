@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include <fmt/format.h>
 #include "core/stored_tensor.h"
 #include "core/text/text.h"
 #include "families/layouts/rewriter.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include <fmt/format.h>
 #include "core/text/text.h"
 #include "families/layouts/name_map.h"
 #include "families/layouts/single_file.h"

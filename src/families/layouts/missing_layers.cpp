@@ -7,6 +7,7 @@
 #include <set>
 #include <string_view>
 
+#include <fmt/format.h>
 #include "core/text/pattern.h"
 #include "core/text/text.h"
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "core/text/text.h"
 #include "families/layouts/translate.h"
 #include "transforms/constant.h"
 
