@@ -267,48 +267,48 @@ LoraReport copy_adapter(const Adapter& adapter, const Model& lora, const fs::pat
 
 }  // namespace
 
-LoraReport convert_lora(const Model& lora, const fs::path& output, const LoraOptions& given,
+LoraReport convert_lora(const Model& lora, const fs::path& output, const LoraOptions& options,
                         const Context& context) {
-  return run_lora_job(given, context, [&](const LoraOptions& options) {
+  return run_lora_job(options, context, [&](const LoraOptions& settled) {
     if (const auto embedding = read_embedding(lora); embedding && !looks_like_adapter(lora)) {
-      return convert_embedding(*embedding, lora, output, options, context);
+      return convert_embedding(*embedding, lora, output, settled, context);
     }
-    Adapter adapter = adapter_in(lora, options, context);
-    if (keeps_its_keys(lora, adapter.dialect, output, options)) {
-      return copy_adapter(adapter, lora, output, options, context);
+    Adapter adapter = adapter_in(lora, settled, context);
+    if (keeps_its_keys(lora, adapter.dialect, output, settled)) {
+      return copy_adapter(adapter, lora, output, settled, context);
     }
-    return rewrite_of(std::move(adapter), lora, output, "", options, context).write(lora, false);
+    return rewrite_of(std::move(adapter), lora, output, "", settled, context).write(lora, false);
   });
 }
 
 LoraReport combine_loras(std::span<const Lora> loras, const fs::path& output,
-                         const LoraOptions& given, const Context& context) {
+                         const LoraOptions& options, const Context& context) {
   if (loras.empty()) fail<UsageError>("there is no LoRA to combine");
-  return run_lora_job(given, context, [&](const LoraOptions& options) {
+  return run_lora_job(options, context, [&](const LoraOptions& settled) {
     std::vector<Adapter> adapters;
     for (const Lora& lora : loras) adapters.push_back(rewritable_adapter(lora, context));
     LoraOutput where = lora_output(loras.front().weights.origin, adapters.front().dialect, output,
-                                   options.dialect, "combined");
+                                   settled.dialect, "combined");
     Model source;
     source.origin.path = loras.front().weights.origin.path;
-    return Rewrite(std::move(adapters), std::move(where), options.base ? &*options.base : nullptr,
-                   options, context, loras)
+    return Rewrite(std::move(adapters), std::move(where), settled.base ? &*settled.base : nullptr,
+                   settled, context, loras)
         .write(source, false);
   });
 }
 
 LoraReport resize_lora(const Model& lora, const fs::path& output, const RankLimit& limit,
-                       const LoraOptions& given, const Context& context) {
+                       const LoraOptions& options, const Context& context) {
   check(limit);
   if (!limit.rank && !limit.energy) fail<UsageError>("give a --rank, an --energy or both");
-  return run_lora_job(given, context, [&](const LoraOptions& options) {
+  return run_lora_job(options, context, [&](const LoraOptions& settled) {
     const auto is_factor = [](const NamedTensor& entry) { return entry.tensor.shape().size() > 1; };
     const auto factor = std::ranges::find_if(lora.tensors(), is_factor);
-    const DType dtype = options.type.empty() && factor != lora.tensors().end()
+    const DType dtype = settled.type.empty() && factor != lora.tensors().end()
                             ? factor->tensor.dtype()
                             : DType::F32;
     Rewrite rewrite =
-        rewrite_of(adapter_in(lora, options, context), lora, output, "resized", options, context);
+        rewrite_of(adapter_in(lora, settled, context), lora, output, "resized", settled, context);
     rewrite.reduce_ranks(1, [&](Patch& patch, Worker& worker) {
       if (!is_factored(patch.change)) return Loss();
       if (lacks_axes(patch)) {
@@ -326,21 +326,22 @@ LoraReport resize_lora(const Model& lora, const fs::path& output, const RankLimi
 }
 
 LoraReport extract_lora(const Model& base, const Model& tuned, const fs::path& output,
-                        const RankLimit& limit, const LoraOptions& given, const Context& context) {
+                        const RankLimit& limit, const LoraOptions& options,
+                        const Context& context) {
   constexpr std::uint64_t usual_rank = 32;
   constexpr std::uint64_t most_for_energy = 256;
   check(limit);
-  return run_lora_job(given, context, [&](const LoraOptions& options) {
+  return run_lora_job(options, context, [&](const LoraOptions& settled) {
     io::spare(base.origin.files);
     io::spare(tuned.origin.files);
     const RankLimit capped{limit.rank.value_or(limit.energy ? most_for_energy : usual_rank),
                            limit.energy};
-    LoraOutput where = lora_output(tuned.origin, "kohya", output, options.dialect, "lora");
+    LoraOutput where = lora_output(tuned.origin, "kohya", output, settled.dialect, "lora");
     Difference difference = difference_of(base, tuned, context);
     const auto largest = std::ranges::max_element(
         tuned.tensors(), {}, [](const NamedTensor& entry) { return entry.tensor.elements(); });
-    const DType dtype = options.type.empty() ? largest->tensor.dtype() : DType::F32;
-    Rewrite rewrite({std::move(difference.adapter)}, std::move(where), &base, options, context);
+    const DType dtype = settled.type.empty() ? largest->tensor.dtype() : DType::F32;
+    Rewrite rewrite({std::move(difference.adapter)}, std::move(where), &base, settled, context);
     rewrite.count_as_lost(difference.squared_loss);
     rewrite.reduce_ranks(passes_to_approximate, [&](Patch& patch, Worker& worker) {
       const Tensor values = std::get<Dense>(patch.change).values;

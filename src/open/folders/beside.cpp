@@ -81,7 +81,7 @@ void add_config_beside(const Opening& opening, const fs::path& file, Model& stor
 std::optional<fs::path> scheduler_beside(const io::Files& files, const fs::path& folder) {
   const fs::path named = folder.has_filename() ? folder : folder.parent_path();
   const fs::path own = named.filename() == "unet" ? named : files.real_path(named / "");
-  const fs::path scheduler = own.parent_path() / scheduler_path;
+  fs::path scheduler = own.parent_path() / scheduler_path;
   if (own.filename() != "unet" || !files.exists(scheduler)) return std::nullopt;
   return scheduler;
 }

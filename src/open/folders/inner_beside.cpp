@@ -6,6 +6,7 @@
 #include "families/parts.h"
 #include "io/input.h"
 #include "open/open_remote.h"
+#include "weightcast/error.h"
 #include "weightcast/open.h"
 
 namespace weightcast {
