@@ -24,11 +24,16 @@ def real_weights():
     }
 
 
+def encoded(weights, dtype, *options):
+    """Every tensor in `dtype`. Without the rule, those outside T5's blocks would stay in floats."""
+    save_file(weights, "in.safetensors")
+    convert("in.safetensors", "out.gguf", "--type", dtype, "--rule", f".*={dtype}", *options)
+    return gguf_tensors("out.gguf")
+
+
 def ours_and_theirs(weights, dtype, *options, importance=None):
     """Each tensor as it comes back from weightcast's encoder and from ggml's."""
-    save_file(weights, "in.safetensors")
-    convert("in.safetensors", "out.gguf", "--type", dtype, *options)
-    for name, tensor in gguf_tensors("out.gguf").items():
+    for name, tensor in encoded(weights, dtype, *options).items():
         theirs = ggml.quantize(weights[name], dtype, importance)
         yield name, ggml.dequantize(np.array(tensor.data), dtype), ggml.dequantize(theirs, dtype)
 
@@ -70,9 +75,7 @@ def test_an_importance_matrix_gives_no_more_weighted_error_than_in_ggml(dtype):
 @pytest.mark.parametrize("dtype", DIRECT_TYPES)
 def test_direct_types_are_byte_identical_to_ggml_s(dtype):
     weights = distributions() | real_weights()
-    save_file(weights, "in.safetensors")
-    convert("in.safetensors", "out.gguf", "--type", dtype)
-    for name, tensor in gguf_tensors("out.gguf").items():
+    for name, tensor in encoded(weights, dtype).items():
         assert np.array_equal(tensor.data, ggml.quantize(weights[name], dtype)), name
 
 
