@@ -1,5 +1,8 @@
 """Session and Pipeline, judged by PyTorch and diffusers."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +38,25 @@ def test_a_session_runs_with_other_weights_and_saves_them(runtime):
     graphs.assert_computes("saved/tuned.onnx", inputs, inputs[given] @ new)
     again = weightcast.Session.from_pretrained("saved", file_name="tuned.onnx", runtime=runtime)
     assert np.array_equal(again(**inputs)[result], tuned(**inputs)[result])
+
+
+@pytest.mark.parametrize("runtime", graphs.RUNTIMES)
+def test_ctrl_c_still_works_after_sessions_end_in_the_order_they_began(runtime):
+    graphs.save_matmul("model.onnx", randn(8, 8).numpy())
+    script = f"""
+import signal, weightcast
+older = weightcast.Session.from_pretrained("model.onnx", runtime="{runtime}")
+newer = weightcast.Session.from_pretrained("model.onnx", runtime="{runtime}")
+del older, newer
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    environment = os.environ | {"PYTHONPATH": str(Path(weightcast.__file__).parent.parent)}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert printed == "interrupted\n"
 
 
 def test_a_variant_picks_the_checkpoint_as_in_the_command():
