@@ -58,6 +58,12 @@ class NameJudge {
            (patch.has_its_axes && namer_.naming_of_base() == side);
   }
 
+  /// Whether ComfyUI overlooks the patch's module when it stands under `prefix`.
+  bool is_missed_under(const std::string& prefix, const Patch& patch) const {
+    const auto& misses = family_->program("comfyui").lora_misses;
+    return misses.contains(prefix) && Pattern::any_glob(misses.at(prefix)).found_in(patch.module);
+  }
+
   std::string obstacle(const Patch& patch) const {
     if (patch.owner == Owner::unknown) {
       const bool is_beside_denoiser =
@@ -148,13 +154,13 @@ Renaming renamed_for(const Dialect& dialect, const Namer& namer, std::vector<Pat
   }
 
   const Strings& prefix = judge.rules().comfyui_prefix;
-  const auto is_diffusers_layer = [&](const Patch& patch) {
+  const auto loads_under_prefix = [&](const Patch& patch) {
     // A vague family was told by diffusers' names, whatever prefix they have.
     return (judge.rules().is_vague || judge.is_in(Side::huggingface, patch)) && !patch.is_flat &&
-           !patch.is_bias && patch.is_layer;
+           !patch.is_bias && patch.is_layer && !judge.is_missed_under(prefix.front(), patch);
   };
   if (dialect.name == "comfyui" && !prefix.empty() &&
-      std::ranges::all_of(patches, is_diffusers_layer)) {
+      std::ranges::all_of(patches, loads_under_prefix)) {
     return unchanged(std::move(patches), {.prefix = prefix.front()});
   }
 

@@ -125,6 +125,18 @@ def test_proportions_tell_flux_2_from_flux_1_where_names_do_not(original, shape,
     assert modules_in("out.safetensors") == {f"transformer.{in_diffusers}"}
 
 
+def test_layers_that_comfyui_misses_in_diffusers_names_get_their_original_ones():
+    """ComfyUI maps Z-Image's split attention in every stack but Omni's `siglip_refiner`."""
+    stacks, layers = ("layers", "siglip_refiner"), ("to_q", "to_k", "to_v", "to_out.0")
+    modules = [f"transformer.{stack}.0.attention.{layer}" for stack in stacks for layer in layers]
+    run(*converting(lora_of(dict.fromkeys(modules, (8, 8))), "comfyui"))
+    assert modules_in("out.safetensors") == {
+        f"diffusion_model.{stack}.0.attention.{layer}"
+        for stack in stacks
+        for layer in ("qkv", "out")
+    }
+
+
 TENCENT = {
     "diffusion_model.double_blocks.0.img_attn_qkv": (24, 8),
     "diffusion_model.double_blocks.0.img_mlp.fc1": (32, 8),
