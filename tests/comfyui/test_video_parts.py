@@ -1,6 +1,7 @@
 """The models around a video denoiser compute in ComfyUI what they do in diffusers."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import diffusers
 import pytest
@@ -9,7 +10,8 @@ import torch
 from support import comfyui
 from support import video_specimens as video
 from support.comfyui_twin import Twin
-from support.command import convert
+from support.command import convert, run
+from support.family_checks import random_lora, save_lora
 from support.libraries import randn, relative_error
 from support.models import randomised
 from support.video_twins import COSMOS, run_cosmos, run_wan
@@ -23,25 +25,47 @@ def assert_within(limit, actual, expected):
     assert error < limit
 
 
+PROMPT = video.text(1024), torch.arange(video.WORDS)[None]
+ANIMA = Twin(
+    video.SPECIMENS["cosmos"],
+    "Anima",
+    lambda model: video.joined(run_cosmos(model), model.preprocess_text_embeds(*PROMPT)),
+    sizes=COSMOS,
+)
+
+
+def write_anima(file, *options):
+    """Returns the text conditioner, which has the only size that ComfyUI builds."""
+    conditioner = randomised(diffusers.AnimaTextConditioner())
+    pipeline = video.save_pipeline(video.anima() | {"text_conditioner": conditioner})
+    convert(pipeline, file, "--for", "comfyui", *options)
+    return conditioner
+
+
 @pytest.mark.parametrize(("file", "options", "limit"), FILES)
 @torch.no_grad()
 def test_anima_with_its_text_conditioner(file, options, limit):
-    conditioner = randomised(diffusers.AnimaTextConditioner())
-    convert(
-        video.save_pipeline(video.anima() | {"text_conditioner": conditioner}),
-        file,
-        "--for",
-        "comfyui",
-        *options,
-    )
-    states, ids = video.text(1024), torch.arange(video.WORDS)[None]
+    conditioner = write_anima(file, *options)
+    expected = video.joined(ANIMA.specimen.output(), conditioner(*PROMPT))
+    assert_within(limit, ANIMA.output(file), expected)
 
-    def run(model):
-        return video.joined(run_cosmos(model), model.preprocess_text_embeds(states, ids))
 
-    specimen = video.SPECIMENS["cosmos"]
-    expected = video.joined(specimen.output(), conditioner(states, ids))
-    assert_within(limit, Twin(specimen, "Anima", run, sizes=COSMOS).output(file), expected)
+@pytest.mark.parametrize("dialect", ["comfyui", "kohya"])
+@torch.no_grad()
+def test_animas_lora_keeps_its_effect_in_both_components(dialect, caplog):
+    conditioner = write_anima("model.safetensors")
+    factors, merged = random_lora(ANIMA.specimen)
+    text_factors, merged_conditioner = random_lora(SimpleNamespace(model=conditioner))
+    both = {f"transformer.{layer}": pair for layer, pair in factors.items()}
+    both |= {f"text_conditioner.{layer}": pair for layer, pair in text_factors.items()}
+    source = save_lora(both, "diffusers.safetensors", key="{}.lora_{}.weight")
+    run("lora", "convert", source, "lora.safetensors", "--dialect", dialect)
+
+    before = video.joined(ANIMA.specimen.output(), conditioner(*PROMPT))
+    after = video.joined(ANIMA.specimen.output(merged), merged_conditioner(*PROMPT))
+    actual = ANIMA.output("model.safetensors", "lora.safetensors")
+    assert_within(1e-3, actual - before, after - before)
+    assert "lora key not loaded" not in caplog.text
 
 
 @pytest.mark.parametrize(("file", "options", "limit"), FILES)
@@ -56,10 +80,10 @@ def test_the_connectors_of_ltx_2(file, options, limit):
         connectors.audio_connector(streams[1], mask)[0],
     ]
 
-    def run(model):
+    def connect(model):
         return model.preprocess_text_embeds(torch.cat(streams, 2), unprocessed=True)
 
-    twin = Twin(video.SPECIMENS["ltx-2.3"], "LTXAV", run)
+    twin = Twin(video.SPECIMENS["ltx-2.3"], "LTXAV", connect)
     assert_within(limit, twin.output(file), torch.cat(expected, 2))
 
 
