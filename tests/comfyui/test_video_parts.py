@@ -14,7 +14,7 @@ from support.command import convert, run
 from support.family_checks import random_lora, save_lora
 from support.libraries import randn, relative_error
 from support.models import randomised
-from support.video_twins import COSMOS, run_cosmos, run_wan
+from support.video_twins import COSMOS, run_cosmos
 
 FILES = [("model.safetensors", [], 1e-4), ("model.gguf", ["--type", "q8_0"], 0.03)]
 
@@ -85,14 +85,6 @@ def test_the_connectors_of_ltx_2(file, options, limit):
 
     twin = Twin(video.SPECIMENS["ltx-2.3"], "LTXAV", connect)
     assert_within(limit, twin.output(file), torch.cat(expected, 2))
-
-
-def test_wan_animate_2_is_known_by_its_metadata():
-    specimen = video.SPECIMENS["wan-animate-2"]
-    specimen.model.save_pretrained("folder")
-    for file, options, _ in FILES:
-        convert("folder", file, "--for", "comfyui", *options)
-        assert Twin(specimen, "WAN_Animate2", run_wan).output(file).isfinite().all()
 
 
 def load_vae(path):

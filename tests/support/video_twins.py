@@ -78,6 +78,12 @@ def run_animate(model):
     return run_wan(model, pose_latents=latents(16, 1, seed=5), face_pixel_values=video.faces())
 
 
+def run_animate_2(model):
+    """diffusers' pass over the reference has a time step of 1, and pads the text with zeros."""
+    padded = torch.nn.functional.pad(text(4096), (0, 0, 0, 512 - video.WORDS))
+    return model(latents(36), torch.ones(1), padded, picture(1280))[0]
+
+
 # ComfyUI builds the parts that read faces at their published sizes only.
 FACES = {
     "num_layers": 5,
@@ -116,4 +122,5 @@ TWINS = twins(
     ("wan", "WAN21_I2V", run_wan),
     ("wan vace", "WAN21_Vace", run_vace),
     ("wan-animate", "WAN22_Animate", run_animate, FACES),
+    ("wan-animate-2", "WAN_Animate2", run_animate_2),
 )
